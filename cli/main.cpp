@@ -1,0 +1,36 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "firesteel/core/error.h"
+
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongCall = 2;
+
+int run_command(int argc, char** argv) {
+  CLI::App app("Inspects devices, plans and checkpoints for programs that train with Firesteel.",
+               "firesteel");
+  app.set_version_flag("--version", FIRESTEEL_VERSION);
+  app.require_subcommand(1);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::RuntimeError& exit) {
+    return exit.get_exit_code();
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kWrongCall;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run_command(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "firesteel: " << firesteel::detail::message_of(error) << '\n';
+    return kFailure;
+  }
+}

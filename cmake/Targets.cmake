@@ -1,0 +1,42 @@
+# The settings that all of the project's targets share.
+
+function(firesteel_defaults target)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  # Options are set with designated initializers, which leave fields out on purpose.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+    $<$<BOOL:${FIRESTEEL_WERROR}>:-Werror>
+    "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  if(FIRESTEEL_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=${FIRESTEEL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PRIVATE -fsanitize=${FIRESTEEL_SANITIZE})
+  endif()
+endfunction()
+
+# Defines a target that only owns a precompiled header, for other targets to reuse.
+function(firesteel_precompiled_header target)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "HEADERS;LIBRARIES;OPTIONS")
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT "int main() {}\n")
+  add_executable(${target} EXCLUDE_FROM_ALL ${source})
+  firesteel_defaults(${target})
+  target_link_libraries(${target} PRIVATE firesteel::torch ${ARG_LIBRARIES})
+  target_compile_options(${target} PRIVATE ${ARG_OPTIONS})
+  target_precompile_headers(${target} PRIVATE ${ARG_HEADERS})
+endfunction()
+
+# An optimized program that uses Firesteel as its users do: the command, an example, a benchmark.
+function(firesteel_program target)
+  if(NOT TARGET firesteel_program_pch)
+    firesteel_precompiled_header(firesteel_program_pch HEADERS <torch/torch.h>)
+  endif()
+  add_executable(${target} ${ARGN})
+  firesteel_defaults(${target})
+  target_link_libraries(${target} PRIVATE firesteel::firesteel)
+  target_precompile_headers(${target} REUSE_FROM firesteel_program_pch)
+endfunction()

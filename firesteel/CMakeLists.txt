@@ -1,0 +1,31 @@
+add_library(firesteel SHARED)
+add_library(firesteel::firesteel ALIAS firesteel)
+firesteel_defaults(firesteel)
+target_link_libraries(firesteel
+  PUBLIC firesteel::torch
+  PRIVATE nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_include_directories(firesteel SYSTEM PRIVATE ${FIRESTEEL_PJRT_INCLUDE_DIR})
+target_compile_definitions(firesteel PRIVATE
+  FIRESTEEL_XLA_CPU_PLUGIN="${FIRESTEEL_XLA_CPU_PLUGIN}" FIRESTEEL_VERSION="${PROJECT_VERSION}")
+# Not <torch/torch.h>: with torch::nn's modules precompiled, every file takes 2 s longer.
+target_precompile_headers(firesteel PRIVATE <ATen/ATen.h> <filesystem> <nlohmann/json.hpp>
+  <torch/library.h> <torch/nn/module.h> <torch/optim/optimizer.h>)
+target_sources(firesteel PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR} FILES firesteel.h)
+
+# Adds a folder's files to the library. HEADERS are the installed ones: the public headers, and
+# those that they include.
+function(firesteel_sources)
+  cmake_parse_arguments(PARSE_ARGV 0 ARG "" "" "HEADERS;SOURCES")
+  target_sources(firesteel PRIVATE ${ARG_SOURCES} PUBLIC FILE_SET HEADERS FILES ${ARG_HEADERS})
+endfunction()
+
+# A folder uses only the folders on earlier lines.
+foreach(folder IN ITEMS
+    core
+    engine devices
+    xla
+    data optim amp metrics checkpoint
+    train
+    handlers logging)
+  add_subdirectory(${folder})
+endforeach()

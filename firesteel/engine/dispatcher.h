@@ -1,0 +1,85 @@
+#pragma once
+
+// An engine's handlers, and the calling of user code with a record of who failed.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "firesteel/engine/engine_base.h"
+
+namespace firesteel::detail {
+
+struct Handler {
+  std::function<void(EngineBase&)> call;
+  std::string name;
+  Order order;
+  bool removed = false;
+};
+
+class Dispatcher {
+ public:
+  using Span = EngineObserver::Span;
+
+  explicit Dispatcher(StateBase& state);
+
+  void add(const EventSet& events, const std::shared_ptr<Handler>& handler);
+  void add_observer(std::shared_ptr<EngineObserver> observer);
+
+  void fire(EngineBase& engine, Event event) {
+    last_event_ = event;
+    if (event.id() >= static_cast<uint32_t>(BuiltIn::dataloader_stop_iteration)) advance(event);
+    if (slots_[event.id()].bindings) call_handlers(engine, event);
+  }
+
+  /// Runs user code, and turns what it throws into an EngineError.
+  template <class F>
+  void guarded(const Span& span, F&& action) {
+    // An observer that is added meanwhile must not see an end with no beginning.
+    const size_t observers = observers_.size();
+    for (size_t i = 0; i < observers; ++i) observers_[i]->begin(span);
+    try {
+      action();
+    } catch (...) {
+      for (size_t i = 0; i < observers; ++i) observers_[i]->end(span);
+      blame(span);
+    }
+    for (size_t i = 0; i < observers; ++i) observers_[i]->end(span);
+  }
+
+  int64_t count(Event event) const;
+  Event last_event() const { return last_event_; }
+
+  /// The counts that the engine's state does not hold, by the event's name.
+  Dict counts() const;
+  void set_counts(const Dict& counts);
+
+ private:
+  struct Binding {
+    std::shared_ptr<Handler> handler;
+    std::shared_ptr<std::vector<EventSet::Filter>> filters;  // Shared, as a filter can have state.
+  };
+  using Bindings = std::vector<Binding>;
+  struct Slot {
+    // Replaced and never changed, so that handlers can be attached while others run.
+    std::shared_ptr<const Bindings> bindings;
+    int64_t count = 0;
+    Event event = events::started;
+  };
+
+  Slot& slot(Event event);
+  void advance(Event event);
+  void call_handlers(EngineBase& engine, Event event);
+  void replace(Slot& slot, Bindings bindings);
+  [[noreturn]] void blame(const Span& span);
+
+  StateBase& state_;
+  std::vector<Slot> slots_;
+  std::vector<std::shared_ptr<const Bindings>> retired_;  // Replaced, and perhaps still being read.
+  int depth_ = 0;
+  std::vector<std::shared_ptr<EngineObserver>> observers_;
+  Event last_event_ = events::started;
+  std::exception_ptr blamed_;
+};
+
+}  // namespace firesteel::detail

@@ -1,0 +1,254 @@
+#include "firesteel/engine/loop.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include "firesteel/core/step_boundary.h"
+
+namespace firesteel::detail {
+
+Loop::Loop(StateBase& state, std::function<void(EngineBase&)> step)
+    : dispatcher(state), state_(state), step_(std::move(step)) {}
+
+void Loop::run(EngineBase& engine) { drive(engine, Until::end); }
+
+void Loop::start(EngineBase& engine) { drive(engine, Until::started); }
+
+bool Loop::step(EngineBase& engine, const std::function<void()>* store_batch) {
+  require_not_busy("Engine::step");
+  if (!ever_started_) {
+    if (store_batch == nullptr) fail("Engine::step", "no run has begun; call start first");
+    prepare(nullptr, {}, Driver::outside);
+  }
+  if (!is_running()) return false;
+  store_batch_ = store_batch;
+  const auto forget = c10::make_scope_exit([this] { store_batch_ = nullptr; });
+  if (store_batch != nullptr && holds_batch()) (*store_batch)();
+  return drive(engine, Until::one_iteration);
+}
+
+void Loop::finish(EngineBase& engine) {
+  require_not_busy("Engine::finish");
+  if (!is_running()) return;
+  ending_ = true;
+  drive(engine, Until::end);
+}
+
+void Loop::defer(std::function<void(EngineBase&)> action, std::string name) {
+  deferred_.push_back({std::move(action), std::move(name), Order::normal});
+}
+
+void Loop::mark_error_handled() {
+  if (error_ == nullptr) {
+    fail("Engine::mark_error_handled", "there is no error; call it in an exception_raised handler");
+  }
+  error_handled_ = true;
+}
+
+bool Loop::limit_reached() const {
+  if (state_.max_iters) return state_.iteration >= *state_.max_iters;
+  return state_.max_epochs && state_.epoch >= *state_.max_epochs && !epoch_cut_;
+}
+
+bool Loop::epoch_is_over() const {
+  return ending_ || (state_.epoch_length && state_.iteration_in_epoch >= *state_.epoch_length) ||
+         (state_.max_iters && state_.iteration >= *state_.max_iters);
+}
+
+bool Loop::drive(EngineBase& engine, Until until) {
+  busy_ = true;
+  clock_ = Clock::now();
+  const auto leave = c10::make_scope_exit([this] {
+    busy_ = false;
+    update_times();
+  });
+  bool stepped = false;
+  try {
+    advance_until(engine, until, stepped);
+  } catch (const EngineError& error) {
+    recover(engine, error);
+  } catch (...) {
+    status_ = Status::idle;
+    cursor_.release();
+    throw;
+  }
+  return stepped;
+}
+
+void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
+  if (status_ == Status::starting) {
+    dispatcher.fire(engine, events::started);
+    status_ = Status::running;
+    restored_ = false;
+    settle(engine);
+  }
+  if (until == Until::started) return;
+  while (requests_.load(std::memory_order_relaxed) == 0 || serve_requests(engine)) {
+    const bool pause = stepped && until == Until::one_iteration;
+    switch (phase_) {
+      case Phase::open_epoch:
+        if (ending_ || limit_reached()) return complete(engine);
+        if (pause) return;
+        open_epoch(engine);
+        break;
+      case Phase::open_iteration:
+        if (epoch_is_over()) {
+          phase_ = Phase::close_epoch;
+          break;
+        }
+        if (pause) return;
+        mark_step_boundary();
+        phase_ = Phase::fetch;
+        if (cursor_.has_data() && !store_batch_) dispatcher.fire(engine, events::get_batch_started);
+        break;
+      case Phase::fetch:
+        fetch(engine);
+        break;
+      case Phase::advance:
+        ++state_.iteration;
+        ++state_.iteration_in_epoch;
+        phase_ = Phase::process;
+        dispatcher.fire(engine, events::iteration_started);
+        break;
+      case Phase::process:
+        process(engine);
+        stepped = true;
+        break;
+      case Phase::close_epoch:
+        close_epoch(engine);
+        break;
+    }
+  }
+}
+
+// Returns whether the loop goes on.
+bool Loop::serve_requests(EngineBase& engine) {
+  const auto take = [this](Request request) {
+    return (requests_.fetch_and(~request) & request) != 0;
+  };
+  if (take(kTerminateEpoch) && phase_ != Phase::open_epoch && phase_ != Phase::close_epoch) {
+    phase_ = Phase::close_epoch;
+    cursor_.restart_pass();
+    dispatcher.fire(engine, events::terminate_single_epoch);
+  }
+  if (take(kTerminate)) {
+    dispatcher.fire(engine, events::terminate);
+    complete(engine);
+    return false;
+  }
+  if (take(kInterrupt)) {
+    dispatcher.fire(engine, events::interrupt);
+    settle(engine);
+    return false;
+  }
+  return true;
+}
+
+void Loop::open_epoch(EngineBase& engine) {
+  phase_ = Phase::open_iteration;
+  if (std::exchange(epoch_cut_, false)) return;
+  ++state_.epoch;
+  state_.iteration_in_epoch = 0;
+  update_times();
+  epoch_began_ = state_.times.run;
+  dispatcher.fire(engine, events::epoch_started);
+  settle(engine);
+}
+
+void Loop::fetch(EngineBase& engine) {
+  if (store_batch_ != nullptr || !cursor_.has_data()) {
+    if (store_batch_ != nullptr) (*store_batch_)();
+    phase_ = Phase::advance;
+    return;
+  }
+  bool fetched = false;
+  dispatcher.guarded({Dispatcher::Span::Kind::data, "data", events::get_batch_started},
+                     [&] { fetched = cursor_.next(); });
+  if (fetched) {
+    just_restarted_ = false;
+    phase_ = Phase::advance;
+    dispatcher.fire(engine, events::get_batch_completed);
+  } else if (state_.iteration == 0 && cursor_.position() == 0) {
+    fail("Engine::run", "expected data with at least one batch, got none");
+  } else if (!state_.epoch_length && state_.iteration_in_epoch > 0) {
+    state_.epoch_length = state_.iteration_in_epoch;
+    derive_max_epochs();
+    phase_ = Phase::close_epoch;
+  } else if (std::exchange(just_restarted_, true)) {
+    warn("Engine::run: the data gives no more batches, so the run ends at iteration ",
+         state_.iteration);
+    just_restarted_ = false;
+    ending_ = true;
+    // An epoch with no iteration has nothing to compute its metrics from.
+    phase_ = state_.iteration_in_epoch > 0 ? Phase::close_epoch : Phase::open_epoch;
+  } else {
+    cursor_.restart_pass();
+    dispatcher.fire(engine, events::dataloader_stop_iteration);
+  }
+}
+
+void Loop::process(EngineBase& engine) {
+  {
+    const auto done = c10::make_scope_exit([this] { phase_ = Phase::open_iteration; });
+    dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_started},
+                       [&] { step_(engine); });
+  }
+  dispatcher.fire(engine, events::iteration_completed);
+  // A deferred back end runs the step and its handlers' work as one program, here.
+  if (has_step_boundary_hook()) {
+    dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_completed},
+                       mark_step_boundary);
+  }
+  settle(engine);
+}
+
+void Loop::close_epoch(EngineBase& engine) {
+  phase_ = Phase::open_epoch;
+  epoch_cut_ = state_.max_iters && state_.iteration >= *state_.max_iters &&
+               state_.epoch_length != state_.iteration_in_epoch;
+  update_times();
+  state_.times.epoch = state_.times.run - epoch_began_;
+  dispatcher.fire(engine, events::epoch_completed);
+  settle(engine);
+}
+
+void Loop::complete(EngineBase& engine) {
+  update_times();
+  dispatcher.fire(engine, events::completed);
+  settle(engine);
+  status_ = Status::idle;
+  cursor_.release();
+}
+
+void Loop::settle(EngineBase& engine) {
+  while (!deferred_.empty()) {
+    const Handler action = std::move(deferred_.front());
+    deferred_.pop_front();
+    dispatcher.guarded({Dispatcher::Span::Kind::handler, action.name, dispatcher.last_event()},
+                       [&] { action.call(engine); });
+  }
+}
+
+void Loop::update_times() {
+  const auto now = Clock::now();
+  state_.times.run += std::chrono::duration<double>(now - std::exchange(clock_, now)).count();
+}
+
+void Loop::recover(EngineBase& engine, const EngineError& error) {
+  deferred_.clear();
+  error_ = &error;
+  error_handled_ = false;
+  const auto leave = c10::make_scope_exit([this] {
+    error_ = nullptr;
+    status_ = Status::idle;
+    cursor_.release();
+  });
+  try {
+    dispatcher.fire(engine, events::exception_raised);
+  } catch (const EngineError& second) {
+    throw EngineError(concat(error.what(), "\nThen: ", second.what()), error.cause(),
+                      error.iteration());
+  }
+  if (!error_handled_) throw;
+}
+
+}  // namespace firesteel::detail

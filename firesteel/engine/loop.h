@@ -1,0 +1,93 @@
+#pragma once
+
+// The run loop, as a state machine: it can stop after any event and go on from there.
+
+#include <atomic>
+#include <chrono>
+#include <deque>
+
+#include "firesteel/engine/cursor.h"
+#include "firesteel/engine/dispatcher.h"
+#include "firesteel/engine/tracker.h"
+
+namespace firesteel::detail {
+
+class Loop {
+ public:
+  enum Request : uint8_t { kTerminate = 1, kTerminateEpoch = 2, kInterrupt = 4 };
+  enum class Driver : uint8_t { engine, outside };
+
+  Loop(StateBase& state, std::function<void(EngineBase&)> step);
+
+  /// Checks the options, and decides whether the last run goes on or a new one starts.
+  void prepare(std::unique_ptr<Source> source, const RunOptions& options, Driver driver);
+  void run(EngineBase& engine);
+  void start(EngineBase& engine);
+  bool step(EngineBase& engine, const std::function<void()>* store_batch);
+  void finish(EngineBase& engine);
+  void set_source(std::unique_ptr<Source> source);
+
+  void request(Request request) noexcept { requests_.fetch_or(request); }
+  void defer(std::function<void(EngineBase&)> action, std::string name);
+  bool is_running() const { return status_ != Status::idle; }
+  const EngineError* error() const { return error_; }
+  void mark_error_handled();
+
+  Dict state_dict() const;
+  void load_state_dict(const Dict& state);
+
+  Dispatcher dispatcher;
+  Tracker tracker;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  /// What happens next.
+  enum class Phase : uint8_t { open_epoch, open_iteration, fetch, advance, process, close_epoch };
+  enum class Status : uint8_t { idle, starting, running };
+  enum class Until : uint8_t { started, one_iteration, end };
+
+  void require_not_busy(std::string_view where) const;
+  void reset();
+  void set_limits(const RunOptions& options, bool unlimited);
+  void derive_max_epochs();
+  bool limit_reached() const;
+  bool epoch_is_over() const;
+  bool holds_batch() const { return phase_ == Phase::advance || phase_ == Phase::process; }
+
+  /// Returns whether an iteration ran.
+  bool drive(EngineBase& engine, Until until);
+  void advance_until(EngineBase& engine, Until until, bool& stepped);
+  bool serve_requests(EngineBase& engine);
+  void open_epoch(EngineBase& engine);
+  void fetch(EngineBase& engine);
+  void process(EngineBase& engine);
+  void close_epoch(EngineBase& engine);
+  void complete(EngineBase& engine);
+  void settle(EngineBase& engine);
+  void update_times();
+  void recover(EngineBase& engine, const EngineError& error);
+
+  StateBase& state_;
+  std::function<void(EngineBase&)> step_;
+  Cursor cursor_;
+  std::deque<Handler> deferred_;
+  std::atomic<uint8_t> requests_{0};
+  const std::function<void()>* store_batch_ = nullptr;
+
+  Status status_ = Status::idle;
+  Phase phase_ = Phase::open_epoch;
+  bool busy_ = false;  // The loop is on the stack.
+  bool ever_started_ = false;
+  bool restored_ = false;        // The state was loaded, and no run has used it yet.
+  bool epoch_cut_ = false;       // `max_iters` ended the last epoch early.
+  bool ending_ = false;          // The data is used up, or `finish` was called.
+  bool just_restarted_ = false;  // The pass has given no batch since it began again.
+  bool length_given_ = false;
+
+  const EngineError* error_ = nullptr;
+  bool error_handled_ = false;
+  Clock::time_point clock_;
+  double epoch_began_ = 0;  // In the seconds of `times.run`.
+};
+
+}  // namespace firesteel::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "firesteel/core/value.h"
+
+namespace firesteel {
+
+class GradScaler;
+
+/// The batch of an engine that runs with no data, and the output of a step that returns nothing.
+struct Nothing {};
+
+/// Seconds spent running. The time between the steps of an outside loop does not count.
+struct Times {
+  double epoch = 0;  ///< In the current epoch; updated at `epoch_completed`.
+  double run = 0;    ///< In the whole run; updated at `epoch_completed` and `completed`.
+};
+
+/// The part of an engine's state that does not depend on its types.
+struct StateBase {
+  int64_t iteration = 0;  ///< Starts at 1, and runs on across epochs.
+  int64_t epoch = 0;      ///< Starts at 1.
+  int64_t iteration_in_epoch = 0;
+  std::optional<int64_t> epoch_length;  ///< Unknown during the first pass over unsized data.
+  std::optional<int64_t> max_epochs;
+  std::optional<int64_t> max_iters;
+  int64_t optimizer_steps = 0;
+  int64_t skipped_steps = 0;
+  Dict metrics;
+  Times times;
+  /// The scaler that a trainer made for `.scaler = true`, and otherwise null.
+  std::shared_ptr<GradScaler> scaler;
+};
+
+template <class Batch, class Output>
+struct State : StateBase {
+  Batch batch{};
+  Output output{};
+};
+
+struct RunOptions {
+  /// 1 by default. Give this or `max_iters`, not both.
+  std::optional<int64_t> max_epochs;
+  std::optional<int64_t> max_iters;
+  /// By default the data's size, or the length of its first pass.
+  std::optional<int64_t> epoch_length;
+  /// Starts from iteration 0 even if an earlier run could go on.
+  bool restart = false;
+};
+
+}  // namespace firesteel

@@ -1,0 +1,8 @@
+#pragma once
+
+// All of Firesteel.
+
+#include "firesteel/core/error.h"
+#include "firesteel/core/stateful.h"
+#include "firesteel/devices/device.h"
+#include "firesteel/engine/engine.h"

@@ -1,0 +1,31 @@
+"""Creates a conda-forge environment with py-rattler, on a machine that has no conda client."""
+
+import argparse
+import asyncio
+import os
+from pathlib import Path
+
+from rattler import Gateway, VirtualPackage, install, solve
+
+
+async def create(prefix: Path, cache: Path, specs: list[str]) -> None:
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        gateway=Gateway(cache_dir=cache / "repodata"),
+        virtual_packages=VirtualPackage.detect(),
+    )
+    await install(records, target_prefix=prefix, cache_dir=cache, show_progress=os.isatty(2))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--prefix", type=Path, required=True)
+    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("specs", nargs="+")
+    arguments = parser.parse_args()
+    asyncio.run(create(arguments.prefix, arguments.cache, arguments.specs))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Runs clang-tidy on every source file of a build, in batches.
+
+clang-tidy spends most of its time on LibTorch's headers, so the files of one folder and target are
+read as one translation unit. A batch that passed is not read again until a file that it could
+include has changed.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PROJECT_INCLUDE = re.compile(
+    r'^#include ["<]((?:firesteel|tests|cli|examples|benchmarks)/.+)[">]', re.M
+)
+
+
+@dataclass
+class Batch:
+    flags: tuple[str, ...]
+    sources: list[Path]
+
+
+def read_batches(build: Path) -> list[Batch]:
+    groups: dict[tuple[Path, str, tuple[str, ...]], list[Path]] = defaultdict(list)
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"])
+        if source.is_relative_to(build):
+            continue
+        words = shlex.split(entry["command"])
+        flags = tuple(words[: words.index("-o")])
+        target = entry["output"].partition(".dir/")[0]
+        groups[source.parent, target, flags].append(source)
+    return [Batch(flags, sorted(sources)) for (_, _, flags), sources in groups.items()]
+
+
+def fingerprint(batch: Batch) -> str:
+    seen: set[Path] = set()
+    waiting = [ROOT / ".clang-tidy", ROOT / "scripts/environments/lint.txt", *batch.sources]
+    digest = hashlib.sha256(repr(batch.flags).encode())
+    while waiting:
+        path = waiting.pop()
+        if path not in seen and path.exists():
+            seen.add(path)
+            text = path.read_text()
+            digest.update(text.encode())
+            waiting += [ROOT / name for name in PROJECT_INCLUDE.findall(text)]
+    return digest.hexdigest()
+
+
+def check(batch: Batch, folder: Path) -> bool:
+    unit = folder / f"{fingerprint(batch)}.cpp"
+    passed = unit.with_suffix(".passed")
+    if passed.exists():
+        return True
+    unit.write_text("".join(f'#include "{source}"\n' for source in batch.sources))
+    compiler, *flags = batch.flags
+    # The compiler's own settings name its sysroot; clang-tidy lives elsewhere and would miss them.
+    toolchain = Path(compiler).parent.parent
+    flags += [f"--config={path}" for path in toolchain.glob("bin/*-clang++.cfg")]
+    flags += [f"--gcc-toolchain={toolchain}", "-Wno-unused-command-line-argument"]
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--"]
+    result = subprocess.run(command + flags, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        passed.touch()
+    else:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("folders", type=Path, nargs="*", help="check only these folders")
+    arguments = parser.parse_args()
+    build = arguments.build.resolve()
+    folders = [folder.resolve() for folder in arguments.folders] or [ROOT]
+    batches = [
+        batch
+        for batch in read_batches(build)
+        if any(batch.sources[0].is_relative_to(folder) for folder in folders)
+    ]
+    batches.sort(key=lambda batch: -len(batch.sources))
+    (build / "tidy").mkdir(exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda batch: check(batch, build / "tidy"), batches))
+    print(f"clang-tidy: {sum(results)} of {len(batches)} batches are clean")
+    return 0 if batches and all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
