@@ -54,6 +54,8 @@ function(firesteel_python_test name labels)
     ${FIRESTEEL_TEST_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${ARGN})
 endfunction()
 
+include(${PROJECT_SOURCE_DIR}/cmake/Fuzzers.cmake)
+
 foreach(folder IN ITEMS
     core engine devices xla data optim amp metrics checkpoint train handlers logging)
   add_subdirectory(${folder})

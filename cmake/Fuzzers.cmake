@@ -1,0 +1,36 @@
+# Fuzzers for the file readers. They need clang, and `./run test --full` builds and runs them.
+
+set(FIRESTEEL_FUZZ_SECONDS 20 CACHE STRING "How long each fuzzer runs as a test")
+add_custom_target(fuzzers)
+
+# firesteel_fuzzer(NAME SOURCES ... [LIBRARIES ...] [SEEDS FOLDER...] [DICTIONARY FILE])
+# Builds fuzz_NAME under ASan and UBSan from a libFuzzer entry and the reader's own sources, not the
+# library, and registers a bounded run as the test fuzz.NAME. Sources are relative to the calling
+# folder, or absolute. SEEDS are folders of valid inputs, and are only read.
+function(firesteel_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "DICTIONARY" "SOURCES;LIBRARIES;SEEDS")
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    firesteel_add_test(fuzz.${name} "fuzz;full" sh -c "echo 'libFuzzer needs clang' && exit 77")
+    return()
+  endif()
+  set(target fuzz_${name})
+  add_executable(${target} EXCLUDE_FROM_ALL ${ARG_SOURCES})
+  firesteel_defaults(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE firesteel::torch ${ARG_LIBRARIES})
+  set(sanitize -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(${target} PRIVATE -O1 -gline-tables-only ${sanitize})
+  target_link_options(${target} PRIVATE ${sanitize})
+  add_dependencies(fuzzers ${target})
+
+  set(corpus ${CMAKE_CURRENT_BINARY_DIR}/corpus/${name})
+  file(MAKE_DIRECTORY ${corpus})
+  # The malloc limit turns an allocation sized by an unchecked header into a failure.
+  set(options -max_total_time=${FIRESTEEL_FUZZ_SECONDS} -timeout=10 -malloc_limit_mb=256
+    -verbosity=0 -print_final_stats=1)
+  if(ARG_DICTIONARY)
+    cmake_path(ABSOLUTE_PATH ARG_DICTIONARY)
+    list(APPEND options -dict=${ARG_DICTIONARY})
+  endif()
+  firesteel_add_test(fuzz.${name} "fuzz;full" ${target} ${options} ${corpus} ${ARG_SEEDS})
+endfunction()

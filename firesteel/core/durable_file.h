@@ -1,0 +1,69 @@
+#pragma once
+
+// Files that survive a crash: after it, a path holds the old content or the new, never a part.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+#include "firesteel/core/api.h"
+
+namespace firesteel::detail {
+
+/// Replaces `path` with `content`: write, sync, rename, sync the folder. The folder must exist.
+FIRESTEEL_API void write_file_atomically(const std::filesystem::path& path,
+                                         std::string_view content);
+
+/// The same, piece by piece. Until `commit` the bytes are in a hidden file beside `path`, which is
+/// removed if this object is dropped. Errors name `path` and the system's reason.
+class FIRESTEEL_API DurableFile {
+ public:
+  explicit DurableFile(std::filesystem::path path);
+  DurableFile(const DurableFile&) = delete;
+  DurableFile& operator=(const DurableFile&) = delete;
+  ~DurableFile();
+
+  void append(std::string_view bytes);
+  /// Writes over bytes that were appended earlier.
+  void overwrite(uint64_t offset, std::string_view bytes);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+  uint64_t flushed_ = 0;
+};
+
+/// Creates `folder` and its parents, and syncs those that hold a new entry.
+FIRESTEEL_API void create_folder_durably(const std::filesystem::path& folder);
+
+/// Removes a file. One that is missing already is no error.
+FIRESTEEL_API void remove_file(const std::filesystem::path& path);
+
+/// Removes the hidden files that killed writers left in `folder`. Hold its FolderLock first.
+FIRESTEEL_API void remove_partial_files(const std::filesystem::path& folder);
+
+/// Keeps other processes out of a folder, until it is dropped or its process dies.
+class FIRESTEEL_API FolderLock {
+ public:
+  /// Throws if the folder is locked.
+  explicit FolderLock(const std::filesystem::path& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int descriptor_ = -1;
+};
+
+enum class FileOperation : uint8_t { create, write, sync, close, rename, sync_folder, remove };
+
+/// For tests of crashes and full disks: `hook` is asked before each operation above, on the thread
+/// that does it, and returns 0 or the errno to fail it with. An empty function removes the hook.
+using FileFaultHook = std::function<int(FileOperation, const std::filesystem::path&)>;
+FIRESTEEL_API void set_file_fault_hook(FileFaultHook hook);
+
+}  // namespace firesteel::detail
