@@ -6,3 +6,4 @@
 #include "firesteel/core/stateful.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/engine/engine.h"
+#include "firesteel/logging/progress_bar.h"

@@ -1,0 +1,1 @@
+firesteel_sources(SOURCES xla_activity.cpp)

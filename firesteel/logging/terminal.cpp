@@ -1,0 +1,82 @@
+#include "firesteel/logging/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <utility>
+
+#include "firesteel/core/error.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool locale_is_utf8() {
+  for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
+    const std::string_view locale = variable(name);
+    if (!locale.empty()) return locale.ends_with("UTF-8") || locale.ends_with("utf8");
+  }
+  return false;
+}
+
+}  // namespace
+
+std::shared_ptr<Terminal> Terminal::of(int descriptor) {
+  static std::mutex guard;
+  static std::map<int, std::weak_ptr<Terminal>> terminals;
+  const std::scoped_lock lock(guard);
+  auto terminal = terminals[descriptor].lock();
+  if (!terminal) terminals[descriptor] = terminal = std::make_shared<Terminal>(descriptor);
+  return terminal;
+}
+
+Terminal::Terminal(int descriptor)
+    : descriptor_(descriptor),
+      live_(isatty(descriptor) == 1 && variable("TERM") != "dumb"),
+      colour_(live_ && variable("NO_COLOR").empty()),
+      unicode_(locale_is_utf8()) {}
+
+size_t Terminal::width() const {
+  winsize size{};
+  const bool known = ioctl(descriptor_, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  // Some terminals wrap as soon as the last column is written.
+  return (known ? size.ws_col : 80) - 1;
+}
+
+std::string Terminal::styled(std::string_view code, std::string_view text) const {
+  return colour_ && !text.empty() ? concat("\x1b[", code, 'm', text, "\x1b[0m") : std::string(text);
+}
+
+void Terminal::print(std::string_view line) {
+  write(concat(std::exchange(showing_, false) ? kEraseLine : "", line, '\n'));
+}
+
+void Terminal::show(std::string_view line) {
+  showing_ = true;
+  write(concat('\r', line, "\x1b[K"));
+}
+
+void Terminal::clear() {
+  if (std::exchange(showing_, false)) write(kEraseLine);
+}
+
+void Terminal::write(std::string_view text) const {
+  std::fflush(stdout);  // What the program printed earlier comes first.
+  while (!text.empty()) {
+    const ssize_t written = ::write(descriptor_, text.data(), text.size());
+    if (written < 0 && errno != EINTR) return;
+    if (written > 0) text.remove_prefix(written);
+  }
+}
+
+}  // namespace firesteel::detail

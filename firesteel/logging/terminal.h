@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace firesteel::detail {
+
+class Progress;
+
+/// A file descriptor with at most one live line, below the lines that stay. All bars that write to
+/// it share one Terminal, and hold `mutex` while they use it.
+class Terminal {
+ public:
+  static std::shared_ptr<Terminal> of(int descriptor);
+  explicit Terminal(int descriptor);
+
+  /// Whether a line can be redrawn. If not, the output is plain lines.
+  bool is_live() const { return live_; }
+  bool has_unicode() const { return unicode_; }
+  /// The columns that a line may fill without wrapping.
+  size_t width() const;
+  /// `text` in the SGR style `code`, if colour is on.
+  std::string styled(std::string_view code, std::string_view text) const;
+
+  void print(std::string_view line);
+  void show(std::string_view line);
+  void clear();
+
+  std::mutex mutex;
+  std::vector<Progress*> running;  ///< The bars whose engines run now, the outermost first.
+
+ private:
+  void write(std::string_view text) const;
+
+  int descriptor_;
+  bool live_;
+  bool colour_;
+  bool unicode_;
+  bool showing_ = false;
+};
+
+}  // namespace firesteel::detail

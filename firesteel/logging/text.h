@@ -1,0 +1,36 @@
+#pragma once
+
+// Numbers and names as text, whatever the locale.
+
+#include <string>
+#include <string_view>
+
+#include "firesteel/core/api.h"
+
+namespace firesteel::detail {
+
+/// The shortest text that reads back as `value`; "NaN", "Infinity" and "-Infinity" otherwise.
+std::string exact_number(double value);
+
+/// About four significant digits.
+FIRESTEEL_API std::string short_number(double value);
+
+/// "0:07", "12:30" or "3:05:00".
+FIRESTEEL_API std::string clock_time(double seconds);
+
+/// `text` with each byte that is not part of valid UTF-8 replaced by U+FFFD.
+FIRESTEEL_API std::string valid_utf8(std::string_view text);
+
+/// `text` as valid UTF-8 with '?' for each control character, so a terminal only shows it.
+FIRESTEEL_API std::string printable(std::string_view text);
+
+/// The terminal columns that the printable `text` takes.
+FIRESTEEL_API size_t columns_of(std::string_view text);
+
+/// The longest start of the printable `text` that fits in `columns`.
+FIRESTEEL_API std::string_view fit_columns(std::string_view text, size_t columns);
+
+/// `text` as a JSON string, which is also safe inside an HTML script element.
+std::string json_string(std::string_view text);
+
+}  // namespace firesteel::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+// From an engine's state to plain values on the host.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "firesteel/core/value.h"
+
+namespace firesteel::detail {
+
+/// False in a process that must neither show nor write anything: a rank other than 0.
+bool logging_is_on();
+
+/// "prefix/name", or either alone if the other is empty.
+std::string join_names(std::string_view prefix, std::string_view name);
+
+/// Adds `value` to `flat`, with the entries of Dicts and lists under "name/key". Nulls are left
+/// out.
+void flatten(const std::string& name, const Value& value, Dict& flat);
+
+/// Whether `name` is one of `wanted`, or lies under one as "wanted/...".
+bool is_selected(std::string_view name, const std::vector<std::string>& wanted);
+
+/// Replaces each tensor in the flat `values` by a copy on the host, and waits once for each device.
+/// It runs no operator on a device.
+void fetch_to_host(const std::vector<Value*>& values);
+
+}  // namespace firesteel::detail
