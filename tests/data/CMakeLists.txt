@@ -1,0 +1,1 @@
+firesteel_test(data SOURCES tensor_loader_test.cpp)

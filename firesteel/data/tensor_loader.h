@@ -1,0 +1,66 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <torch/data/example.h>
+
+#include <optional>
+#include <vector>
+
+#include "firesteel/data/passes.h"
+
+namespace firesteel {
+
+struct TensorLoaderOptions {
+  int64_t batch_size = 1;
+  bool shuffle = false;
+  /// Leaves out a last batch that is short.
+  bool drop_last = false;
+  /// By default, drawn from LibTorch's generator when the loader is made.
+  std::optional<uint64_t> seed;
+  /// In place of `shuffle`.
+  std::optional<Sampler> sampler;
+};
+
+/// Batches of rows of tensors that are in memory, on any device. A batch is a copy, gathered in one
+/// operation for each tensor. Its order depends on the seed and the number of the pass alone.
+class FIRESTEEL_API TensorListLoader : public detail::LoaderBase {
+ public:
+  using Batch = std::vector<at::Tensor>;
+  using Iterator = detail::PassIterator<Batch>;
+
+  explicit TensorListLoader(std::vector<at::Tensor> tensors,
+                            const TensorLoaderOptions& options = {});
+
+  /// Starts the next pass.
+  Iterator begin();
+  /// Goes back into the current pass at batch `index`, without loading those before it.
+  Iterator resume_at(int64_t index);
+
+ private:
+  std::vector<at::Tensor> tensors_;
+};
+
+/// As TensorListLoader, for inputs and targets.
+class FIRESTEEL_API TensorLoader : public detail::LoaderBase {
+ public:
+  using Batch = torch::data::Example<>;
+  using Iterator = detail::PassIterator<Batch>;
+
+  TensorLoader(at::Tensor inputs, at::Tensor targets, const TensorLoaderOptions& options = {});
+
+  Iterator begin();
+  Iterator resume_at(int64_t index);
+
+ private:
+  std::vector<at::Tensor> tensors_;
+};
+
+namespace detail {
+
+/// The number of rows that all of `tensors` have. Throws if they differ.
+FIRESTEEL_API int64_t common_length(std::string_view where, at::TensorList tensors);
+FIRESTEEL_API std::vector<at::Tensor> gather_rows(at::TensorList tensors,
+                                                  std::span<const int64_t> rows);
+
+}  // namespace detail
+}  // namespace firesteel
