@@ -1,0 +1,1 @@
+firesteel_test(metrics SOURCES engine_test.cpp)

@@ -1,0 +1,173 @@
+#include "firesteel/metrics/labels.h"
+
+#include <cmath>
+
+namespace firesteel::detail {
+namespace {
+
+constexpr std::string_view kTask = "the task (0 binary, 1 multiclass, 2 multilabel)";
+constexpr std::string_view kClasses = "the number of classes";
+
+std::string wanted_labels(std::string_view tensor, int64_t classes) {
+  if (classes == 0) return concat("whole labels of at least 0 in ", tensor);
+  return concat("labels from 0 to ", classes - 1, " in ", tensor,
+                classes == 2 ? " (for more, set .num_classes)" : "");
+}
+
+at::Tensor is_label(const at::Tensor& labels, int64_t classes) {
+  return classes == 0 ? labels >= 0 : (labels >= 0).logical_and(labels < classes);
+}
+
+// As at::argmax: the first of equal scores wins, and NaN beats all.
+int64_t best_class(const float* scores, int64_t classes) {
+  int64_t best = 0;
+  float highest = scores[0];
+  bool has_nan = std::isnan(highest);
+  for (int64_t c = 1; c < classes; ++c) {
+    const float score = scores[c];
+    has_nan |= std::isnan(score);
+    best = score > highest ? c : best;
+    highest = score > highest ? score : highest;
+  }
+  if (!has_nan) return best;
+  return std::find_if(scores, scores + classes, [](float x) { return std::isnan(x); }) - scores;
+}
+
+// The commonest batch, in one pass and with no operator calls. Nothing if a label is out of range.
+std::optional<Labels> read_on_host(const MetricInput& input, std::optional<int64_t> ignore_index) {
+  constexpr int64_t kWorthThreads = 1 << 17;
+  const at::Tensor& scores = input.y_pred;
+  if (!scores.is_cpu() || scores.dim() != 2 || scores.scalar_type() != at::kFloat ||
+      input.y.scalar_type() != at::kLong || input.mask.defined() || !scores.is_contiguous() ||
+      !input.y.is_contiguous() || scores.numel() > kWorthThreads) {
+    return std::nullopt;
+  }
+  const int64_t samples = scores.size(0);
+  const int64_t classes = scores.size(1);
+  Labels labels{Task::multiclass, classes, at::empty({samples}, at::kLong),
+                at::empty({samples}, at::kLong)};
+  auto* predicted = labels.predicted.mutable_data_ptr<int64_t>();
+  auto* actual = labels.actual.mutable_data_ptr<int64_t>();
+  const auto* rows = scores.const_data_ptr<float>();
+  const auto* y = input.y.const_data_ptr<int64_t>();
+  for (int64_t i = 0; i < samples; ++i) {
+    const bool ignored = y[i] == ignore_index;
+    if (!ignored && (y[i] < 0 || y[i] >= classes)) return std::nullopt;
+    actual[i] = ignored ? -1 : y[i];
+    predicted[i] = best_class(rows + i * classes, classes);
+  }
+  return labels;
+}
+
+at::Tensor read_predictions(MetricState& state, const at::Tensor& y_pred, const at::Tensor& counts,
+                            int64_t classes, const ClassificationOptions& options) {
+  if (!y_pred.is_floating_point() || classes > 2) {
+    const at::Tensor labels = y_pred.to(at::kLong);
+    at::Tensor valid = is_label(labels, classes);
+    if (y_pred.is_floating_point()) valid = valid.logical_and(labels == y_pred);
+    state.reject(counts.logical_and(~valid), wanted_labels("y_pred", classes));
+    return labels.masked_fill(~valid, 0);
+  }
+  const at::Tensor scores = widen(y_pred);
+  if (options.logits) {
+    state.reject(counts.logical_and(scores.isnan()), "logits in y_pred that are not NaN");
+    return (scores > std::log(options.threshold / (1 - options.threshold))).to(at::kLong);
+  }
+  state.reject(counts.logical_and(~(scores >= 0).logical_and(scores <= 1)),
+               "probabilities in y_pred (for logits, set .logits = true)");
+  return (scores > options.threshold).to(at::kLong);
+}
+
+}  // namespace
+
+const ClassificationOptions& checked(const ClassificationOptions& options,
+                                     std::string_view metric) {
+  if (!(options.threshold >= 0 && options.threshold <= 1)) {
+    fail(metric, "expected a threshold from 0 to 1, got ", options.threshold);
+  }
+  if (options.num_classes.value_or(2) < 2) {
+    fail(metric, "expected at least 2 classes, got ", *options.num_classes);
+  }
+  return options;
+}
+
+void fix_task(MetricState& state, Task task, int64_t classes) {
+  state.fix(kTask, static_cast<int64_t>(task));
+  state.fix(kClasses, classes);
+}
+
+Task task_of(const MetricState& state) { return static_cast<Task>(state.fixed(kTask)); }
+int64_t classes_of(const MetricState& state) { return state.fixed(kClasses); }
+
+at::Tensor classes_last(const at::Tensor& tensor) {
+  return tensor.movedim(1, -1).reshape({-1, tensor.size(1)});
+}
+
+int64_t require_class_scores(const MetricInput& input, std::optional<int64_t> num_classes) {
+  require_pair(input);
+  const auto scores = input.y_pred.sizes();
+  const auto labels = input.y.sizes();
+  if (labels.empty() || scores.size() != labels.size() + 1 || scores[0] != labels[0] ||
+      scores[1] < 1 || scores.slice(2) != labels.slice(1)) {
+    expected("y_pred of shape [N, C, ...] and y of shape [N, ...], got ", scores, " and ", labels);
+  }
+  if (num_classes.value_or(scores[1]) != scores[1]) {
+    expected("scores for ", *num_classes, " classes, got y_pred of shape ", scores);
+  }
+  return scores[1];
+}
+
+at::Tensor read_targets(MetricState& state, const MetricInput& input, int64_t classes,
+                        std::optional<int64_t> ignore_index) {
+  const at::Tensor labels = input.y.to(at::kLong);
+  at::Tensor keep = mask_of(input, labels.sizes());
+  if (ignore_index) keep = both(keep, labels != *ignore_index);
+  at::Tensor valid = is_label(labels, classes);
+  if (input.y.is_floating_point()) valid = valid.logical_and(labels == input.y);
+  state.reject(both(keep, ~valid), wanted_labels("y", classes));
+  return labels.masked_fill(~both(keep, valid), -1);
+}
+
+Labels read_labels(MetricState& state, const MetricInput& input,
+                   const ClassificationOptions& options, Classes mode) {
+  require_pair(input);
+  const bool has_class_dimension = input.y_pred.dim() == input.y.dim() + 1 && input.y.dim() > 0;
+  if (!options.multilabel && has_class_dimension && input.y_pred.size(1) != 1) {
+    const int64_t classes = require_class_scores(input, options.num_classes);
+    if (input.mask.defined()) mask_of(input, input.y.sizes());
+    fix_task(state, Task::multiclass, classes);
+    if (auto labels = read_on_host(input, options.ignore_index)) return *std::move(labels);
+    const at::Tensor scores =
+        input.y_pred.scalar_type() == at::kBool ? input.y_pred.to(at::kByte) : input.y_pred;
+    return {Task::multiclass, classes, scores.argmax(1).flatten(),
+            read_targets(state, input, classes, options.ignore_index).flatten()};
+  }
+
+  const at::Tensor y_pred =
+      has_class_dimension && !options.multilabel ? input.y_pred.squeeze(1) : input.y_pred;
+  if (options.multilabel) {
+    if (y_pred.sizes() != input.y.sizes() || y_pred.dim() < 2 || y_pred.size(1) < 1 ||
+        options.num_classes.value_or(y_pred.size(1)) != y_pred.size(1)) {
+      expected("y_pred and y of one shape [N, ",
+               options.num_classes ? concat(*options.num_classes) : "L", ", ...], got ",
+               y_pred.sizes(), " and ", input.y.sizes());
+    }
+  } else if (y_pred.sizes() != input.y.sizes()) {
+    expected("y_pred of the shape of y, or of shape [N, C, ...] for y of shape [N, ...], got ",
+             input.y_pred.sizes(), " and ", input.y.sizes());
+  }
+  if (input.mask.defined()) mask_of(input, input.y.sizes());
+  const bool open = mode == Classes::open && !y_pred.is_floating_point();
+  const int64_t values = options.multilabel ? 2 : options.num_classes.value_or(open ? 0 : 2);
+  const Task task = options.multilabel ? Task::multilabel
+                    : values > 2       ? Task::multiclass
+                                       : Task::binary;
+  const int64_t classes = options.multilabel ? y_pred.size(1) : std::max<int64_t>(values, 2);
+  fix_task(state, task, classes);
+  const at::Tensor actual = read_targets(state, input, values, options.ignore_index);
+  const at::Tensor predicted = read_predictions(state, y_pred, actual >= 0, values, options);
+  if (options.multilabel) return {task, classes, classes_last(predicted), classes_last(actual)};
+  return {task, classes, predicted.flatten(), actual.flatten()};
+}
+
+}  // namespace firesteel::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "firesteel/metrics/classification_options.h"
+#include "firesteel/metrics/common.h"
+
+namespace firesteel::detail {
+
+enum class Task : uint8_t { binary, multiclass, multilabel };
+
+/// A batch as int64 labels: `[samples]`, or `[samples, classes]` of 0 and 1 for multilabel.
+struct Labels {
+  Task task;
+  int64_t classes;
+  at::Tensor predicted;  ///< Always in range.
+  at::Tensor actual;     ///< -1 where left out or out of range.
+};
+
+/// Whether predicted labels may exceed 1 although `num_classes` is not given.
+enum class Classes : uint8_t { counted, open };
+
+const ClassificationOptions& checked(const ClassificationOptions& options, std::string_view metric);
+
+/// Reads a batch, recording in `state` its task, its number of classes and its bad values.
+Labels read_labels(MetricState& state, const MetricInput& input,
+                   const ClassificationOptions& options, Classes mode = Classes::counted);
+
+/// `y` as int64, with -1 where it is masked, ignored or not in `[0, classes)`; the last is
+/// rejected.
+at::Tensor read_targets(MetricState& state, const MetricInput& input, int64_t classes,
+                        std::optional<int64_t> ignore_index);
+
+/// Requires `y_pred` of `[N, C, ...]` and `y` of `[N, ...]`, and returns C.
+int64_t require_class_scores(const MetricInput& input, std::optional<int64_t> num_classes = {});
+
+/// `[N, C, ...]` as `[samples, C]`.
+at::Tensor classes_last(const at::Tensor& tensor);
+
+void fix_task(MetricState& state, Task task, int64_t classes);
+Task task_of(const MetricState& state);
+int64_t classes_of(const MetricState& state);
+
+}  // namespace firesteel::detail

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "firesteel/engine/engine_base.h"
+#include "firesteel/metrics/input.h"
+#include "firesteel/metrics/state.h"
+#include "firesteel/metrics/usage.h"
+
+namespace firesteel {
+
+namespace detail {
+
+class MetricNode;
+struct MetricAccess;
+
+using InputSink = std::function<void(const MetricInput&)>;
+using InputTransform = std::function<void(const MetricInput&, const InputSink&)>;
+using OutputReader = MetricInput (*)(EngineBase&);
+
+template <class Engine>
+MetricInput read_output(EngineBase& engine) {
+  return MetricInput::of(static_cast<Engine&>(engine).state().output);
+}
+
+template <class Result, class Argument>
+std::remove_cvref_t<Argument> argument_of(const std::function<Result(Argument)>&);
+
+}  // namespace detail
+
+/// A metric of your own. Saving and merging follow from how `update` writes the state.
+struct MetricDefinition {
+  std::string name = "Metric";  ///< For errors.
+  /// Optional: writes to the empty state. Merging counts what it writes once for each shard.
+  std::function<void(MetricState&)> reset;
+  std::function<void(MetricState&, const MetricInput&)> update;
+  std::function<Value(const MetricState&)> compute;
+  /// Whether `update` heeds `MetricInput::mask`. If not, a mask is an error.
+  bool takes_mask = false;
+};
+
+/// Detaches a metric. Dropping it leaves the metric attached, and it may outlive the engine.
+class FIRESTEEL_API MetricHandle {
+ public:
+  void remove();
+  bool attached() const;
+
+ private:
+  friend class Metric;
+  std::vector<HandlerHandle> handlers_;
+};
+
+/// Gathers batches and computes a value. Like a `torch::nn` module holder it is a handle: copies
+/// share their state, and any metric converts to this type with no loss.
+class FIRESTEEL_API Metric {
+ public:
+  explicit Metric(MetricDefinition definition);
+
+  const std::string& name() const;
+
+  void reset();
+  void update(const MetricInput& input);
+  void update(const at::Tensor& y_pred, const at::Tensor& y, const at::Tensor& mask = {});
+  /// Takes whatever `MetricInput::of` reads, or the transform takes.
+  template <class Output>
+  void update(const Output& output) {
+    update(MetricInput::of(output));
+  }
+  /// The value so far: a number, a CPU tensor, or a list or Dict of them. It waits for the device,
+  /// and throws if the metric is empty or was given values that it cannot take.
+  Value compute() const;
+
+  Dict state_dict() const;
+  void load_state_dict(const Dict& state);
+  /// Adds what a metric with the same options has gathered, given as its `state_dict`.
+  void merge(const Dict& state);
+  void merge(const Metric& other) { merge(other.state_dict()); }
+
+  /// The same metric with an empty state of its own.
+  Metric clone() const;
+
+  /// This metric, reading `transform(output)`. The parameter of `transform` names the output's
+  /// type, so it cannot be `auto`.
+  template <class F>
+  Metric with_transform(F transform) const {
+    using Output = decltype(detail::argument_of(std::function(transform)));
+    return transformed(
+        [transform](const MetricInput& input, const detail::InputSink& sink) mutable {
+          if constexpr (std::same_as<Output, MetricInput>) {
+            sink(MetricInput::of(transform(input)));
+          } else {
+            sink(MetricInput::of(transform(input.output.as<Output>())));
+          }
+        });
+  }
+
+  /// Keeps `state.metrics[name]` up to date, and puts this metric in the engine's saved state.
+  /// The usage is by epoch, except for RunningAverage and Frequency, which follow each batch.
+  template <std::derived_from<EngineBase> Engine>
+  MetricHandle attach(Engine& engine, const std::string& name,
+                      const std::optional<MetricUsage>& usage = {}) const {
+    return attach_to(engine, &detail::read_output<Engine>, name, usage);
+  }
+
+ protected:
+  explicit Metric(std::shared_ptr<detail::MetricNode> node) : node_(std::move(node)) {}
+
+ private:
+  friend struct detail::MetricAccess;
+
+  Metric transformed(detail::InputTransform transform) const;
+  MetricHandle attach_to(EngineBase& engine, detail::OutputReader read, const std::string& name,
+                         const std::optional<MetricUsage>& usage) const;
+
+  std::shared_ptr<detail::MetricNode> node_;
+};
+
+/// Metrics by name, in order.
+class FIRESTEEL_API MetricSet {
+ public:
+  using Entry = std::pair<std::string, Metric>;
+
+  MetricSet() = default;
+  MetricSet(std::initializer_list<Entry> entries);
+
+  void add(std::string name, Metric metric);
+  const Metric& at(std::string_view name) const;
+
+  template <std::derived_from<EngineBase> Engine>
+  void attach(Engine& engine, const std::optional<MetricUsage>& usage = {}) const {
+    for (const auto& [name, metric] : entries_) metric.attach(engine, name, usage);
+  }
+
+  size_t size() const { return entries_.size(); }
+  bool empty() const { return entries_.empty(); }
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+}  // namespace firesteel

@@ -1,0 +1,194 @@
+#include "firesteel/metrics/node.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "firesteel/metrics/common.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr int64_t kMetricVersion = 1;
+
+template <class F>
+decltype(auto) naming_errors(const std::string& metric, std::string_view function, const F& body) {
+  try {
+    return body();
+  } catch (const UnnamedError& error) {
+    fail(concat(metric, "::", function), error.what());
+  } catch (const c10::Error& error) {
+    fail(concat(metric, "::", function), message_of(error));
+  }
+}
+
+template <class F>
+Value map_tensors(const Value& value, const F& change) {
+  if (value.kind() == Value::Kind::tensor) return change(value.as<at::Tensor>());
+  if (value.kind() == Value::Kind::list) {
+    Value::List list;
+    for (const Value& item : value.as<Value::List>()) list.push_back(map_tensors(item, change));
+    return list;
+  }
+  if (value.kind() == Value::Kind::dict) {
+    Dict dict;
+    for (const auto& [name, item] : value.as<Dict>()) dict[name] = map_tensors(item, change);
+    return dict;
+  }
+  return value;
+}
+
+Value number_if_host_scalar(const at::Tensor& tensor) {
+  if (tensor.dim() > 0 || !tensor.is_cpu()) return tensor;
+  return tensor.is_floating_point() ? Value(tensor.item<double>()) : Value(tensor.item<int64_t>());
+}
+
+class Leaf final : public MetricNode {
+ public:
+  explicit Leaf(MetricDefinition definition)
+      : MetricNode(definition.name), definition_(std::move(definition)) {}
+
+  bool takes_mask() const override { return definition_.takes_mask; }
+
+ private:
+  void on_reset() override {
+    if (definition_.reset) definition_.reset(state_);
+  }
+
+  void on_update(const MetricInput& input, Ticket /*ticket*/) override {
+    if (input.mask.defined() && !takes_mask()) expected("no mask, which this metric cannot heed");
+    definition_.update(state_, input);
+  }
+
+  Value on_compute(Place place) const override {
+    if (place == Place::host || MetricStateAccess::is_on_host(state_)) {
+      const MetricState snapshot = MetricStateAccess::snapshot(state_);
+      MetricStateAccess::report_rejected(snapshot);
+      return definition_.compute(snapshot);
+    }
+    Value value = definition_.compute(state_);
+    const at::Tensor rejected = MetricStateAccess::any_rejected(state_);
+    if (!rejected.defined()) return value;
+    return map_tensors(value, [&](const at::Tensor& tensor) {
+      if (!tensor.is_floating_point()) return tensor;
+      return tensor.masked_fill(rejected.to(tensor.device()),
+                                std::numeric_limits<double>::quiet_NaN());
+    });
+  }
+
+  Pointer copy() const override { return std::make_shared<Leaf>(*this); }
+
+  MetricDefinition definition_;
+};
+
+}  // namespace
+
+MetricNode::Pointer make_leaf(MetricDefinition definition) {
+  if (!definition.update || !definition.compute) {
+    fail(definition.name, "expected both update and compute, got an empty function");
+  }
+  auto leaf = std::make_shared<Leaf>(std::move(definition));
+  leaf->reset();
+  return leaf;
+}
+
+void MetricNode::reset() {
+  for (const Pointer& child : children_) child->reset();
+  state_ = {};
+  updates_ = 0;
+  last_ticket_ = {};
+  naming_errors(name_, "reset", [this] { on_reset(); });
+}
+
+void MetricNode::update(const MetricInput& input, Ticket ticket) {
+  if (ticket == last_ticket_) return;
+  const at::NoGradGuard no_grad;
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  naming_errors(name_, "update", [&] { on_update(input, ticket); });
+  last_ticket_ = ticket;
+  ++updates_;
+}
+
+Value MetricNode::compute(Place place) const {
+  const at::NoGradGuard no_grad;
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  return naming_errors(name_, "compute", [&] {
+    if (updates_ == 0 && children_.empty()) expected("at least one sample, got none");
+    return map_tensors(on_compute(place), number_if_host_scalar);
+  });
+}
+
+MetricNode::Pointer MetricNode::clone() const {
+  Pointer fresh = copy();
+  for (Pointer& child : fresh->children_) child = child->clone();
+  fresh->reset();
+  return fresh;
+}
+
+void MetricNode::gather(const MetricInput& input, Ticket ticket) {
+  for (const Pointer& child : children_) child->gather(input, ticket);
+}
+
+MetricUsage MetricNode::default_usage() const {
+  return children_.empty() ? MetricUsage::epoch_wise() : children_.front()->default_usage();
+}
+
+bool MetricNode::takes_mask() const {
+  return std::ranges::all_of(children_, &MetricNode::takes_mask);
+}
+
+Dict MetricNode::state_dict() const {
+  Value::List children;
+  for (const Pointer& child : children_) children.emplace_back(child->state_dict());
+  return {{"version", kMetricVersion},
+          {"metric", name_},
+          {"updates", updates_},
+          {"state", state_.state_dict()},
+          {"parts", std::move(children)}};
+}
+
+void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& changes) {
+  if (std::ranges::count(changes, this, &Change::node) > 0) return;
+  if (const auto version = saved.get<int64_t>("version"); version != kMetricVersion) {
+    expected("state of version ", kMetricVersion, ", got ", version,
+             "; it needs a newer Firesteel");
+  }
+  if (const auto& name = saved.get<std::string>("metric"); name != name_) {
+    expected("the state of ", name_, ", got that of ", name);
+  }
+  const auto& children = saved.get<Value::List>("parts");
+  if (children.size() != children_.size()) {
+    expected("the state of ", children_.size(), " parts, got ", children.size());
+  }
+  Change change{this, {}, saved.get<int64_t>("updates")};
+  change.state.load_state_dict(saved.get<Dict>("state"));
+  if (merging) {
+    MetricState merged = MetricStateAccess::snapshot(state_);
+    MetricStateAccess::merge(merged, change.state);
+    change.state = std::move(merged);
+    change.updates += updates_;
+  }
+  changes.push_back(std::move(change));
+  for (size_t i = 0; i < children.size(); ++i) {
+    children_[i]->plan(children[i].as<Dict>("a part"), merging, changes);
+  }
+}
+
+void MetricNode::restore(const Dict& saved, bool merging) {
+  std::vector<Change> changes;
+  try {
+    plan(saved, merging, changes);
+  } catch (const std::exception& error) {
+    fail(concat(name_, merging ? "::merge" : "::load_state_dict"), message_of(error));
+  }
+  for (Change& change : changes) {
+    change.node->state_ = std::move(change.state);
+    change.node->updates_ = change.updates;
+    change.node->last_ticket_ = {};
+    change.node->on_load();
+  }
+}
+
+void MetricNode::load_state_dict(const Dict& saved) { restore(saved, false); }
+void MetricNode::merge(const Dict& saved) { restore(saved, true); }
+
+}  // namespace firesteel::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "firesteel/metrics/metric.h"
+
+namespace firesteel::detail {
+
+/// Tells one batch from the next, so that a metric which several others share counts it once.
+struct Ticket {
+  const void* owner = nullptr;
+  int64_t number = 0;
+  bool operator==(const Ticket&) const = default;
+};
+
+/// `host` waits for the device and reports bad input. `device` waits only where the formula must,
+/// and gives NaN for bad input.
+enum class Place : uint8_t { host, device };
+
+/// What a Metric handle points to: a state, and the metrics that it is built from.
+class MetricNode {
+ public:
+  using Pointer = std::shared_ptr<MetricNode>;
+
+  explicit MetricNode(std::string name, std::vector<Pointer> children = {})
+      : name_(std::move(name)), children_(std::move(children)) {}
+  MetricNode(const MetricNode&) = default;
+  MetricNode& operator=(const MetricNode&) = delete;
+  virtual ~MetricNode() = default;
+
+  const std::string& name() const { return name_; }
+  const MetricState& state() const { return state_; }
+
+  void reset();
+  void update(const MetricInput& input, Ticket ticket);
+  Value compute(Place place) const;
+  Pointer clone() const;
+
+  Dict state_dict() const;
+  /// Both change nothing if they throw.
+  void load_state_dict(const Dict& saved);
+  void merge(const Dict& saved);
+
+  /// Lets a metric gather every batch although it is updated once an epoch.
+  virtual void gather(const MetricInput& input, Ticket ticket);
+  virtual MetricUsage default_usage() const;
+  virtual bool takes_mask() const;
+
+ protected:
+  virtual void on_reset() {}
+  virtual void on_load() {}
+  virtual void on_update(const MetricInput& input, Ticket ticket) = 0;
+  virtual Value on_compute(Place place) const = 0;
+  virtual Pointer copy() const = 0;
+
+  std::string name_;
+  std::vector<Pointer> children_;
+  MetricState state_;
+
+ private:
+  struct Change {
+    MetricNode* node;
+    MetricState state;
+    int64_t updates;
+  };
+  void plan(const Dict& saved, bool merging, std::vector<Change>& changes);
+  void restore(const Dict& saved, bool merging);
+
+  int64_t updates_ = 0;
+  Ticket last_ticket_;
+};
+
+struct MetricAccess {
+  static const MetricNode::Pointer& node(const Metric& metric) { return metric.node_; }
+  static Metric wrap(MetricNode::Pointer node) { return Metric(std::move(node)); }
+};
+
+struct MetricStateAccess {
+  /// A copy on the CPU that shares nothing with `state`.
+  static MetricState snapshot(const MetricState& state);
+  static void merge(MetricState& into, const MetricState& from);
+  static void report_rejected(const MetricState& state);
+  /// Whether anything was rejected, on the device; undefined if nothing is checked.
+  static at::Tensor any_rejected(const MetricState& state);
+  static bool is_on_host(const MetricState& state);
+};
+
+MetricNode::Pointer make_leaf(MetricDefinition definition);
+
+}  // namespace firesteel::detail

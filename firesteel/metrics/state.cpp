@@ -1,0 +1,209 @@
+#include "firesteel/metrics/state.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "firesteel/metrics/common.h"
+
+namespace firesteel {
+namespace {
+
+using detail::expected;
+
+// Made on the host, so that a deferred device records the same graph for the first batch as for
+// the later ones.
+at::Tensor uploaded_like(const at::Tensor& like, const at::Scalar& fill) {
+  return at::full(like.sizes(), fill, like.scalar_type()).to(like.device(), /*non_blocking=*/true);
+}
+
+void require_shape_as_before(std::string_view name, at::IntArrayRef before, at::IntArrayRef now) {
+  if (before != now) expected("'", name, "' to keep its shape ", before, ", got ", now);
+}
+
+at::Tensor scatter_of(const at::Tensor& centered) {
+  // Narrow rows need no float64 matrix product, which a TPU has to emulate.
+  if (centered.size(1) <= 2) return (centered.unsqueeze(2) * centered.unsqueeze(1)).sum(0);
+  return centered.t().mm(centered);
+}
+
+}  // namespace
+
+MetricState::Entry* MetricState::find(std::string_view name, Kind kind) {
+  const auto found = std::ranges::find(entries_, name, &Entry::name);
+  if (found == entries_.end()) return nullptr;
+  if (found->kind != kind) expected("'", name, "' to be written in one way only");
+  return &*found;
+}
+
+const MetricState::Entry& MetricState::entry(std::string_view name) const {
+  const auto found = std::ranges::find(entries_, name, &Entry::name);
+  if (found == entries_.end()) expected("the state to hold '", name, "', which no update wrote");
+  return *found;
+}
+
+void MetricState::combine(std::string_view name, Kind kind, const at::Tensor& value) {
+  const bool real = value.is_floating_point();
+  const at::Tensor wide = value.detach().to(real ? at::kDouble : at::kLong);
+  Entry* found = find(name, kind);
+  if (found == nullptr) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    using Limits = std::numeric_limits<int64_t>;
+    at::Scalar start = 0;
+    if (kind == Kind::maximum) start = real ? at::Scalar(-kInfinity) : at::Scalar(Limits::min());
+    if (kind == Kind::minimum) start = real ? at::Scalar(kInfinity) : at::Scalar(Limits::max());
+    found = &entries_.emplace_back(Entry{std::string(name), kind, {uploaded_like(wide, start)}});
+  }
+  at::Tensor& held = found->parts.front();
+  require_shape_as_before(name, held.sizes(), wide.sizes());
+  const auto device = wide.is_cpu() ? held.device() : wide.device();
+  const at::Tensor before = held.to(device);
+  const at::Tensor now = wide.to(device);
+  held = kind == Kind::maximum   ? at::maximum(before, now)
+         : kind == Kind::minimum ? at::minimum(before, now)
+                                 : before + now;
+}
+
+void MetricState::add(std::string_view name, const at::Tensor& amount) {
+  combine(name, Kind::sum, amount);
+}
+
+void MetricState::add(std::string_view name, double amount) {
+  add(name, detail::host_scalar(amount));
+}
+
+void MetricState::add_integer(std::string_view name, int64_t amount) {
+  if (const Entry* found = find(name, Kind::sum)) {
+    const at::Tensor& held = found->parts.front();
+    if (held.is_cpu() && held.dim() == 0 && held.scalar_type() == at::kLong) {
+      *held.mutable_data_ptr<int64_t>() += amount;
+      return;
+    }
+  }
+  add(name, at::scalar_tensor(amount, at::kLong));
+}
+
+void MetricState::tally(std::string_view name, const at::Tensor& indices, int64_t bins) {
+  if (indices.scalar_type() != at::kLong || bins < 1) {
+    expected("int64 indices and at least one bin, got ", indices.scalar_type(), " and ", bins);
+  }
+  if (indices.is_cpu()) {
+    if (!contains(name)) add(name, at::zeros({bins}, at::kLong));
+    const at::Tensor& held = find(name, Kind::sum)->parts.front();
+    require_shape_as_before(name, held.sizes(), {bins});
+    if (held.is_cpu()) {
+      const at::Tensor dense = indices.contiguous();
+      auto* counts = held.mutable_data_ptr<int64_t>();
+      for (const int64_t index : c10::ArrayRef(dense.const_data_ptr<int64_t>(), dense.numel())) {
+        if (index >= 0 && index < bins) ++counts[index];
+      }
+      return;
+    }
+  }
+  const at::Tensor flat = indices.flatten();
+  const at::Tensor bin = flat.clamp(0, bins - 1);
+  add(name, at::zeros({bins}, flat.options()).scatter_add(0, bin, (bin == flat).to(at::kLong)));
+}
+
+void MetricState::maximum(std::string_view name, const at::Tensor& value) {
+  combine(name, Kind::maximum, value);
+}
+
+void MetricState::minimum(std::string_view name, const at::Tensor& value) {
+  combine(name, Kind::minimum, value);
+}
+
+void MetricState::append(std::string_view name, const at::Tensor& rows) {
+  at::Tensor copy = (rows.dim() == 0 ? rows.unsqueeze(0) : rows).detach().clone();
+  if (Entry* found = find(name, Kind::rows)) {
+    require_shape_as_before(name, found->parts.front().sizes().slice(1), copy.sizes().slice(1));
+    found->parts.push_back(std::move(copy));
+  } else {
+    entries_.push_back({std::string(name), Kind::rows, {std::move(copy)}});
+  }
+}
+
+void MetricState::observe(std::string_view name, const at::Tensor& rows, const at::Tensor& keep) {
+  if (rows.dim() != 2) expected("rows of shape [n, d], got ", rows.sizes());
+  const at::Tensor wide = rows.detach().to(at::kDouble);
+  const auto kept = [&](const at::Tensor& values) {
+    return keep.defined() ? at::where(keep.unsqueeze(1), values, at::zeros_like(values)) : values;
+  };
+  const at::Tensor count =
+      keep.defined() ? keep.sum().to(at::kDouble) : at::full({}, rows.size(0), wide.options());
+  const at::Tensor mean = kept(wide).sum(0) / count.clamp_min(1);
+  combine(name, {count, mean, scatter_of(kept(wide - mean))});
+}
+
+// The pairwise update of Chan, Golub and LeVeque, which never subtracts large sums.
+void MetricState::combine(std::string_view name, const Moments& batch) {
+  Entry* found = find(name, Kind::moments);
+  if (found == nullptr) {
+    found =
+        &entries_.emplace_back(Entry{std::string(name),
+                                     Kind::moments,
+                                     {uploaded_like(batch.count, 0), uploaded_like(batch.mean, 0),
+                                      uploaded_like(batch.scatter, 0)}});
+  }
+  require_shape_as_before(name, found->parts[1].sizes(), batch.mean.sizes());
+  const auto device = batch.mean.device();
+  const Moments old{found->parts[0].to(device), found->parts[1].to(device),
+                    found->parts[2].to(device)};
+  const at::Tensor count = old.count + batch.count;
+  const at::Tensor share = batch.count / count.clamp_min(1);
+  const at::Tensor shift = batch.mean - old.mean;
+  const at::Tensor between = shift.unsqueeze(1) * shift.unsqueeze(0) * (old.count * share);
+  found->parts = {count, old.mean + shift * share, old.scatter + batch.scatter + between};
+}
+
+void MetricState::set(std::string_view name, const at::Tensor& value) {
+  at::Tensor kept = value.requires_grad() ? value.detach() : value;
+  if (Entry* found = find(name, Kind::mean)) {
+    found->parts.front() = std::move(kept);
+    found->number = 1;
+  } else {
+    entries_.push_back({std::string(name), Kind::mean, {std::move(kept)}, 1});
+  }
+}
+
+void MetricState::fix(std::string_view name, int64_t value) {
+  const Entry* found = find(name, Kind::fixed);
+  if (found == nullptr) {
+    entries_.push_back({std::string(name), Kind::fixed, {}, value});
+  } else if (found->number != value) {
+    expected(name, " to stay ", found->number, ", got ", value);
+  }
+}
+
+void MetricState::reject(const at::Tensor& bad, std::string_view wanted) {
+  combine(wanted, Kind::rejected, bad.sum(at::kLong));
+}
+
+bool MetricState::contains(std::string_view name) const {
+  return std::ranges::find(entries_, name, &Entry::name) != entries_.end();
+}
+
+at::Tensor MetricState::at(std::string_view name) const {
+  const Entry& found = entry(name);
+  if (found.kind == Kind::moments || found.kind == Kind::fixed) {
+    expected("'", name, "' to be read with moments or fixed, not at");
+  }
+  if (found.parts.size() == 1) return found.parts.front();
+  std::vector<at::Tensor> parts;
+  parts.reserve(found.parts.size());
+  for (const at::Tensor& part : found.parts) parts.push_back(part.cpu());
+  return at::cat(parts);
+}
+
+Moments MetricState::moments(std::string_view name) const {
+  const Entry& found = entry(name);
+  if (found.kind != Kind::moments) expected("'", name, "' to be written by observe");
+  return {found.parts[0], found.parts[1], found.parts[2]};
+}
+
+int64_t MetricState::fixed(std::string_view name) const {
+  const Entry& found = entry(name);
+  if (found.kind != Kind::fixed) expected("'", name, "' to be written by fix");
+  return found.number;
+}
+
+}  // namespace firesteel
