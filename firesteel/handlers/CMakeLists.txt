@@ -1,0 +1,3 @@
+add_subdirectory(schedulers)
+firesteel_sources(
+  SOURCES follow.cpp)

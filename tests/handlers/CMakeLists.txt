@@ -1,0 +1,1 @@
+firesteel_test(handlers SOURCES scheduler_test.cpp)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <torch/optim/optimizer.h>
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "firesteel/core/api.h"
+
+namespace firesteel {
+
+/// An option of an optimizer. For Adam and AdamW, `momentum` is the first beta.
+enum class Param : uint8_t { lr, momentum, weight_decay };
+
+namespace detail {
+
+/// One number that a scheduler drives.
+struct ParamSlot {
+  std::string name;
+  std::function<double()> get;
+  /// Empty for a value that lives in the engine's metrics.
+  std::function<void(double)> set;
+};
+
+}  // namespace detail
+
+/// What a scheduler drives: an optimizer (its learning rates), one option of it as in
+/// `{optimizer, Param::momentum}`, that of one group as in `{optimizer, Param::lr, 0}`, or any
+/// other number through a function.
+class FIRESTEEL_API ScheduledParam {
+ public:
+  /// Borrows the optimizer.
+  ScheduledParam(torch::optim::Optimizer& optimizer, Param param = Param::lr,
+                 std::optional<int64_t> group = {});
+  /// Shares the optimizer.
+  template <std::derived_from<torch::optim::Optimizer> T>
+  ScheduledParam(std::shared_ptr<T> optimizer, Param param = Param::lr,
+                 std::optional<int64_t> group = {}) {
+    bind(std::move(optimizer), param, group);
+  }
+  /// `set` receives each value. Schedules that scale a value start from `initial`.
+  ScheduledParam(std::string name, std::function<void(double)> set, double initial = 1);
+
+  /// One for each parameter group that the optimizer had when this was made.
+  const std::vector<detail::ParamSlot>& slots() const { return slots_; }
+
+ private:
+  void bind(const std::shared_ptr<torch::optim::Optimizer>& optimizer, Param param,
+            std::optional<int64_t> group);
+
+  std::vector<detail::ParamSlot> slots_;
+};
+
+}  // namespace firesteel
