@@ -109,23 +109,13 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
   }
 
   std::vector<Cell> read_metrics(const EngineBase& engine) const {
-    Dict all;
-    flatten("", output_(engine), all);
-    flatten("", engine.state().metrics, all);
     std::vector<Cell> cells;
     std::vector<Value> values;
-    const auto take = [&](const std::string& name, const Value& value) {
-      if (!value.is_number()) return;
+    for (const auto& [name, value] :
+         select_values(output_(engine), engine.state().metrics, options_.metrics)) {
+      if (!value.is_number()) continue;
       cells.push_back({printable(name), ""});
       values.push_back(value);
-    };
-    if (options_.metrics.empty()) {
-      for (const auto& [name, value] : all) take(name, value);
-    }
-    for (const std::string& wanted : options_.metrics) {
-      for (const auto& [name, value] : all) {
-        if (is_selected(name, {wanted})) take(name, value);
-      }
     }
     std::vector<Value*> pointers;
     pointers.reserve(values.size());

@@ -68,6 +68,13 @@ std::string exact_number(double value) {
   return is_whole(value, 1e16) ? number_text(value, std::chars_format::fixed) : number_text(value);
 }
 
+std::optional<double> parse_number(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
 std::string short_number(double value) {
   const double size = std::abs(value);
   if (is_whole(value, 1e7)) return exact_number(value);
@@ -133,6 +140,17 @@ std::string json_string(std::string_view text) {
     }
   });
   return quoted + '"';
+}
+
+std::string json_number(double value) {
+  return std::isfinite(value) ? exact_number(value) : '"' + exact_number(value) + '"';
+}
+
+std::string plain_text(const Value& value) {
+  if (value.kind() == Value::Kind::string) return valid_utf8(value.as<std::string>());
+  if (value.kind() == Value::Kind::boolean) return value.as<bool>() ? "true" : "false";
+  if (value.kind() == Value::Kind::integer) return std::to_string(value.as<int64_t>());
+  return exact_number(value.as<double>());
 }
 
 }  // namespace firesteel::detail

@@ -3,16 +3,23 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/logging/output.h"
 
 namespace firesteel::detail {
 
 bool logging_is_on() {
   const char* rank = std::getenv("RANK");
   return rank == nullptr || std::string_view(rank) == "0";
+}
+
+double seconds_since_1970() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return double(std::chrono::duration_cast<std::chrono::milliseconds>(now).count()) / 1000;
 }
 
 std::string join_names(std::string_view prefix, std::string_view name) {
@@ -34,10 +41,19 @@ void flatten(const std::string& name, const Value& value, Dict& flat) {
   }
 }
 
-bool is_selected(std::string_view name, const std::vector<std::string>& wanted) {
-  return std::ranges::any_of(wanted, [&](const std::string& stem) {
-    return name.starts_with(stem) && (name.size() == stem.size() || name[stem.size()] == '/');
-  });
+Dict select_values(const Dict& output, const Dict& metrics,
+                   const std::vector<std::string>& wanted) {
+  Dict all;
+  flatten("", output, all);
+  flatten("", metrics, all);
+  if (wanted.empty()) return all;
+  Dict selected;
+  for (const std::string& stem : wanted) {
+    for (const auto& [name, value] : all) {
+      if (name == stem || name.starts_with(stem + '/')) selected[name] = value;
+    }
+  }
+  return selected;
 }
 
 void fetch_to_host(const std::vector<Value*>& values) {

@@ -13,6 +13,9 @@ namespace firesteel::detail {
 /// False in a process that must neither show nor write anything: a rank other than 0.
 bool logging_is_on();
 
+/// The time now, to the millisecond.
+double seconds_since_1970();
+
 /// "prefix/name", or either alone if the other is empty.
 std::string join_names(std::string_view prefix, std::string_view name);
 
@@ -20,10 +23,7 @@ std::string join_names(std::string_view prefix, std::string_view name);
 /// out.
 void flatten(const std::string& name, const Value& value, Dict& flat);
 
-/// Whether `name` is one of `wanted`, or lies under one as "wanted/...".
-bool is_selected(std::string_view name, const std::vector<std::string>& wanted);
-
-/// Replaces each tensor in the flat `values` by a copy on the host, and waits once for each device.
+/// Replaces each tensor among `values` by a copy on the host, and waits once for each device.
 /// It runs no operator on a device.
 void fetch_to_host(const std::vector<Value*>& values);
 

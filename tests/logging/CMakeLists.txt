@@ -1,0 +1,1 @@
+firesteel_test(logging SOURCES progress_bar_test.cpp)
