@@ -1,0 +1,61 @@
+#include "firesteel/checkpoint/module_state.h"
+
+#include <ostream>
+
+#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/tensor_load.h"
+#include "firesteel/core/input_file.h"
+
+namespace firesteel {
+namespace {
+
+Dict renamed(const Dict& state, const LoadOptions& options) {
+  if (!options.rename) return state;
+  Dict result;
+  for (const auto& [name, value] : state) {
+    const std::string target = options.rename(name);
+    if (result.contains(target)) {
+      detail::fail("load_state_dict", "rename gives ", detail::in_quotes(target),
+                   " for two entries, the second of them ", detail::in_quotes(name));
+    }
+    if (!target.empty()) result[target] = value;
+  }
+  return result;
+}
+
+}  // namespace
+
+Dict state_dict(const ModuleRef& module) {
+  return detail::detached(detail::tensors_by_name(module));
+}
+
+LoadReport load_state_dict(const ModuleRef& module, const Dict& state, const LoadOptions& options) {
+  const detail::TensorLoad load(detail::tensors_by_name(module), renamed(state, options),
+                                detail::TensorLoad::Types::convertible);
+  if (options.strict && !load.report().ok()) {
+    detail::fail("load_state_dict", "the state does not fit the module: ", load.report(),
+                 "; pass .strict = false to load the rest");
+  }
+  load.apply();
+  return load.report();
+}
+
+std::ostream& operator<<(std::ostream& out, const LoadReport& report) {
+  if (report.ok()) return out << "all entries match";
+  std::vector<std::string> misfits;
+  misfits.reserve(report.misshapen.size());
+  for (const auto& [name, expected, got] : report.misshapen) {
+    misfits.push_back(
+        detail::concat(detail::in_quotes(name), " (expected ", expected, ", got ", got, ')'));
+  }
+  const char* separator = "";
+  const auto part = [&](const char* title, const std::string& items) {
+    if (!items.empty()) out << std::exchange(separator, "; ") << title << items;
+  };
+  part("missing ", detail::quoted_list(report.missing));
+  part("unexpected ", detail::quoted_list(report.unexpected));
+  part("misshapen ", detail::short_list(misfits));
+  return out;
+}
+
+}  // namespace firesteel

@@ -1,0 +1,195 @@
+#include "firesteel/checkpoint/saved_objects.h"
+
+#include <set>
+
+#include "firesteel/checkpoint/generator_state.h"
+#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/optimizer_state.h"
+#include "firesteel/checkpoint/random_state.h"
+#include "firesteel/checkpoint/state_layout.h"
+#include "firesteel/checkpoint/tensor_load.h"
+#include "firesteel/core/input_file.h"
+
+namespace firesteel {
+namespace detail {
+namespace {
+
+void load_or_refuse(const Dict& targets, const Dict& state, TensorLoad::Types types,
+                    std::string_view what) {
+  const TensorLoad load(targets, state, types);
+  if (!load.report().ok()) refuse("the saved ", what, " differs from this one: ", load.report());
+  load.apply();
+}
+
+// Gives each kind of object the one protocol.
+struct Adapter {
+  AnyStateful operator()(const AnyStateful& functions) const { return functions; }
+
+  AnyStateful operator()(const ModuleRef& module) const {
+    const auto save = [module] {
+      return Dict{{"kind", "module"},
+                  {"parameters", detached(parameters_by_name(module))},
+                  {"buffers", detached(buffers_by_name(module))},
+                  {"evaluating", evaluating_modules(module)},
+                  {"frozen", frozen_parameters(module)}};
+    };
+    const auto load = [module, exact = tracked](const Dict& state) {
+      using Names = std::vector<std::string>;
+      load_or_refuse(tensors_by_name(module), flatten_module_state(state),
+                     exact ? TensorLoad::Types::same : TensorLoad::Types::convertible, "model");
+      if (!exact) return;
+      set_evaluating_modules(module, state.get<Names>("evaluating"));
+      set_frozen_parameters(module, state.get<Names>("frozen"));
+    };
+    return {save, load};
+  }
+
+  AnyStateful operator()(const OptimizerRef& optimizer) const {
+    const auto names = [optimizer, modules = modules()] { return names_for(*optimizer, modules); };
+    return {[=] { return optimizer_state(*optimizer, names()); },
+            [=](const Dict& state) { load_optimizer_state(*optimizer, names(), state); }};
+  }
+
+  AnyStateful operator()(const EngineRef& engine) const {
+    const auto save = [engine] {
+      Dict state = engine.get().state_dict();
+      state["kind"] = "engine";
+      state["random"] = random_state_dict();
+      return state;
+    };
+    return {save, [engine](const Dict& state) { engine.get().load_state_dict(state); }};
+  }
+
+  AnyStateful operator()(const at::Tensor& tensor) const {
+    return {[tensor] { return Dict{{"kind", "tensor"}, {"value", tensor.detach()}}; },
+            [tensor](const Dict& state) {
+              load_or_refuse({{"value", tensor}}, {{"value", state.at("value")}},
+                             TensorLoad::Types::same, "tensor");
+            }};
+  }
+
+  AnyStateful operator()(const at::Generator& generator) const {
+    return {[generator] { return Dict{{"state", generator_state(generator)}}; },
+            [generator](const Dict& state) {
+              set_generator_state(generator, state.get<at::Tensor>("state"));
+            }};
+  }
+
+  SavedObjects modules() const {
+    SavedObjects found = all;
+    std::erase_if(found, [](const SavedObject& saved) {
+      return !std::holds_alternative<ModuleRef>(saved.object);
+    });
+    return found;
+  }
+
+  // The module's name is part of a parameter's only if the optimizer spans several.
+  static Dict names_for(const torch::optim::Optimizer& optimizer, const SavedObjects& modules) {
+    std::set<const void*> unnamed;
+    for (const at::Tensor& parameter : parameters_of(optimizer)) {
+      unnamed.insert(parameter.unsafeGetTensorImpl());
+    }
+    Dict qualified;
+    Dict plain;
+    int used = 0;
+    for (const SavedObject& module : modules) {
+      Dict own = parameters_by_name(std::get<ModuleRef>(module.object));
+      const size_t before = unnamed.size();
+      for (const auto& [name, parameter] : own) {
+        unnamed.erase(parameter.as<at::Tensor>().unsafeGetTensorImpl());
+        qualified[module.name + '/' + name] = parameter;
+      }
+      if (unnamed.size() < before && ++used == 1) plain = std::move(own);
+    }
+    return used > 1 ? qualified : plain;
+  }
+
+  const SavedObjects& all;
+  bool tracked;
+};
+
+// What runs between the load and the first step, such as the making of a loader or a handler of
+// `started`, has drawn its numbers in the saved run already.
+void restore_generators(EngineBase& engine, const Dict& random) {
+  load_random_state_dict(random);
+  const auto again = [random](EngineBase& /*engine*/) { load_random_state_dict(random); };
+  constexpr const char* kName = "random generators";
+  if (engine.is_running()) return engine.defer(again, kName);
+  const auto handle = std::make_shared<HandlerHandle>();
+  const auto once = [handle, again, iteration = engine.state().iteration](EngineBase& self) {
+    handle->remove();
+    if (self.state().iteration == iteration) self.defer(again, kName);
+  };
+  *handle = engine.on(events::started, once, {kName, Order::last});
+}
+
+bool is_whole(const SavedObjects& objects, const Dict& state) {
+  if (objects.size() != 1) return false;
+  const auto& object = objects[0].object;
+  if (std::holds_alternative<EngineRef>(object)) {
+    return is_state_of("engine", state) || state.contains("tracked");
+  }
+  return std::holds_alternative<ModuleRef>(object) && is_state_of("module", state);
+}
+
+}  // namespace
+
+void check_objects(std::string_view where, const SavedObjects& objects) {
+  std::set<std::string_view> names;
+  for (const auto& [name, object] : objects) {
+    if (name.empty() || !names.insert(name).second) {
+      fail(where, "expected a name of its own for each object, got ", in_quotes(name));
+    }
+    const auto* functions = std::get_if<AnyStateful>(&object);
+    const auto* tensor = std::get_if<at::Tensor>(&object);
+    const auto* generator = std::get_if<at::Generator>(&object);
+    if ((functions != nullptr && !(functions->state_dict && functions->load_state_dict)) ||
+        (tensor != nullptr && !tensor->defined()) ||
+        (generator != nullptr && !generator->defined())) {
+      fail(where, "expected an object for ", in_quotes(name), ", got an empty one");
+    }
+  }
+}
+
+Dict state_of_objects(const SavedObjects& objects) {
+  Dict states;
+  for (const auto& [name, object] : objects) {
+    Dict state = std::visit(Adapter{objects, false}, object).state_dict();
+    if (is_whole(objects, state)) return state;
+    states[name] = std::move(state);
+  }
+  return states;
+}
+
+void load_objects(const SavedObjects& objects, const Dict& state) {
+  std::vector<const Dict*> parts;
+  for (const SavedObject& saved : objects) {
+    parts.push_back(is_whole(objects, state) ? &state : find_saved_object(state, saved.name));
+    if (parts.back() == nullptr) refuse("it holds no ", in_quotes(saved.name));
+  }
+  bool first_engine = true;
+  for (size_t i = 0; i < objects.size(); ++i) {
+    std::visit(Adapter{objects, false}, objects[i].object).load_state_dict(*parts[i]);
+    const auto* engine = std::get_if<EngineRef>(&objects[i].object);
+    if (engine != nullptr && parts[i]->contains("random") && std::exchange(first_engine, false)) {
+      restore_generators(engine->get(), parts[i]->get<Dict>("random"));
+    }
+  }
+}
+
+}  // namespace detail
+
+void track(EngineBase& engine, const SavedObjects& objects) {
+  detail::check_objects("track", objects);
+  for (const auto& [name, object] : objects) {
+    const auto* other = std::get_if<EngineRef>(&object);
+    if (other != nullptr && &other->get() == &engine) {
+      detail::fail("track", "an engine cannot track itself, as ", detail::in_quotes(name));
+    }
+  }
+  for (const auto& [name, object] : objects) {
+    engine.track(name, std::visit(detail::Adapter{objects, true}, object));
+  }
+}
+
+}  // namespace firesteel

@@ -1,0 +1,140 @@
+#include "firesteel/checkpoint/saver.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/core/durable_file.h"
+#include "firesteel/core/input_file.h"
+
+namespace firesteel {
+namespace {
+
+StoredCheckpoint examine(const std::filesystem::path& path) {
+  StoredCheckpoint stored{.name = path.filename().string()};
+  try {
+    stored.info = inspect_checkpoint(path).info;
+  } catch (const Error& error) {
+    stored.error = error.what();
+  }
+  return stored;
+}
+
+// A copy that someone made under another name is theirs.
+bool has_own_name(const StoredCheckpoint& stored) {
+  const Value* name = stored.info.find("name");
+  return name != nullptr && detail::concat(*name) == stored.name;
+}
+
+double time_of(const StoredCheckpoint& stored) {
+  const Value* time = stored.info.find("time");
+  return time != nullptr && time->is_number() ? time->as<double>() : 0;
+}
+
+bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
+void set_aside(const std::filesystem::path& path) {
+  std::filesystem::path aside = path.string() + ".kept";
+  for (int number = 2; is_present(aside); ++number) {
+    aside = detail::concat(path.string(), ".kept", number);
+  }
+  std::error_code error;
+  std::filesystem::rename(path, aside, error);
+  if (error) detail::fail("cannot write " + path.string(), error.message());
+  detail::warn(path.string(), " is damaged or was not saved here, and a checkpoint needs its name;",
+               " it is now ", aside.filename().string());
+}
+
+// The savers of one process share a folder's lock, so that the last and the best can lie together.
+std::shared_ptr<detail::FolderLock> lock_of(const std::filesystem::path& folder) {
+  static std::mutex mutex;
+  static std::map<std::filesystem::path, std::weak_ptr<detail::FolderLock>> locks;
+  const std::scoped_lock guard(mutex);
+  std::erase_if(locks, [](const auto& entry) { return entry.second.expired(); });
+  auto lock = locks[folder].lock();
+  if (!lock) {
+    locks[folder] = lock = std::make_shared<detail::FolderLock>(folder);
+    detail::remove_partial_files(folder);
+  }
+  return lock;
+}
+
+}  // namespace
+
+std::vector<StoredCheckpoint> list_checkpoints(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::vector<StoredCheckpoint> found;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    if (entry.path().extension() != ".safetensors") continue;
+    StoredCheckpoint stored = examine(entry.path());
+    // A running job may have removed it meanwhile.
+    if (stored.error.empty() || is_present(entry.path())) found.push_back(std::move(stored));
+  }
+  if (error)
+    throw FileError(detail::concat("cannot read ", folder.string(), ": ", error.message()));
+  std::ranges::sort(found, {}, [](const StoredCheckpoint& stored) {
+    return std::pair(time_of(stored), std::string_view(stored.name));
+  });
+  return found;
+}
+
+Dict CheckpointSaver::load(const std::string& name) {
+  detail::fail("CheckpointSaver::load", "this saver does not override load, so it cannot read ",
+               detail::in_quotes(name));
+}
+
+DiskSaver::DiskSaver(const std::filesystem::path& folder, const DiskSaverOptions& options) {
+  if (folder.empty()) detail::fail("DiskSaver", "expected a folder, got an empty path");
+  if (options.create_dir) detail::create_folder_durably(folder);
+  std::error_code error;
+  folder_ = std::filesystem::canonical(folder, error);
+  if (error || !std::filesystem::is_directory(folder_)) {
+    detail::fail("DiskSaver", "expected a folder at ", folder.string(),
+                 "; make it, or pass .create_dir = true");
+  }
+  lock_ = lock_of(folder_);
+  if (!options.require_empty) return;
+  for (const StoredCheckpoint& stored : list_checkpoints(folder_)) {
+    if (!stored.error.empty()) continue;
+    detail::fail("DiskSaver", folder.string(), " holds checkpoints already, such as ", stored.name,
+                 "; pass .require_empty = false to go on with them, or use another folder");
+  }
+}
+
+std::filesystem::path DiskSaver::path_of(const std::string& name) const {
+  if (!name.ends_with(".safetensors") || name.starts_with('.') ||
+      name.find('/') != std::string::npos) {
+    detail::fail("DiskSaver", "expected a file name of the form NAME.safetensors, got ",
+                 detail::in_quotes(name));
+  }
+  return folder_ / name;
+}
+
+void DiskSaver::save(const std::string& name, const Dict& state, const Dict& info) {
+  const std::filesystem::path path = path_of(name);
+  if (is_present(path) && !has_own_name(examine(path))) set_aside(path);
+  Dict named = info;
+  named["name"] = name;
+  save_checkpoint(path, state, named);
+}
+
+void DiskSaver::remove(const std::string& name) {
+  const std::filesystem::path path = path_of(name);
+  if (has_own_name(examine(path))) detail::remove_file(path);
+}
+
+std::vector<StoredCheckpoint> DiskSaver::list() {
+  std::vector<StoredCheckpoint> found = list_checkpoints(folder_);
+  std::erase_if(found, [](const StoredCheckpoint& stored) {
+    return stored.error.empty() && !has_own_name(stored);
+  });
+  return found;
+}
+
+Dict DiskSaver::load(const std::string& name) { return load_checkpoint(path_of(name)); }
+
+}  // namespace firesteel

@@ -1,0 +1,75 @@
+#pragma once
+
+// What the readers share: reads that are checked against the file's size, and the limits.
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "firesteel/core/file_error.h"
+
+namespace firesteel::detail {
+
+static_assert(std::endian::native == std::endian::little, "the file formats are little-endian");
+
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // Of JSON or a pickle; safetensors' own limit.
+constexpr size_t kMaxValues = 5'000'000;           // In one header.
+constexpr size_t kMaxNesting = 64;
+constexpr size_t kMaxDimensions = 64;
+
+/// Throws an Error that gives only the cause; `reading` adds the file's name.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... parts) {
+  throw Error(concat(parts...));
+}
+
+/// Runs `read`, and turns what it refuses into a FileError that names `path`.
+template <class Read>
+auto reading(const std::filesystem::path& path, const Read& read) {
+  try {
+    return read();
+  } catch (const FileError&) {
+    throw;
+  } catch (const Error& error) {
+    throw FileError(concat("cannot read ", path.string(), ": ", error.what()));
+  }
+}
+
+/// Text from a file, fit for a message: in quotes, short, and with no control characters.
+std::string in_quotes(std::string_view text);
+/// The first few items with commas between them, and the number of the rest.
+std::string short_list(const std::vector<std::string>& items);
+std::string quoted_list(std::vector<std::string> items);
+
+/// The little-endian number at `offset`.
+template <class T>
+T number_at(std::string_view bytes, uint64_t offset) {
+  if (offset > bytes.size() || sizeof(T) > bytes.size() - offset) refuse("it is cut short");
+  T value;
+  std::memcpy(&value, bytes.data() + offset, sizeof(T));
+  return value;
+}
+
+/// A regular file, which several threads may read at once.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  uint64_t size() const { return size_; }
+  /// Refuses a range that is not in the file.
+  void require(uint64_t offset, uint64_t count) const;
+  void read_into(void* target, uint64_t offset, uint64_t count) const;
+  std::string read(uint64_t offset, uint64_t count) const;
+
+ private:
+  int descriptor_;
+  uint64_t size_ = 0;
+};
+
+}  // namespace firesteel::detail

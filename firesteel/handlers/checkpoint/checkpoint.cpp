@@ -1,0 +1,139 @@
+#include "firesteel/handlers/checkpoint/checkpoint.h"
+
+#include <cmath>
+
+#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/handlers/checkpoint/file_names.h"
+#include "firesteel/handlers/checkpoint/series.h"
+
+namespace firesteel {
+namespace {
+
+void restore_from(const SavedObjects& objects, const std::filesystem::path& path,
+                  const Dict& state) {
+  try {
+    detail::load_objects(objects, state);
+  } catch (const std::exception& error) {
+    detail::fail("cannot load " + path.string(), detail::message_of(error));
+  }
+}
+
+}  // namespace
+
+struct Checkpoint::Core {
+  Core(SavedObjects to_save, std::shared_ptr<CheckpointSaver> given_saver, CheckpointOptions given)
+      : objects(std::move(to_save)),
+        options(std::move(given)),
+        names(options, objects.size() == 1 ? objects[0].name : "checkpoint") {
+    if (objects.empty()) detail::fail("Checkpoint", "expected an object to save, got none");
+    detail::check_objects("Checkpoint", objects);
+    if (!options.score_function && !options.score_name.empty()) {
+      options.score_function = get_default_score_fn(options.score_name);
+    }
+    series = std::make_shared<detail::CheckpointSeries>(
+        "Checkpoint", std::move(given_saver),
+        detail::CheckpointSeries::Rules{names.series(is_scored()), options.n_saved,
+                                        options.greater_or_equal, options.write});
+  }
+
+  bool is_scored() const { return options.score_function != nullptr; }
+
+  // An engine's state is whole only between iterations, which one that has failed never reaches.
+  EngineBase* busy_engine() const {
+    if (detail::outermost_engine() == nullptr) return nullptr;
+    for (const SavedObject& saved : objects) {
+      const auto* engine = std::get_if<EngineRef>(&saved.object);
+      if (engine != nullptr && engine->get().is_running() && engine->get().error() == nullptr) {
+        return &engine->get();
+      }
+    }
+    return nullptr;
+  }
+
+  void save(int64_t global_step, std::optional<double> score, Dict info) const {
+    if (score && std::isnan(*score)) {
+      return detail::warn("Checkpoint: the score is NaN at step ", global_step,
+                          ", so nothing is saved");
+    }
+    const std::string name = names.file(global_step, score);
+    if (score && !series->admits(name, *score)) return;
+    info["global_step"] = global_step;
+    if (score) info["score"] = *score;
+    series->save(name, detail::state_of_objects(objects), std::move(info));
+  }
+
+  SavedObjects objects;
+  CheckpointOptions options;
+  detail::CheckpointNames names;
+  std::shared_ptr<detail::CheckpointSeries> series;
+};
+
+Checkpoint::Checkpoint(SavedObjects to_save, std::shared_ptr<CheckpointSaver> saver,
+                       CheckpointOptions options)
+    : core_(std::make_shared<Core>(std::move(to_save), std::move(saver), std::move(options))) {}
+
+void Checkpoint::operator()(const EngineBase& engine) const {
+  const CheckpointOptions& options = core_->options;
+  const int64_t step = options.global_step_transform ? options.global_step_transform(engine)
+                                                     : engine.state().iteration;
+  std::optional<double> score;
+  if (core_->is_scored()) score = options.score_function(engine);
+  if (EngineBase* busy = core_->busy_engine()) {
+    const auto later = [core = core_, step, score](const EngineBase& settled) {
+      core->save(step, score, detail::progress_info(settled));
+    };
+    return busy->defer(later, "Checkpoint");
+  }
+  const EngineBase* run = detail::outermost_engine();
+  core_->save(step, score, detail::progress_info(run != nullptr ? *run : engine));
+}
+
+void Checkpoint::save(int64_t global_step, std::optional<double> score) const {
+  if (score.has_value() != core_->is_scored()) {
+    detail::fail("Checkpoint::save", score ? "got a score, and the options have no score_name"
+                                           : "expected a score, as the options ask for one");
+  }
+  core_->save(global_step, score, {});
+}
+
+void Checkpoint::wait() const { core_->series->wait(); }
+void Checkpoint::reset() const { core_->series->forget(); }
+
+std::vector<std::filesystem::path> Checkpoint::checkpoints() const {
+  std::vector<std::filesystem::path> paths;
+  for (const auto& name : core_->series->names()) paths.push_back(core_->series->path_of(name));
+  return paths;
+}
+
+std::optional<std::filesystem::path> Checkpoint::last_checkpoint() const {
+  const auto paths = checkpoints();
+  return paths.empty() ? std::nullopt : std::optional(paths.back());
+}
+
+void Checkpoint::reload_objects() const {
+  const auto path = last_checkpoint();
+  if (!path) detail::fail("Checkpoint::reload_objects", "nothing has been saved yet");
+  restore_from(core_->objects, *path, core_->series->saver().load(path->filename().string()));
+}
+
+void Checkpoint::load_objects(const SavedObjects& to_load, const std::filesystem::path& path) {
+  detail::check_objects("Checkpoint::load_objects", to_load);
+  restore_from(to_load, path, load_checkpoint(path));
+}
+
+std::function<double(const EngineBase&)> Checkpoint::get_default_score_fn(std::string metric,
+                                                                          double sign) {
+  if (sign != 1 && sign != -1) {
+    detail::fail("Checkpoint::get_default_score_fn", "expected a sign of 1 or -1, got ", sign);
+  }
+  return [metric = std::move(metric), sign](const EngineBase& engine) {
+    return sign * engine.state().metrics.get<double>(metric);
+  };
+}
+
+ModelCheckpoint::ModelCheckpoint(SavedObjects to_save, const std::filesystem::path& folder,
+                                 CheckpointOptions options, const DiskSaverOptions& disk)
+    : Checkpoint(std::move(to_save), std::make_shared<DiskSaver>(folder, disk),
+                 std::move(options)) {}
+
+}  // namespace firesteel

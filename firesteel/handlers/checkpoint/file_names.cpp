@@ -1,0 +1,65 @@
+#include "firesteel/handlers/checkpoint/file_names.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <map>
+
+#include "firesteel/core/input_file.h"
+
+namespace firesteel::detail {
+
+CheckpointNames::CheckpointNames(const CheckpointOptions& options, std::string name)
+    : prefix_(options.filename_prefix),
+      name_(std::move(name)),
+      score_name_(options.score_name),
+      pattern_(options.filename_pattern),
+      has_step_transform_(options.global_step_transform != nullptr) {
+  std::ranges::replace(score_name_, '/', '_');  // Metrics have names like "val/accuracy".
+  const std::string sample = series(true);
+  if (!sample.ends_with(".safetensors") || sample.starts_with('.') ||
+      sample.find('/') != std::string::npos) {
+    fail("Checkpoint", "expected file names with no '/', of the form NAME.{ext}, got ",
+         in_quotes(sample));
+  }
+}
+
+std::string CheckpointNames::pattern(bool scored) const {
+  if (!pattern_.empty()) return pattern_;
+  return concat(prefix_.empty() ? "" : "{filename_prefix}_", "{name}",
+                !scored || has_step_transform_ ? "_{global_step}" : "",
+                !scored               ? ""
+                : score_name_.empty() ? "_{score}"
+                                      : "_{score_name}={score}",
+                ".{ext}");
+}
+
+std::string CheckpointNames::fill(bool scored, const std::string& global_step,
+                                  const std::string& score) const {
+  const std::map<std::string, std::string> fields{
+      {"{filename_prefix}", prefix_}, {"{name}", name_},  {"{global_step}", global_step},
+      {"{score_name}", score_name_},  {"{score}", score}, {"{ext}", "safetensors"}};
+  std::string text = pattern(scored);
+  for (size_t open = text.find('{'); open != std::string::npos; open = text.find('{', open)) {
+    const std::string key = text.substr(open, text.substr(open).find('}') + 1);
+    const auto field = fields.find(key);
+    if (field == fields.end()) {
+      fail("Checkpoint", "expected {filename_prefix}, {name}, {global_step}, {score_name}, {score}",
+           " or {ext} in the filename_pattern, got ", in_quotes(text.substr(open)));
+    }
+    text.replace(open, key.size(), field->second);
+    open += field->second.size();
+  }
+  return text;
+}
+
+std::string CheckpointNames::file(int64_t global_step, std::optional<double> score) const {
+  if (!score && pattern_.find("{score}") != std::string::npos) {
+    fail("Checkpoint", "the filename_pattern has {score}, and there is no score");
+  }
+  std::ostringstream digits;
+  digits.imbue(std::locale::classic());
+  digits << std::fixed << std::setprecision(4) << score.value_or(0);
+  return fill(score.has_value(), std::to_string(global_step), digits.str());
+}
+
+}  // namespace firesteel::detail

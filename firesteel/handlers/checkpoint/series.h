@@ -1,0 +1,74 @@
+#pragma once
+
+// The checkpoints of one handler: which are kept, and the writing of the next in the background.
+
+#include <future>
+#include <optional>
+
+#include "firesteel/checkpoint/saver.h"
+#include "firesteel/engine/engine_base.h"
+#include "firesteel/handlers/checkpoint/write_options.h"
+
+namespace firesteel::detail {
+
+class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
+ public:
+  struct Rules {
+    /// Tells this series' checkpoints from others in the same place.
+    std::string id;
+    std::optional<int64_t> n_saved;
+    bool greater_or_equal = false;
+    WriteOptions write;
+  };
+
+  /// Takes over the checkpoints that an earlier run of the series left.
+  CheckpointSeries(std::string_view where, std::shared_ptr<CheckpointSaver> saver, Rules rules);
+  CheckpointSeries(const CheckpointSeries&) = delete;
+  CheckpointSeries& operator=(const CheckpointSeries&) = delete;
+  ~CheckpointSeries();
+
+  /// Whether a checkpoint of this name and score would be kept.
+  bool admits(const std::string& name, double score);
+  /// Returns when `state` has been copied. `info` may hold a "score".
+  void save(const std::string& name, const Dict& state, Dict info);
+  /// Waits for the write under way, and throws its failure.
+  void wait();
+
+  /// From the first to be removed to the newest or best.
+  std::vector<std::string> names();
+  /// Makes a checkpoint that is damaged the first to be removed.
+  void distrust(const std::string& name);
+  /// Keeps the files, and never removes them.
+  void forget();
+
+  CheckpointSaver& saver() const { return *saver_; }
+  std::filesystem::path path_of(const std::string& name) const;
+
+ private:
+  struct Kept {
+    std::string name;
+    double score = 0;
+    int64_t sequence = 0;
+  };
+
+  void keep(Kept kept);
+  void write(const Kept& kept, const Dict& state, const Dict& info);
+  void remove_surplus();
+  void write_in_background(const Kept& kept, Dict state, Dict info);
+  void report_to(EngineBase& engine);
+
+  std::shared_ptr<CheckpointSaver> saver_;
+  Rules rules_;
+  std::shared_ptr<void> claim_;
+  // The writer has these two to itself until `writing_` has been waited for.
+  std::vector<Kept> kept_;
+  int64_t sequence_ = 0;
+  std::future<void> writing_;
+  const StateBase* reporting_to_ = nullptr;
+  HandlerHandle reporter_;
+};
+
+/// What a checkpoint's header says of the run that saved it.
+Dict progress_info(const EngineBase& engine);
+
+}  // namespace firesteel::detail

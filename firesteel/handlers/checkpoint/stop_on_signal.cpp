@@ -1,0 +1,92 @@
+#include "firesteel/handlers/checkpoint/stop_on_signal.h"
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+
+namespace firesteel {
+namespace detail {
+namespace {
+
+// A process has one handler for each signal, which all watches share.
+std::atomic<int> last_signal{0};
+std::atomic<bool> interrupted{false};
+std::mutex watch_mutex;
+int armed_watches = 0;
+struct sigaction earlier_terminate{};
+struct sigaction earlier_interrupt{};
+
+void note_signal(int number) {
+  last_signal = number;
+  if (number == SIGINT && interrupted.exchange(true)) {
+    std::signal(SIGINT, SIG_DFL);
+    std::raise(SIGINT);
+  }
+}
+
+}  // namespace
+
+class SignalWatch {
+ public:
+  SignalWatch() = default;
+  SignalWatch(const SignalWatch&) = delete;
+  SignalWatch& operator=(const SignalWatch&) = delete;
+  ~SignalWatch() { disarm(); }
+
+  void arm() {
+    if (std::exchange(armed_, true)) return;
+    const std::scoped_lock lock(watch_mutex);
+    if (armed_watches++ > 0) return;
+    last_signal = 0;
+    interrupted = false;
+    struct sigaction action{};
+    action.sa_handler = note_signal;
+    action.sa_flags = SA_RESTART;
+    sigaction(SIGTERM, &action, &earlier_terminate);
+    sigaction(SIGINT, &action, &earlier_interrupt);
+  }
+
+  void disarm() {
+    if (!std::exchange(armed_, false)) return;
+    const std::scoped_lock lock(watch_mutex);
+    if (--armed_watches == 0) {
+      sigaction(SIGTERM, &earlier_terminate, nullptr);
+      sigaction(SIGINT, &earlier_interrupt, nullptr);
+    }
+    seen_ = last_signal;
+  }
+
+  int signal() const { return armed_ ? last_signal.load() : seen_; }
+
+ private:
+  bool armed_ = false;
+  int seen_ = 0;
+};
+
+}  // namespace detail
+
+int SignalHandle::signal() const { return watch_->signal(); }
+
+SignalHandle stop_on_signal(EngineBase& engine) {
+  static constexpr const char* kName = "stop_on_signal";
+  const auto watch = std::make_shared<detail::SignalWatch>();
+  const auto disarm = [watch](EngineBase& /*engine*/) { watch->disarm(); };
+  // The signal handler does not call terminate itself, which could stop the run after the handlers
+  // of iteration_started, and a resumed run would run those again.
+  const auto check = [watch](EngineBase& self) {
+    if (watch->signal() != 0) self.terminate();
+  };
+  // A run that was interrupted goes on with no `started`.
+  engine.on(events::started | events::iteration_started, [watch] { watch->arm(); },
+            {kName, Order::first});
+  engine.on(events::iteration_completed | events::epoch_completed, check, {kName, Order::last});
+  // Twice deferred, so that it follows the saves that the event's handlers have deferred.
+  const auto after_saves = [disarm](EngineBase& self) {
+    self.defer([disarm](EngineBase& later) { later.defer(disarm, kName); }, kName);
+  };
+  engine.on(events::completed | events::interrupt, after_saves, {kName, Order::last});
+  engine.on(events::exception_raised, disarm, {kName, Order::last});
+  return SignalHandle(watch);
+}
+
+}  // namespace firesteel
