@@ -24,8 +24,10 @@ foreach(folder IN ITEMS
     core
     engine devices
     xla
-    data optim amp metrics checkpoint
+    optim
+    data amp metrics checkpoint
     train
-    handlers logging)
+    handlers
+    logging)
   add_subdirectory(${folder})
 endforeach()

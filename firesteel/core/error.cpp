@@ -2,11 +2,22 @@
 
 #include <c10/util/Exception.h>
 
+#include <atomic>
 #include <cstdio>
 
+#include "firesteel/core/warning_hook.h"
+
 namespace firesteel::detail {
+namespace {
+
+std::atomic<void (*)()> warning_hook{nullptr};
+
+}  // namespace
+
+void set_warning_hook(void (*hook)()) { warning_hook.store(hook); }
 
 void write_warning(std::string_view message) {
+  if (const auto hook = warning_hook.load()) hook();
   const std::string line = concat("firesteel: warning: ", message, '\n');
   std::fwrite(line.data(), 1, line.size(), stderr);
 }

@@ -5,25 +5,27 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <map>
 #include <utility>
 
 #include "firesteel/core/error.h"
+#include "firesteel/core/warning_hook.h"
+#include "firesteel/logging/values.h"
 
 namespace firesteel::detail {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
+void clear_for_warning() {
+  const auto terminal = Terminal::of(STDERR_FILENO);
+  const std::scoped_lock lock(terminal->mutex);
+  terminal->clear();
 }
 
 bool locale_is_utf8() {
   for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    const std::string_view locale = variable(name);
+    const std::string_view locale = environment_variable(name);
     if (!locale.empty()) return locale.ends_with("UTF-8") || locale.ends_with("utf8");
   }
   return false;
@@ -33,7 +35,8 @@ bool locale_is_utf8() {
 
 std::shared_ptr<Terminal> Terminal::of(int descriptor) {
   static std::mutex guard;
-  static std::map<int, std::weak_ptr<Terminal>> terminals;
+  // Never destroyed, since a warning may come while the process exits.
+  static auto& terminals = *new std::map<int, std::weak_ptr<Terminal>>;
   const std::scoped_lock lock(guard);
   auto terminal = terminals[descriptor].lock();
   if (!terminal) terminals[descriptor] = terminal = std::make_shared<Terminal>(descriptor);
@@ -42,8 +45,8 @@ std::shared_ptr<Terminal> Terminal::of(int descriptor) {
 
 Terminal::Terminal(int descriptor)
     : descriptor_(descriptor),
-      live_(isatty(descriptor) == 1 && variable("TERM") != "dumb"),
-      colour_(live_ && variable("NO_COLOR").empty()),
+      live_(isatty(descriptor) == 1 && environment_variable("TERM") != "dumb"),
+      colour_(live_ && environment_variable("NO_COLOR").empty()),
       unicode_(locale_is_utf8()) {}
 
 size_t Terminal::width() const {
@@ -63,6 +66,7 @@ void Terminal::print(std::string_view line) {
 
 void Terminal::show(std::string_view line) {
   showing_ = true;
+  if (descriptor_ == STDERR_FILENO) set_warning_hook(clear_for_warning);
   write(concat('\r', line, "\x1b[K"));
 }
 

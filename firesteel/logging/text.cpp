@@ -109,6 +109,18 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+std::string keep_only(std::string_view text, bool (*keep)(char32_t code)) {
+  std::string kept;
+  for_each_code_point(
+      text, [&](char32_t code, std::string_view bytes) { kept += keep(code) ? bytes : "_"; });
+  return kept;
+}
+
+std::string_view fit_bytes(std::string_view text, size_t bytes) {
+  while (bytes > 0 && bytes < text.size() && (text[bytes] & 0xC0) == 0x80) --bytes;
+  return text.substr(0, bytes);
+}
+
 size_t columns_of(std::string_view text) {
   size_t columns = 0;
   for_each_code_point(text, [&](char32_t code, std::string_view) { columns += width_of(code); });
@@ -144,6 +156,10 @@ std::string json_string(std::string_view text) {
 
 std::string json_number(double value) {
   return std::isfinite(value) ? exact_number(value) : '"' + exact_number(value) + '"';
+}
+
+void add_item(std::string& items, std::string_view item) {
+  items.append(items.empty() ? "" : ",").append(item);
 }
 
 std::string plain_text(const Value& value) {

@@ -28,6 +28,12 @@ FIRESTEEL_API std::string valid_utf8(std::string_view text);
 /// `text` as valid UTF-8 with '?' for each control character, so a terminal only shows it.
 FIRESTEEL_API std::string printable(std::string_view text);
 
+/// `text` with '_' for each character that `keep` refuses.
+std::string keep_only(std::string_view text, bool (*keep)(char32_t code));
+
+/// The longest start of the valid `text` that has at most `bytes` and splits no character.
+std::string_view fit_bytes(std::string_view text, size_t bytes);
+
 /// The terminal columns that the printable `text` takes.
 FIRESTEEL_API size_t columns_of(std::string_view text);
 
@@ -39,6 +45,9 @@ std::string json_string(std::string_view text);
 
 /// `value` as a JSON number, or as the string "NaN", "Infinity" or "-Infinity".
 std::string json_number(double value);
+
+/// Adds `item` to a list that commas divide.
+void add_item(std::string& items, std::string_view item);
 
 /// A boolean, a number or a string as plain text.
 std::string plain_text(const Value& value);

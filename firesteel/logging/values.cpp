@@ -13,8 +13,13 @@
 namespace firesteel::detail {
 
 bool logging_is_on() {
-  const char* rank = std::getenv("RANK");
-  return rank == nullptr || std::string_view(rank) == "0";
+  const std::string_view rank = environment_variable("RANK");
+  return rank.empty() || rank == "0";
+}
+
+std::string_view environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 double seconds_since_1970() {
@@ -57,6 +62,10 @@ Dict select_values(const Dict& output, const Dict& metrics,
 }
 
 void fetch_to_host(const std::vector<Value*>& values) {
+  // One launch computes all that is still deferred.
+  for (const Value* value : values) {
+    if (value->kind() == Value::Kind::tensor) sync(value->as<at::Tensor>().device());
+  }
   std::vector<c10::Device> queued;
   for (Value* value : values) {
     if (value->kind() != Value::Kind::tensor) continue;

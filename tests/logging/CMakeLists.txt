@@ -1,1 +1,14 @@
-firesteel_test(logging SOURCES progress_bar_test.cpp)
+firesteel_test(logging SOURCES files_test.cpp log_handlers_test.cpp logger_test.cpp
+  progress_bar_test.cpp sink_test.cpp)
+
+add_executable(log_driver driver.cpp)
+firesteel_test_defaults(log_driver)
+
+set(FIRESTEEL_TRACKERS_PYTHON ${PROJECT_SOURCE_DIR}/.deps/trackers/bin/python CACHE FILEPATH
+  "A Python with the packages of scripts/environments/trackers.txt")
+set(FIRESTEEL_TEST_PYTHON ${FIRESTEEL_TRACKERS_PYTHON})
+firesteel_python_test(logging.files cpu tests/logging/test_files.py)
+firesteel_python_test(logging.mlflow cpu tests/logging/test_mlflow.py)
+if(FIRESTEEL_BUILD_CLI)
+  firesteel_python_test(logging.report cpu tests/logging/test_report.py)
+endif()

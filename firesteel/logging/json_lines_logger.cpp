@@ -1,0 +1,44 @@
+#include "firesteel/logging/json_lines_logger.h"
+
+#include "firesteel/logging/sinks/json_format.h"
+#include "firesteel/logging/sinks/log_file.h"
+
+namespace firesteel {
+
+JsonLinesLogger::JsonLinesLogger(const std::filesystem::path& path)
+    : path_(detail::fixed_path("JsonLinesLogger", path)) {}
+
+std::string JsonLinesLogger::name() const { return detail::concat("JsonLinesLogger ", path_); }
+
+LogSink::LastSteps JsonLinesLogger::open(const RunStart& run) {
+  LastSteps kept;
+  uint64_t size = 0;
+  if (run.step > 0 && std::filesystem::is_regular_file(path_)) {
+    bool first = true;
+    size = detail::read_whole_lines(path_, [&](std::string_view text) {
+      const auto line = detail::parse_json_line(text);
+      if (std::exchange(first, false) && !line) return false;
+      if (!line) return true;
+      if (line->record.step > run.step) return false;
+      for (const LogEntry& entry : line->record.entries) kept[entry.name] = line->record.step;
+      return true;
+    });
+  }
+  detail::keep_start_of(path_, size);
+  step_ = run.step;
+  detail::append_to_file(path_, detail::json_status_line(step_, detail::kRunning));
+  return kept;
+}
+
+void JsonLinesLogger::write(std::span<const LogRecord> records) {
+  std::string lines;
+  for (const LogRecord& record : records) lines += detail::json_line(record);
+  if (!records.empty()) step_ = records.back().step;
+  detail::append_to_file(path_, lines);
+}
+
+void JsonLinesLogger::finish(RunStatus status) {
+  detail::append_to_file(path_, detail::json_status_line(step_, detail::status_name(status)));
+}
+
+}  // namespace firesteel

@@ -1,0 +1,206 @@
+#include "firesteel/logging/logger.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+
+#include "firesteel/logging/csv_logger.h"
+#include "firesteel/logging/entries.h"
+#include "firesteel/logging/html_report.h"
+#include "firesteel/logging/log_handlers.h"
+#include "firesteel/logging/logger_core.h"
+#include "firesteel/logging/tensorboard_logger.h"
+#include "firesteel/logging/text.h"
+#include "firesteel/logging/time_split.h"
+#include "firesteel/logging/values.h"
+
+namespace firesteel {
+namespace {
+
+using Form = detail::LoggerCore::Form;
+
+/// Iterations and samples a second, between two records of one epoch.
+class Throughput {
+ public:
+  void start() { *this = {}; }
+  void stop() { stopped_ = Clock::now(); }
+
+  void iteration_completed(int64_t samples) {
+    ++iterations_;
+    samples_ += samples;
+  }
+
+  Dict take() {
+    const double seconds =
+        std::chrono::duration<double>(stopped_.value_or(Clock::now()) - began_).count();
+    Dict rates;
+    if (iterations_ > 0) rates["iterations_per_second"] = double(iterations_) / seconds;
+    if (samples_ > 0) rates["samples_per_second"] = double(samples_) / seconds;
+    start();
+    return rates;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point began_ = Clock::now();
+  std::optional<Clock::time_point> stopped_;
+  int64_t iterations_ = 0;
+  int64_t samples_ = 0;
+};
+
+bool is_last_of_epoch(const StateBase& state) {
+  return state.iteration_in_epoch == state.epoch_length || state.iteration == state.max_iters;
+}
+
+}  // namespace
+
+Logger::Logger(EngineBase& trainer, const LoggerOptions& options)
+    : core_(std::make_shared<detail::LoggerCore>(options)) {
+  if (!(options.flush_timeout.count() >= 0)) {
+    detail::fail("Logger", "expected a flush_timeout of at least 0 seconds, got ",
+                 options.flush_timeout.count());
+  }
+  if (!options.folder.empty()) {
+    add(TensorboardLogger(options.folder));
+    add(CsvLogger(options.folder / "metrics.csv"));
+    add(HtmlReport(options.folder / "report.html"));
+  }
+  core_->follow(trainer);
+}
+
+Logger& Logger::add(std::shared_ptr<LogSink> sink) {
+  if (!sink) detail::fail("Logger::add", "expected a sink, got a null pointer");
+  core_->add_sink(std::move(sink));
+  return *this;
+}
+
+HandlerHandle Logger::attach_handler(EngineBase& engine, LogHandler handler,
+                                     const EventSet& events) {
+  if (events.items().empty()) detail::fail("Logger::attach", "expected events, got none");
+  const auto call = [logger = *this, handler = std::move(handler)](EngineBase& now) mutable {
+    if (!detail::logging_is_on()) return;
+    const Event event = now.last_event();
+    if (event == events::optimizer_stepped || event == events::iteration_completed ||
+        event == events::epoch_completed || event == events::completed) {
+      logger.core_->defer(now, [=](EngineBase& later) mutable { handler(later, logger); });
+    } else {
+      handler(now, logger);
+    }
+  };
+  return engine.on(events, call, {.name = "Logger", .order = Order::last});
+}
+
+void Logger::attach_usual(EngineBase& engine, LogOptions options, detail::OutputReader output,
+                          detail::SampleCounter samples) {
+  if (options.every < 1) {
+    detail::fail("Logger::attach", "expected every to be at least 1, got ", options.every);
+  }
+  if (std::ranges::any_of(options.also, [](const LogHandler& handler) { return !handler; })) {
+    detail::fail("Logger::attach", "expected handlers in also, got an empty function");
+  }
+  const auto usual = std::make_shared<const LogOptions>(std::move(options));
+  const auto log_metrics = [usual](const EngineBase& now, Logger& logger) {
+    logger.log(usual->tag, detail::select_values({}, now.state().metrics, usual->metrics));
+    for (const LogHandler& handler : usual->also) handler(now, logger);
+  };
+  if (!core_->follows(engine)) {
+    attach_handler(engine, log_metrics, events::epoch_completed);
+    return;
+  }
+
+  const auto times = std::make_shared<detail::TimeSplit>();
+  const auto throughput = std::make_shared<Throughput>();
+  engine.add_observer(times);
+  engine.track("Logger.times", times);
+  detail::add_xla_listener(times);
+  const HandlerOptions first{.name = "Logger", .order = Order::first};
+  engine.on(events::epoch_started.once(1), [times] { times->reset(); }, first);
+  engine.on(events::started | events::epoch_started, [throughput] { throughput->start(); },
+            {.name = "Logger", .order = Order::last});
+  engine.on(events::epoch_completed, [throughput] { throughput->stop(); }, first);
+  engine.on(
+      events::iteration_completed,
+      [=](EngineBase& now) { throughput->iteration_completed(samples(now)); }, first);
+
+  const auto log_step = [=, output = std::move(output)](const EngineBase& now, Logger& logger) {
+    const StateBase& state = now.state();
+    Dict outputs = output(now);
+    for (const auto& [name, value] : state.metrics) outputs.erase(name);
+    logger.log(usual->tag, detail::select_values(outputs, {}, usual->metrics));
+    logger.core_->add_after_fetch("throughput", [throughput] { return throughput->take(); });
+    if (state.optimizer_steps + state.skipped_steps > 0) {
+      logger.log("skipped_steps", state.skipped_steps);
+    }
+    if (state.scaler) LossScaleHandler(state.scaler)(now, logger);
+  };
+  const auto log_rest = [=](const EngineBase& now, Logger& logger) {
+    log_metrics(now, logger);
+    logger.core_->add_after_fetch("time", [times] { return times->state_dict(); });
+  };
+  // At an epoch's last iteration the metrics wait for epoch_completed, which may update them.
+  const auto step_is_due = [usual](const EngineBase& now, int64_t iteration) {
+    return iteration % usual->every == 0 || is_last_of_epoch(now.state());
+  };
+  const auto rest_is_due = [usual](const EngineBase& now, int64_t iteration) {
+    return iteration % usual->every == 0 && !is_last_of_epoch(now.state());
+  };
+  attach_handler(engine, log_step,
+                 events::iteration_completed.when(step_is_due) | events::epoch_completed);
+  attach_handler(engine, log_rest,
+                 events::iteration_completed.when(rest_is_due) | events::epoch_completed);
+}
+
+void Logger::log(std::string_view name, const Value& value) {
+  Dict flat;
+  detail::flatten(std::string(name), value, flat);
+  for (const auto& [key, item] : flat) {
+    if (item.kind() != Value::Kind::tensor || detail::fits_in_entries(item.as<at::Tensor>())) {
+      core_->add(key, item, Form::plain);
+      continue;
+    }
+    core_->warn_once(detail::concat(
+        "Logger::log: '", detail::printable(key), "' is left out, as it is not a real number, a",
+        " vector of at most ", detail::kLongestLoggedVector, " or a matrix of at most ",
+        detail::kLargestLoggedMatrix, " a side; use log_histogram or log_image"));
+  }
+}
+
+void Logger::log_histogram(std::string_view name, const at::Tensor& values) {
+  if (!values.defined() || values.is_complex()) {
+    detail::fail("Logger::log_histogram", "expected real numbers for '", name, "', got ",
+                 values.defined() ? "complex ones" : "an undefined tensor");
+  }
+  core_->add(name, values, Form::histogram);
+}
+
+void Logger::log_image(std::string_view name, const at::Tensor& image) {
+  detail::require_image(image);
+  core_->add(name, image, Form::image);
+}
+
+void Logger::log_params(const Dict& parameters) {
+  Dict flat;
+  Dict plain;
+  detail::flatten("", parameters, flat);
+  for (const auto& [name, value] : flat) {
+    const bool is_tensor = value.kind() == Value::Kind::tensor;
+    if (name.empty() || (is_tensor && !value.is_number())) {
+      detail::fail("Logger::log_params", "expected named booleans, numbers and strings, got '",
+                   name, "': ", value);
+    }
+    plain[detail::printable(name)] = is_tensor ? Value(value.as<double>()) : value;
+  }
+  core_->add_parameters(plain);
+}
+
+void Logger::log_artifact(const std::filesystem::path& path) {
+  if (!detail::logging_is_on()) return;
+  if (!std::filesystem::exists(path)) {
+    detail::fail("Logger::log_artifact", "expected a file or folder, but there is no ", path);
+  }
+  core_->add_artifact(std::filesystem::absolute(path).lexically_normal());
+}
+
+bool Logger::flush() { return core_->flush(); }
+
+}  // namespace firesteel

@@ -1,0 +1,240 @@
+#include "firesteel/logging/logger_core.h"
+
+#include <ATen/ATen.h>
+#include <c10/util/ScopeExit.h>
+
+#include <random>
+
+#include "firesteel/logging/entries.h"
+#include "firesteel/logging/text.h"
+#include "firesteel/logging/values.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr size_t kRunIdDigits = 32;
+constexpr std::string_view kHexDigits = "0123456789abcdef";
+
+// Not from LibTorch's generator, whose numbers belong to the training.
+std::string new_run_id() {
+  std::random_device random;
+  std::string id;
+  while (id.size() < kRunIdDigits) id += kHexDigits[random() % kHexDigits.size()];
+  return id;
+}
+
+}  // namespace
+
+LoggerCore::LoggerCore(LoggerOptions options) : options_(std::move(options)), id_(new_run_id()) {}
+
+LoggerCore::~LoggerCore() {
+  if (!run_ && !early_.empty()) warn("Logger: the trainer never ran, so nothing was logged");
+  if (running_) {
+    for (const auto& worker : workers_) worker->push(RunStatus::stopped);
+  }
+  wait(/*through_failures=*/true);
+}
+
+void LoggerCore::follow(EngineBase& trainer) {
+  trainer_ = &trainer.state();
+  const auto self = shared_from_this();
+  trainer.track("Logger", self);
+  const HandlerOptions first{.name = "Logger", .order = Order::first};
+  const HandlerOptions last{.name = "Logger", .order = Order::last};
+  // Deferred, so that it comes after any handler that resumes from a checkpoint.
+  const auto open = [self](EngineBase& engine) { self->open(engine.state()); };
+  trainer.on(events::started, [open](EngineBase& engine) { engine.defer(open, "Logger"); }, last);
+  trainer.on(events::iteration_started, [self](EngineBase& e) { self->advance(e.state()); }, first);
+  trainer.on(
+      events::iteration_completed | events::epoch_completed,
+      [self](EngineBase& engine) {
+        const std::scoped_lock lock(self->mutex_);
+        if (!self->pending_.empty()) self->defer(engine, [](EngineBase&) {});
+      },
+      last);
+  const auto finish = [self](EngineBase&) { self->finish(RunStatus::finished); };
+  const auto finish_last = [finish](EngineBase& engine) { engine.defer(finish, "Logger"); };
+  trainer.on(events::completed, [=](EngineBase& e) { e.defer(finish_last, "Logger"); }, last);
+  trainer.on(events::exception_raised, [self] { self->finish(RunStatus::failed); }, last);
+  if (trainer.is_running()) open(trainer);
+}
+
+void LoggerCore::add_sink(std::shared_ptr<LogSink> sink) {
+  const std::scoped_lock lock(mutex_);
+  if (!logging_is_on()) return;
+  workers_.push_back(std::make_unique<SinkWorker>(std::move(sink), options_.queue_bytes));
+  if (!run_) return;
+  workers_.back()->push(*run_);
+  LogRecord record = new_record();
+  record.parameters = parameters_;
+  workers_.back()->push(std::move(record));
+}
+
+void LoggerCore::open(const StateBase& state) {
+  if (!logging_is_on()) return;
+  const std::scoped_lock lock(mutex_);
+  if (run_ && state.iteration == 0 && !id_was_loaded_) id_ = new_run_id();
+  id_was_loaded_ = false;
+  step_ = state.iteration;
+  epoch_ = state.epoch;
+  run_ = {.id = id_, .step = step_};
+  running_ = true;
+  for (const auto& worker : workers_) worker->push(*run_);
+  LogRecord first = new_record();
+  first.parameters = parameters_;
+  send(std::move(first));
+  for (LogRecord& record : std::exchange(early_, {})) {
+    // A resumed run has logged its baseline already.
+    if (step_ > 0) record.entries.clear();
+    record.step = step_;
+    record.epoch = epoch_;
+    send(std::move(record));
+  }
+}
+
+void LoggerCore::advance(const StateBase& state) {
+  const std::scoped_lock lock(mutex_);
+  commit();
+  step_ = state.iteration;
+  epoch_ = state.epoch;
+}
+
+void LoggerCore::finish(RunStatus status) {
+  const std::scoped_lock lock(mutex_);
+  if (!running_) return;
+  commit();
+  running_ = false;
+  for (const auto& worker : workers_) worker->push(status);
+  wait(/*through_failures=*/false);
+}
+
+void LoggerCore::add(std::string_view name, Value value, Form form) {
+  if (name.empty()) fail("Logger::log", "expected a name, got an empty string");
+  if (!logging_is_on()) return;
+  const std::scoped_lock lock(mutex_);
+  // Between iterations, weights and gradients stay as they are until the commit.
+  if (value.kind() == Value::Kind::tensor &&
+      (between_iterations_ ? form == Form::plain : running_)) {
+    value = value.as<at::Tensor>().detach().clone();
+  }
+  pending_.push_back({printable(name), std::move(value), form});
+  if (!running_ && !between_iterations_) commit();
+}
+
+void LoggerCore::add_after_fetch(std::string prefix, std::function<Dict()> numbers) {
+  const std::scoped_lock lock(mutex_);
+  after_fetch_.emplace_back(std::move(prefix), std::move(numbers));
+}
+
+void LoggerCore::add_parameters(const Dict& flat) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [name, value] : flat) parameters_[name] = value;
+  if (!run_ || !logging_is_on()) return;
+  LogRecord record = new_record();
+  record.parameters = flat;
+  send(std::move(record));
+}
+
+void LoggerCore::add_artifact(const std::filesystem::path& path) {
+  const std::scoped_lock lock(mutex_);
+  LogRecord record = new_record();
+  record.artifacts = {path};
+  send(std::move(record));
+}
+
+void LoggerCore::warn_once(const std::string& message) {
+  const std::scoped_lock lock(mutex_);
+  if (warned_.insert(message).second) warn(message);
+}
+
+void LoggerCore::defer(EngineBase& engine, std::function<void(EngineBase&)> handler) {
+  const auto commit = [self = shared_from_this()](EngineBase&) { self->commit(); };
+  engine.defer(
+      [this, commit, handler = std::move(handler)](EngineBase& later) {
+        const std::scoped_lock lock(mutex_);
+        const auto restore = c10::make_scope_exit(
+            [this, was = std::exchange(between_iterations_, true)] { between_iterations_ = was; });
+        handler(later);
+        later.defer(commit, "Logger");
+      },
+      "Logger");
+}
+
+void LoggerCore::commit() {
+  const std::scoped_lock lock(mutex_);
+  if (pending_.empty() && after_fetch_.empty()) return;
+  std::vector<Pending> batch = std::exchange(pending_, {});
+  LogRecord record = new_record();
+  try {
+    std::vector<Value*> values;
+    values.reserve(batch.size());
+    for (Pending& item : batch) values.push_back(&item.value);
+    fetch_to_host(values);
+    for (const auto& [name, value, form] : batch) {
+      if (form == Form::histogram) {
+        record.entries.push_back({name, histogram_of(value.as<at::Tensor>())});
+      } else if (form == Form::image) {
+        record.entries.push_back({name, image_of(value.as<at::Tensor>())});
+      } else {
+        add_entries(name, value, record.entries);
+      }
+    }
+  } catch (const std::exception& error) {
+    warn_once("Logger: could not read what was logged: " + message_of(error));
+  }
+  for (const auto& [prefix, numbers] : std::exchange(after_fetch_, {})) {
+    for (const auto& [name, value] : numbers()) {
+      add_entries(join_names(prefix, name), value, record.entries);
+    }
+  }
+  for (LogEntry& entry : record.entries) {
+    auto* matrix = std::get_if<LogMatrix>(&entry.value);
+    const int64_t classes = std::ssize(options_.class_names);
+    if (matrix && matrix->rows == classes && matrix->columns == classes) {
+      matrix->labels = options_.class_names;
+    }
+  }
+  send(std::move(record));
+}
+
+void LoggerCore::send(LogRecord record) {
+  if (!run_) return early_.push_back(std::move(record));
+  for (const auto& worker : workers_) worker->push(record);
+}
+
+bool LoggerCore::flush() {
+  const std::scoped_lock lock(mutex_);
+  commit();
+  return wait(/*through_failures=*/true);
+}
+
+bool LoggerCore::wait(bool through_failures) {
+  using Clock = SinkWorker::Clock;
+  const auto timeout = std::min(options_.flush_timeout, std::chrono::duration<double>(1e8));
+  const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
+  for (const auto& worker : workers_) worker->push(SinkWorker::Flush{});
+  bool all = true;
+  for (const auto& worker : workers_) all &= worker->wait(deadline, through_failures);
+  return all;
+}
+
+LogRecord LoggerCore::new_record() const {
+  return {.step = step_, .epoch = epoch_, .time = seconds_since_1970()};
+}
+
+Dict LoggerCore::state_dict() const {
+  const std::scoped_lock lock(mutex_);
+  return {{"run", id_}};
+}
+
+void LoggerCore::load_state_dict(const Dict& state) {
+  const std::string& id = state.get<std::string>("run");
+  if (id.size() != kRunIdDigits || id.find_first_not_of(kHexDigits) != std::string::npos) {
+    fail("Logger", "expected a run id of 32 hexadecimal digits, got '", printable(id), "'");
+  }
+  const std::scoped_lock lock(mutex_);
+  id_ = id;
+  id_was_loaded_ = true;
+}
+
+}  // namespace firesteel::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <set>
+
+#include "firesteel/logging/logger.h"
+#include "firesteel/logging/sink_worker.h"
+
+namespace firesteel::detail {
+
+/// What the copies of a Logger share: the run, the values that wait for a fetch, and the sinks.
+class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
+ public:
+  enum class Form : uint8_t { plain, histogram, image };
+
+  explicit LoggerCore(LoggerOptions options);
+  LoggerCore(const LoggerCore&) = delete;
+  LoggerCore& operator=(const LoggerCore&) = delete;
+  ~LoggerCore();
+
+  void follow(EngineBase& trainer);
+  bool follows(const EngineBase& engine) const { return &engine.state() == trainer_; }
+  void add_sink(std::shared_ptr<LogSink> sink);
+
+  void add(std::string_view name, Value value, Form form);
+  /// For numbers that depend on the clock, which is right only once the device has caught up.
+  void add_after_fetch(std::string prefix, std::function<Dict()> numbers);
+  void add_parameters(const Dict& flat);
+  void add_artifact(const std::filesystem::path& path);
+  void warn_once(const std::string& message);
+
+  /// Runs `handler` and then a commit, each after all that `engine` has deferred by then.
+  void defer(EngineBase& engine, std::function<void(EngineBase&)> handler);
+  bool flush();
+
+  Dict state_dict() const;
+  void load_state_dict(const Dict& state);
+
+ private:
+  struct Pending {
+    std::string name;
+    Value value;
+    Form form;
+  };
+
+  void open(const StateBase& state);
+  void advance(const StateBase& state);
+  void finish(RunStatus status);
+  /// Fetches what is pending, and hands it to the sinks as one record.
+  void commit();
+  void send(LogRecord record);
+  bool wait(bool through_failures);
+  LogRecord new_record() const;
+
+  const LoggerOptions options_;
+  const StateBase* trainer_ = nullptr;  // Only ever compared.
+
+  mutable std::recursive_mutex mutex_;
+  std::vector<std::unique_ptr<SinkWorker>> workers_;
+  std::string id_;
+  bool id_was_loaded_ = false;
+  std::optional<RunStart> run_;  // Empty until the trainer first starts.
+  bool running_ = false;
+  bool between_iterations_ = false;  // While a deferred handler runs, which a commit follows.
+  int64_t step_ = 0;
+  int64_t epoch_ = 0;
+  std::vector<Pending> pending_;
+  std::vector<std::pair<std::string, std::function<Dict()>>> after_fetch_;
+  std::vector<LogRecord> early_;  // Logged before the run, when it is not known to be new.
+  Dict parameters_;
+  std::set<std::string> warned_;
+};
+
+}  // namespace firesteel::detail

@@ -1,0 +1,52 @@
+#include "firesteel/logging/mlflow/curl.h"
+
+#include <dlfcn.h>
+
+#include "firesteel/core/error.h"
+
+namespace firesteel::detail {
+namespace {
+
+void* open_libcurl() {
+  std::string reasons;
+  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"}) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
+    if (reasons.empty()) reasons = dlerror();
+  }
+  fail("MLflowLogger", "expected libcurl on this machine, but: ", reasons,
+       "; install it (apt install libcurl4, or conda install libcurl)");
+}
+
+Curl load_libcurl() {
+  void* const library = open_libcurl();
+  const auto find = [library]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(library, name));
+    if (function == nullptr) fail("MLflowLogger", "expected libcurl to have ", name);
+  };
+  Curl curl{};
+  int (*global_init)(long flags) = nullptr;
+  find(global_init, "curl_global_init");
+  find(curl.easy_init, "curl_easy_init");
+  find(curl.easy_cleanup, "curl_easy_cleanup");
+  find(curl.easy_reset, "curl_easy_reset");
+  find(curl.easy_setopt, "curl_easy_setopt");
+  find(curl.easy_perform, "curl_easy_perform");
+  find(curl.easy_getinfo, "curl_easy_getinfo");
+  find(curl.easy_strerror, "curl_easy_strerror");
+  find(curl.slist_append, "curl_slist_append");
+  find(curl.slist_free_all, "curl_slist_free_all");
+  constexpr long kInitAll = 3;
+  if (const int code = global_init(kInitAll); code != 0) {
+    fail("MLflowLogger", "cannot start libcurl: ", curl.easy_strerror(code));
+  }
+  return curl;
+}
+
+}  // namespace
+
+const Curl& Curl::get() {
+  static const Curl curl = load_libcurl();
+  return curl;
+}
+
+}  // namespace firesteel::detail

@@ -1,0 +1,123 @@
+#include "firesteel/logging/mlflow/server.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "firesteel/logging/values.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr std::string_view kMLflowLogger = "MLflowLogger";
+
+struct Credentials {
+  std::string token;
+  std::string username;
+  std::string password;
+
+  bool empty() const { return token.empty() && username.empty() && password.empty(); }
+};
+
+std::string base64(std::string_view bytes) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (size_t start = 0; start < bytes.size(); start += 3) {
+    const std::string_view group = bytes.substr(start, 3);
+    uint32_t bits = 0;
+    for (size_t i = 0; i < 3; ++i) bits = bits << 8 | (i < group.size() ? uint8_t(group[i]) : 0);
+    for (size_t i = 0; i < 4; ++i)
+      text += i <= group.size() ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
+  }
+  return text;
+}
+
+std::string or_variable(const std::string& given, const char* variable) {
+  return given.empty() ? std::string(environment_variable(variable)) : given;
+}
+
+bool has_space_or_control(std::string_view text) {
+  return std::ranges::any_of(text, [](unsigned char c) { return c <= ' ' || c == 0x7F; });
+}
+
+/// Removes the credentials from `url`, and returns them.
+Credentials take_credentials(std::string& url) {
+  const size_t start = url.find("://") + 3;
+  // The last '@' of all, since people leave '/' and '@' unescaped in passwords.
+  const size_t at = url.rfind('@');
+  if (at == std::string::npos) return {};
+  const std::string both = url.substr(start, at - start);
+  url.erase(start, at + 1 - start);
+  const size_t colon = std::min(both.find(':'), both.size());
+  return {.username = percent_decoded(both.substr(0, colon)),
+          .password = percent_decoded(both.substr(std::min(colon + 1, both.size())))};
+}
+
+// As in MLflow's own client, a user name goes before a token.
+void authorize(MlflowServer& server, Credentials credentials) {
+  auto& [token, username, password] = credentials;
+  token.erase(token.find_last_not_of(" \r\n") + 1);
+  if (!username.empty()) {
+    const std::string encoded = base64(username + ':' + password);
+    server.settings.authorization = "Basic " + encoded;
+    server.secrets = {encoded, password.empty() ? username : password};
+  } else if (!password.empty()) {
+    fail(kMLflowLogger, "expected a username with the password, got none");
+  } else if (has_space_or_control(token)) {
+    fail(kMLflowLogger, "expected a token of one word, got one with a space or a line break");
+  } else if (!token.empty()) {
+    server.settings.authorization = "Bearer " + token;
+    server.secrets = {token};
+  }
+}
+
+}  // namespace
+
+MlflowServer MlflowServer::from(const MLflowOptions& options) {
+  MlflowServer server{.url = or_variable(options.tracking_uri, "MLFLOW_TRACKING_URI")};
+  std::string& url = server.url;
+  if (url.empty()) {
+    fail(kMLflowLogger, "expected a tracking_uri or MLFLOW_TRACKING_URI, got neither");
+  }
+  if (!url.starts_with("http://") && !url.starts_with("https://")) {
+    fail(kMLflowLogger, "expected a tracking URI that starts with http:// or https://, got another",
+         " kind; `mlflow server` serves a folder or a database over HTTP");
+  }
+  Credentials credentials{options.token, options.username, options.password};
+  const Credentials in_url = take_credentials(url);
+  if (credentials.empty()) credentials = in_url;
+  if (credentials.empty()) {
+    credentials = {or_variable("", "MLFLOW_TRACKING_TOKEN"),
+                   or_variable("", "MLFLOW_TRACKING_USERNAME")};
+  }
+  if (!credentials.username.empty()) {
+    credentials.password = or_variable(credentials.password, "MLFLOW_TRACKING_PASSWORD");
+  }
+  authorize(server, credentials);
+
+  url.erase(url.find_last_not_of('/') + 1);
+  if (url.ends_with(':') || url.find_first_of("?#") != std::string::npos ||
+      has_space_or_control(url)) {
+    fail(kMLflowLogger, "expected a tracking URI of a host and perhaps a path, got one with no ",
+         "host, or with a space, '?' or '#'");
+  }
+  const double seconds = options.timeout.count();
+  if (!(seconds > 0)) fail(kMLflowLogger, "expected a timeout above 0 seconds, got ", seconds);
+  server.settings.timeout_seconds = std::lround(std::ceil(std::min(seconds, 1e6)));
+  server.settings.ca_file = or_variable(options.ca_file, "MLFLOW_TRACKING_SERVER_CERT_PATH");
+  server.settings.client_certificate =
+      or_variable(options.client_certificate, "MLFLOW_TRACKING_CLIENT_CERT_PATH");
+  return server;
+}
+
+std::string MlflowServer::without_secrets(std::string text) const {
+  constexpr std::string_view kStars = "***";
+  for (const std::string& secret : secrets) {
+    for (size_t at = 0; (at = text.find(secret, at)) != std::string::npos; at += kStars.size()) {
+      text.replace(at, secret.size(), kStars);
+    }
+  }
+  return text;
+}
+
+}  // namespace firesteel::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <thread>
+
+#include "firesteel/logging/log_sink.h"
+
+namespace firesteel::detail {
+
+/// Feeds one sink from a bounded queue on a thread of its own, and retries with back-off.
+class SinkWorker {
+ public:
+  using Clock = std::chrono::steady_clock;
+  struct Flush {};
+  using Task = std::variant<RunStart, LogRecord, RunStatus, Flush>;
+
+  SinkWorker(std::shared_ptr<LogSink> sink, size_t queue_bytes);
+  SinkWorker(const SinkWorker&) = delete;
+  SinkWorker& operator=(const SinkWorker&) = delete;
+  /// Drops what is still queued, with a warning.
+  ~SinkWorker();
+
+  /// Never waits for the sink. If the queue is full, the oldest records are dropped.
+  void push(Task task);
+  /// Whether the queue became empty in time. Unless `through_failures`, a failure ends the wait.
+  bool wait(Clock::time_point deadline, bool through_failures);
+
+ private:
+  class Queue;
+
+  std::shared_ptr<Queue> queue_;  // Shared with the thread, which a stuck sink may keep for ever.
+  std::thread thread_;
+};
+
+}  // namespace firesteel::detail

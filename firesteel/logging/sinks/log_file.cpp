@@ -1,0 +1,74 @@
+#include "firesteel/logging/sinks/log_file.h"
+
+#include <c10/util/ScopeExit.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+#include "firesteel/core/error.h"
+
+namespace firesteel::detail {
+namespace {
+
+[[noreturn]] void fail_on_file(std::string_view verb, const std::filesystem::path& path, int code) {
+  throw Error(concat("cannot ", verb, ' ', path, ": ", std::generic_category().message(code)));
+}
+
+}  // namespace
+
+void append_to_file(const std::filesystem::path& path, std::string_view bytes,
+                    std::string_view header) {
+  std::filesystem::create_directories(path.parent_path());
+  const int file = ::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (file < 0) fail_on_file("open", path, errno);
+  const auto close = c10::make_scope_exit([file] { ::close(file); });
+  const off_t size = ::lseek(file, 0, SEEK_END);
+  for (std::string_view rest : {size == 0 ? header : std::string_view(), bytes}) {
+    while (!rest.empty()) {
+      const ssize_t written = ::write(file, rest.data(), rest.size());
+      if (written > 0) rest.remove_prefix(written);
+      if (written >= 0 || errno == EINTR) continue;
+      const int code = errno;
+      [[maybe_unused]] const int undone = ::ftruncate(file, size);
+      fail_on_file("write", path, code);
+    }
+  }
+}
+
+void set_aside(const std::filesystem::path& path, const std::filesystem::path& name) {
+  if (!std::filesystem::is_regular_file(path)) return;
+  for (int number = 1;; ++number) {
+    const auto target = path.parent_path() / concat(name.string(), ".old", number);
+    if (!std::filesystem::exists(target)) return std::filesystem::rename(path, target);
+  }
+}
+
+void keep_start_of(const std::filesystem::path& path, uint64_t size) {
+  size > 0 ? std::filesystem::resize_file(path, size) : set_aside(path, path.filename());
+}
+
+uint64_t read_whole_lines(const std::filesystem::path& path,
+                          const std::function<bool(std::string_view line)>& visit) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail_on_file("open", path, errno);
+  uint64_t size = 0;
+  for (std::string line; std::getline(file, line) && !file.eof(); size += line.size() + 1) {
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    std::string_view text = line;
+    if (size == 0 && text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+    if (text.ends_with('\r')) text.remove_suffix(1);
+    if (!visit(text)) break;
+  }
+  if (file.bad()) fail_on_file("read", path, errno);
+  return size;
+}
+
+std::filesystem::path fixed_path(std::string_view where, const std::filesystem::path& path) {
+  if (path.empty()) fail(where, "expected a path, got an empty one");
+  return std::filesystem::absolute(path).lexically_normal();
+}
+
+}  // namespace firesteel::detail

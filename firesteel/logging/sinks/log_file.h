@@ -1,0 +1,31 @@
+#pragma once
+
+// Files that only grow, and that can be read at any moment.
+
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace firesteel::detail {
+
+/// Adds all of `bytes` to the file, or throws and adds nothing. An empty or missing file first gets
+/// `header`.
+void append_to_file(const std::filesystem::path& path, std::string_view bytes,
+                    std::string_view header = {});
+
+/// Renames the file, if there is one, to `name` with ".old1" or the next free number after it.
+void set_aside(const std::filesystem::path& path, const std::filesystem::path& name);
+
+/// Keeps the first `size` bytes of a log that a resumed run goes on with. With 0, sets it aside.
+void keep_start_of(const std::filesystem::path& path, uint64_t size);
+
+/// Visits the lines until `visit` returns false, and returns the size of those before that one. A
+/// last line with no end is skipped, since its writer was killed or is still at work. A
+/// byte order mark and carriage returns, which an editor may have added, are not passed on.
+uint64_t read_whole_lines(const std::filesystem::path& path,
+                          const std::function<bool(std::string_view line)>& visit);
+
+/// `path` from the root, so that a later change of the working folder does not move it.
+std::filesystem::path fixed_path(std::string_view where, const std::filesystem::path& path);
+
+}  // namespace firesteel::detail

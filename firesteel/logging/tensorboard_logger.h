@@ -1,0 +1,25 @@
+#pragma once
+
+#include "firesteel/logging/log_sink.h"
+
+namespace firesteel {
+
+/// Writes TensorBoard's event files in a folder, which holds one run. A matrix becomes an image.
+class FIRESTEEL_API TensorboardLogger : public LogSink {
+ public:
+  explicit TensorboardLogger(const std::filesystem::path& folder);
+
+  std::string name() const override;
+  LastSteps open(const RunStart& run) override;
+  void write(std::span<const LogRecord> records) override;
+  void finish(RunStatus status) override;
+
+ private:
+  std::filesystem::path folder_;
+  std::filesystem::path file_;
+  Dict parameters_;
+  bool has_parameters_ = false;  // Whether the folder has.
+  int64_t step_ = 0;
+};
+
+}  // namespace firesteel
