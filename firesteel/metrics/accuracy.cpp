@@ -32,9 +32,7 @@ void count_hits(MetricState& state, const detail::Labels& labels) {
 MetricDefinition top_k_accuracy(int64_t k, const ClassificationOptions& options) {
   constexpr const char* kName = "TopKCategoricalAccuracy";
   if (k < 1) detail::fail(kName, "expected k of at least 1, got ", k);
-  if (detail::checked(options, kName).multilabel) {
-    detail::fail(kName, "expected a multiclass task, got .multilabel = true");
-  }
+  detail::single_label(options, kName);
   const auto update = [=](MetricState& state, const MetricInput& input) {
     const int64_t classes = detail::require_class_scores(input, options.num_classes);
     detail::fix_task(state, detail::Task::multiclass, classes);

@@ -5,6 +5,15 @@
 
 namespace firesteel {
 
+/// How the values of the classes become one. The names are scikit-learn's.
+enum class Averaging : uint8_t {
+  none,      ///< One value for each class.
+  micro,     ///< Of the counts of all classes together.
+  macro,     ///< The mean over the classes.
+  weighted,  ///< The mean, weighted by each class's true samples.
+  samples,   ///< For multilabel: the mean over the samples.
+};
+
 /// How a classification metric reads `y_pred` and `y`. The shapes decide the task:
 ///
 ///     y_pred [N, C, ...], y [N, ...]     multiclass: logits or probabilities

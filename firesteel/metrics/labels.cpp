@@ -91,6 +91,27 @@ const ClassificationOptions& checked(const ClassificationOptions& options,
   return options;
 }
 
+const ClassificationOptions& single_label(const ClassificationOptions& options,
+                                          std::string_view metric) {
+  if (options.multilabel)
+    fail(metric, "expected one label for each sample, got .multilabel = true");
+  return checked(options, metric);
+}
+
+at::Tensor mean_where(const at::Tensor& present, const at::Tensor& values) {
+  return ratio_or_zero(zero_unless(present, values).sum(), present.sum());
+}
+
+int64_t require_label_columns(const MetricInput& input, std::optional<int64_t> num_classes) {
+  const auto shape = input.y_pred.sizes();
+  if (shape != input.y.sizes() || shape.size() < 2 || shape[1] < 1 ||
+      num_classes.value_or(shape[1]) != shape[1]) {
+    expected("y_pred and y of one shape [N, ", num_classes ? concat(*num_classes) : "L",
+             ", ...], got ", shape, " and ", input.y.sizes());
+  }
+  return shape[1];
+}
+
 void fix_task(MetricState& state, Task task, int64_t classes) {
   state.fix(kTask, static_cast<int64_t>(task));
   state.fix(kClasses, classes);
@@ -146,12 +167,7 @@ Labels read_labels(MetricState& state, const MetricInput& input,
   const at::Tensor y_pred =
       has_class_dimension && !options.multilabel ? input.y_pred.squeeze(1) : input.y_pred;
   if (options.multilabel) {
-    if (y_pred.sizes() != input.y.sizes() || y_pred.dim() < 2 || y_pred.size(1) < 1 ||
-        options.num_classes.value_or(y_pred.size(1)) != y_pred.size(1)) {
-      expected("y_pred and y of one shape [N, ",
-               options.num_classes ? concat(*options.num_classes) : "L", ", ...], got ",
-               y_pred.sizes(), " and ", input.y.sizes());
-    }
+    require_label_columns(input, options.num_classes);
   } else if (y_pred.sizes() != input.y.sizes()) {
     expected("y_pred of the shape of y, or of shape [N, C, ...] for y of shape [N, ...], got ",
              input.y_pred.sizes(), " and ", input.y.sizes());

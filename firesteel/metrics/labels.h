@@ -20,6 +20,10 @@ enum class Classes : uint8_t { counted, open };
 
 const ClassificationOptions& checked(const ClassificationOptions& options, std::string_view metric);
 
+/// As `checked`, for a metric that cannot be multilabel.
+const ClassificationOptions& single_label(const ClassificationOptions& options,
+                                          std::string_view metric);
+
 /// Reads a batch, recording in `state` its task, its number of classes and its bad values.
 Labels read_labels(MetricState& state, const MetricInput& input,
                    const ClassificationOptions& options, Classes mode = Classes::counted);
@@ -34,6 +38,12 @@ int64_t require_class_scores(const MetricInput& input, std::optional<int64_t> nu
 
 /// `[N, C, ...]` as `[samples, C]`.
 at::Tensor classes_last(const at::Tensor& tensor);
+
+/// Requires `y_pred` and `y` of one shape `[N, L, ...]`, and returns L.
+int64_t require_label_columns(const MetricInput& input, std::optional<int64_t> num_classes);
+
+/// The mean of `values` where `present` is true.
+at::Tensor mean_where(const at::Tensor& present, const at::Tensor& values);
 
 void fix_task(MetricState& state, Task task, int64_t classes);
 Task task_of(const MetricState& state);

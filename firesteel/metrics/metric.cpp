@@ -84,13 +84,16 @@ Metric Metric::transformed(detail::InputTransform transform) const {
   return Metric(std::make_shared<Transformed>(node_, std::move(transform)));
 }
 
-MetricHandle Metric::attach_to(EngineBase& engine, detail::OutputReader read,
+MetricHandle Metric::attach_to(EngineBase& engine, detail::InputReader read,
                                const std::string& name,
                                const std::optional<MetricUsage>& usage) const {
   if (name.empty()) detail::fail(node_->name() + "::attach", "expected a name, got an empty one");
   const MetricUsage when = usage ? *usage : node_->default_usage();
   const auto ticket = [](EngineBase& self) {
-    return Ticket{&self.state(), self.state().iteration};
+    // An event of the user's own may fire several times in an iteration.
+    const Event event = self.last_event();
+    const bool own = event.id() >= static_cast<uint32_t>(detail::BuiltIn::count);
+    return Ticket{&self.state(), own ? -self.count(event) : self.state().iteration};
   };
   const Place place =
       has_event(when.publish, events::iteration_completed) ? Place::device : Place::host;

@@ -22,7 +22,10 @@ struct MetricAccess;
 
 using InputSink = std::function<void(const MetricInput&)>;
 using InputTransform = std::function<void(const MetricInput&, const InputSink&)>;
-using OutputReader = MetricInput (*)(EngineBase&);
+using InputReader = MetricInput (*)(EngineBase&);
+
+/// As float64, from a number or a tensor.
+FIRESTEEL_API at::Tensor real_tensor(const Value& value);
 
 template <class Engine>
 MetricInput read_output(EngineBase& engine) {
@@ -33,6 +36,12 @@ template <class Result, class Argument>
 std::remove_cvref_t<Argument> argument_of(const std::function<Result(Argument)>&);
 
 }  // namespace detail
+
+/// What `compute` throws when a metric has too few samples to have a value.
+class FIRESTEEL_API NotComputableError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// A metric of your own. Saving and merging follow from how `update` writes the state.
 struct MetricDefinition {
@@ -85,6 +94,12 @@ class FIRESTEEL_API Metric {
   /// The same metric with an empty state of its own.
   Metric clone() const;
 
+  /// Metrics that are computed from this one, and share its state.
+  Metric mean() const;
+  Metric pow(double exponent) const;
+  /// An entry of a tensor or a list.
+  Metric operator[](int64_t index) const;
+
   /// This metric, reading `transform(output)`. The parameter of `transform` names the output's
   /// type, so it cannot be `auto`.
   template <class F>
@@ -115,7 +130,7 @@ class FIRESTEEL_API Metric {
   friend struct detail::MetricAccess;
 
   Metric transformed(detail::InputTransform transform) const;
-  MetricHandle attach_to(EngineBase& engine, detail::OutputReader read, const std::string& name,
+  MetricHandle attach_to(EngineBase& engine, detail::InputReader read, const std::string& name,
                          const std::optional<MetricUsage>& usage) const;
 
   std::shared_ptr<detail::MetricNode> node_;

@@ -14,6 +14,8 @@ template <class F>
 decltype(auto) naming_errors(const std::string& metric, std::string_view function, const F& body) {
   try {
     return body();
+  } catch (const UnnamedEmptyError& error) {
+    throw NotComputableError(concat(metric, "::", function, ": ", error.what()));
   } catch (const UnnamedError& error) {
     fail(concat(metric, "::", function), error.what());
   } catch (const c10::Error& error) {
@@ -60,7 +62,7 @@ class Leaf final : public MetricNode {
   }
 
   Value on_compute(Place place) const override {
-    if (place == Place::host || MetricStateAccess::is_on_host(state_)) {
+    if (place == Place::host || MetricStateAccess::belongs_on_host(state_)) {
       const MetricState snapshot = MetricStateAccess::snapshot(state_);
       MetricStateAccess::report_rejected(snapshot);
       return definition_.compute(snapshot);
@@ -112,7 +114,7 @@ Value MetricNode::compute(Place place) const {
   const at::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   return naming_errors(name_, "compute", [&] {
-    if (updates_ == 0 && children_.empty()) expected("at least one sample, got none");
+    if (updates_ == 0 && children_.empty()) too_few_samples();
     return map_tensors(on_compute(place), number_if_host_scalar);
   });
 }

@@ -32,6 +32,7 @@ class MetricNode {
 
   const std::string& name() const { return name_; }
   const MetricState& state() const { return state_; }
+  const std::vector<Pointer>& children() const { return children_; }
 
   void reset();
   void update(const MetricInput& input, Ticket ticket);
@@ -84,9 +85,17 @@ struct MetricStateAccess {
   static void report_rejected(const MetricState& state);
   /// Whether anything was rejected, on the device; undefined if nothing is checked.
   static at::Tensor any_rejected(const MetricState& state);
-  static bool is_on_host(const MetricState& state);
+  /// Whether nothing is gained by computing on the device: the state is not there, or holds rows.
+  static bool belongs_on_host(const MetricState& state);
+  /// Throws if `append` would.
+  static void require_rows_as_before(const MetricState& state, std::string_view name,
+                                     const at::Tensor& rows);
 };
 
 MetricNode::Pointer make_leaf(MetricDefinition definition);
+
+/// A metric whose value is `function` of those of `parts`, with which it shares their state.
+Metric derive(std::string name, const std::vector<Metric>& parts,
+              std::function<Value(const Value::List&)> function);
 
 }  // namespace firesteel::detail

@@ -74,7 +74,7 @@ class RunningNode final : public detail::MetricNode {
   }
 
   Value on_compute(detail::Place place) const override {
-    if (!state_.contains("shown")) detail::expected("at least one sample, got none");
+    if (!state_.contains("shown")) detail::too_few_samples();
     const at::Tensor shown = state_.at("shown");
     if (shown.is_cpu()) return shown.dim() == 0 ? shown : shown.clone();
     return place == detail::Place::host ? shown.cpu() : shown;

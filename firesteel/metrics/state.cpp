@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "firesteel/metrics/common.h"
+#include "firesteel/metrics/node.h"
 
 namespace firesteel {
 namespace {
@@ -115,7 +116,7 @@ void MetricState::minimum(std::string_view name, const at::Tensor& value) {
 void MetricState::append(std::string_view name, const at::Tensor& rows) {
   at::Tensor copy = (rows.dim() == 0 ? rows.unsqueeze(0) : rows).detach().clone();
   if (Entry* found = find(name, Kind::rows)) {
-    require_shape_as_before(name, found->parts.front().sizes().slice(1), copy.sizes().slice(1));
+    detail::MetricStateAccess::require_rows_as_before(*this, name, copy);
     found->parts.push_back(std::move(copy));
   } else {
     entries_.push_back({std::string(name), Kind::rows, {std::move(copy)}});
@@ -126,7 +127,7 @@ void MetricState::observe(std::string_view name, const at::Tensor& rows, const a
   if (rows.dim() != 2) expected("rows of shape [n, d], got ", rows.sizes());
   const at::Tensor wide = rows.detach().to(at::kDouble);
   const auto kept = [&](const at::Tensor& values) {
-    return keep.defined() ? at::where(keep.unsqueeze(1), values, at::zeros_like(values)) : values;
+    return keep.defined() ? detail::zero_unless(keep.unsqueeze(1), values) : values;
   };
   const at::Tensor count =
       keep.defined() ? keep.sum().to(at::kDouble) : at::full({}, rows.size(0), wide.options());
@@ -162,6 +163,16 @@ void MetricState::set(std::string_view name, const at::Tensor& value) {
     found->number = 1;
   } else {
     entries_.push_back({std::string(name), Kind::mean, {std::move(kept)}, 1});
+  }
+}
+
+void MetricState::set_sum(std::string_view name, const at::Tensor& value) {
+  at::Tensor wide = value.detach().to(value.is_floating_point() ? at::kDouble : at::kLong,
+                                      /*non_blocking=*/false, /*copy=*/true);
+  if (Entry* found = find(name, Kind::sum)) {
+    found->parts.front() = std::move(wide);
+  } else {
+    entries_.push_back({std::string(name), Kind::sum, {std::move(wide)}});
   }
 }
 

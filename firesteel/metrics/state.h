@@ -45,6 +45,8 @@ class FIRESTEEL_API MetricState {
   void observe(std::string_view name, const at::Tensor& rows, const at::Tensor& keep = {});
   /// Replaces the entry. Merging takes the mean.
   void set(std::string_view name, const at::Tensor& value);
+  /// Replaces the entry. Merging takes the sum.
+  void set_sum(std::string_view name, const at::Tensor& value);
   /// Records a number that every batch and shard must share, such as the number of classes.
   void fix(std::string_view name, int64_t value);
   /// Counts the true elements of `bad`. If there are any, `compute` says "expected `wanted`".

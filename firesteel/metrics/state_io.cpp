@@ -102,11 +102,23 @@ at::Tensor MetricStateAccess::any_rejected(const MetricState& state) {
   return total.defined() ? total > 0 : total;
 }
 
-bool MetricStateAccess::is_on_host(const MetricState& state) {
-  return std::ranges::all_of(state.entries_, [](const auto& item) {
-    return item.kind == MetricState::Kind::rows ||
-           std::ranges::all_of(item.parts, &at::Tensor::is_cpu);
-  });
+bool MetricStateAccess::belongs_on_host(const MetricState& state) {
+  bool on_host = true;
+  for (const auto& item : state.entries_) {
+    if (item.kind == MetricState::Kind::rows) return true;
+    on_host = on_host && std::ranges::all_of(item.parts, &at::Tensor::is_cpu);
+  }
+  return on_host;
+}
+
+void MetricStateAccess::require_rows_as_before(const MetricState& state, std::string_view name,
+                                               const at::Tensor& rows) {
+  if (!state.contains(name) || state.entry(name).kind != MetricState::Kind::rows) return;
+  const auto before = state.entry(name).parts.front().sizes().slice(1);
+  if (before != rows.sizes().slice(1)) {
+    expected("each sample of '", name, "' to keep its shape ", before, ", got ",
+             rows.sizes().slice(1));
+  }
 }
 
 }  // namespace detail

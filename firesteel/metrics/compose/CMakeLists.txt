@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS accumulation.h lambda.h
+  SOURCES accumulation.cpp lambda.cpp)

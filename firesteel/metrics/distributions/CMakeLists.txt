@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS clustering.h entropy.h kernels.h
+  SOURCES clustering.cpp entropy.cpp kernels.cpp)

@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS correlation.h deviations.h errors.h
+  SOURCES correlation.cpp deviations.cpp errors.cpp)

@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS language.h overlap.h
+  SOURCES language.cpp overlap.cpp)

@@ -1,0 +1,79 @@
+#include "firesteel/metrics/text/language.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "firesteel/metrics/labels.h"
+
+namespace firesteel {
+namespace {
+
+void add_surprisals(std::optional<int64_t> ignore_index, MetricState& state,
+                    const MetricInput& input) {
+  const int64_t vocabulary = detail::require_class_scores(input);
+  const at::Tensor tokens =
+      detail::read_targets(state, input, vocabulary, ignore_index).unsqueeze(1);
+  const at::Tensor logits = detail::widen(input.y_pred);
+  detail::add_terms(state, -logits.log_softmax(1).gather(1, tokens.clamp_min(0)), tokens >= 0);
+}
+
+// Each code point as its bytes, so that a text that is not valid UTF-8 is still compared.
+std::vector<std::string_view> characters_of(std::string_view text) {
+  const auto continues = [](char byte) {
+    return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
+  };
+  std::vector<std::string_view> characters;
+  while (!text.empty()) {
+    const auto size = std::find_if_not(text.begin() + 1, text.end(), continues) - text.begin();
+    characters.push_back(text.substr(0, size));
+    text.remove_prefix(size);
+  }
+  return characters;
+}
+
+int64_t edit_distance(const std::vector<std::string_view>& a,
+                      const std::vector<std::string_view>& b) {
+  std::vector<int64_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const std::string_view character : a) {
+    int64_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      diagonal = std::exchange(
+          row[j], character == b[j - 1] ? diagonal : 1 + std::min({diagonal, row[j], row[j - 1]}));
+    }
+  }
+  return row.back();
+}
+
+void add_edits(MetricState& state, const MetricInput& input) {
+  const auto& batch = input.output.as<TranscriptBatch>();
+  if (batch.y_pred.size() != batch.y.size()) {
+    detail::expected("as many texts in y_pred as in y, got ", batch.y_pred.size(), " and ",
+                     batch.y.size());
+  }
+  state.add("count", batch.y.size());
+  for (size_t i = 0; i < batch.y.size(); ++i) {
+    const auto reference = characters_of(batch.y[i]);
+    state.add("edits", edit_distance(characters_of(batch.y_pred[i]), reference));
+    state.add("characters", reference.size());
+  }
+}
+
+double edit_rate(const MetricState& state) {
+  detail::nonzero_count(state);
+  const auto edits = state.at("edits").item<double>();
+  const auto characters = state.at("characters").item<double>();
+  return characters > 0 ? edits / characters : std::min(edits, 1.0);
+}
+
+}  // namespace
+
+Perplexity::Perplexity(std::optional<int64_t> ignore_index)
+    : Metric(detail::maskable(
+          "Perplexity", std::bind_front(add_surprisals, ignore_index),
+          [](const MetricState& state) { return detail::mean_of_terms(state).exp(); })) {}
+
+CharacterErrorRate::CharacterErrorRate()
+    : Metric({.name = "CharacterErrorRate", .update = add_edits, .compute = edit_rate}) {}
+
+}  // namespace firesteel
