@@ -42,7 +42,8 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
     fail("Engine::run", "expected data with at least one batch, got none");
   }
 
-  const bool finished = phase_ == Phase::open_epoch && (ending_ || limit_reached());
+  const bool finished =
+      !is_running() && phase_ == Phase::open_epoch && (ending_ || limit_reached());
   const bool raised = options.max_iters ? *options.max_iters > state_.iteration
                                         : options.max_epochs.value_or(0) > state_.epoch ||
                                               (epoch_cut_ && options.max_epochs == state_.epoch);
