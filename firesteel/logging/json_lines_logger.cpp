@@ -2,6 +2,7 @@
 
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/logging/values.h"
 
 namespace firesteel {
 
@@ -26,7 +27,7 @@ LogSink::LastSteps JsonLinesLogger::open(const RunStart& run) {
   }
   detail::keep_start_of(path_, size);
   step_ = run.step;
-  detail::append_to_file(path_, detail::json_status_line(step_, detail::kRunning));
+  write_status(detail::kRunning);
   return kept;
 }
 
@@ -37,8 +38,11 @@ void JsonLinesLogger::write(std::span<const LogRecord> records) {
   detail::append_to_file(path_, lines);
 }
 
-void JsonLinesLogger::finish(RunStatus status) {
-  detail::append_to_file(path_, detail::json_status_line(step_, detail::status_name(status)));
+void JsonLinesLogger::finish(RunStatus status) { write_status(detail::status_name(status)); }
+
+void JsonLinesLogger::write_status(std::string_view status) {
+  detail::append_to_file(path_,
+                         detail::json_status_line(step_, detail::seconds_since_1970(), status));
 }
 
 }  // namespace firesteel

@@ -16,6 +16,8 @@ class FIRESTEEL_API JsonLinesLogger : public LogSink {
   void finish(RunStatus status) override;
 
  private:
+  void write_status(std::string_view status);
+
   std::filesystem::path path_;
   int64_t step_ = 0;
 };

@@ -4,6 +4,13 @@ firesteel_test(logging SOURCES files_test.cpp log_handlers_test.cpp logger_test.
 add_executable(log_driver driver.cpp)
 firesteel_test_defaults(log_driver)
 
+set(logging ${PROJECT_SOURCE_DIR}/firesteel/logging)
+firesteel_fuzzer(logs
+  SOURCES log_fuzzer.cpp ${logging}/text.cpp ${logging}/sinks/csv_format.cpp
+    ${logging}/sinks/json_format.cpp ${logging}/sinks/protobuf.cpp
+  LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
+  SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
+
 set(FIRESTEEL_TRACKERS_PYTHON ${PROJECT_SOURCE_DIR}/.deps/trackers/bin/python CACHE FILEPATH
   "A Python with the packages of scripts/environments/trackers.txt")
 set(FIRESTEEL_TEST_PYTHON ${FIRESTEEL_TRACKERS_PYTHON})

@@ -21,6 +21,15 @@ function ticks(low, high, least = 0) {
   return [0, 1, 2, 3, 4, 5].map((i) => (first + i) * step).filter((value) => value <= high);
 }
 
+// Round values from 10 ** `low` to 10 ** `high`.
+function logarithmicTicks(low, high) {
+  if (high - low < 1) return ticks(10 ** low, 10 ** high);
+  if (high - low >= 2.5) return ticks(low, high, 1).map((power) => 10 ** power);
+  return [0, 1, 2, 3]
+    .flatMap((i) => [1, 2, 5].map((factor) => factor * 10 ** (Math.floor(low) + i)))
+    .filter((value) => value >= 10 ** low && value <= 10 ** high);
+}
+
 // Halved, since the range of two finite numbers can overflow.
 const between = (value, low, high) => (value / 2 - low / 2) / (high / 2 - low / 2);
 
@@ -33,10 +42,9 @@ function valueAxis(lines, logarithmic) {
     const margin = Math.abs(high) / 10 || 1;
     [low, high] = [low === 0 && !positive ? 0 : low - margin, high + margin];
   }
-  const marks = ticks(low, high, positive && high - low >= 2 ? 1 : 0);
   const fine = Math.ceil(Math.log10(Math.max(Math.abs(low), Math.abs(high)) / (high - low))) + 2;
   return {
-    ticks: positive ? marks.map((power) => 10 ** power) : marks,
+    ticks: positive ? logarithmicTicks(low, high) : ticks(low, high),
     digits: Math.min(15, Math.max(3, fine)),
     shows: (value) => value !== null && (!positive || value > 0),
     at: (value) => BOTTOM - Math.max(0, between(scale(value), low, high) || 0) * (BOTTOM - TOP),

@@ -4,6 +4,7 @@ const SECTIONS = [
   ["Time and memory", /^(throughput|time|memory)\//],
   ["Weights and gradients", /(^|\/)(weights|grads)_norm\//],
 ];
+const LEADING_CHARTS = /loss$|^Learning rate$|^Samples a second$/;
 const TITLES = new Map([
   ["lr", "Learning rate"], ["skipped_steps", "Skipped steps"], ["loss_scale", "Loss scale"],
   ["grad_norm", "Gradient norm"], ["throughput/iterations_per_second", "Iterations a second"],
@@ -56,7 +57,7 @@ function chartsOf(section, wanted) {
   const charts = [...groupedCharts(section, wanted)];
   const trainFirst = (a, b) => b.label.startsWith("train") - a.label.startsWith("train");
   const shared = [...new Set(charts.flatMap(([, members]) => members).sort(trainFirst).map(({ label }) => label))];
-  charts.sort(([a], [b]) => /loss$|^Learning/.test(b) - /loss$|^Learning/.test(a));
+  charts.sort(([a], [b]) => LEADING_CHARTS.test(b) - LEADING_CHARTS.test(a));
   return charts.flatMap(([title, members]) => {
     const options = { logarithmic: settings.has("log"), format: title === "Memory used" ? bytes : number };
     members.sort(trainFirst);

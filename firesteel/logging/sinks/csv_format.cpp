@@ -56,7 +56,7 @@ std::optional<LogRecord> parse_csv_row(std::string_view line) {
   const std::string_view cell = line.substr(0, comma);
   const bool is_one_cell =
       cell.starts_with('"') ? cell.ends_with('"') : cell.find(',') == std::string_view::npos;
-  if (!value || !is_one_cell) return {};
+  if (!value || !is_one_cell || cell.empty() || cell.starts_with(' ')) return {};
   return LogRecord{.step = static_cast<int64_t>(numbers[0]),
                    .epoch = static_cast<int64_t>(numbers[1]),
                    .time = numbers[2],

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "firesteel/logging/text.h"
-#include "firesteel/logging/values.h"
 
 namespace firesteel::detail {
 namespace {
@@ -122,8 +121,8 @@ std::string json_line(const LogRecord& record) {
          body + "}\n";
 }
 
-std::string json_status_line(int64_t step, std::string_view status) {
-  return line_start(step, seconds_since_1970()) + ",\"status\":" + json_string(status) + "}\n";
+std::string json_status_line(int64_t step, double time, std::string_view status) {
+  return line_start(step, time) + ",\"status\":" + json_string(status) + "}\n";
 }
 
 std::optional<JsonLine> parse_json_line(std::string_view line) {

@@ -11,7 +11,7 @@ std::string_view status_name(RunStatus status);
 
 /// The record's line, or nothing if the format keeps none of it.
 std::string json_line(const LogRecord& record);
-std::string json_status_line(int64_t step, std::string_view status);
+std::string json_status_line(int64_t step, double time, std::string_view status);
 
 /// An object with the matrix's "rows" and "labels".
 std::string json_matrix(const LogMatrix& matrix);
