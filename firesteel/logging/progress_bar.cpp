@@ -211,7 +211,8 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
 }  // namespace detail
 
 ProgressBar::ProgressBar(ProgressBarOptions options) : options_(std::move(options)) {
-  if (!(options_.refresh.count() >= 0 && options_.line_interval.count() >= 0)) {
+  const bool valid = options_.refresh.count() >= 0 && options_.line_interval.count() >= 0;
+  if (!valid) {
     detail::fail("ProgressBar",
                  "expected a refresh and a line_interval of at least 0 seconds, got ",
                  options_.refresh.count(), " and ", options_.line_interval.count());

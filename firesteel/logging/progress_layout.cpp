@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "firesteel/core/error.h"
 #include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
@@ -44,7 +45,7 @@ std::string lay_out(const BarLine& line, const Terminal& terminal) {
       {line.title, 4, "1"}, {line.count, 5}, {line.rate, 1}, {line.time, 2}};
   int need = 3;
   for (const auto& [name, text] : line.metrics) {
-    parts.push_back({name + ' ' + text, std::exchange(need, 0)});
+    parts.push_back({concat(name, ' ', text), std::exchange(need, 0)});
   }
   if (line.compiling) parts.push_back({"XLA is compiling", 6, "33"});
   std::erase_if(parts, [](const LinePart& part) { return part.text.empty(); });
@@ -86,7 +87,7 @@ void EpochTable::print(const std::vector<Cell>& row, Terminal& terminal) {
     // A wrapped table cannot be read, so each value keeps its name.
     std::string line;
     for (const auto& [name, text] : row) {
-      const std::string pair = name + ' ' + text;
+      const std::string pair = concat(name, ' ', text);
       if (!line.empty() && columns_of(line) + kGap.size() + columns_of(pair) > terminal.width()) {
         terminal.print(std::exchange(line, ""));
       }

@@ -14,7 +14,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::SizeIs;
 
-at::Tensor on_device(std::vector<float> values) { return at::tensor(values).to(device()); }
+at::Tensor on_device(const std::vector<float>& values) { return at::tensor(values).to(device()); }
 
 TEST(Logger, LogsAtItsIntervalAndAtTheEndOfEachEpoch) {
   auto trainer = counting_engine();
