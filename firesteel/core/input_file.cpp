@@ -69,4 +69,9 @@ std::string InputFile::read(uint64_t offset, uint64_t count) const {
   return bytes;
 }
 
+std::string InputFile::read_all(uint64_t limit) const {
+  if (size_ > limit) refuse("it has ", size_, " bytes; the limit is ", limit);
+  return read(0, size_);
+}
+
 }  // namespace firesteel::detail

@@ -66,6 +66,8 @@ class InputFile {
   void require(uint64_t offset, uint64_t count) const;
   void read_into(void* target, uint64_t offset, uint64_t count) const;
   std::string read(uint64_t offset, uint64_t count) const;
+  /// Refuses a file of more than `limit` bytes.
+  std::string read_all(uint64_t limit) const;
 
  private:
   int descriptor_;

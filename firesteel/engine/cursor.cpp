@@ -1,5 +1,8 @@
 #include "firesteel/engine/cursor.h"
 
+#include <ATen/CPUGeneratorImpl.h>
+#include <c10/util/ScopeExit.h>
+
 #include "firesteel/core/error.h"
 
 namespace firesteel::detail {
@@ -12,6 +15,25 @@ void require_same_size(std::optional<int64_t> saved, std::optional<int64_t> give
   }
 }
 
+void require_same_batch_size(std::optional<int64_t> saved, std::optional<int64_t> given) {
+  if (saved && given && *saved != *given) {
+    fail("Engine::run", "the saved run had a batch size of ", *saved, ", and this data has ",
+         *given, "; use the same batch size, or start a new run");
+  }
+}
+
+at::Tensor cpu_random_state() {
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const std::scoped_lock lock(generator.mutex());
+  return generator.get_state();
+}
+
+void set_cpu_random_state(const at::Tensor& state) {
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_state(state);
+}
+
 }  // namespace
 
 void Cursor::adopt(std::unique_ptr<Source> source) {
@@ -21,6 +43,7 @@ void Cursor::adopt(std::unique_ptr<Source> source) {
   }
   released_ = false;
   size_ = source_ ? source_->size() : std::nullopt;
+  batch_size_ = source_ ? source_->batch_size() : std::nullopt;
 }
 
 void Cursor::replace(std::unique_ptr<Source> source) {
@@ -34,6 +57,7 @@ void Cursor::replace(std::unique_ptr<Source> source) {
 void Cursor::continue_in(std::unique_ptr<Source> source) {
   if (restored_) {
     require_same_size(size_, source->size());
+    require_same_batch_size(batch_size_, source->batch_size());
   } else if (size_ != source->size()) {
     return replace(std::move(source));
   }
@@ -44,6 +68,8 @@ void Cursor::continue_in(std::unique_ptr<Source> source) {
 void Cursor::release() {
   if (has_data()) saved_ = source_->save();
   released_ = true;
+  // This also ends a loader's workers, which would go on reading it.
+  if (source_ && !source_->must_outlast(*source_)) source_.reset();
 }
 
 void Cursor::restart_pass() {
@@ -52,14 +78,26 @@ void Cursor::restart_pass() {
   dry_ = false;
 }
 
+// Data that shuffles with LibTorch's generator must draw the order that it drew before, and the
+// batches that are skipped must not use up the random numbers of the steps to come.
+void Cursor::seek_as_saved() {
+  const auto restore =
+      c10::make_scope_exit([now = cpu_random_state()] { set_cpu_random_state(now); });
+  if (!pass_random_.is_null()) set_cpu_random_state(pass_random_.as<at::Tensor>("pass_random"));
+  source_->resume_pass(position_, calls_);
+}
+
 bool Cursor::next() {
   if (mode_ != Mode::read) {
     if (mode_ == Mode::seek && size_ && position_ >= *size_) dry_ = true;
     if (dry_) return false;
     // A generator has no passes to begin, so it is moved to its place even between two.
-    if (mode_ == Mode::seek || (restored_ && source_->is_generator())) {
-      source_->resume_pass(position_, restored_ ? calls_ : 0);
+    if (restored_ && (mode_ == Mode::seek || source_->is_generator())) {
+      seek_as_saved();
+    } else if (mode_ == Mode::seek) {
+      source_->resume_pass(position_, 0);
     } else {
+      pass_random_ = cpu_random_state();
       source_->begin_pass();
     }
     mode_ = Mode::read;
@@ -77,6 +115,8 @@ bool Cursor::next() {
 Dict Cursor::state_dict(bool unread) const {
   const int64_t back = unread && position_ > 0 ? 1 : 0;
   return {{"size", size_ ? Value(*size_) : Value()},
+          {"batch_size", batch_size_ ? Value(*batch_size_) : Value()},
+          {"pass_random", pass_random_},
           {"in_pass", mode_ != Mode::begin},
           {"dry", dry_},
           {"position", position_ - back},
@@ -87,17 +127,27 @@ Dict Cursor::state_dict(bool unread) const {
 void Cursor::load_state_dict(const Dict& state) {
   const auto size =
       state.at("size").is_null() ? std::nullopt : std::optional(state.get<int64_t>("size"));
-  if (has_data()) require_same_size(size, size_);
+  const Value& saved_batch_size = state.at("batch_size");
+  const auto batch_size = saved_batch_size.is_null()
+                              ? std::nullopt
+                              : std::optional(saved_batch_size.as<int64_t>("batch_size"));
+  if (has_data()) {
+    // First, since a loader's state may hold a batch size that was changed during the run.
+    source_->load(state.at("state"));
+    size_ = source_->size();
+    require_same_size(size, size_);
+    require_same_batch_size(batch_size, batch_size_);
+  }
+  pass_random_ = state.at("pass_random");
   mode_ = state.get<bool>("in_pass") ? Mode::seek : Mode::begin;
   dry_ = state.get<bool>("dry");
   position_ = state.get<int64_t>("position");
   calls_ = state.get<int64_t>("fetches");
   saved_ = state.at("state");
   restored_ = true;
-  if (has_data()) {
-    source_->load(saved_);
-  } else {
+  if (!has_data()) {
     size_ = size;
+    batch_size_ = batch_size;
   }
 }
 

@@ -1,0 +1,141 @@
+#include "firesteel/data/prefetch.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <condition_variable>
+#include <future>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "firesteel/core/error.h"
+#include "firesteel/devices/device.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr int64_t kMaxWorkers = 1024;
+
+// On a stream of its own, so that the copy overlaps the steps before it.
+void send_to_cuda(const LoadedBatch& loaded, c10::Device device) {
+  const c10::Stream stream =
+      c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(device);
+  const c10::StreamGuard on_stream(stream);
+  for (at::Tensor* tensor : loaded.tensors) {
+    if (!tensor->is_cpu()) continue;
+    const at::Tensor pinned = tensor->layout() == at::kStrided ? tensor->pin_memory() : *tensor;
+    *tensor = pinned.to(pinned.options().device(device), /*non_blocking=*/true);
+  }
+  stream.synchronize();
+}
+
+// A copy to an XLA device is asynchronous, so it overlaps the last step even from this thread.
+void hand_over(const LoadedBatch& loaded, c10::Device device) {
+  for (at::Tensor* tensor : loaded.tensors) {
+    if (tensor->device() != device) {
+      *tensor = tensor->to(tensor->options().device(device));
+    } else if (device.is_cuda() && tensor->layout() == at::kStrided) {
+      // Its memory must not go back to the copying stream while the step reads it.
+      tensor->record_stream(c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(device));
+    }
+  }
+}
+
+class Prefetcher {
+ public:
+  Prefetcher(BatchLoad load, int64_t first, int64_t end, const PrefetchSettings& settings)
+      : load_(std::move(load)),
+        device_(settings.device),
+        depth_(settings.workers * settings.batches_per_worker),
+        end_(end),
+        wanted_(first),
+        next_(first) {
+    for (int64_t i = 0; i < std::min(settings.workers, end - first); ++i) {
+      workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+  }
+
+  ~Prefetcher() {
+    for (std::jthread& worker : workers_) worker.request_stop();
+  }
+
+  LoadedBatch take(int64_t batch) {
+    std::future<LoadedBatch> ahead = claim(batch);
+    LoadedBatch loaded = ahead.valid() ? ahead.get() : produce(batch);
+    if (device_) hand_over(loaded, *device_);
+    return loaded;
+  }
+
+ private:
+  LoadedBatch produce(int64_t batch) const {
+    const at::NoGradGuard no_grad;
+    LoadedBatch loaded = load_(batch);
+    if (device_ && device_->is_cuda()) send_to_cuda(loaded, *device_);
+    return loaded;
+  }
+
+  // Empty if no worker will load the batch: there are none, or it is asked for a second time.
+  std::future<LoadedBatch> claim(int64_t batch) {
+    std::unique_lock lock(mutex_);
+    if (workers_.empty() || batch < wanted_ || batch >= end_) return {};
+    begun_.erase(begun_.begin(), begun_.lower_bound(batch));
+    wanted_ = batch;
+    next_ = std::max(next_, batch);
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return begun_.contains(batch); });
+    ++wanted_;
+    changed_.notify_all();
+    return std::move(begun_.extract(batch).mapped());
+  }
+
+  void work(const std::stop_token& stop) {
+    const auto has_room = [this] { return next_ < end_ && next_ - wanted_ < depth_; };
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, stop, has_room) && !stop.stop_requested()) {
+      const int64_t batch = next_++;
+      std::packaged_task<LoadedBatch()> task([this, batch] { return produce(batch); });
+      begun_.emplace(batch, task.get_future());
+      changed_.notify_all();
+      lock.unlock();
+      task();
+      lock.lock();
+    }
+  }
+
+  BatchLoad load_;
+  std::optional<c10::Device> device_;
+  int64_t depth_;
+  int64_t end_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  int64_t wanted_;  // The batch that the consumer takes next.
+  int64_t next_;    // The batch that a worker begins next.
+  std::map<int64_t, std::future<LoadedBatch>> begun_;
+  std::vector<std::jthread> workers_;  // Last, so that they are joined first.
+};
+
+}  // namespace
+
+PrefetchSettings checked(PrefetchSettings settings) {
+  if (settings.workers < 0 || settings.workers > kMaxWorkers) {
+    fail("DataLoader", "expected 0 to ", kMaxWorkers, " workers, got ", settings.workers);
+  }
+  if (settings.batches_per_worker < 1 || settings.batches_per_worker > kMaxWorkers) {
+    fail("DataLoader", "expected a prefetch of 1 to ", kMaxWorkers, ", got ",
+         settings.batches_per_worker);
+  }
+  // With its index, since a worker has a current device of its own.
+  if (settings.device && !settings.device->is_cpu())
+    settings.device = device(settings.device->str());
+  return settings;
+}
+
+BatchLoad prefetch(BatchLoad load, int64_t first, int64_t end, const PrefetchSettings& settings) {
+  return [prefetcher = std::make_shared<Prefetcher>(std::move(load), first, end, settings)](
+             int64_t batch) { return prefetcher->take(batch); };
+}
+
+}  // namespace firesteel::detail

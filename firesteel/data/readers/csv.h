@@ -1,0 +1,49 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "firesteel/core/file_error.h"
+
+namespace firesteel {
+
+/// What is left empty is found from the file.
+struct CsvOptions {
+  /// The columns to read, in this order. By default, all. With no header they are "0", "1", ...
+  std::vector<std::string> columns;
+  /// Columns of labels, which become positions in `Table::categories`.
+  std::vector<std::string> categorical;
+  /// Stands in for an empty cell, NA or NaN. By default such a cell is an error.
+  std::optional<double> missing;
+  /// float32, float64 or int64.
+  at::ScalarType dtype = at::kFloat;
+  std::optional<char> delimiter;
+  /// '.' or ','.
+  std::optional<char> decimal;
+  std::optional<bool> header;
+  /// The lines above the table.
+  std::optional<int64_t> skip_lines;
+};
+
+struct FIRESTEEL_API Table {
+  std::vector<std::string> names;
+  at::Tensor values;  ///< Of shape [rows, names].
+  /// The sorted labels of each categorical column.
+  std::map<std::string, std::vector<std::string>> categories;
+
+  /// These three return copies, of shape [rows] or [rows, columns].
+  at::Tensor column(const std::string& name) const;
+  at::Tensor columns(const std::vector<std::string>& wanted) const;
+  at::Tensor without(const std::vector<std::string>& unwanted) const;
+};
+
+/// Reads a table of numbers as spreadsheets and people save it. What could be read in two ways is
+/// refused, with a FileError that names the line and the option that decides it.
+FIRESTEEL_API Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
+
+}  // namespace firesteel
