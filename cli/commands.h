@@ -9,6 +9,7 @@ namespace firesteel::cli {
 // Each function adds one subcommand, whose callback does the work. A callback reports a failure by
 // throwing.
 
+void add_checkpoint_command(CLI::App& app);
 void add_report_command(CLI::App& app);
 
 }  // namespace firesteel::cli

@@ -7,4 +7,4 @@ firesteel_sources(
     optimizer_state.cpp pickle.cpp random_state.cpp safetensors_reader.cpp safetensors_writer.cpp
     saved_objects.cpp saver.cpp snapshot.cpp state_codec.cpp state_layout.cpp tensor_load.cpp
     torch_file.cpp torch_pickle.cpp weights.cpp zip.cpp)
-target_include_directories(firesteel SYSTEM PRIVATE ${FIRESTEEL_XXHASH_INCLUDE_DIR})
+target_link_libraries(firesteel PRIVATE firesteel_xxhash)

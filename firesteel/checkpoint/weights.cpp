@@ -25,10 +25,7 @@ std::filesystem::path weights_in_folder(const std::filesystem::path& folder) {
 }
 
 Dict read_sharded(const std::filesystem::path& path, const detail::InputFile& file) {
-  if (file.size() > detail::kMaxHeaderBytes) {
-    detail::refuse("it has ", file.size(), " bytes; the limit is ", detail::kMaxHeaderBytes);
-  }
-  const Value index = detail::parse_json(file.read(0, file.size()));
+  const Value index = detail::parse_json(file.read_all(detail::kMaxHeaderBytes));
   std::map<std::string, Dict> shards;
   Dict weights;
   for (const auto& [name, place] : index.as<Dict>("the index").get<Dict>("weight_map")) {

@@ -1,0 +1,13 @@
+firesteel_test(checkpoint SOURCES
+  file_test.cpp module_state_test.cpp optimizer_state_test.cpp resume_test.cpp saving_test.cpp)
+firesteel_python_test(checkpoint.interop cpu tests/checkpoint/test_interop.py)
+
+set(core durable_file.cpp error.cpp host_tensor.cpp input_file.cpp step_boundary.cpp value.cpp)
+set(readers
+  checkpoint_file.cpp checksum.cpp json.cpp pickle.cpp safetensors_reader.cpp safetensors_writer.cpp
+  state_codec.cpp state_layout.cpp torch_file.cpp torch_pickle.cpp weights.cpp zip.cpp)
+list(TRANSFORM core PREPEND ${PROJECT_SOURCE_DIR}/firesteel/core/)
+list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/firesteel/checkpoint/)
+firesteel_fuzzer(weights SOURCES fuzz_weights.cpp ${core} ${readers}
+  LIBRARIES firesteel_xxhash nlohmann_json::nlohmann_json ZLIB::ZLIB
+  SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds ${CMAKE_CURRENT_SOURCE_DIR}/format1)

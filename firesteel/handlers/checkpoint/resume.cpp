@@ -56,7 +56,7 @@ class Resumer {
   void save(EngineBase& engine, bool only_if_advanced) {
     const Dict state = state_of_objects({{"engine", engine}});
     std::string place = place_in_run(state);
-    if (only_if_advanced && place == saved_place_) return;
+    if (only_if_advanced && place == saved_place_ && !series().is_behind()) return;
     if (state.get<Dict>("tracked").empty() && saved_place_.empty()) {
       warn(kResumer, ": the engine tracks nothing, so only its counters are saved; name the model",
            " and the optimizer in .objects");

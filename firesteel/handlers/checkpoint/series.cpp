@@ -116,9 +116,11 @@ void CheckpointSeries::write_in_background(const Kept& kept, Dict state, Dict in
 }
 
 void CheckpointSeries::write(const Kept& kept, const Dict& state, const Dict& info) {
+  behind_ = true;
   const auto outcome = [&] {
     return concat(kept.name, " was not saved",
-                  kept_.empty() ? "" : concat(", and ", kept_.back().name, " is kept"), ": ");
+                  kept_.empty() ? "" : concat(", and the earlier ", kept_.back().name, " is kept"),
+                  ": ");
   };
   if (const auto place = rules_.write.require_finite ? find_diverged(state) : std::nullopt) {
     return warn(outcome(), in_quotes(*place), " is NaN or infinite");
@@ -132,6 +134,7 @@ void CheckpointSeries::write(const Kept& kept, const Dict& state, const Dict& in
     if (rules_.write.stop_on_failure) throw Error("Checkpoint: " + message);
     return;
   }
+  behind_ = false;
   keep(kept);
   remove_surplus();
 }
@@ -168,6 +171,11 @@ void CheckpointSeries::report_to(EngineBase& engine) {
 
 void CheckpointSeries::wait() {
   if (writing_.valid()) writing_.get();
+}
+
+bool CheckpointSeries::is_behind() {
+  wait();
+  return behind_;
 }
 
 std::vector<std::string> CheckpointSeries::names() {

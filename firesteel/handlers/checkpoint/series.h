@@ -33,6 +33,8 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   void save(const std::string& name, const Dict& state, Dict info);
   /// Waits for the write under way, and throws its failure.
   void wait();
+  /// Whether the last save was refused or failed.
+  bool is_behind();
 
   /// From the first to be removed to the newest or best.
   std::vector<std::string> names();
@@ -60,9 +62,10 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   std::shared_ptr<CheckpointSaver> saver_;
   Rules rules_;
   std::shared_ptr<void> claim_;
-  // The writer has these two to itself until `writing_` has been waited for.
+  // The writer has these three to itself until `writing_` has been waited for.
   std::vector<Kept> kept_;
   int64_t sequence_ = 0;
+  bool behind_ = false;
   std::future<void> writing_;
   const StateBase* reporting_to_ = nullptr;
   HandlerHandle reporter_;

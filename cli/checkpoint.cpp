@@ -1,0 +1,248 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <iomanip>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/checkpoint/saver.h"
+#include "firesteel/checkpoint/weights.h"
+
+namespace firesteel::cli {
+namespace {
+
+using Document = nlohmann::ordered_json;
+using Path = std::filesystem::path;
+using Rows = std::vector<std::vector<std::string>>;
+
+Document document_of(const Value& value) {
+  Document document;
+  switch (value.kind()) {
+    case Value::Kind::boolean:
+      return value.as<bool>();
+    case Value::Kind::integer:
+      return value.as<int64_t>();
+    case Value::Kind::real:
+      return value.as<double>();
+    case Value::Kind::string:
+      return value.as<std::string>();
+    case Value::Kind::list:
+      for (const Value& item : value.as<Value::List>()) document.push_back(document_of(item));
+      return document;
+    case Value::Kind::dict:
+      for (const auto& [name, item] : value.as<Dict>()) document[name] = document_of(item);
+      return document;
+    default:
+      return document;
+  }
+}
+
+// Names come from files, so they need not be UTF-8.
+std::string dumped(const Document& document, int indent = -1) {
+  return document.dump(indent, ' ', false, Document::error_handler_t::replace);
+}
+
+std::string cell_of(const Document& object, const std::string& key) {
+  if (!object.contains(key) || object[key].is_null()) return "-";
+  std::string text = object[key].is_string() ? object[key].get<std::string>() : dumped(object[key]);
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
+  return text;
+}
+
+std::string time_cell(const Document& info) {
+  if (!info.contains("time") || !info["time"].is_number()) return "-";
+  const auto seconds = static_cast<std::time_t>(std::clamp(info["time"].get<double>(), 0.0, 1e11));
+  std::tm local{};
+  return detail::concat(std::put_time(localtime_r(&seconds, &local), "%F %T"));
+}
+
+void print_rows(const Rows& rows) {
+  std::vector<size_t> widths(rows[0].size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size() + 2);
+  }
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      std::cout << std::left << std::setw(i + 1 < row.size() ? widths[i] : 0) << row[i];
+    }
+    std::cout << '\n';
+  }
+}
+
+Document size_of_file(const Path& path) {
+  std::error_code error;
+  const auto bytes = std::filesystem::file_size(path, error);
+  return error ? Document() : Document(bytes);
+}
+
+Document list_folder(const Path& folder) {
+  Document checkpoints = Document::array();
+  for (const auto& [name, info, error] : list_checkpoints(folder)) {
+    checkpoints.push_back({{"name", name},
+                           {"bytes", size_of_file(folder / name)},
+                           {"info", document_of(info)},
+                           {"error", error.empty() ? Document() : Document(error)}});
+  }
+  return {{"checkpoints", checkpoints}};
+}
+
+void print_list(const Document& document) {
+  Rows rows{{"NAME", "BYTES", "ITERATION", "EPOCH", "SCORE", "SAVED"}};
+  for (const Document& item : document["checkpoints"]) {
+    const Document& info = item["info"];
+    rows.push_back({cell_of(item, "name"), cell_of(item, "bytes"), cell_of(info, "iteration"),
+                    cell_of(info, "epoch"), cell_of(info, "score"),
+                    item["error"].is_null() ? time_cell(info) : cell_of(item, "error")});
+  }
+  print_rows(rows);
+}
+
+// Empty for any other file: weights, or a damaged checkpoint, of which load_weights gives the
+// cause.
+std::optional<CheckpointSummary> try_to_inspect(const Path& path) {
+  try {
+    return inspect_checkpoint(path);
+  } catch (const FileError&) {
+    return std::nullopt;
+  }
+}
+
+void add_tensors(const Dict& weights, const std::string& prefix, CheckpointSummary& summary) {
+  for (const auto& [name, value] : weights) {
+    if (value.kind() == Value::Kind::dict)
+      add_tensors(value.as<Dict>(), prefix + name + '/', summary);
+    if (value.kind() != Value::Kind::tensor) continue;
+    const auto& tensor = value.as<at::Tensor>();
+    summary.tensors.push_back({prefix + name, tensor.scalar_type(), tensor.sizes().vec(),
+                               static_cast<int64_t>(tensor.nbytes())});
+  }
+}
+
+Path newest_in(const Path& folder) {
+  Path newest = folder;
+  for (const StoredCheckpoint& stored : list_checkpoints(folder)) {
+    if (stored.error.empty()) newest = folder / stored.name;
+  }
+  return newest;
+}
+
+Document show_file(const Path& given) {
+  const Path path = std::filesystem::is_directory(given) ? newest_in(given) : given;
+  const auto checkpoint = try_to_inspect(path);
+  CheckpointSummary summary = checkpoint.value_or(CheckpointSummary());
+  if (!checkpoint) add_tensors(load_weights(path), "", summary);
+  Document tensors = Document::array();
+  for (const auto& [name, type, shape, bytes] : summary.tensors) {
+    tensors.push_back(
+        {{"name", name}, {"dtype", c10::toString(type)}, {"shape", shape}, {"bytes", bytes}});
+  }
+  return {{"path", path.string()},
+          {"format", checkpoint ? Document(summary.format) : Document()},
+          {"bytes", size_of_file(path)},
+          {"info", document_of(summary.info)},
+          {"tensors", tensors},
+          {"state", checkpoint ? Document::parse(summary.state_json) : Document()}};
+}
+
+void print_file(const Document& document) {
+  Rows facts;
+  for (const char* key : {"path", "format", "bytes"})
+    facts.push_back({key, cell_of(document, key)});
+  const Document& info = document["info"];
+  for (const auto& item : info.items()) {
+    facts.push_back(
+        {item.key(), item.key() == "time" ? time_cell(info) : cell_of(info, item.key())});
+  }
+  if (document["state"].contains("tracked")) {
+    Document names = Document::array();
+    for (const auto& item : document["state"]["tracked"].items()) names.push_back(item.key());
+    facts.push_back({"tracked", dumped(names)});
+  }
+  print_rows(facts);
+  Rows rows{{"TENSOR", "DTYPE", "SHAPE", "BYTES"}};
+  for (const Document& tensor : document["tensors"]) {
+    rows.push_back({cell_of(tensor, "name"), cell_of(tensor, "dtype"), cell_of(tensor, "shape"),
+                    cell_of(tensor, "bytes")});
+  }
+  std::cout << '\n';
+  print_rows(rows);
+}
+
+Document verify_file(const Path& path) {
+  Document result{{"path", path.string()}, {"checkpoint", false}, {"error", nullptr}};
+  try {
+    if (try_to_inspect(path)) {
+      result["checkpoint"] = true;
+      verify_checkpoint(path);
+    } else {
+      load_weights(path);
+    }
+  } catch (const Error& error) {
+    result["error"] = error.what();
+  }
+  return result;
+}
+
+Document verify_files(const Path& path) {
+  Document files = Document::array();
+  if (std::filesystem::is_directory(path)) {
+    for (const auto& stored : list_checkpoints(path))
+      files.push_back(verify_file(path / stored.name));
+    if (files.empty()) detail::fail(path.string(), "it holds no .safetensors file");
+  } else {
+    files.push_back(verify_file(path));
+  }
+  const auto sound = [](const Document& file) { return file["error"].is_null(); };
+  return {{"ok", std::all_of(files.begin(), files.end(), sound)}, {"files", files}};
+}
+
+void print_verdicts(const Document& document) {
+  for (const Document& file : document["files"]) {
+    if (file["error"].is_null()) {
+      std::cout << "ok      " << cell_of(file, "path")
+                << (file["checkpoint"] ? "\n" : " (plain weights: it can be read)\n");
+    } else {
+      std::cout << "FAILED  " << cell_of(file, "error") << '\n';
+    }
+  }
+}
+
+struct CheckpointAction {
+  const char* name;
+  const char* description;
+  const char* argument;
+  Document (*run)(const Path&);
+  void (*print)(const Document&);
+};
+
+void add_checkpoint_action(CLI::App& parent, const CheckpointAction& action) {
+  const auto path = std::make_shared<std::string>();
+  CLI::App* command = parent.add_subcommand(action.name, action.description);
+  command->add_option(action.argument, *path)->required();
+  const CLI::Option* json = command->add_flag("--json", "Print one JSON document");
+  command->callback([action, path, json] {
+    const Document document = action.run(*path);
+    if (json->count() > 0) {
+      std::cout << dumped(document, 2) << '\n';
+    } else {
+      action.print(document);
+    }
+    if (!document.value("ok", true)) throw CLI::RuntimeError(1);
+  });
+}
+
+}  // namespace
+
+void add_checkpoint_command(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("checkpoint", "List, show and verify checkpoints");
+  command.require_subcommand(1);
+  add_checkpoint_action(command, {"list", "List a folder's checkpoints, the newest last", "DIR",
+                                  list_folder, print_list});
+  add_checkpoint_action(command, {"show", "Describe a file, or a folder's newest checkpoint",
+                                  "PATH", show_file, print_file});
+  add_checkpoint_action(command, {"verify", "Check every byte of a file, or of a folder's files",
+                                  "PATH", verify_files, print_verdicts});
+}
+
+}  // namespace firesteel::cli

@@ -1,0 +1,141 @@
+"""Firesteel's files against Python's safetensors, and torch.save's files against Firesteel."""
+
+import json
+import os
+import subprocess
+from collections import OrderedDict
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from tests.data.read_files import Files
+
+FORMAT_1 = Path(__file__).parent / "format1/checkpoint_4.safetensors"
+DTYPES = """bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64
+    complex64 float8_e4m3fn float8_e5m2 float8_e8m0fnu float4_e2m1fn_x2""".split()
+
+
+@pytest.fixture
+def files(tmp_path):
+    return Files(tmp_path)
+
+
+def every_dtype():
+    noise = torch.randint(0, 256, (2, 16), dtype=torch.uint8, generator=torch.manual_seed(0))
+    tensors = {name: noise.clone().view(getattr(torch, name)) for name in DTYPES}
+    return tensors | {"bool": noise > 99, "scalar": torch.tensor(1.5), "empty": torch.ones(0, 3)}
+
+
+def assert_same(got, expected):
+    def describe(tensor):
+        flat = tensor.detach().resolve_conj().contiguous().flatten()
+        return tensor.dtype, tensor.shape, flat.view(torch.uint8).tolist()
+
+    assert {k: describe(v) for k, v in got.items()} == {k: describe(v) for k, v in expected.items()}
+
+
+def command(*arguments, status=0):
+    program = Path(os.environ["FIRESTEEL_BUILD_DIR"]) / "bin/firesteel"
+    done = subprocess.run([program, "checkpoint", *arguments], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
+
+
+def test_every_dtype_comes_back_through_firesteel(files):
+    save_file(every_dtype(), files / "safetensors")
+    torch.save(every_dtype(), files / "torch")
+    files.read("weights")
+    assert not files.errors
+    assert_same(files.tensors["safetensors"], every_dtype())
+    assert_same(files.tensors["torch"], every_dtype())
+
+
+def test_state_dicts_of_torch_save(files):
+    model = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 2), torch.nn.BatchNorm2d(3))
+    base = torch.arange(12.0).view(3, 4)
+    state = model.to(memory_format=torch.channels_last).state_dict()
+    state.update(view=base[1:, ::2], tied=base, transposed=base.T, expanded=base[0].expand(2, 4))
+    state.update(parameter=model[0].weight, conjugate=torch.tensor([1 + 2j]).conj())
+    for protocol in (2, 4, 5):
+        torch.save(state, files / f"zip{protocol}", pickle_protocol=protocol)
+    torch.save(state, files / "old", _use_new_zipfile_serialization=False)
+    torch.save({"epoch": 3, "lr": [0.1], "model": state}, files / "nested")
+    files.read("weights")
+    assert not files.errors
+    for name in ("zip2", "zip4", "zip5", "old"):
+        assert_same(files.tensors[name], state)
+    assert_same(files.tensors["nested"], {f"model/{name}": t for name, t in state.items()})
+
+
+@pytest.mark.parametrize(
+    ("save", "stem"), [(save_file, "model.safetensors"), (torch.save, "pytorch_model.bin")]
+)
+def test_sharded_models(files, save, stem):
+    weights = {"a": torch.rand(2), "b": torch.rand(3)}
+    for folder in ("whole", "partial"):
+        (files / folder).mkdir()
+        index = {"metadata": {}, "weight_map": {name: f"{name}-{stem}" for name in weights}}
+        (files / folder / f"{stem}.index.json").write_text(json.dumps(index, indent=2))
+        for name, tensor in weights.items():
+            save({name: tensor}, files / folder / f"{name}-{stem}")
+    (files / "partial" / f"b-{stem}").unlink()
+    files.read("weights")
+    assert_same(files.tensors["whole"], weights)
+    files.assert_refused({"partial": f"b-{stem}: No such file"})
+
+
+def test_no_code_is_run_from_a_file(files, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    torch.save(OrderedDict(weight=MakesAFolder()), files / "call")
+    torch.save(torch.nn.Linear(1, 1), files / "module")
+    torch.jit.save(torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)), files / "script")
+    files.read("weights")
+    files.assert_refused({"call": "mkdir", "module": "Linear", "script": "TorchScript"})
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_every_cut_of_a_torch_file_is_refused(files, tmp_path, zipped):
+    torch.save({"w": torch.ones(3)}, tmp_path / "good", _use_new_zipfile_serialization=zipped)
+    files.write_every_cut((tmp_path / "good").read_bytes())
+    files.read("weights")
+    assert files.errors and not files.tensors
+
+
+def test_python_opens_a_checkpoint():
+    with safe_open(FORMAT_1, "pt") as file:
+        assert file.metadata()["firesteel.format"] == "1"
+        state = json.loads(file.metadata()["firesteel.state"])
+        name = state["tracked"]["model"]["parameters"]["weight"]["$tensor"]
+        assert (name, state["iteration"]) == ("tracked/model/weight", 4)
+        assert file.get_tensor(name).item() == pytest.approx(0.054)
+
+
+def test_the_checkpoint_command(tmp_path):
+    good = FORMAT_1.read_bytes()
+    (tmp_path / FORMAT_1.name).write_bytes(good)
+    save_file({"w": torch.ones(2, 3)}, tmp_path / "model.safetensors")
+    [listed] = [c for c in command("list", tmp_path, "--json")["checkpoints"] if c["info"]]
+    assert (listed["name"], listed["bytes"]) == (FORMAT_1.name, len(good))
+    assert listed["info"]["iteration"] == 4
+    assert FORMAT_1.name in command("list", tmp_path)
+
+    shown = command("show", tmp_path, "--json")
+    assert (shown["format"], shown["state"]["epoch"]) == (1, 1)
+    assert "tracked/model/weight" in command("show", FORMAT_1)
+    plain = command("show", tmp_path / "model.safetensors", "--json")
+    assert plain["tensors"] == [{"name": "w", "dtype": "Float", "shape": [2, 3], "bytes": 24}]
+    assert command("verify", tmp_path, "--json")["ok"]
+
+    (tmp_path / "bad.safetensors").write_bytes(good[:-1] + bytes([good[-1] ^ 1]))
+    report = command("verify", tmp_path, "--json", status=1)
+    assert [Path(f["path"]).name for f in report["files"] if f["error"]] == ["bad.safetensors"]
+    assert "checksum" in command("verify", tmp_path / "bad.safetensors", status=1)
+    assert "No such file" in command("list", tmp_path / "missing", status=1)
+    command("verify", status=2)
