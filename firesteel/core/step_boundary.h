@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 // Lets a back end that defers work learn where iterations begin and end, while neither it nor the
 // engine knows the other.
 
@@ -11,5 +13,22 @@ bool has_step_boundary_hook();
 
 /// Calls the hook, if there is one.
 void mark_step_boundary();
+
+/// Says, for as long as it lives, what this thread is doing. Reading a tensor cuts a deferred graph
+/// in two, which deserves a warning in a step, and none in a handler or where it is by design.
+class ActivityScope {
+ public:
+  enum Activity : uint8_t { other, step };
+
+  explicit ActivityScope(Activity activity);
+  ~ActivityScope();
+  ActivityScope(const ActivityScope&) = delete;
+  ActivityScope& operator=(const ActivityScope&) = delete;
+
+  static Activity current();
+
+ private:
+  Activity outer_;
+};
 
 }  // namespace firesteel::detail

@@ -34,11 +34,14 @@ class Cursor {
   enum class Mode : uint8_t { begin, seek, read };
 
   void adopt(std::unique_ptr<Source> source);
+  void seek_as_saved();
 
   std::unique_ptr<Source> source_;
   bool released_ = false;
   Mode mode_ = Mode::begin;
   std::optional<int64_t> size_;
+  std::optional<int64_t> batch_size_;
+  Value pass_random_;     // The CPU generator's state when the pass began.
   bool dry_ = false;      // The pass has ended.
   int64_t position_ = 0;  // Batches taken in this pass.
   int64_t calls_ = 0;     // Fetches in all passes.

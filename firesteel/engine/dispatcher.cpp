@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "firesteel/core/step_boundary.h"
+
 namespace firesteel::detail {
 
 Dispatcher::Dispatcher(StateBase& state)
@@ -56,6 +58,7 @@ int64_t Dispatcher::count(Event event) const {
 }
 
 void Dispatcher::call_handlers(EngineBase& engine, Event event) {
+  const ActivityScope in_handler(ActivityScope::other);
   ++depth_;
   const auto leave = c10::make_scope_exit([this] {
     if (--depth_ == 0) retired_.clear();

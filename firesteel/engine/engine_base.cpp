@@ -19,15 +19,26 @@ bool HandlerHandle::attached() const {
   return handler && !handler->removed;
 }
 
-EngineBase::EngineBase(std::shared_ptr<StateBase> state, Step step)
-    : state_(std::move(state)), loop_(std::make_unique<Loop>(*state_, std::move(step))) {}
+EngineRef::EngineRef(EngineBase& engine) : engine_(engine.loop().owner) {}
 
-EngineBase::EngineBase(EngineBase&& other) noexcept = default;
+EngineBase& EngineRef::get() const {
+  const auto engine = engine_.lock();
+  if (!engine) detail::fail("EngineRef::get", "the engine has been destroyed");
+  return **engine;
+}
+
+EngineBase::EngineBase(std::shared_ptr<StateBase> state, Step step)
+    : state_(std::move(state)), loop_(std::make_unique<Loop>(*state_, std::move(step))) {
+  *loop_->owner = this;
+}
+
+EngineBase::EngineBase(EngineBase&& other) noexcept { *this = std::move(other); }
 EngineBase::~EngineBase() = default;
 
 EngineBase& EngineBase::operator=(EngineBase&& other) noexcept {
   loop_ = std::move(other.loop_);  // First, as the loop refers to the state.
   state_ = std::move(other.state_);
+  if (loop_) *loop_->owner = this;
   return *this;
 }
 

@@ -75,6 +75,19 @@ class FIRESTEEL_API EngineObserver {
   virtual void end(const Span& span) noexcept = 0;
 };
 
+/// Refers to an engine from outside it, and follows it when it is moved.
+class FIRESTEEL_API EngineRef {
+ public:
+  EngineRef(EngineBase& engine);
+
+  /// Throws if the engine has been destroyed.
+  EngineBase& get() const;
+  bool expired() const { return engine_.expired(); }
+
+ private:
+  std::weak_ptr<EngineBase*> engine_;
+};
+
 /// What every Engine has, whatever its batch and output. Handlers that need neither take this.
 class FIRESTEEL_API EngineBase {
  public:
@@ -166,6 +179,8 @@ class FIRESTEEL_API EngineBase {
   }
 
  private:
+  friend EngineRef;
+
   template <class Self, class F>
   HandlerHandle attach_shared(const EventSet& events, const std::shared_ptr<F>& handler,
                               HandlerOptions options, const std::source_location& where) {
@@ -194,5 +209,12 @@ class FIRESTEEL_API EngineBase {
   std::shared_ptr<StateBase> state_;
   std::unique_ptr<detail::Loop> loop_;
 };
+
+namespace detail {
+
+/// The engine on this thread whose step or handler runs all the others, or null if none runs.
+EngineBase* outermost_engine();
+
+}  // namespace detail
 
 }  // namespace firesteel

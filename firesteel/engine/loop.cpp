@@ -5,6 +5,13 @@
 #include "firesteel/core/step_boundary.h"
 
 namespace firesteel::detail {
+namespace {
+
+thread_local EngineBase* outermost = nullptr;
+
+}  // namespace
+
+EngineBase* outermost_engine() { return outermost; }
 
 Loop::Loop(StateBase& state, std::function<void(EngineBase&)> step)
     : dispatcher(state), state_(state), step_(std::move(step)) {}
@@ -57,7 +64,10 @@ bool Loop::epoch_is_over() const {
 bool Loop::drive(EngineBase& engine, Until until) {
   busy_ = true;
   clock_ = Clock::now();
-  const auto leave = c10::make_scope_exit([this] {
+  EngineBase* const outer = outermost;
+  if (outer == nullptr) outermost = &engine;
+  const auto leave = c10::make_scope_exit([this, outer] {
+    outermost = outer;
     busy_ = false;
     update_times();
   });
@@ -189,6 +199,7 @@ void Loop::fetch(EngineBase& engine) {
 void Loop::process(EngineBase& engine) {
   {
     const auto done = c10::make_scope_exit([this] { phase_ = Phase::open_iteration; });
+    const ActivityScope in_step(ActivityScope::step);
     dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_started},
                        [&] { step_(engine); });
   }

@@ -38,6 +38,7 @@ class Loop {
 
   Dispatcher dispatcher;
   Tracker tracker;
+  std::shared_ptr<EngineBase*> owner = std::make_shared<EngineBase*>();  // For EngineRef.
 
  private:
   using Clock = std::chrono::steady_clock;

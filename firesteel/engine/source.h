@@ -21,6 +21,8 @@ class Source {
 
   virtual std::optional<int64_t> size() const { return std::nullopt; }
   virtual bool is_generator() const { return false; }
+  /// Known for a `torch::data` loader, which has neither a size nor a state to tell it by.
+  virtual std::optional<int64_t> batch_size() const { return std::nullopt; }
   /// Begins the next pass.
   virtual void begin_pass() = 0;
   /// Goes back into the current pass after its first `position` batches. `calls` counts the
@@ -106,6 +108,13 @@ class RangeSource final : public TypedSource<Data, Batch> {
   std::optional<int64_t> size() const override {
     if constexpr (requires(Object& data) { static_cast<int64_t>(std::size(data)); }) {
       return static_cast<int64_t>(std::size(data()));
+    }
+    return std::nullopt;
+  }
+
+  std::optional<int64_t> batch_size() const override {
+    if constexpr (!Stateful<Object> && requires(Object& data) { data.options().batch_size; }) {
+      return static_cast<int64_t>(data().options().batch_size);
     }
     return std::nullopt;
   }

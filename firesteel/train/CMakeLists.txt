@@ -1,0 +1,7 @@
+firesteel_sources(
+  HEADERS
+    activation_checkpoint.h convert_tensor.h evaluation_core.h evaluator.h forward.h model_view.h
+    options.h tbptt.h trainer.h training_core.h
+  SOURCES
+    activation_checkpoint.cpp evaluation_core.cpp model_view.cpp tbptt.cpp tracking.cpp
+    training_core.cpp)

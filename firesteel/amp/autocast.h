@@ -1,0 +1,28 @@
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/core/ScalarType.h>
+
+#include "firesteel/core/api.h"
+
+namespace firesteel {
+
+enum class AmpMode : uint8_t { off, bf16, fp16 };
+
+/// While it lives, this thread runs matrix products and convolutions on `device` in 16 bits, and
+/// what needs range in float32. Scopes nest, and `AmpMode::off` suspends an outer one. Put the
+/// forward pass and the loss inside it, and the backward pass and the optimizer's step outside.
+class FIRESTEEL_API Autocast {
+ public:
+  Autocast(c10::Device device, AmpMode mode);
+  ~Autocast();
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+
+ private:
+  c10::DeviceType type_;
+  bool was_enabled_;
+  c10::ScalarType earlier_dtype_;
+};
+
+}  // namespace firesteel

@@ -1,0 +1,121 @@
+#include "firesteel/amp/grad_scaler.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "firesteel/core/error.h"
+#include "firesteel/core/step_boundary.h"
+#include "firesteel/optim/gradients.h"
+#include "firesteel/optim/optimizer_ref.h"
+
+namespace firesteel {
+namespace {
+
+bool is_usable_scale(double scale) {
+  return scale >= 1 && scale <= std::numeric_limits<float>::max();
+}
+
+}  // namespace
+
+GradScaler::GradScaler(GradScalerOptions options) : options_(options), scale_(options.init_scale) {
+  const auto require = [](bool holds, std::string_view wanted, double got) {
+    if (!holds) detail::fail("GradScaler", "expected ", wanted, ", got ", got);
+  };
+  require(is_usable_scale(scale_), "a finite init_scale of at least 1", scale_);
+  require(options.growth_factor > 1, "a growth_factor above 1", options.growth_factor);
+  require(options.backoff_factor > 0 && options.backoff_factor < 1,
+          "a backoff_factor between 0 and 1", options.backoff_factor);
+  require(options.growth_interval > 0, "a growth_interval of at least 1",
+          static_cast<double>(options.growth_interval));
+}
+
+at::Tensor GradScaler::scale(const at::Tensor& loss) const {
+  // The default scale is itself too large for half.
+  return (loss.scalar_type() == at::kHalf ? loss.to(at::kFloat) : loss) * scale_;
+}
+
+GradScaler::Check* GradScaler::find(const Optimizer& optimizer) {
+  const auto found = std::ranges::find(checks_, &optimizer, &Check::optimizer);
+  return found == checks_.end() ? nullptr : &*found;
+}
+
+void GradScaler::unscale(Optimizer& optimizer) {
+  if (find(optimizer) != nullptr) {
+    detail::fail("GradScaler::unscale", "these gradients are unscaled already; call update first");
+  }
+  const at::NoGradGuard no_grad;
+  const auto lists = detail::gradient_lists(parameters_of(optimizer));
+  if (std::ranges::any_of(lists, [](const auto& list) { return list[0].dtype() == at::kHalf; })) {
+    detail::fail("GradScaler::unscale",
+                 "expected float32 parameters, got half ones, whose unscaled",
+                 " gradients would underflow; keep the model in float32 and let autocast cast it");
+  }
+  at::Tensor any;
+  for (const auto& list : lists) {
+    const auto options = list[0].options().dtype(at::kFloat);
+    at::Tensor found = at::zeros({}, options);
+    at::_amp_foreach_non_finite_check_and_unscale_(list, found,
+                                                   at::scalar_tensor(1 / scale_, options));
+    any = any.defined() ? any + found.to(any.device()) : found;
+  }
+  checks_.push_back({.optimizer = &optimizer, .found = any});
+}
+
+bool GradScaler::Check::read() {
+  const detail::ActivityScope by_design(detail::ActivityScope::other);
+  if (!overflowed) overflowed = found.defined() && found.item<float>() != 0;
+  return *overflowed;
+}
+
+bool GradScaler::overflowed(Optimizer& optimizer) {
+  if (find(optimizer) == nullptr) unscale(optimizer);
+  return find(optimizer)->read();
+}
+
+bool GradScaler::step(Optimizer& optimizer) {
+  const bool skip = overflowed(optimizer);
+  if (std::exchange(find(optimizer)->stepped, true)) {
+    detail::fail("GradScaler::step", "this optimizer has stepped already; call update first");
+  }
+  if (!skip) optimizer.step();
+  return !skip;
+}
+
+void GradScaler::update() {
+  if (checks_.empty()) {
+    detail::fail("GradScaler::update", "no gradients were checked; call step first");
+  }
+  auto checks = std::exchange(checks_, {});
+  if (std::ranges::any_of(checks, &Check::read)) {
+    clean_updates_ = 0;
+    if (!is_usable_scale(scale_ * options_.backoff_factor)) {
+      detail::fail("GradScaler::update", "the gradients overflow even at a loss scale of ", scale_,
+                   ", which cannot fall below 1. The loss or the gradients are infinite or NaN by",
+                   " themselves: check the data and the learning rate, or use bf16, which has the",
+                   " range of float32");
+    }
+    scale_ *= options_.backoff_factor;
+  } else if (++clean_updates_ >= options_.growth_interval) {
+    clean_updates_ = 0;
+    if (is_usable_scale(scale_ * options_.growth_factor)) scale_ *= options_.growth_factor;
+  }
+}
+
+Dict GradScaler::state_dict() const {
+  return {{"scale", scale_}, {"clean_updates", clean_updates_}};
+}
+
+void GradScaler::load_state_dict(const Dict& state) {
+  const auto scale = state.get<double>("scale");
+  if (!is_usable_scale(scale)) {
+    detail::fail("GradScaler::load_state_dict", "expected a finite scale of at least 1, got ",
+                 scale);
+  }
+  clean_updates_ = state.get<int64_t>("clean_updates");
+  scale_ = scale;
+  checks_.clear();
+}
+
+}  // namespace firesteel

@@ -1,0 +1,244 @@
+#include "firesteel/optim/accumulator.h"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+#include <limits>
+#include <unordered_map>
+
+#include "firesteel/core/step_boundary.h"
+#include "firesteel/optim/gradients.h"
+
+namespace firesteel {
+namespace {
+
+constexpr std::string_view kBackward = "GradientAccumulator::backward";
+
+double read(const Count& count) {
+  const detail::ActivityScope by_design(detail::ActivityScope::other);
+  return count.tensor.defined() ? count.tensor.item<double>() : count.number;
+}
+
+double checked(double count) {
+  if (!std::isfinite(count) || count < 0) {
+    detail::fail(kBackward, "expected a finite count of at least 0, got ", count);
+  }
+  return count;
+}
+
+at::Tensor on_device(const Count& count, at::Device device) {
+  return count.tensor.defined() ? count.tensor.detach().reshape({}).to(device, at::kFloat)
+                                : at::scalar_tensor(count.number, at::device(device));
+}
+
+at::Tensor above_zero(const at::Tensor& count) {
+  return count.clamp_min(std::numeric_limits<float>::min());
+}
+
+}  // namespace
+
+GradientAccumulator::GradientAccumulator(OptimizerRef optimizer, AccumulatorOptions options)
+    : optimizer_(std::move(optimizer)), options_(std::move(options)) {
+  if (options_.steps < 1) {
+    detail::fail("GradientAccumulator", "expected at least 1 step, got ", options_.steps);
+  }
+}
+
+void GradientAccumulator::prepare() {
+  if (pending_ > 0) return;
+  for (auto& group : optimizer_->param_groups()) {
+    for (const at::Tensor& parameter : group.params()) parameter.mutable_grad().reset();
+  }
+}
+
+bool GradientAccumulator::backward(const at::Tensor& loss, const Count& count, bool retain_graph) {
+  if (!loss.defined() || loss.numel() != 1) {
+    detail::fail(kBackward, "expected a loss of one element, got ",
+                 loss.defined() ? detail::concat("shape ", loss.sizes()) : "an undefined tensor",
+                 "; reduce it with mean()");
+  }
+  if (count.tensor.defined() && count.tensor.numel() != 1) {
+    detail::fail(kBackward, "expected a count of one element, got shape ", count.tensor.sizes());
+  }
+  if (pending_ == options_.steps) {
+    detail::fail(kBackward, "the window of ", pending_, " batches is full; call close first");
+  }
+  if (pending_ == 0) {
+    prepare();
+    largest_ = total_ = 0;
+  }
+  if (total_.tensor.defined() || (count.tensor.defined() && !count.tensor.is_cpu())) {
+    add_counted_on_device(loss, on_device(count, loss.device()), retain_graph);
+  } else {
+    add_counted_on_host(loss, checked(read(count)), retain_graph);
+  }
+  return ++pending_ == options_.steps;
+}
+
+void GradientAccumulator::run_backward(const at::Tensor& loss, double weight,
+                                       bool retain_graph) const {
+  if (!loss.requires_grad()) {
+    detail::fail(kBackward,
+                 "expected a loss that depends on a trainable parameter, got one with no",
+                 " gradient; is the model frozen, or its output detached?");
+  }
+  const at::Tensor weighted = options_.steps == 1 ? loss : loss * weight;
+  if (!options_.own_parameters_only) return weighted.backward({}, retain_graph);
+  std::vector<at::Tensor> inputs = parameters_of(*optimizer_);
+  std::erase_if(inputs, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
+  weighted.backward({}, retain_graph, /*create_graph=*/false, inputs);
+}
+
+void GradientAccumulator::add_counted_on_host(const at::Tensor& loss, double count,
+                                              bool retain_graph) {
+  if (count == 0) return;
+  if (count > largest_.number) {
+    if (total_.number > 0) rescale(largest_.number / count);
+    largest_ = count;
+  }
+  run_backward(loss, count / largest_.number / static_cast<double>(options_.steps), retain_graph);
+  total_.number += count;
+}
+
+// The host cannot see whether the count is 0, and the batch's gradients may then be NaN. So they
+// are computed apart from the window's, and masked before they are added.
+void GradientAccumulator::add_counted_on_device(const at::Tensor& loss, const at::Tensor& count,
+                                                bool retain_graph) {
+  if (options_.steps == 1) {
+    run_backward(loss, 1, retain_graph);
+    total_ = count;
+    return;
+  }
+  const at::Tensor earlier = on_device(largest_, count.device());
+  const at::Tensor largest = at::maximum(earlier, count);
+  rescale(earlier / above_zero(largest));
+  largest_ = largest;
+
+  const std::vector<at::Tensor> parameters = parameters_of(*optimizer_);
+  std::vector<at::Tensor> sums;
+  sums.reserve(parameters.size());
+  for (const at::Tensor& parameter : parameters)
+    sums.push_back(std::move(parameter.mutable_grad()));
+  try {
+    run_backward(loss, 1 / static_cast<double>(options_.steps), retain_graph);
+  } catch (...) {
+    for (size_t i = 0; i < sums.size(); ++i) parameters[i].mutable_grad() = sums[i];
+    throw;
+  }
+
+  const at::NoGradGuard no_grad;
+  const at::Tensor weight = count / above_zero(largest);
+  const at::Tensor empty = count.le(0);
+  for (const auto& list : detail::gradient_lists(parameters)) {
+    const at::Device device = list[0].device();
+    at::_foreach_mul_(list, weight.to(device));
+    for (const at::Tensor& gradient : list) gradient.masked_fill_(empty.to(device), 0);
+  }
+  for (size_t i = 0; i < sums.size(); ++i) {
+    at::Tensor& gradient = parameters[i].mutable_grad();
+    if (sums[i].defined()) gradient = gradient.defined() ? sums[i].add_(gradient) : sums[i];
+  }
+  total_ = on_device(total_, count.device()) + count;
+}
+
+void GradientAccumulator::rescale(const Count& factor) const {
+  const at::NoGradGuard no_grad;
+  for (const auto& list : detail::gradient_lists(parameters_of(*optimizer_))) {
+    if (factor.tensor.defined()) {
+      at::_foreach_mul_(list, factor.tensor.to(list[0].device()));
+    } else {
+      at::_foreach_mul_(list, factor.number);
+    }
+  }
+}
+
+void GradientAccumulator::close() {
+  if (std::exchange(pending_, 0) == 0) total_ = 0;
+  const auto steps = static_cast<double>(options_.steps);
+  if (options_.steps == 1) return;
+  if (total_.tensor.defined()) {
+    rescale(largest_.tensor * steps / above_zero(total_.tensor));
+  } else if (total_.number > 0 && total_.number != largest_.number * steps) {
+    rescale(largest_.number * steps / total_.number);
+  }
+}
+
+bool GradientAccumulator::has_gradients() const { return checked(read(total_)) > 0; }
+
+std::vector<std::pair<std::string, at::Tensor>> GradientAccumulator::named() const {
+  std::unordered_map<const void*, const std::string*> names;
+  for (const auto& item : options_.named_parameters) {
+    names.emplace(item.value().unsafeGetTensorImpl(), &item.key());
+  }
+  std::vector<std::pair<std::string, at::Tensor>> named;
+  for (const at::Tensor& parameter : parameters_of(*optimizer_)) {
+    const auto found = names.find(parameter.unsafeGetTensorImpl());
+    named.emplace_back(found == names.end() ? detail::concat('#', named.size()) : *found->second,
+                       parameter);
+  }
+  return named;
+}
+
+Dict GradientAccumulator::state_dict() const {
+  Dict state{{"steps", options_.steps}, {"pending", pending_}};
+  if (pending_ == 0) return state;
+  Dict gradients;
+  for (const auto& [name, parameter] : named()) {
+    const at::Tensor& gradient = parameter.grad();
+    if (!gradient.defined()) continue;
+    // A sparse gradient is saved as it is, not coalesced, so that later sums round the same way.
+    gradients[name] =
+        gradient.is_sparse()
+            ? Value(Dict{{"indices", gradient._indices()}, {"values", gradient._values()}})
+            : Value(gradient);
+  }
+  state["largest_count"] = read(largest_);
+  state["total_count"] = read(total_);
+  state["gradients"] = std::move(gradients);
+  return state;
+}
+
+void GradientAccumulator::load_state_dict(const Dict& state) {
+  constexpr std::string_view where = "GradientAccumulator::load_state_dict";
+  const auto pending = state.get<int64_t>("pending");
+  if (pending == 0) return discard();
+  if (const auto steps = state.get<int64_t>("steps"); steps != options_.steps || pending > steps) {
+    detail::fail(where, "the saved window is at batch ", pending, " of ", steps,
+                 " accumulation steps, and this run has ", options_.steps);
+  }
+  const auto largest = state.get<double>("largest_count");
+  const auto total = state.get<double>("total_count");
+  const Dict& saved = state.get<Dict>("gradients");
+  const auto parameters = named();
+  std::vector<at::Tensor> gradients;
+  size_t found = 0;
+  for (const auto& [name, parameter] : parameters) {
+    at::Tensor& gradient = gradients.emplace_back();
+    const Value* value = saved.find(name);
+    if (value == nullptr) continue;
+    ++found;
+    if (value->kind() == Value::Kind::dict) {
+      const Dict& parts = value->as<Dict>();
+      const auto& indices = parts.get<at::Tensor>("indices");
+      const auto& values = parts.get<at::Tensor>("values");
+      at::_validate_sparse_coo_tensor_args(indices, values, parameter.sizes());
+      gradient = at::sparse_coo_tensor(indices.clone(), values.clone(), parameter.sizes())
+                     .to(parameter.device());
+    } else if (const auto& dense = value->as<at::Tensor>(name);
+               dense.sizes() == parameter.sizes()) {
+      gradient = at::empty_like(parameter).copy_(dense);
+    } else {
+      detail::fail(where, "expected a gradient of shape ", parameter.sizes(), " for '", name,
+                   "', got ", dense.sizes());
+    }
+  }
+  if (found != saved.size()) {
+    detail::fail(where, saved.size() - found, " of the saved gradients match no parameter");
+  }
+  for (size_t i = 0; i < gradients.size(); ++i) parameters[i].second.mutable_grad() = gradients[i];
+  pending_ = pending;
+  largest_ = largest;
+  total_ = total;
+}
+
+}  // namespace firesteel

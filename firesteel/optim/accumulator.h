@@ -1,0 +1,79 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <torch/ordered_dict.h>
+
+#include <string>
+#include <type_traits>
+
+#include "firesteel/core/value.h"
+#include "firesteel/optim/optimizer_ref.h"
+
+namespace firesteel {
+
+/// How many things a batch's loss is the mean of: a number, or a tensor of one element.
+struct Count {
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Count(T count) : number(static_cast<double>(count)) {}
+  Count(at::Tensor count) : tensor(std::move(count)) {}
+
+  double number = 0;
+  at::Tensor tensor;
+};
+
+struct AccumulatorOptions {
+  /// The batches in a window.
+  int64_t steps = 1;
+  /// Leaves the gradients of all other tensors alone. Set it when several optimizers have open
+  /// windows and one's loss depends on another's parameters, as in a GAN.
+  bool own_parameters_only = false;
+  /// Names under which the gradients are saved. Other parameters are saved by position.
+  torch::OrderedDict<std::string, at::Tensor> named_parameters =
+      torch::OrderedDict<std::string, at::Tensor>();
+};
+
+/// Sums the gradients of a window of batches, each weighted by its count, to those of one large
+/// batch. No batch is weighted above 1 / steps on its way through the backward pass, so fp16
+/// overflows no sooner than with equal batches. With one step, it is a plain `backward`.
+class FIRESTEEL_API GradientAccumulator {
+ public:
+  explicit GradientAccumulator(OptimizerRef optimizer, AccumulatorOptions options = {});
+
+  /// Frees the last window's gradients if a new window begins. `backward` does so too, but calling
+  /// this before the forward pass lowers the peak of memory.
+  void prepare();
+  /// Adds the gradients of `loss`, a mean over `count` things. A batch of count 0 adds nothing,
+  /// even if its loss is NaN. Returns whether the window is now full.
+  bool backward(const at::Tensor& loss, const Count& count = 1, bool retain_graph = false);
+  /// Closes the window, full or not, and makes the gradients its weighted mean.
+  void close();
+  /// Whether the last window counted anything, and so deserves a step. This is the one call that
+  /// waits for a count made on the device.
+  bool has_gradients() const;
+
+  /// The batches in the open window.
+  int64_t pending() const { return pending_; }
+  /// Forgets the open window.
+  void discard() { pending_ = 0; }
+
+  Dict state_dict() const;
+  void load_state_dict(const Dict& state);
+
+ private:
+  void run_backward(const at::Tensor& loss, double weight, bool retain_graph) const;
+  void add_counted_on_host(const at::Tensor& loss, double count, bool retain_graph);
+  void add_counted_on_device(const at::Tensor& loss, const at::Tensor& count, bool retain_graph);
+  void rescale(const Count& factor) const;
+  std::vector<std::pair<std::string, at::Tensor>> named() const;
+
+  OptimizerRef optimizer_;
+  AccumulatorOptions options_;
+  int64_t pending_ = 0;
+  // The gradients hold the sum of gradient * count / (largest * steps). Both move to the device
+  // when a count comes from there.
+  Count largest_ = 0;
+  Count total_ = 0;
+};
+
+}  // namespace firesteel

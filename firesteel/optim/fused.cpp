@@ -1,0 +1,174 @@
+#include "firesteel/optim/fused.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <array>
+
+namespace firesteel {
+namespace {
+
+using torch::optim::Optimizer;
+using Tensors = std::vector<at::Tensor>;
+
+/// The arguments of one kernel call: parameters of one device and type, all at the same step.
+struct Launch {
+  int64_t step;
+  Tensors parameters;
+  Tensors gradients;
+  std::array<Tensors, 3> state;
+
+  Tensors steps() const {
+    const auto options = parameters[0].options().dtype(at::kFloat);
+    return Tensors(parameters.size(), at::scalar_tensor(static_cast<double>(step), options));
+  }
+};
+
+// The kernels walk raw memory, so every operand must be laid out as its parameter is.
+bool laid_out_like(const at::Tensor& tensor, const at::Tensor& parameter) {
+  return tensor.device() == parameter.device() && tensor.dtype() == parameter.dtype() &&
+         (tensor.strides() == parameter.strides() ||
+          (tensor.is_contiguous() && parameter.is_contiguous()));
+}
+
+at::Tensor like(const at::Tensor& tensor, const at::Tensor& parameter) {
+  TORCH_CHECK(tensor.sizes() == parameter.sizes(), "Optimizer::step: expected state of shape ",
+              parameter.sizes(), " as its parameter has, got ", tensor.sizes());
+  return laid_out_like(tensor, parameter) ? tensor : at::empty_like(parameter).copy_(tensor);
+}
+
+/// `slot`, made zero if it is new, and moved if the parameter has moved since.
+const at::Tensor& state_for(at::Tensor& slot, const at::Tensor& parameter) {
+  slot = slot.defined() ? like(slot, parameter) : at::zeros_like(parameter);
+  return slot;
+}
+
+Launch& join(std::vector<Launch>& launches, const at::Tensor& parameter, int64_t step) {
+  const auto found = std::ranges::find_if(launches, [&](const Launch& launch) {
+    return launch.step == step && launch.parameters[0].device() == parameter.device() &&
+           launch.parameters[0].dtype() == parameter.dtype();
+  });
+  Launch& launch = found == launches.end() ? launches.emplace_back(Launch{step}) : *found;
+  launch.parameters.push_back(parameter);
+  launch.gradients.push_back(like(parameter.grad(), parameter));
+  // The kernels do not tell autograd of their write.
+  parameter.unsafeGetTensorImpl()->bump_version();
+  return launch;
+}
+
+bool can_fuse(const Optimizer& optimizer) {
+  return std::ranges::all_of(optimizer.param_groups(), [](const auto& group) {
+    return std::ranges::all_of(group.params(), [](const at::Tensor& parameter) {
+      const at::Tensor& gradient = parameter.grad();
+      return !gradient.defined() ||
+             (gradient.layout() == at::kStrided && parameter.is_floating_point() &&
+              parameter.is_non_overlapping_and_dense() &&
+              (parameter.is_cpu() || parameter.is_cuda() || parameter.is_xla()));
+    });
+  });
+}
+
+template <class State>
+State& state_of(Optimizer& optimizer, const at::Tensor& parameter) {
+  auto& state = optimizer.state()[parameter.unsafeGetTensorImpl()];
+  if (!state) state = std::make_unique<State>();
+  return static_cast<State&>(*state);
+}
+
+/// One step of a `Base`. `enlist` adds a parameter to a launch, and `run` makes the kernel call.
+template <class Options, class Base, class Enlist, class Run>
+at::Tensor fused_step(Base& optimizer, const Optimizer::LossClosure& closure, Enlist enlist,
+                      Run run) {
+  at::Tensor loss;
+  if (closure) {
+    const at::AutoGradMode with_grad(true);
+    loss = closure();
+  }
+  if (!can_fuse(optimizer)) {
+    optimizer.Base::step();
+    return loss;
+  }
+  const at::NoGradGuard no_grad;
+  for (auto& group : optimizer.param_groups()) {
+    const auto& options = static_cast<const Options&>(group.options());
+    std::vector<Launch> launches;
+    for (const at::Tensor& parameter : group.params()) {
+      if (parameter.grad().defined()) enlist(launches, parameter, options);
+    }
+    for (const Launch& launch : launches) run(launch, options);
+  }
+  return loss;
+}
+
+template <class Options, class State, class Base, class Kernel>
+at::Tensor adam_step(Base& optimizer, const Optimizer::LossClosure& closure, Kernel kernel) {
+  return fused_step<Options>(
+      optimizer, closure,
+      [&](std::vector<Launch>& launches, const at::Tensor& parameter, const Options& options) {
+        auto& state = state_of<State>(optimizer, parameter);
+        auto& [means, squares, maxima] = join(launches, parameter, ++state.step()).state;
+        means.push_back(state_for(state.exp_avg(), parameter));
+        squares.push_back(state_for(state.exp_avg_sq(), parameter));
+        if (options.amsgrad()) maxima.push_back(state_for(state.max_exp_avg_sq(), parameter));
+      },
+      [&](const Launch& launch, const Options& options) {
+        const auto [beta1, beta2] = options.betas();
+        kernel(launch.parameters, launch.gradients, launch.state[0], launch.state[1],
+               launch.state[2], launch.steps(), options.lr(), beta1, beta2, options.weight_decay(),
+               options.eps(), options.amsgrad(), /*maximize=*/false, std::nullopt, std::nullopt);
+      });
+}
+
+}  // namespace
+
+at::Tensor SGD::step(LossClosure closure) {
+  // A launch's step is 1 where the momentum is new, and 0 elsewhere.
+  return fused_step<SGDOptions, torch::optim::SGD>(
+      *this, closure,
+      [&](std::vector<Launch>& launches, const at::Tensor& parameter, const SGDOptions& options) {
+        if (options.momentum() == 0) {
+          join(launches, parameter, 0);
+          return;
+        }
+        auto& momentum = state_of<torch::optim::SGDParamState>(*this, parameter).momentum_buffer();
+        Launch& launch = join(launches, parameter, momentum.defined() ? 0 : 1);
+        launch.state[0].push_back(state_for(momentum, parameter));
+      },
+      [](const Launch& launch, const SGDOptions& options) {
+        at::_fused_sgd_(launch.parameters, launch.gradients, launch.state[0],
+                        options.weight_decay(), options.momentum(), options.lr(),
+                        options.dampening(), options.nesterov(), /*maximize=*/false,
+                        /*is_first_step=*/launch.step == 1);
+      });
+}
+
+at::Tensor Adam::step(LossClosure closure) {
+  return adam_step<AdamOptions, torch::optim::AdamParamState, torch::optim::Adam>(
+      *this, closure, at::_ops::_fused_adam_::call);
+}
+
+at::Tensor AdamW::step(LossClosure closure) {
+  return adam_step<AdamWOptions, torch::optim::AdamWParamState, torch::optim::AdamW>(
+      *this, closure, at::_ops::_fused_adamw_::call);
+}
+
+at::Tensor Adagrad::step(LossClosure closure) {
+  return fused_step<AdagradOptions, torch::optim::Adagrad>(
+      *this, closure,
+      [&](std::vector<Launch>& launches, const at::Tensor& parameter,
+          const AdagradOptions& options) {
+        auto& state = state_of<torch::optim::AdagradParamState>(*this, parameter);
+        if (!state.sum().defined()) {
+          state.sum(at::full_like(parameter, options.initial_accumulator_value()));
+        }
+        Launch& launch = join(launches, parameter, ++state.step());
+        launch.state[0].push_back(state_for(state.sum(), parameter));
+      },
+      [](const Launch& launch, const AdagradOptions& options) {
+        at::_fused_adagrad_(launch.parameters, launch.gradients, launch.state[0], launch.steps(),
+                            options.lr(), options.lr_decay(), options.weight_decay(), options.eps(),
+                            /*maximize=*/false);
+      });
+}
+
+}  // namespace firesteel

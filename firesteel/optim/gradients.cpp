@@ -1,0 +1,24 @@
+#include "firesteel/optim/gradients.h"
+
+#include <algorithm>
+
+namespace firesteel::detail {
+
+std::vector<std::vector<at::Tensor>> gradient_lists(at::TensorList parameters) {
+  std::vector<std::vector<at::Tensor>> lists;
+  for (const at::Tensor& parameter : parameters) {
+    at::Tensor gradient = parameter.grad();
+    if (!gradient.defined() || gradient.numel() == 0) continue;
+    if (gradient.is_sparse()) {
+      parameter.mutable_grad() = gradient.coalesce();
+      gradient = parameter.grad()._values();
+    }
+    const auto alike = std::ranges::find_if(lists, [&](const std::vector<at::Tensor>& list) {
+      return list[0].device() == gradient.device() && list[0].dtype() == gradient.dtype();
+    });
+    (alike == lists.end() ? lists.emplace_back() : *alike).push_back(std::move(gradient));
+  }
+  return lists;
+}
+
+}  // namespace firesteel::detail

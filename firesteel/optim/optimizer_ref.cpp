@@ -1,0 +1,13 @@
+#include "firesteel/optim/optimizer_ref.h"
+
+namespace firesteel {
+
+std::vector<at::Tensor> parameters_of(const torch::optim::Optimizer& optimizer) {
+  std::vector<at::Tensor> parameters;
+  for (const auto& group : optimizer.param_groups()) {
+    parameters.insert(parameters.end(), group.params().begin(), group.params().end());
+  }
+  return parameters;
+}
+
+}  // namespace firesteel

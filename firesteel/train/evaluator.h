@@ -1,0 +1,58 @@
+#pragma once
+
+#include "firesteel/engine/engine.h"
+#include "firesteel/metrics/metric.h"
+#include "firesteel/train/evaluation_core.h"
+#include "firesteel/train/forward.h"
+
+namespace firesteel {
+namespace detail {
+
+template <class Model, class Options>
+class EvaluationStep {
+ public:
+  EvaluationStep(Model model, Options options)
+      : model_(std::move(model)),
+        options_(std::move(options)),
+        core_(view_of(model_), options_.device, options_.amp_mode, options_.deterministic) {}
+
+  // Const, so that a lambda can capture the step and call it.
+  template <class Batch>
+  auto operator()(EngineBase& engine, const Batch& batch) const {
+    const auto inputs = prepare(options_, batch, core_.device(engine.state()));
+    const auto& x = inputs.first;
+    std::optional<decltype(predict(options_, model_, x))> y_pred;
+    core_.step(first_tensor(x), [&] { y_pred = predict(options_, model_, x); });
+    return call_option(options_.output_transform, kStandardOutput, x, inputs.second, *y_pred);
+  }
+
+ private:
+  static constexpr auto kStandardOutput = [](const auto& /*x*/, const auto& y, const auto& y_pred) {
+    return SupervisedOutput{.y_pred = first_tensor(y_pred), .y = first_tensor(y)};
+  };
+
+  mutable Model model_;
+  mutable Options options_;
+  mutable EvaluationCore core_;
+};
+
+}  // namespace detail
+
+/// The evaluator's step, for an engine of your own: a callable of `(engine, batch)`.
+template <class Model, class Options = EvaluatorOptions<>>
+auto supervised_evaluation_step(Model&& model, Options options = {}) {
+  return detail::EvaluationStep(detail::hold(std::forward<Model>(model)), std::move(options));
+}
+
+/// An engine that runs `model` in evaluation mode with no gradients, and computes `metrics`. After
+/// each step, every submodule is back in the mode that it had.
+template <class Batch = torch::data::Example<>, class Model, class Options = EvaluatorOptions<>>
+auto create_supervised_evaluator(Model&& model, const MetricSet& metrics = {},
+                                 Options options = {}) {
+  auto engine = make_engine<Batch>(
+      supervised_evaluation_step(std::forward<Model>(model), std::move(options)));
+  metrics.attach(engine);
+  return engine;
+}
+
+}  // namespace firesteel

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <torch/data/example.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "firesteel/amp/autocast.h"
+#include "firesteel/amp/grad_scaler.h"
+#include "firesteel/core/supervised_output.h"
+#include "firesteel/optim/accumulator.h"
+
+namespace firesteel {
+
+/// What becomes of an epoch's last accumulation window when it is not full.
+enum class Tail : uint8_t {
+  flush,  ///< It takes its step before `epoch_completed`.
+  carry,  ///< It goes on into the next epoch, and is dropped at the end of the run.
+};
+
+/// `false`, `true` for a scaler that the trainer makes, or a scaler of your own.
+struct ScalerOption {
+  ScalerOption(bool make = false) : make(make) {}
+  ScalerOption(std::shared_ptr<GradScaler> given) : given(std::move(given)) {}
+
+  bool make = false;
+  std::shared_ptr<GradScaler> given;
+};
+
+namespace detail {
+
+// The types of the options' functions where a batch is an Example of two tensors.
+using CountFn = std::function<Count(const at::Tensor& x, const at::Tensor& y)>;
+using PrepareBatchFn = std::function<torch::data::Example<>(const torch::data::Example<>& batch,
+                                                            c10::Device device, bool non_blocking)>;
+using TensorFn = std::function<at::Tensor(const at::Tensor&)>;
+using TrainerOutputFn = std::function<SupervisedOutput(
+    const at::Tensor& x, const at::Tensor& y, const at::Tensor& y_pred, const at::Tensor& loss)>;
+using EvaluatorOutputFn = std::function<SupervisedOutput(const at::Tensor& x, const at::Tensor& y,
+                                                         const at::Tensor& y_pred)>;
+
+}  // namespace detail
+
+/// Bare braces, `{.device = device}`, serve as long as the functions work on single tensors. For
+/// other types write `fs::TrainerOptions{...}`, and they are deduced.
+template <class CountFn = detail::CountFn, class PrepareBatch = detail::PrepareBatchFn,
+          class ModelFn = detail::TensorFn, class ModelTransform = detail::TensorFn,
+          class OutputTransform = detail::TrainerOutputFn>
+struct TrainerOptions {
+  /// Where batches are moved; by default the model's device. The model is never moved.
+  std::optional<c10::Device> device{};
+  bool non_blocking = false;
+  /// Restricts the step to LibTorch's deterministic algorithms.
+  bool deterministic = false;
+  AmpMode amp_mode = AmpMode::off;
+  ScalerOption scaler{};
+  int64_t gradient_accumulation_steps = 1;
+  Tail tail = Tail::flush;
+  std::optional<double> clip_grad_norm{};
+  std::optional<double> clip_grad_value{};
+  /// `(x, y)` to the batch's weight in its window. By default, the length of `y`.
+  CountFn count{};
+  /// `(batch, device, non_blocking)` to `(x, y)`, as an Example, a pair or a tuple.
+  PrepareBatch prepare_batch{};
+  /// `(model, x)` or `(x)` to the model's output. By default, `forward`.
+  ModelFn model_fn{};
+  /// The model's output to `y_pred`.
+  ModelTransform model_transform{};
+  /// `(x, y, y_pred, loss)`, all detached, to `state.output`.
+  OutputTransform output_transform{};
+};
+
+/// The fields mean what they do in TrainerOptions.
+template <class PrepareBatch = detail::PrepareBatchFn, class ModelFn = detail::TensorFn,
+          class ModelTransform = detail::TensorFn,
+          class OutputTransform = detail::EvaluatorOutputFn>
+struct EvaluatorOptions {
+  std::optional<c10::Device> device{};
+  bool non_blocking = false;
+  bool deterministic = false;
+  AmpMode amp_mode = AmpMode::off;
+  PrepareBatch prepare_batch{};
+  ModelFn model_fn{};
+  ModelTransform model_transform{};
+  /// `(x, y, y_pred)` to `state.output`.
+  OutputTransform output_transform{};
+};
+
+}  // namespace firesteel
