@@ -50,6 +50,10 @@ endfunction()
 
 # firesteel_python_test(NAME LABELS PYTEST_ARGUMENT...), with paths relative to the checkout.
 function(firesteel_python_test name labels)
+  if(NOT EXISTS ${FIRESTEEL_TEST_PYTHON})
+    firesteel_add_test(${name} "${labels}" sh -c "echo 'skipped: no FIRESTEEL_TEST_PYTHON' && exit 77")
+    return()
+  endif()
   firesteel_add_test(${name} "${labels}" ${CMAKE_COMMAND} -E chdir ${PROJECT_SOURCE_DIR}
     ${FIRESTEEL_TEST_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${ARGN})
 endfunction()

@@ -1,1 +1,3 @@
-firesteel_sources(SOURCES xla_activity.cpp)
+firesteel_sources(
+  HEADERS device.h
+  SOURCES device.cpp host_memory.cpp xla_activity.cpp)

@@ -1,0 +1,3 @@
+firesteel_sources(SOURCES
+  arguments.cpp autocast.cpp base_ops.cpp fallback.cpp guard.cpp kernel.cpp registry.cpp
+  storage.cpp transfer.cpp)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace firesteel::detail::xla::pjrt {
+
+/// The part of XLA's CompileOptionsProto that Firesteel sets.
+struct CompileOptions {
+  /// The options for a program with that many parameters that runs on one device of `platform`.
+  static CompileOptions on(const std::string& platform, int device_id, size_t parameter_count);
+
+  /// The global id of each replica's device.
+  std::vector<int> device_ids{0};
+  /// Passes all parameters as one tuple, which a TPU needs when there are thousands.
+  bool tuple_parameters = false;
+  /// XLA's debug options, by name.
+  std::map<std::string, bool> flags;
+
+  /// The message in protobuf's wire format.
+  std::string serialize() const;
+};
+
+}  // namespace firesteel::detail::xla::pjrt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "firesteel/xla/pjrt/analysis.h"
+#include "firesteel/xla/pjrt/buffer.h"
+
+namespace firesteel::detail::xla::pjrt {
+
+/// A compiled program, loaded on its device.
+class Executable {
+ public:
+  struct Launch {
+    std::vector<Buffer> outputs;
+    Event done;
+  };
+
+  Executable(const Plugin& plugin, PJRT_LoadedExecutable* loaded);
+
+  /// Starts the program and returns before it ends. The arguments that the program marks as
+  /// donated lose their memory, except those whose indices are in `kept`.
+  Launch launch(std::span<PJRT_Buffer* const> arguments, std::span<const int64_t> kept) const;
+
+  /// Bytes for `Client::deserialize`, or nothing if the plugin cannot give them.
+  std::optional<std::string> serialize() const;
+
+  std::optional<ProgramMemory> memory() const { return memory_of(plugin(), executable_.get()); }
+
+ private:
+  const Plugin& plugin() const { return *loaded_.get_deleter().plugin; }
+
+  Owned<PJRT_LoadedExecutable> loaded_;
+  Owned<PJRT_Executable> executable_;
+  size_t output_count_ = 0;
+};
+
+}  // namespace firesteel::detail::xla::pjrt

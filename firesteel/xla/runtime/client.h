@@ -1,0 +1,23 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include "firesteel/xla/pjrt/client.h"
+
+/// The process's one PJRT client.
+namespace firesteel::detail::xla {
+
+using c10::DeviceIndex;
+
+/// Starts the client on first use. If that fails it throws, and the next call tries again.
+const pjrt::Client& client();
+bool client_is_started();
+
+/// Both start the client.
+int device_count();
+const pjrt::Device& device_at(DeviceIndex index);
+
+/// The device that an XLA tensor with no index goes to on this thread.
+DeviceIndex& current_device();
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "firesteel/xla/runtime/client.h"
+#include "firesteel/xla/runtime/trace.h"
+
+namespace firesteel::detail::xla {
+
+/// The trace as a program for `device`, from the cache on disk or else from the compiler.
+pjrt::Executable compile(const Trace& trace, DeviceIndex device);
+
+}  // namespace firesteel::detail::xla

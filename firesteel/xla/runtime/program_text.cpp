@@ -1,0 +1,147 @@
+#include "firesteel/xla/runtime/program_text.h"
+
+#include <bit>
+#include <unordered_map>
+
+#include "firesteel/xla/graph/shape.h"
+#include "firesteel/xla/runtime/buffer.h"
+#include "firesteel/xla/stablehlo/writer.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+using stablehlo::Writer;
+
+class ProgramWriter {
+ public:
+  std::string write(const Trace& trace) {
+    for (size_t i = 0; i < trace.buffers.size(); ++i) {
+      const int64_t output = trace.donated_to[i];
+      scopes_.back()[trace.buffers[i]] = {
+          writer_.parameter(to_tensor_type(trace.buffers[i]->type),
+                            output < 0 ? std::nullopt : std::optional<size_t>(output))};
+    }
+    for (size_t pack = 0; pack < kPackDtypes.size(); ++pack) {
+      unpack(trace.scalars.at(pack), kPackDtypes.at(pack));
+    }
+    for (const Node* node : trace.nodes) write_node(*node);
+    Writer::Ids results;
+    for (const Node* output : trace.outputs) results.push_back(id_of(*output));
+    return writer_.finish(results);
+  }
+
+ private:
+  using Scope = std::unordered_map<const Node*, Writer::Ids>;
+
+  Writer::Id apply(const OpForm& form, Writer::Id operand, const Type& type,
+                   const std::vector<int64_t>& words = {}) {
+    return writer_.operation(form, words, {operand}, {to_tensor_type(type)})[0];
+  }
+
+  void unpack(const std::vector<const Node*>& scalars, ScalarType packed) {
+    if (scalars.empty()) return;
+    const Writer::Id pack = writer_.parameter(to_tensor_type({packed, {std::ssize(scalars)}}));
+    for (int64_t i = 0; i < std::ssize(scalars); ++i) {
+      const Type& type = scalars[i]->type;
+      Writer::Id id = apply(
+          {"stablehlo.slice", "start_indices = $array, limit_indices = $array, strides = $array"},
+          pack, {packed, {1}}, {1, i, 1, i + 1, 1, 1});
+      id = apply("stablehlo.reshape", id, {packed, {}});
+      const bool is_float_bits = packed == c10::kInt && !holds_integer(type.dtype);
+      if (is_float_bits) id = apply("stablehlo.bitcast_convert", id, {c10::kFloat, {}});
+      if (type.dtype != (is_float_bits ? c10::kFloat : packed)) {
+        id = apply("stablehlo.convert", id, type);
+      }
+      scopes_.back()[scalars[i]] = {id};
+    }
+  }
+
+  const Writer::Ids& ids_of(const Node& node) const {
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      if (const auto found = scope->find(&node); found != scope->end()) return found->second;
+    }
+    fail("xla", "a value of ", node.source, " is used outside the region that defines it");
+  }
+
+  // A constant is written where it is used, in the shape that it is used in.
+  Writer::Id id_of(const Node& node, std::optional<IntArrayRef> broadcast = std::nullopt) {
+    const Type type{node.type.dtype, broadcast ? Shape(*broadcast) : node.type.shape};
+    if (node.kind == Node::Kind::constant) {
+      return holds_integer(type.dtype)
+                 ? writer_.integer_constant(to_tensor_type(type), node.words[0])
+                 : writer_.real_constant(to_tensor_type(type),
+                                         std::bit_cast<double>(node.words[0]));
+    }
+    const Writer::Id id = ids_of(node)[0];
+    if (type == node.type) return id;
+    const int64_t rank = std::ssize(node.type.shape);
+    std::vector<int64_t> words{rank};
+    for (const int64_t dim : dim_range(std::ssize(type.shape) - rank, std::ssize(type.shape))) {
+      words.push_back(dim);
+    }
+    return apply({"stablehlo.broadcast_in_dim", "broadcast_dimensions = $array"}, id, type, words);
+  }
+
+  Writer::Block write_region(const Region& region) {
+    std::vector<stablehlo::TensorType> types;
+    for (const Value& argument : region.arguments) types.push_back(to_tensor_type(argument.type()));
+    const Writer::Ids arguments = writer_.begin_block(std::move(types));
+    scopes_.emplace_back();
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      scopes_.back()[region.arguments[i].node()] = {arguments[i]};
+    }
+    for (const Node* node : region.body) write_node(*node);
+    Writer::Ids results;
+    for (const Value& result : region.results) results.push_back(id_of(*result.node()));
+    scopes_.pop_back();
+    return writer_.end_block(results);
+  }
+
+  Writer::Ids write_operation(const Node& node) {
+    const auto* const compound =
+        node.kind == Node::Kind::compound ? &node.payload_as<Compound>() : nullptr;
+    Writer::Ids operands;
+    for (size_t i = 0; i < (compound ? compound->operand_count : node.operands.size()); ++i) {
+      const Node& operand = *node.operands[i].node();
+      operands.push_back(node.kind == Node::Kind::elementwise ? id_of(operand, node.type.shape)
+                                                              : id_of(operand));
+    }
+    if (compound == nullptr) {
+      return writer_.operation(node.form, node.words, operands, {to_tensor_type(node.type)});
+    }
+    std::vector<stablehlo::TensorType> results;
+    for (const Type& type : compound->results) results.push_back(to_tensor_type(type));
+    std::vector<Writer::Block> blocks;
+    for (const Region& region : compound->regions) blocks.push_back(write_region(region));
+    return writer_.operation(node.form, node.words, operands, std::move(results), blocks);
+  }
+
+  void write_node(const Node& node) {
+    Writer::Ids ids;
+    switch (node.kind) {
+      case Node::Kind::buffer:
+      case Node::Kind::scalar:
+      case Node::Kind::constant:
+      case Node::Kind::argument:
+        return;
+      case Node::Kind::table:
+        ids = {writer_.dense_constant(to_tensor_type(node.type), node.payload_as<Table>().bytes)};
+        break;
+      case Node::Kind::result:
+        ids = {ids_of(*node.operands[0].node()).at(node.words[0])};
+        break;
+      default:
+        ids = write_operation(node);
+    }
+    scopes_.back()[&node] = std::move(ids);
+  }
+
+  Writer writer_;
+  std::vector<Scope> scopes_{1};
+};
+
+}  // namespace
+
+std::string program_text(const Trace& trace) { return ProgramWriter().write(trace); }
+
+}  // namespace firesteel::detail::xla
