@@ -9,10 +9,15 @@ has_pip() { python3 -m pip --version >/dev/null 2>&1; }
 
 # Installs scripts/environments/NAME.txt in .deps/NAME. An environment holds its own path, so the
 # path is part of the recipe: a moved checkout installs it again.
-need_environment() {
+need_environment() { install_environment "$1" "$DEPS"; }
+
+# The same, for one that works from any path, and so can travel in the offline bundle.
+need_portable_environment() { install_environment "$1" anywhere; }
+
+install_environment() {
   local specs
   mapfile -t specs < <(grep -v -e '^#' -e '^$' "$ROOT/scripts/environments/$1.txt")
-  install_once "$1" "$DEPS ${specs[*]}" create_environment "${specs[@]}"
+  install_once "$1" "$2 ${specs[*]}" create_environment "${specs[@]}"
 }
 
 # create_environment SPEC... FOLDER. A SPEC that starts with `pip:` is a wheel. The downloads stay

@@ -57,7 +57,7 @@ def fingerprint(batch: Batch) -> str:
     return digest.hexdigest()
 
 
-def check(batch: Batch, folder: Path) -> bool:
+def check(batch: Batch, folder: Path, clang_tidy: str) -> bool:
     unit = folder / f"{fingerprint(batch)}.cpp"
     passed = unit.with_suffix(".passed")
     if passed.exists():
@@ -67,8 +67,9 @@ def check(batch: Batch, folder: Path) -> bool:
     # The compiler's own settings name its sysroot; clang-tidy lives elsewhere and would miss them.
     toolchain = Path(compiler).parent.parent
     flags += [f"--config={path}" for path in toolchain.glob("bin/*-clang++.cfg")]
+    flags += [f"-resource-dir={path}" for path in toolchain.glob("lib/clang/*")]
     flags += [f"--gcc-toolchain={toolchain}", "-Wno-unused-command-line-argument"]
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--"]
+    command = [clang_tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--"]
     result = subprocess.run(command + flags, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         passed.touch()
@@ -81,6 +82,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("folders", type=Path, nargs="*", help="check only these folders")
+    parser.add_argument("--clang-tidy", default="clang-tidy")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     folders = [folder.resolve() for folder in arguments.folders] or [ROOT]
@@ -92,7 +94,9 @@ def main() -> int:
     batches.sort(key=lambda batch: -len(batch.sources))
     (build / "tidy").mkdir(exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda batch: check(batch, build / "tidy"), batches))
+        results = list(
+            pool.map(lambda batch: check(batch, build / "tidy", arguments.clang_tidy), batches)
+        )
     print(f"clang-tidy: {sum(results)} of {len(batches)} batches are clean")
     return 0 if batches and all(results) else 1
 

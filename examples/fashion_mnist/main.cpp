@@ -1,0 +1,104 @@
+// Trains a small CNN on Fashion-MNIST. The code is the same for every device.
+
+#include <firesteel/firesteel.h>
+#include <torch/torch.h>
+
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "examples/fashion_mnist/data.h"
+#include "examples/fashion_mnist/flags.h"
+
+namespace fs = firesteel;
+namespace nn = torch::nn;
+
+namespace {
+
+nn::Sequential make_model() {
+  nn::Sequential model;
+  for (const auto& [inputs, outputs] : {std::pair(1, 16), std::pair(16, 32)}) {
+    model->push_back(nn::Conv2d(nn::Conv2dOptions(inputs, outputs, 3).padding(1).bias(false)));
+    model->push_back(nn::BatchNorm2d(outputs));
+    model->push_back(nn::ReLU());
+    model->push_back(nn::MaxPool2d(2));
+  }
+  model->extend(*nn::Sequential(nn::Flatten(), nn::Linear(32 * 7 * 7, 128), nn::ReLU(),
+                                nn::Dropout(0.25), nn::Linear(128, 10)));
+  return model;
+}
+
+void write_result(const std::filesystem::path& path, const nlohmann::ordered_json& result) {
+  if (!(std::ofstream(path) << result.dump(2) << '\n' << std::flush)) {
+    throw std::runtime_error("cannot write " + path.string());
+  }
+  std::cout << result.dump(2) << '\n';
+}
+
+void train(const Flags& flags) {
+  const torch::Device device = fs::device(flags.device);
+  const Split training = read_split(flags.data, "train", flags.limit);
+  const Split test = read_split(flags.data, "t10k", flags.limit);
+  const auto out = flags.out.value_or(
+      "runs/" + (flags.device == "auto" ? c10::DeviceTypeName(device.type(), true) : flags.device));
+  std::filesystem::create_directories(out);
+
+  torch::manual_seed(flags.seed);
+  nn::Sequential model = make_model();
+  model->to(device);
+  fs::AdamW optimizer(model->parameters(), fs::AdamWOptions(4e-3));
+  fs::TensorLoader batches(training.images, training.labels,
+                           {.batch_size = flags.batch_size, .shuffle = true});
+  fs::TensorLoader test_batches(test.images, test.labels, {.batch_size = flags.batch_size});
+
+  const fs::AmpMode amp_mode = flags.amp == "bf16"   ? fs::AmpMode::bf16
+                               : flags.amp == "fp16" ? fs::AmpMode::fp16
+                                                     : fs::AmpMode::off;
+  const nn::CrossEntropyLoss loss_fn;
+  auto trainer = fs::create_supervised_trainer(model, optimizer, loss_fn,
+                                               {.amp_mode = amp_mode,
+                                                .scaler = amp_mode == fs::AmpMode::fp16,
+                                                .gradient_accumulation_steps = flags.accumulate});
+  auto evaluator = fs::create_supervised_evaluator(
+      model, {{"accuracy", fs::Accuracy()}, {"loss", fs::Loss(loss_fn)}}, {.amp_mode = amp_mode});
+
+  const int64_t steps = flags.epochs * ((batches.size() - 1) / flags.accumulate + 1);
+  fs::WarmupCosineScheduler(optimizer, {.total_steps = steps, .warmup_steps = steps / 20})
+      .attach(trainer);
+  fs::RunningAverage().attach(trainer, "loss");
+
+  int64_t evaluated = 0;
+  evaluator.on(fs::events::started, [&] { evaluated = 0; });
+  evaluator.on(fs::events::iteration_completed,
+               [&](auto& engine) { evaluated += engine.state().output.y.size(0); });
+  trainer.on(fs::events::epoch_completed, [&] { evaluator.run(test_batches); });
+  fs::ProgressBar({.description = "train"}).attach(trainer);
+  fs::ProgressBar({.description = "test"}).attach(evaluator);
+
+  const auto& state = trainer.run(batches, {.max_epochs = flags.epochs});
+
+  const fs::Dict& metrics = evaluator.state().metrics;
+  write_result(out / "result.json", {{"device", device.str()},
+                                     {"accuracy", metrics.get<double>("accuracy")},
+                                     {"loss", metrics.get<double>("loss")},
+                                     {"iterations", state.iteration},
+                                     {"optimizer_steps", state.optimizer_steps},
+                                     {"evaluated_samples", evaluated},
+                                     {"resumed_from_iteration", 0}});
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    const auto flags = parse_flags(argc, argv);
+    if (const int* const status = std::get_if<int>(&flags)) return *status;
+    train(std::get<Flags>(flags));
+    return 0;
+  } catch (const c10::Error& error) {
+    std::cerr << "fashion_mnist: " << error.what_without_backtrace() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << "fashion_mnist: " << error.what() << '\n';
+  }
+  return 1;
+}

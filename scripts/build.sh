@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# Configures, builds and installs the checkout, under build/.
+
+uses_pinned_torch() { [[ -z ${FIRESTEEL_TORCH:-} ]]; }
+
+if uses_pinned_torch; then
+  PRESET=pinned
+  TORCH=$DEPS/toolchain
+  BUILD=$ROOT/build/pinned
+else
+  [[ -d $FIRESTEEL_TORCH ]] || die "expected FIRESTEEL_TORCH to be a LibTorch folder, got '$FIRESTEEL_TORCH'"
+  PRESET=system
+  TORCH=$(cd "$FIRESTEEL_TORCH" && pwd -P)
+  BUILD=$ROOT/build/system-$(cksum <<<"$TORCH ${CXX:-}" | cut -d' ' -f1)
+  export FIRESTEEL_TORCH=$TORCH
+fi
+PREFIX=$BUILD/prefix
+BUILD_TESTS=
+
+export CCACHE_DIR=${CCACHE_DIR:-$DEPS/ccache} CCACHE_MAXSIZE=${CCACHE_MAXSIZE:-1G}
+# Without these, ccache passes over every file that uses a precompiled header.
+export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+export CCACHE_DEPEND=1 CCACHE_COMPILERCHECK=content
+
+has_recent_cmake() {
+  have cmake && { have ninja || have make; } &&
+    printf '3.25\n%s\n' "$(cmake --version | awk 'NR == 1 { print $3 }')" | sort --version-sort --check=quiet
+}
+
+need_libraries() {
+  need_portable_environment libraries
+  need_xla_plugin
+}
+
+need_build_tools() {
+  if uses_pinned_torch; then
+    need_environment toolchain
+    PATH=$DEPS/toolchain/bin:$PATH
+  elif ! has_recent_cmake; then
+    need_portable_environment cmake
+    PATH=$DEPS/cmake/bin:$PATH
+  fi
+  need_libraries
+}
+
+need_test_tools() {
+  need_build_tools
+  need_portable_environment gtest
+  BUILD_TESTS=yes
+}
+
+configure() {
+  local options=()
+  [[ $BUILD_TESTS ]] && options+=(-DFIRESTEEL_BUILD_TESTS=ON)
+  # The oracles load libfiresteel.so, so their PyTorch must be the LibTorch of the build.
+  uses_pinned_torch || options+=("-DFIRESTEEL_TEST_PYTHON=${FIRESTEEL_PYTHON:-none}")
+  [[ -f $BUILD/CMakeCache.txt ]] || ! have ninja || options+=(-G Ninja)
+  mkdir -p "$BUILD"
+  (
+    flock 9
+    rm -f "$BUILD/configured"
+    cmake -S "$ROOT" -B "$BUILD" --preset "$PRESET" "${options[@]}" >"$BUILD/configure.log" 2>&1 ||
+      die "cmake failed:"$'\n'"$(tail -n 30 "$BUILD/configure.log")"
+    touch "$BUILD/configured" ${BUILD_TESTS:+"$BUILD/configured-tests"}
+  ) 9>"$BUILD/lock"
+}
+
+# One compiler takes up to 2 GB.
+job_count() {
+  local by_memory
+  by_memory=$(awk '/^MemTotal:/ { print int($2 / 2000000) + 1 }' /proc/meminfo)
+  echo $((by_memory < $(nproc) ? by_memory : $(nproc)))
+}
+
+# build TARGET...
+build() {
+  # A moved checkout cannot use its old build.
+  if [[ -f $BUILD/CMakeCache.txt ]] && ! grep -qxF "CMAKE_HOME_DIRECTORY:INTERNAL=$ROOT" "$BUILD/CMakeCache.txt"; then
+    rm -rf "$BUILD"
+  fi
+  [[ -f $BUILD/configured && -f $BUILD/configured${BUILD_TESTS:+-tests} ]] || configure
+  flock "$BUILD/lock" cmake --build "$BUILD" --parallel "$(job_count)" --target "$@" |
+    { grep --line-buffered -v '^ninja: no work to do' || true; } >&2
+}
+
+install_prefix() {
+  flock "$BUILD/lock" cmake --install "$BUILD" --prefix "$PREFIX" >/dev/null
+}
