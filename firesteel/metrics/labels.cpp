@@ -1,6 +1,9 @@
 #include "firesteel/metrics/labels.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <limits>
 
 namespace firesteel::detail {
 namespace {
@@ -20,14 +23,34 @@ at::Tensor is_label(const at::Tensor& labels, int64_t classes) {
 
 // As at::argmax: the first of equal scores wins, and NaN beats all.
 int64_t best_class(const float* scores, int64_t classes) {
+  using Floats [[gnu::vector_size(32)]] = float;
+  using Ints [[gnu::vector_size(32)]] = int32_t;
+  constexpr int32_t kLanes = 8;
+  Floats lane_highest = Floats{} - std::numeric_limits<float>::infinity();
+  Ints lane_best{};
+  Ints lane_nan{};
+  int32_t c = 0;
+  for (Ints index{0, 1, 2, 3, 4, 5, 6, 7}; c + kLanes <= classes; c += kLanes, index += kLanes) {
+    Floats some;
+    std::memcpy(&some, scores + c, sizeof(some));
+    lane_nan |= some != some;  // NOLINT(misc-redundant-expression)
+    lane_best = some > lane_highest ? index : lane_best;
+    lane_highest = some > lane_highest ? some : lane_highest;
+  }
   int64_t best = 0;
   float highest = scores[0];
-  bool has_nan = std::isnan(highest);
-  for (int64_t c = 1; c < classes; ++c) {
-    const float score = scores[c];
-    has_nan |= std::isnan(score);
-    best = score > highest ? c : best;
-    highest = score > highest ? score : highest;
+  bool has_nan = false;
+  const auto consider = [&](int64_t index, float score) {
+    best = score == highest ? std::min(best, index) : score > highest ? index : best;
+    highest = std::max(highest, score);
+  };
+  for (int lane = 0; lane < kLanes; ++lane) {
+    has_nan |= lane_nan[lane] != 0;
+    consider(lane_best[lane], lane_highest[lane]);
+  }
+  for (; c < classes; ++c) {
+    has_nan |= std::isnan(scores[c]);
+    consider(c, scores[c]);
   }
   if (!has_nan) return best;
   return std::find_if(scores, scores + classes, [](float x) { return std::isnan(x); }) - scores;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 
 #include "firesteel/metrics/node.h"
 
@@ -35,6 +36,16 @@ class Transformed final : public MetricNode {
 
 bool has_event(const EventSet& set, Event event) {
   return std::ranges::count(set.items(), event, &EventSet::Item::event) > 0;
+}
+
+// One batch may be masked as a whole. That is NaN on an accelerator, and so on the host too.
+Value value_to_publish(const MetricNode& node, Place place) {
+  try {
+    return node.compute(place);
+  } catch (const NotComputableError&) {
+    if (place == Place::host) throw;
+    return std::numeric_limits<double>::quiet_NaN();
+  }
 }
 
 void publish(Dict& metrics, const std::string& name, Value value) {
@@ -112,7 +123,7 @@ MetricHandle Metric::attach_to(EngineBase& engine, detail::InputReader read,
   on(when.update,
      [node = node_, read, ticket](EngineBase& self) { node->update(read(self), ticket(self)); });
   on(when.publish, [node = node_, name, place](EngineBase& self) {
-    publish(self.state().metrics, name, node->compute(place));
+    publish(self.state().metrics, name, value_to_publish(*node, place));
   });
   engine.track("metric " + name, node_);
   return handle;

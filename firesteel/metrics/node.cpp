@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "firesteel/core/map_tensors.h"
 #include "firesteel/metrics/common.h"
 
 namespace firesteel::detail {
@@ -21,22 +22,6 @@ decltype(auto) naming_errors(const std::string& metric, std::string_view functio
   } catch (const c10::Error& error) {
     fail(concat(metric, "::", function), message_of(error));
   }
-}
-
-template <class F>
-Value map_tensors(const Value& value, const F& change) {
-  if (value.kind() == Value::Kind::tensor) return change(value.as<at::Tensor>());
-  if (value.kind() == Value::Kind::list) {
-    Value::List list;
-    for (const Value& item : value.as<Value::List>()) list.push_back(map_tensors(item, change));
-    return list;
-  }
-  if (value.kind() == Value::Kind::dict) {
-    Dict dict;
-    for (const auto& [name, item] : value.as<Dict>()) dict[name] = map_tensors(item, change);
-    return dict;
-  }
-  return value;
 }
 
 Value number_if_host_scalar(const at::Tensor& tensor) {

@@ -37,8 +37,13 @@ class RunningNode final : public detail::MetricNode {
                                                !input.value.defined() && restored_);
     if (!whole) children_[0]->update(input, ticket);
     restored_ = false;
-    fold(detail::real_tensor(
-        children_[0]->compute(whole ? detail::Place::host : detail::Place::device)));
+    try {
+      fold(detail::real_tensor(
+          children_[0]->compute(whole ? detail::Place::host : detail::Place::device)));
+    } catch (const NotComputableError&) {
+      state_.set("shown", detail::host_scalar(kUnset));
+      state_.add("non_finite", 1);
+    }
     children_[0]->reset();
   }
 

@@ -15,7 +15,7 @@ class FIRESTEEL_API RunningAverage : public Metric {
   /// Averages the output's loss, or an output that is a number or a tensor.
   explicit RunningAverage(const RunningAverageOptions& options = {});
   /// Averages the values that a clone of `source` gives on each batch, or with
-  /// `MetricUsage::running_epoch_wise` on each epoch.
+  /// `MetricUsage::running_epoch_wise` on each epoch. A batch with no sample counts as NaN.
   explicit RunningAverage(const Metric& source, const RunningAverageOptions& options = {});
 
   /// How many values were not finite. It waits for the device.

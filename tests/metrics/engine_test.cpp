@@ -142,6 +142,16 @@ TEST(RunningAverage, FollowsASourceByBatchOrByEpoch) {
   EXPECT_EQ(engine.run(data, {.max_epochs = 2, .epoch_length = 2}).metrics.get<double>("m"), 0.5);
 }
 
+TEST(Attach, ABatchThatIsIgnoredAsAWholeShowsAsNan) {
+  const auto each = fs::events::iteration_completed;
+  const fs::Accuracy accuracy({.ignore_index = 1});
+  const std::vector data{batch_with(0), batch_with(2), batch_with(0), batch_with(4)};
+  EXPECT_THAT(published(accuracy, fs::MetricUsage::batch_wise(), each, data),
+              ElementsAre(IsNan(), 1, IsNan(), 1));
+  EXPECT_THAT(published(fs::RunningAverage(accuracy), {}, each, data),
+              ElementsAre(IsNan(), 1, IsNan(), 1));
+}
+
 TEST(Attach, AStepNeitherWaitsNorCompilesTwice) {
   if (!device().is_xla()) GTEST_SKIP() << "only the XLA device counts compiles and transfers";
   auto engine = passthrough();

@@ -39,7 +39,7 @@ class SubgroupNode final : public detail::MetricNode {
       const at::Tensor members = groups == groups_[i];
       if (children_[i]->takes_mask()) {
         children_[i]->update(masked(input, members), ticket);
-      } else if (const at::Tensor picked = members.nonzero().squeeze(1); picked.numel() > 0) {
+      } else if (const at::Tensor picked = members.cpu().nonzero().squeeze(1); picked.numel() > 0) {
         children_[i]->update(selected(input, picked), ticket);
       }
     }
