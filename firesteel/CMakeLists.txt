@@ -28,6 +28,7 @@ foreach(folder IN ITEMS
     data amp metrics checkpoint
     train
     handlers
-    logging)
+    logging
+    setup)
   add_subdirectory(${folder})
 endforeach()

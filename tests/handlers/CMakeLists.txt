@@ -1,1 +1,10 @@
-firesteel_test(handlers SOURCES scheduler_test.cpp)
+firesteel_test(handlers SOURCES handler_test.cpp scheduler_test.cpp)
+
+add_executable(print_handlers print_handlers.cpp ../support/support.cpp)
+firesteel_test_defaults(print_handlers)
+target_compile_definitions(print_handlers PRIVATE FIRESTEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+foreach(device IN ITEMS cpu xla)
+  firesteel_python_test(handler_oracles.${device} ${device}
+    tests/handlers/test_handler_oracles.py -k ${device})
+endforeach()
+firesteel_python_test(ignite_page cpu tests/handlers/test_ignite_page.py)

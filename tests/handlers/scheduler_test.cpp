@@ -1,8 +1,4 @@
-#include "firesteel/engine/engine.h"
-#include "firesteel/handlers/schedulers/combine.h"
-#include "firesteel/handlers/schedulers/cyclical.h"
-#include "firesteel/handlers/schedulers/decay.h"
-#include "tests/support/support.h"
+#include "tests/handlers/schedule_catalog.h"
 
 namespace {
 
@@ -94,6 +90,66 @@ TEST(Scheduler, WarnsWhenNoOptimizerStepFires) {
   ::testing::internal::CaptureStderr();
   silent.run({.epoch_length = 2});
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("did not fire"));
+}
+
+TEST(EverySchedule, ResumesExactlyAndSimulatesItself) {
+  using fs::testing::kScheduleSteps;
+  for (const auto& [name, make] : fs::testing::schedule_catalog()) {
+    fs::testing::ScheduledRun whole(make);
+    const std::vector<double> simulated = whole.scheduler.simulate_values(kScheduleSteps);
+    whole.run_to(kScheduleSteps);
+    for (int64_t step = 0; step < kScheduleSteps; ++step) {
+      EXPECT_FLOAT_EQ(whole.rows[step][name.ends_with("state") ? 3 : 0], simulated[step]) << name;
+    }
+    fs::testing::ScheduledRun first(make);
+    first.run_to(10);
+    fs::testing::ScheduledRun second(make);
+    second.engine.load_state_dict(first.engine.state_dict());
+    second.rows = first.rows;
+    second.run_to(kScheduleSteps);
+    EXPECT_EQ(second.rows, whole.rows) << name;
+  }
+}
+
+TEST(EverySchedule, CompilesNothingAfterTheFirstStep) {
+  if (!fs::testing::device().is_xla()) GTEST_SKIP() << "only the XLA device counts compiles";
+  for (const auto& [name, make] : fs::testing::schedule_catalog()) {
+    fs::testing::ScheduledRun run(make);
+    run.run_to(1);
+    const int64_t compiles = fs::xla_report().compiles;
+    run.run_to(fs::testing::kScheduleSteps);
+    EXPECT_EQ(fs::xla_report().compiles, compiles) << name;
+  }
+}
+
+TEST(BatchSizeScheduler, MakesEachEpochOnePassAndResumesAnywhere) {
+  using Batches = std::vector<std::vector<int64_t>>;
+  const auto train = [](const std::filesystem::path& folder, int64_t stop, Batches& seen) {
+    fs::TensorLoader data(at::arange(12), at::arange(12),
+                          {.batch_size = 12, .shuffle = true, .seed = 1});
+    auto engine = fs::make_engine<torch::data::Example<>>([&](torch::data::Example<>& batch) {
+      const int64_t* first = batch.data.const_data_ptr<int64_t>();
+      seen.emplace_back(first, first + batch.data.numel());
+    });
+    fs::BatchSizeScheduler([](int64_t epoch) {
+      return std::array{6, 3, 8}.at(epoch);
+    }).attach(engine, data);
+    fs::save_and_resume(engine, folder, {.quiet = true});
+    engine.on(fs::events::iteration_completed.once(stop), [&] { engine.terminate(); });
+    engine.run(data, {.max_epochs = 3});
+  };
+  Batches whole;
+  train(fs::testing::TemporaryFolder().path(), 99, whole);
+  std::vector<size_t> sizes;
+  for (const auto& batch : whole) sizes.push_back(batch.size());
+  EXPECT_THAT(sizes, ::testing::ElementsAre(6, 6, 3, 3, 3, 3, 8, 4));
+  for (int64_t stop = 1; stop < 8; ++stop) {
+    const fs::testing::TemporaryFolder folder;
+    Batches parts;
+    train(folder.path(), stop, parts);
+    train(folder.path(), 99, parts);
+    EXPECT_EQ(parts, whole) << stop;
+  }
 }
 
 TEST(Scheduler, RefusesBadArguments) {

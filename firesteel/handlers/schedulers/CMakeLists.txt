@@ -1,3 +1,4 @@
 firesteel_sources(
-  HEADERS combine.h cyclical.h decay.h param.h scheduler.h
-  SOURCES combine.cpp cyclical.cpp decay.cpp param.cpp schedule.cpp scheduler.cpp)
+  HEADERS batch_size.h combine.h cyclical.h decay.h libtorch.h param.h plateau.h scheduler.h state.h
+  SOURCES batch_size.cpp combine.cpp cyclical.cpp decay.cpp libtorch.cpp param.cpp plateau.cpp
+    schedule.cpp scheduler.cpp)

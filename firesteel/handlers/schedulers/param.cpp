@@ -71,6 +71,13 @@ ScheduledParam::ScheduledParam(std::string name, std::function<void(double)> set
                     [last, set = std::move(set)](double value) { set(*last = value); }});
 }
 
+ScheduledParam ScheduledParam::in_state(std::string name, double initial) {
+  if (name.empty()) detail::fail("ScheduledParam::in_state", "expected a name, got an empty one");
+  ScheduledParam param;
+  param.slots_.push_back({.name = std::move(name), .get = [initial] { return initial; }});
+  return param;
+}
+
 void ScheduledParam::bind(const std::shared_ptr<optim::Optimizer>& optimizer, Param param,
                           std::optional<int64_t> group) {
   if (!optimizer) detail::fail("ScheduledParam", "expected an optimizer, got a null pointer");

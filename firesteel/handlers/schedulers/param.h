@@ -45,10 +45,15 @@ class FIRESTEEL_API ScheduledParam {
   /// `set` receives each value. Schedules that scale a value start from `initial`.
   ScheduledParam(std::string name, std::function<void(double)> set, double initial = 1);
 
+  /// The entry `name` of `state.metrics`, in the engine that the scheduler is attached to.
+  static ScheduledParam in_state(std::string name, double initial = 1);
+
   /// One for each parameter group that the optimizer had when this was made.
   const std::vector<detail::ParamSlot>& slots() const { return slots_; }
 
  private:
+  ScheduledParam() = default;
+
   void bind(const std::shared_ptr<torch::optim::Optimizer>& optimizer, Param param,
             std::optional<int64_t> group);
 

@@ -1,0 +1,77 @@
+#include "firesteel/handlers/early_stopping.h"
+
+#include <cmath>
+#include <limits>
+
+#include "firesteel/handlers/follow.h"
+#include "firesteel/handlers/schedulers/schedule.h"
+
+namespace firesteel {
+namespace {
+
+constexpr const char* kEarlyStopping = "EarlyStopping";
+constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
+
+}  // namespace
+
+struct EarlyStopping::Watch {
+  EngineRef trainer;
+  Score score;
+  EarlyStoppingOptions options;
+  double best = kNoScore;
+  int64_t counter = 0;
+  bool loaded = false;
+
+  Dict state_dict() const { return {{"best_score", best}, {"counter", counter}}; }
+
+  void load_state_dict(const Dict& state) {
+    const auto saved_best = state.get<double>("best_score");
+    counter = state.get<int64_t>("counter");
+    best = saved_best;
+    loaded = true;
+  }
+};
+
+EarlyStopping::EarlyStopping(EngineBase& trainer, Score score, const EarlyStoppingOptions& options)
+    : watch_(std::make_shared<Watch>(Watch{trainer, std::move(score), options})) {
+  detail::require_at_least(kEarlyStopping, "a patience", options.patience, 1);
+  detail::require_at_least(kEarlyStopping, "a min_delta", options.min_delta, 0);
+  trainer.track(kEarlyStopping, watch_);
+  detail::on_new_run(trainer, [self = *this] { self.reset(); }, kEarlyStopping);
+  // A run that was saved after its patience ran out has no more to do.
+  const auto stay_stopped = [watch = watch_](EngineBase& self) {
+    if (std::exchange(watch->loaded, false) && watch->counter >= watch->options.patience)
+      self.terminate();
+  };
+  trainer.on(events::started, stay_stopped, {kEarlyStopping, Order::last});
+}
+
+void EarlyStopping::attach(EngineBase& engine, const EventSet& on) const {
+  engine.on(on, *this, {.name = kEarlyStopping});
+}
+
+void EarlyStopping::operator()(const EngineBase& engine) const {
+  Watch& watch = *watch_;
+  const EarlyStoppingOptions& options = watch.options;
+  const double score = watch.score(engine);
+  const double margin = options.min_delta * (options.relative ? std::abs(watch.best) : 1);
+  const bool improved = detail::improves_on(watch.best, score, options.goal, margin);
+  if (improved ||
+      (!options.cumulative_delta && detail::improves_on(watch.best, score, options.goal, 0)))
+    watch.best = score;
+  watch.counter = improved ? 0 : watch.counter + 1;
+  if (watch.counter >= options.patience) watch.trainer.get().terminate();
+}
+
+std::optional<double> EarlyStopping::best_score() const {
+  return std::isnan(watch_->best) ? std::nullopt : std::optional(watch_->best);
+}
+
+int64_t EarlyStopping::counter() const { return watch_->counter; }
+
+void EarlyStopping::reset() const {
+  watch_->best = kNoScore;
+  watch_->counter = 0;
+}
+
+}  // namespace firesteel

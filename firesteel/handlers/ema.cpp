@@ -1,0 +1,174 @@
+#include "firesteel/handlers/ema.h"
+
+#include <ATen/ATen.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/jit/api/module.h>
+
+#include <cmath>
+#include <set>
+
+#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/random_state.h"
+#include "firesteel/checkpoint/tensor_load.h"
+#include "firesteel/handlers/follow.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr const char* kEma = "EMAHandler";
+
+double checked_momentum(double momentum) {
+  if (!(momentum > 0 && momentum <= 1)) fail(kEma, "expected a momentum in (0, 1], got ", momentum);
+  return momentum;
+}
+
+bool is_narrow(const at::Tensor& tensor) {
+  return tensor.is_floating_point() && tensor.element_size() < 4;
+}
+
+void apply_or_fail(const TensorLoad& load, std::string_view where, std::string_view what) {
+  if (!load.report().ok()) fail(where, what, ": ", load.report());
+  load.apply();
+}
+
+}  // namespace
+
+std::shared_ptr<torch::nn::Module> clone_module(const torch::nn::Module& module) {
+  const auto restore =
+      c10::make_scope_exit([before = random_state_dict()] { load_random_state_dict(before); });
+  try {
+    return module.clone();
+  } catch (const c10::Error& error) {
+    fail(kEma,
+         "cannot clone the model; give a second instance of it, as in EMAHandler(model, ema_model, "
+         "{}). ",
+         message_of(error));
+  }
+}
+
+struct ModelAverage::Tensors {
+  ModuleRef model;
+  ModuleRef ema_model;
+  EMAOptions options;
+  int64_t updates = 0;
+  // The float32 averages of 16-bit tensors, in which a small step would be rounded away.
+  Dict wide;
+
+  // Tensors are looked up each time, since a module may replace a buffer or be moved.
+  void update(const Dict& sources, const Dict& targets, bool average, double momentum) {
+    std::set<const void*> done;
+    std::vector<at::Tensor> means;
+    std::vector<at::Tensor> ends;
+    const auto* target = targets.begin();
+    for (const auto& [name, value] : sources) {
+      const auto& into =
+          (target != targets.end() && target->first == name ? (target++)->second : targets.at(name))
+              .as<at::Tensor>();
+      if (!into.defined() || !done.insert(into.unsafeGetTensorImpl()).second) continue;
+      const auto& source = value.as<at::Tensor>();
+      if (!average || !(into.is_floating_point() || into.is_complex())) {
+        into.copy_(source);
+      } else if (const Value* exact = is_narrow(into) ? wide.find(name) : nullptr) {
+        const at::Tensor mean = exact->as<at::Tensor>().to(into.device());
+        into.copy_(mean.lerp_(source.to(mean.options()), momentum));
+        wide[name] = mean;
+      } else if (into.is_xla()) {
+        into.lerp_(source.to(into.options()), momentum);
+      } else {
+        means.push_back(into);
+        ends.push_back(source.to(into.options()));
+      }
+    }
+    if (!means.empty()) at::_foreach_lerp_(means, ends, momentum);
+  }
+
+  Dict state_dict() const {
+    return {{"updates", updates},
+            {"momentum", options.momentum},
+            {"model", firesteel::state_dict(ema_model)},
+            {"wide", wide}};
+  }
+
+  void load_state_dict(const Dict& state) {
+    constexpr std::string_view kWhere = "EMAHandler::load_state_dict";
+    const auto saved_updates = state.get<int64_t>("updates");
+    const double saved_momentum = checked_momentum(state.get<double>("momentum"));
+    const TensorLoad exact(wide, state.get<Dict>("wide"), TensorLoad::Types::same);
+    if (!exact.report().ok())
+      fail(kWhere, "the saved model has other 16-bit tensors: ", exact.report());
+    apply_or_fail({tensors_by_name(ema_model), state.get<Dict>("model"), TensorLoad::Types::same},
+                  kWhere, "the saved model differs from this one");
+    exact.apply();
+    updates = saved_updates;
+    options.momentum = saved_momentum;
+  }
+};
+
+ModelAverage::ModelAverage(const ModuleRef& model, const ModuleRef& ema_model,
+                           const EMAOptions& options)
+    : tensors_(std::make_shared<Tensors>(Tensors{model, ema_model, options})) {
+  checked_momentum(options.momentum);
+  if (options.momentum_warmup.has_value() != (options.warmup_iters > 0) ||
+      options.warmup_iters < 0) {
+    fail(kEma, "expected both momentum_warmup and warmup_iters above 0, or neither");
+  }
+  if (options.momentum_warmup) checked_momentum(*options.momentum_warmup);
+  const Dict sources = tensors_by_name(model);
+  const Dict targets = tensors_by_name(ema_model);
+  for (const auto& [name, target] : parameters_by_name(ema_model)) {
+    if (sources.contains(name) && sources.get<at::Tensor>(name).is_same(target.as<at::Tensor>())) {
+      fail(kEma, "expected an ema_model of its own, got one that shares '", name,
+           "' with the model");
+    }
+  }
+  apply_or_fail({targets, sources, TensorLoad::Types::convertible}, kEma,
+                "ema_model differs from the model");
+  std::vector<std::string> parameters;
+  for (const auto& entry : parameters_by_name(ema_model)) parameters.push_back(entry.first);
+  set_frozen_parameters(ema_model, parameters);
+  if (const bool training = options.handle_buffers == EMABuffers::ema_train;
+      ema_model.module() != nullptr) {
+    ema_model.module()->train(training);
+  } else {
+    ema_model.script()->train(training);
+  }
+  for (const auto& [name, value] : targets) {
+    const auto& target = value.as<at::Tensor>();
+    if (target.defined() && is_narrow(target))
+      tensors_->wide[name] = target.detach().to(at::kFloat);
+  }
+}
+
+void ModelAverage::attach(EngineBase& engine, const EventSet& on) const {
+  engine.track(kEma, tensors_);
+  engine.on(on, [self = *this] { self(); }, {.name = kEma});
+  warn_if_never_stepped(engine, on, kEma);
+}
+
+void ModelAverage::operator()() const {
+  const at::NoGradGuard no_grad;
+  Tensors& own = *tensors_;
+  own.update(parameters_by_name(own.model), parameters_by_name(own.ema_model), /*average=*/true,
+             momentum());
+  if (const EMABuffers buffers = own.options.handle_buffers; buffers != EMABuffers::ema_train) {
+    own.update(buffers_by_name(own.model), buffers_by_name(own.ema_model),
+               buffers == EMABuffers::update, momentum());
+  }
+  ++own.updates;
+}
+
+double ModelAverage::momentum() const {
+  const EMAOptions& options = tensors_->options;
+  const int64_t rise = std::max<int64_t>(options.warmup_iters - 1, 1);
+  if (!options.momentum_warmup || tensors_->updates >= rise) return options.momentum;
+  return std::lerp(*options.momentum_warmup, options.momentum,
+                   static_cast<double>(tensors_->updates) / static_cast<double>(rise));
+}
+
+void ModelAverage::set_momentum(double momentum) const {
+  tensors_->options.momentum = checked_momentum(momentum);
+}
+Dict ModelAverage::state_dict() const { return tensors_->state_dict(); }
+void ModelAverage::load_state_dict(const Dict& state) const { tensors_->load_state_dict(state); }
+
+}  // namespace firesteel::detail

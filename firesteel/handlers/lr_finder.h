@@ -1,0 +1,69 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "firesteel/checkpoint/saved_objects.h"
+#include "firesteel/handlers/output_value.h"
+
+namespace firesteel {
+
+struct LRFinderOptions {
+  int64_t num_iter = 100;
+  /// By default, each group's own learning rate.
+  std::optional<double> start_lr;
+  double end_lr = 10;
+  /// Raises the rate in equal steps. By default, by equal factors.
+  bool linear = false;
+  /// The share of the newest loss in the smoothed one; 0 turns smoothing off.
+  double smooth_f = 0.05;
+  /// The sweep ends when the smoothed loss is this many times its lowest, or not finite.
+  double diverge_th = 5;
+  /// What to restore beside the optimizer, its parameters and all that the trainer tracks.
+  SavedObjects objects;
+};
+
+/// Trains briefly at a rising learning rate, to see at which the loss falls fastest.
+class FIRESTEEL_API FastaiLRFinder {
+ public:
+  struct Point {
+    std::vector<double> lrs;  ///< For each parameter group.
+    double loss;              ///< Smoothed.
+  };
+
+  explicit FastaiLRFinder(LRFinderOptions options = {});
+
+  /// Runs the sweep. Then, even after an error, it restores the trainer, the model, the optimizer,
+  /// the gradients, the data's order and the random generators. The trainer's handlers run too, so
+  /// give it one that has no loggers or checkpoints yet. `loss` picks the loss from the output.
+  template <class Engine, class Data, class Loss = detail::LossOrWhole>
+  void run(Engine&& trainer, const OptimizerRef& optimizer, Data&& data, Loss loss = {}) {
+    std::optional<AnyStateful> order;
+    if constexpr (Stateful<std::remove_reference_t<Data>>) {
+      order = {[&] { return data.state_dict(); },
+               [&](const Dict& state) { data.load_state_dict(state); }};
+    }
+    sweep(trainer, optimizer, order,
+          detail::value_reader<std::remove_cvref_t<Engine>>(std::move(loss)),
+          [&](const RunOptions& options) { trainer.run(data, options); });
+  }
+
+  /// One point for each iteration of the last sweep.
+  const std::vector<Point>& get_results() const { return results_; }
+  /// The first group's rate at the steepest fall before the lowest loss.
+  double lr_suggestion() const { return steepest().lrs.front(); }
+  /// Gives each group the rate that it had there.
+  void apply_suggested_lr(torch::optim::Optimizer& optimizer) const;
+
+ private:
+  void sweep(EngineBase& trainer, const OptimizerRef& optimizer,
+             const std::optional<AnyStateful>& order, const detail::ValueReader& loss,
+             const std::function<void(const RunOptions&)>& run);
+  bool record(std::vector<double> lrs, double loss);
+  const Point& steepest() const;
+
+  LRFinderOptions options_;
+  std::vector<Point> results_;
+};
+
+}  // namespace firesteel

@@ -1,0 +1,25 @@
+#include "firesteel/handlers/output_store.h"
+
+#include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/core/map_tensors.h"
+
+namespace firesteel {
+
+EpochOutputStore::EpochOutputStore() : data_(std::make_shared<Value::List>()) {}
+
+void EpochOutputStore::watch(EngineBase& engine, detail::ValueReader read) const {
+  const HandlerOptions named{.name = "EpochOutputStore"};
+  const auto data = data_;
+  const auto load = [data](const Dict& state) {
+    *data = detail::host_snapshot(state).get<Value::List>("data");
+  };
+  const auto store = [data, read = std::move(read)](EngineBase& self) {
+    data->push_back(detail::map_tensors(
+        read(self), [](const at::Tensor& tensor) { return tensor.detach().clone(); }));
+  };
+  engine.track(named.name, {[data] { return Dict{{"data", *data}}; }, load});
+  engine.on(events::epoch_started, [data] { data->clear(); }, named);
+  engine.on(events::iteration_completed, store, named);
+}
+
+}  // namespace firesteel

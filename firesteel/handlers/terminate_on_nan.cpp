@@ -1,0 +1,118 @@
+#include "firesteel/handlers/terminate_on_nan.h"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+
+#include "firesteel/handlers/follow.h"
+#include "firesteel/handlers/schedulers/schedule.h"
+
+namespace firesteel {
+namespace {
+
+constexpr const char* kTerminateOnNan = "TerminateOnNan";
+
+struct Finiteness {
+  bool on_host = true;
+  at::Tensor on_device;
+
+  void add(const Value& value) {
+    if (value.kind() == Value::Kind::real) {
+      on_host = on_host && std::isfinite(value.as<double>());
+    } else if (value.kind() == Value::Kind::tensor) {
+      add(value.as<at::Tensor>());
+    } else if (value.kind() == Value::Kind::list) {
+      for (const Value& item : value.as<Value::List>()) add(item);
+    } else if (value.kind() == Value::Kind::dict) {
+      for (const auto& entry : value.as<Dict>()) add(entry.second);
+    }
+  }
+
+  void add(const at::Tensor& tensor) {
+    if (!tensor.is_cpu()) {
+      const at::Tensor finite = tensor.detach().isfinite().all();
+      on_device =
+          on_device.defined() ? on_device.logical_and(finite.to(on_device.device())) : finite;
+    } else if (tensor.numel() == 1 && tensor.is_floating_point()) {
+      on_host = on_host && std::isfinite(tensor.item<double>());
+    } else {
+      on_host = on_host && tensor.isfinite().all().item<bool>();
+    }
+  }
+};
+
+}  // namespace
+
+struct TerminateOnNan::Streak {
+  int64_t check_every;
+  // The iterations since the last read; and, on the device, how many of them there have been from
+  // the first bad one on.
+  int64_t unread = 0;
+  at::Tensor spoiled;
+  std::optional<int64_t> failed;
+
+  void observe(EngineBase& engine, const Value& output) {
+    Finiteness finite;
+    finite.add(output);
+    if (finite.on_device.defined() || spoiled.defined()) {
+      const at::Tensor bad =
+          finite.on_device.defined() ? ~finite.on_device : at::zeros({}, spoiled.options());
+      // The start is uploaded, so that every step records the same graph.
+      const at::Tensor before = (spoiled.defined() ? spoiled : at::zeros({}, at::kLong))
+                                    .to(bad.device(), /*non_blocking=*/true);
+      spoiled = before + (before > 0).logical_or(bad).to(at::kLong);
+      ++unread;
+    }
+    // Deferred, so that the read does not cut the step's graph in two.
+    if (!finite.on_host || unread >= check_every) {
+      engine.defer([this, finite = finite.on_host](EngineBase& self) { check(self, finite); },
+                   kTerminateOnNan);
+    }
+  }
+
+  void check(EngineBase& engine, bool last_is_finite) {
+    const int64_t since =
+        std::max<int64_t>(spoiled.defined() ? spoiled.item<int64_t>() : 0, last_is_finite ? 0 : 1);
+    forget();
+    if (since == 0) return;
+    failed = engine.state().iteration - since + 1;
+    detail::warn(kTerminateOnNan, ": the output of iteration ", *failed,
+                 " holds NaN or infinity, so the run ends at iteration ", engine.state().iteration);
+    engine.terminate();
+  }
+
+  void forget() {
+    spoiled.reset();
+    unread = 0;
+  }
+
+  Dict state_dict() const { return {{"unread", unread}, {"spoiled", spoiled}}; }
+
+  void load_state_dict(const Dict& state) {
+    const auto& saved = state.get<at::Tensor>("spoiled");
+    unread = state.get<int64_t>("unread");
+    spoiled = saved.defined() ? saved.cpu().clone() : saved;
+  }
+};
+
+TerminateOnNan::TerminateOnNan(const TerminateOnNanOptions& options)
+    : streak_(std::make_shared<Streak>(Streak{options.check_every})) {
+  detail::require_at_least(kTerminateOnNan, "a check_every", options.check_every, 1);
+}
+
+void TerminateOnNan::watch(EngineBase& engine, detail::ValueReader read) const {
+  const auto streak = streak_;
+  engine.track(kTerminateOnNan, streak);
+  detail::on_new_run(engine, [streak] { *streak = {streak->check_every}; }, kTerminateOnNan);
+  engine.on(
+      events::iteration_completed,
+      [streak, read = std::move(read)](EngineBase& self) { streak->observe(self, read(self)); },
+      {.name = kTerminateOnNan});
+  engine.on(events::epoch_completed,
+            [streak](EngineBase& self) { streak->check(self, /*last_is_finite=*/true); },
+            {.name = kTerminateOnNan});
+}
+
+std::optional<int64_t> TerminateOnNan::failed_iteration() const { return streak_->failed; }
+
+}  // namespace firesteel

@@ -1,0 +1,1 @@
+firesteel_sources(HEADERS common_handlers.h)
