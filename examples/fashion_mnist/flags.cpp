@@ -22,6 +22,8 @@ std::variant<Flags, int> parse_flags(int argc, char** argv) {
   app.add_option("--data", flags.data, "The folder with the four IDX files")
       ->envname("FIRESTEEL_DATA");
   app.add_option("--out", flags.out, "The folder for the results; runs/DEVICE by default");
+  app.add_option("--mlflow", flags.mlflow, "Also log to the MLflow server at this address");
+  app.add_flag("--timeline", flags.timeline, "Record timeline.json, for Perfetto");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -17,6 +17,8 @@ struct Flags {
   int64_t checkpoint_every = 500;
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   std::optional<std::filesystem::path> out;
+  std::string mlflow;
+  bool timeline = false;
 };
 
 /// The flags, or the status to exit with after the help or an error has been printed.

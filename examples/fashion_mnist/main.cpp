@@ -9,24 +9,13 @@
 
 #include "examples/fashion_mnist/data.h"
 #include "examples/fashion_mnist/flags.h"
+#include "examples/fashion_mnist/logging.h"
+#include "examples/fashion_mnist/model.h"
 
 namespace fs = firesteel;
 namespace nn = torch::nn;
 
 namespace {
-
-nn::Sequential make_model() {
-  nn::Sequential model;
-  for (const auto& [inputs, outputs] : {std::pair(1, 16), std::pair(16, 32)}) {
-    model->push_back(nn::Conv2d(nn::Conv2dOptions(inputs, outputs, 3).padding(1).bias(false)));
-    model->push_back(nn::BatchNorm2d(outputs));
-    model->push_back(nn::ReLU());
-    model->push_back(nn::MaxPool2d(2));
-  }
-  model->extend(*nn::Sequential(nn::Flatten(), nn::Linear(32 * 7 * 7, 128), nn::ReLU(),
-                                nn::Dropout(0.25), nn::Linear(128, 10)));
-  return model;
-}
 
 void write_result(const std::filesystem::path& path, const nlohmann::ordered_json& result) {
   if (!(std::ofstream(path) << result.dump(2) << '\n' << std::flush)) {
@@ -66,14 +55,14 @@ void train(const Flags& flags) {
   fs::WarmupCosineScheduler(optimizer, {.total_steps = steps, .warmup_steps = steps / 20})
       .attach(trainer);
   fs::RunningAverage().attach(trainer, "loss");
+  fs::TerminateOnNan().attach(trainer);
 
   int64_t evaluated = 0;
   evaluator.on(fs::events::started, [&] { evaluated = 0; });
   evaluator.on(fs::events::iteration_completed,
                [&](auto& engine) { evaluated += engine.state().output.y.size(0); });
   trainer.on(fs::events::epoch_completed, [&] { evaluator.run(test_batches); });
-  fs::ProgressBar({.description = "train"}).attach(trainer);
-  fs::ProgressBar({.description = "test"}).attach(evaluator);
+  fs::Logger logger = attach_logging(trainer, evaluator, model, optimizer, flags, out);
 
   const auto& state = trainer.run(batches, {.max_epochs = flags.epochs});
 
@@ -85,6 +74,7 @@ void train(const Flags& flags) {
                                      {"optimizer_steps", state.optimizer_steps},
                                      {"evaluated_samples", evaluated},
                                      {"resumed_from_iteration", 0}});
+  logger.log_artifact(out / "result.json");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "firesteel/logging/sink_worker.h"
 
+#include <c10/util/thread_name.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <csignal>
@@ -93,6 +95,7 @@ class SinkWorker::Queue {
   }
 
   void run() {
+    c10::setThreadName("firesteel-log");
     ignore_broken_pipes();
     std::unique_lock lock(mutex_);
     while (true) {
