@@ -15,6 +15,7 @@
 #include <unordered_set>
 
 #include "firesteel/checkpoint/random_state.h"
+#include "firesteel/devices/xla_backend.h"
 
 namespace firesteel::detail {
 namespace {
@@ -160,6 +161,29 @@ auto keep_buffers(const torch::nn::Module* module) {
   });
 }
 
+// XLA would merge the second run with the first, or start it early, and so keep the activations
+// after all. It cannot if the inputs come out of a barrier that also waits for the gradients.
+void hide_from_xla(variable_list& inputs, variable_list& gradients) {
+  std::vector<at::Tensor*> places;
+  variable_list tensors;
+  for (variable_list* list : {&inputs, &gradients}) {
+    for (at::Tensor& tensor : *list) {
+      if (!tensor.defined() || !tensor.is_xla()) continue;
+      if (!tensors.empty() && tensor.device() != tensors[0].device()) continue;
+      places.push_back(&tensor);
+      tensors.push_back(tensor);
+    }
+  }
+  if (tensors.empty()) return;
+  const variable_list copies = xla_backend::barrier(tensors);
+  for (size_t i = 0; i < copies.size(); ++i) {
+    if (tensors[i].requires_grad()) {
+      autograd::impl::set_gradient_edge(copies[i], autograd::impl::gradient_edge(tensors[i]));
+    }
+    *places[i] = copies[i];
+  }
+}
+
 struct FirstRun {
   c10::intrusive_ptr<Replay> replay;
   variable_list inputs;
@@ -181,11 +205,12 @@ struct CheckpointedSegment : autograd::Function<CheckpointedSegment> {
   }
 
   static variable_list backward(autograd::AutogradContext* context,
-                                const variable_list& output_gradients) {
+                                variable_list output_gradients) {
     const auto replay =
         c10::static_intrusive_pointer_cast<Replay>(context->saved_data["replay"].toCapsule());
     variable_list inputs = context->get_saved_variables();
     inputs.resize(context->saved_data["inputs"].toInt());
+    hide_from_xla(inputs, output_gradients);
     const auto restore = keep_buffers(replay->module.get());
     variable_list gradients = replay->gradients(replay->run_again(inputs), output_gradients);
     gradients.emplace_back();  // For the argument `first`.

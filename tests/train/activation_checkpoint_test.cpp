@@ -1,6 +1,7 @@
 #include "firesteel/train/activation_checkpoint.h"
 
 #include <c10/core/CPUAllocator.h>
+#include <torch/torch.h>
 
 #include "firesteel/amp/autocast.h"
 #include "tests/support/support.h"

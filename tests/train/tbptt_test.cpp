@@ -1,5 +1,7 @@
 #include "firesteel/train/tbptt.h"
 
+#include <torch/torch.h>
+
 #include "tests/support/support.h"
 
 namespace {
