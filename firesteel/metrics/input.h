@@ -84,7 +84,7 @@ struct MetricInput {
   }
 
  private:
-  static const at::Tensor& tensor_of(const at::Tensor& tensor) { return tensor; }
+  static at::Tensor tensor_of(const at::Tensor& tensor) { return tensor; }
   static at::Tensor tensor_of(double number) { return detail::host_scalar(number); }
 };
 

@@ -103,8 +103,7 @@ at::Tensor read_predictions(MetricState& state, const at::Tensor& y_pred, const 
 
 }  // namespace
 
-const ClassificationOptions& checked(const ClassificationOptions& options,
-                                     std::string_view metric) {
+ClassificationOptions checked(const ClassificationOptions& options, std::string_view metric) {
   if (!(options.threshold >= 0 && options.threshold <= 1)) {
     fail(metric, "expected a threshold from 0 to 1, got ", options.threshold);
   }
@@ -114,8 +113,7 @@ const ClassificationOptions& checked(const ClassificationOptions& options,
   return options;
 }
 
-const ClassificationOptions& single_label(const ClassificationOptions& options,
-                                          std::string_view metric) {
+ClassificationOptions single_label(const ClassificationOptions& options, std::string_view metric) {
   if (options.multilabel)
     fail(metric, "expected one label for each sample, got .multilabel = true");
   return checked(options, metric);

@@ -18,11 +18,10 @@ struct Labels {
 /// Whether predicted labels may exceed 1 although `num_classes` is not given.
 enum class Classes : uint8_t { counted, open };
 
-const ClassificationOptions& checked(const ClassificationOptions& options, std::string_view metric);
+ClassificationOptions checked(const ClassificationOptions& options, std::string_view metric);
 
 /// As `checked`, for a metric that cannot be multilabel.
-const ClassificationOptions& single_label(const ClassificationOptions& options,
-                                          std::string_view metric);
+ClassificationOptions single_label(const ClassificationOptions& options, std::string_view metric);
 
 /// Reads a batch, recording in `state` its task, its number of classes and its bad values.
 Labels read_labels(MetricState& state, const MetricInput& input,

@@ -61,9 +61,9 @@ class RunningNode final : public detail::MetricNode {
     // The start is uploaded, so that the first step records the same graph as the later ones.
     const at::Tensor old =
         (before.defined() ? before : at::full(now.sizes(), kUnset, at::kDouble)).to(now.device());
-    const at::Tensor finite = now - now == 0;
+    const at::Tensor finite = now.isfinite();
     const at::Tensor shown =
-        at::where(finite.logical_and(old == old), old * alpha_ + now * (1 - alpha_), now);
+        at::where(finite.logical_and(~old.isnan()), old * alpha_ + now * (1 - alpha_), now);
     state_.set("average", at::where(finite, shown, old));
     state_.set("shown", shown);
     state_.add("non_finite", (~finite).sum());

@@ -1,3 +1,5 @@
+#include <torch/torch.h>
+
 #include <fstream>
 #include <thread>
 

@@ -65,7 +65,8 @@ TEST(Scheduler, LoadingSetsTheValueAndTheOriginalBase) {
 TEST(Scheduler, SharesAnOptimizerPassedByPointer) {
   auto optimizer = std::make_shared<torch::optim::Adam>(std::vector{torch::zeros({1})});
   const std::weak_ptr<torch::optim::Adam> watched = optimizer;
-  const fs::PiecewiseLinear scheduler({std::move(optimizer), fs::Param::momentum}, {{0, 0.5}});
+  const fs::PiecewiseLinear scheduler({optimizer, fs::Param::momentum}, {{0, 0.5}});
+  optimizer.reset();
   scheduler();
   ASSERT_FALSE(watched.expired());
   auto& options = watched.lock()->param_groups()[0].options();

@@ -1,5 +1,7 @@
 #include "tests/metrics/catalog.h"
 
+#include <torch/torch.h>
+
 #include "firesteel/firesteel.h"
 
 namespace firesteel::testing {

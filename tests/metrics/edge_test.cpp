@@ -1,5 +1,7 @@
 // Values worked by hand, and bad input.
 
+#include <torch/torch.h>
+
 #include <thread>
 
 #include "firesteel/firesteel.h"

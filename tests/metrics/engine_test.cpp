@@ -1,5 +1,7 @@
 #include "firesteel/engine/engine.h"
 
+#include <torch/torch.h>
+
 #include <cmath>
 
 #include "firesteel/core/supervised_output.h"

@@ -334,8 +334,8 @@ VISION = {
     "ObjectDetectionAvgPrecisionRecall({.num_classes = 4})": detection(
         lambda: ap_ar(num_classes=4)
     ),
-    "ObjectDetectionAvgPrecisionRecall({4, {0.3, 0.6}, {0.1, 0.5}, 2, AreaRange::medium})": detection(
-        lambda: ap_ar([0.3, 0.6], [0.1, 0.5], 4, 2, "medium")
+    "ObjectDetectionAvgPrecisionRecall({4, {0.3, 0.6}, {0.1, 0.5}, 2, AreaRange::medium})": (
+        detection(lambda: ap_ar([0.3, 0.6], [0.1, 0.5], 4, 2, "medium"))
     ),
     "CommonObjectDetectionMetrics(4)": detection(lambda: im.CommonObjectDetectionMetrics(4)),
 }

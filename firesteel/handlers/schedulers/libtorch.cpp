@@ -49,6 +49,7 @@ class Replayed final : public detail::Schedule {
  private:
   void step() {
     std::vector<double> current;
+    current.reserve(slots_.size());
     for (const detail::ParamSlot& slot : slots_) current.push_back(slot.get());
     const auto set = [this](const double* rates) {
       for (const detail::ParamSlot& slot : slots_) slot.set(*rates++);

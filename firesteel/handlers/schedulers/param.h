@@ -38,9 +38,9 @@ class FIRESTEEL_API ScheduledParam {
                  std::optional<int64_t> group = {});
   /// Shares the optimizer.
   template <std::derived_from<torch::optim::Optimizer> T>
-  ScheduledParam(std::shared_ptr<T> optimizer, Param param = Param::lr,
+  ScheduledParam(const std::shared_ptr<T>& optimizer, Param param = Param::lr,
                  std::optional<int64_t> group = {}) {
-    bind(std::move(optimizer), param, group);
+    bind(optimizer, param, group);
   }
   /// `set` receives each value. Schedules that scale a value start from `initial`.
   ScheduledParam(std::string name, std::function<void(double)> set, double initial = 1);

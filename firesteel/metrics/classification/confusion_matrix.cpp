@@ -91,7 +91,7 @@ Metric by_class(const char* name, const ConfusionMatrix& cm, std::optional<int64
   return detail::derive(name, {counts}, [=](const Value::List& parts) {
     const auto& matrix = parts[0].as<at::Tensor>();
     const auto shown = [&](const at::Tensor& all) {
-      return left_out ? at::cat({all.slice(0, 0, *left_out), all.slice(0, *left_out + 1)}) : all;
+      return left_out ? at::cat({all.slice(0, 0, left_out), all.slice(0, *left_out + 1)}) : all;
     };
     const at::Tensor actual = shown(matrix.sum(1));
     const at::Tensor predicted = shown(matrix.sum(0));

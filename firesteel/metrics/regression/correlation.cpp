@@ -26,7 +26,7 @@ at::Tensor correlation_of(const at::Tensor& scatter) {
 at::Tensor r_squared(const MetricState& state) {
   const at::Tensor spread = detail::moments_of_several(state, "y").scatter[0][0];
   const at::Tensor errors = state.at("sum");
-  return at::where((spread == 0).logical_and(errors == errors), (errors == 0).to(at::kDouble),
+  return at::where((spread == 0).logical_and(~errors.isnan()), (errors == 0).to(at::kDouble),
                    1 - errors / spread);
 }
 
