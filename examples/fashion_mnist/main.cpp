@@ -24,7 +24,8 @@ void write_result(const std::filesystem::path& path, const nlohmann::ordered_jso
   std::cout << result.dump(2) << '\n';
 }
 
-void train(const Flags& flags) {
+// Returns the exit status.
+int train(const Flags& flags) {
   const torch::Device device = fs::device(flags.device);
   const Split training = read_split(flags.data, "train", flags.limit);
   const Split test = read_split(flags.data, "t10k", flags.limit);
@@ -56,6 +57,11 @@ void train(const Flags& flags) {
       .attach(trainer);
   fs::RunningAverage().attach(trainer, "loss");
   fs::TerminateOnNan().attach(trainer);
+  const auto resume =
+      fs::save_and_resume(trainer, out / "checkpoints",
+                          {.on = fs::events::iteration_completed.every(flags.checkpoint_every) |
+                                 fs::events::epoch_completed});
+  const auto stop = fs::stop_on_signal(trainer);
 
   int64_t evaluated = 0;
   evaluator.on(fs::events::started, [&] { evaluated = 0; });
@@ -65,6 +71,13 @@ void train(const Flags& flags) {
   fs::Logger logger = attach_logging(trainer, evaluator, model, optimizer, flags, out);
 
   const auto& state = trainer.run(batches, {.max_epochs = flags.epochs});
+  if (stop.signal() != 0) {
+    std::cerr << "fashion_mnist: stopped after iteration " << state.iteration
+              << "; the same command goes on from there\n";
+    return 128 + stop.signal();
+  }
+  if (evaluated == 0) evaluator.run(test_batches);  // The run had finished before this process.
+  fs::save_safetensors(out / "model.safetensors", fs::state_dict(model));
 
   const fs::Dict& metrics = evaluator.state().metrics;
   write_result(out / "result.json", {{"device", device.str()},
@@ -73,8 +86,9 @@ void train(const Flags& flags) {
                                      {"iterations", state.iteration},
                                      {"optimizer_steps", state.optimizer_steps},
                                      {"evaluated_samples", evaluated},
-                                     {"resumed_from_iteration", 0}});
+                                     {"resumed_from_iteration", resume.resumed_from_iteration()}});
   logger.log_artifact(out / "result.json");
+  return 0;
 }
 
 }  // namespace
@@ -83,8 +97,7 @@ int main(int argc, char** argv) {
   try {
     const auto flags = parse_flags(argc, argv);
     if (const int* const status = std::get_if<int>(&flags)) return *status;
-    train(std::get<Flags>(flags));
-    return 0;
+    return train(std::get<Flags>(flags));
   } catch (const c10::Error& error) {
     std::cerr << "fashion_mnist: " << error.what_without_backtrace() << '\n';
   } catch (const std::exception& error) {

@@ -6,6 +6,7 @@
 #include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/checkpoint/state_codec.h"
+#include "firesteel/core/planning.h"
 
 namespace firesteel {
 namespace {
@@ -75,6 +76,7 @@ auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
 }  // namespace
 
 void save_checkpoint(const std::filesystem::path& path, const Dict& state, const Dict& info) {
+  if (is_planning()) return;
   detail::EncodedState encoded;
   detail::EncodedState encoded_info;
   try {

@@ -7,6 +7,7 @@
 #include "firesteel/checkpoint/checkpoint_file.h"
 #include "firesteel/core/durable_file.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/core/planning.h"
 
 namespace firesteel {
 namespace {
@@ -89,6 +90,8 @@ Dict CheckpointSaver::load(const std::string& name) {
 
 DiskSaver::DiskSaver(const std::filesystem::path& folder, const DiskSaverOptions& options) {
   if (folder.empty()) detail::fail("DiskSaver", "expected a folder, got an empty path");
+  folder_ = folder;
+  if (is_planning()) return;
   if (options.create_dir) detail::create_folder_durably(folder);
   std::error_code error;
   folder_ = std::filesystem::canonical(folder, error);
@@ -116,6 +119,7 @@ std::filesystem::path DiskSaver::path_of(const std::string& name) const {
 
 void DiskSaver::save(const std::string& name, const Dict& state, const Dict& info) {
   const std::filesystem::path path = path_of(name);
+  if (is_planning()) return;
   if (is_present(path) && !has_own_name(examine(path))) set_aside(path);
   Dict named = info;
   named["name"] = name;
@@ -124,7 +128,7 @@ void DiskSaver::save(const std::string& name, const Dict& state, const Dict& inf
 
 void DiskSaver::remove(const std::string& name) {
   const std::filesystem::path path = path_of(name);
-  if (has_own_name(examine(path))) detail::remove_file(path);
+  if (!is_planning() && has_own_name(examine(path))) detail::remove_file(path);
 }
 
 std::vector<StoredCheckpoint> DiskSaver::list() {

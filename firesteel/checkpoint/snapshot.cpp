@@ -12,38 +12,41 @@
 namespace firesteel::detail {
 namespace {
 
-class HostCopier {
- public:
-  Dict dict(const Dict& entries) {
-    Dict copy;
-    for (const auto& [name, item] : entries) copy[name] = value(item);
-    return copy;
+template <class Change>
+Value with_tensors_changed(const Value& value, const Change& change) {
+  if (value.kind() == Value::Kind::tensor) return change(value.as<at::Tensor>());
+  if (value.kind() == Value::Kind::dict) {
+    Dict entries = value.as<Dict>();
+    for (const auto& [name, item] : value.as<Dict>())
+      entries[name] = with_tensors_changed(item, change);
+    return entries;
   }
+  if (value.kind() != Value::Kind::list) return value;
+  Value::List items = value.as<Value::List>();
+  for (Value& item : items) item = with_tensors_changed(item, change);
+  return items;
+}
 
- private:
-  Value value(const Value& item) {
-    if (item.kind() == Value::Kind::dict) return dict(item.as<Dict>());
-    if (item.kind() == Value::Kind::tensor) return tensor(item.as<at::Tensor>());
-    if (item.kind() != Value::Kind::list) return item;
-    Value::List copy;
-    for (const Value& element : item.as<Value::List>()) copy.push_back(value(element));
-    return copy;
+// A buffer of `memory` for each tensor that one fits. The others are freed.
+std::map<TensorIdentity, at::Tensor> reuse_memory(const Value& state,
+                                                  std::vector<at::Tensor> memory) {
+  std::multimap<std::pair<at::ScalarType, std::vector<int64_t>>, at::Tensor> unused;
+  for (at::Tensor& buffer : memory) {
+    if (buffer.use_count() > 1 || buffer.storage().use_count() > 1) continue;
+    const std::pair form(buffer.scalar_type(), buffer.sizes().vec());
+    unused.emplace(form, std::move(buffer));
   }
-
-  at::Tensor tensor(const at::Tensor& item) {
-    // Pending work then runs as one program, and not as one for each tensor that is read.
-    if (item.is_xla() && !std::exchange(synced_, true)) mark_step_boundary();
-    at::Tensor& copy = copies_[identity_of(item)];
-    if (copy.defined()) return copy;
-    copy = item.layout() == at::kStrided
-               ? host_copy(item)
-               : item.detach().to(item.options().device(at::kCPU), false, /*copy=*/true);
-    return copy;
-  }
-
-  std::map<TensorIdentity, at::Tensor> copies_;
-  bool synced_ = false;
-};
+  std::map<TensorIdentity, at::Tensor> buffers;
+  with_tensors_changed(state, [&](const at::Tensor& tensor) {
+    const auto fit = unused.find({tensor.scalar_type(), tensor.sizes().vec()});
+    if (fit != unused.end() && tensor.layout() == at::kStrided &&
+        buffers.emplace(identity_of(tensor), fit->second).second) {
+      unused.erase(fit);
+    }
+    return tensor;
+  });
+  return buffers;
+}
 
 enum class Refuse : uint8_t { nothing, nan, nan_and_infinity };
 
@@ -105,7 +108,32 @@ std::optional<std::string> diverged_below(const Value& value, Refuse refuse) {
 
 }  // namespace
 
-Dict host_snapshot(const Dict& state) { return HostCopier().dict(state); }
+Dict host_snapshot(const Dict& state, std::vector<at::Tensor>& memory) {
+  const c10::InferenceMode ordinary(false);
+  const at::NoGradGuard no_grad;
+  const Value whole = state;
+  auto buffers = reuse_memory(whole, std::exchange(memory, {}));
+  std::map<TensorIdentity, at::Tensor> copies;
+  bool synced = false;
+  const auto to_host = [&](const at::Tensor& tensor) {
+    // Pending work then runs as one program, and not as one for each tensor that is read.
+    if (tensor.is_xla() && !std::exchange(synced, true)) mark_step_boundary();
+    const TensorIdentity identity = identity_of(tensor);
+    at::Tensor& copy = copies[identity];
+    if (copy.defined()) return copy;
+    if (tensor.layout() != at::kStrided) {
+      return copy = tensor.to(tensor.options().device(at::kCPU), false, /*copy=*/true);
+    }
+    const at::Tensor& buffer = buffers[identity];
+    return copy = memory.emplace_back(buffer.defined() ? buffer.copy_(tensor) : host_copy(tensor));
+  };
+  return with_tensors_changed(whole, to_host).as<Dict>();
+}
+
+Dict host_snapshot(const Dict& state) {
+  std::vector<at::Tensor> memory;
+  return host_snapshot(state, memory);
+}
 
 std::optional<std::string> find_diverged(const Dict& state) {
   return diverged_below(state, Refuse::nothing);

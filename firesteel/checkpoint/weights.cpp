@@ -5,6 +5,7 @@
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/torch_file.h"
+#include "firesteel/core/planning.h"
 
 namespace firesteel {
 namespace {
@@ -90,6 +91,7 @@ Dict load_weights(const std::filesystem::path& path) {
 
 void save_safetensors(const std::filesystem::path& path, const Dict& tensors,
                       const std::map<std::string, std::string>& metadata) {
+  if (is_planning()) return;
   Dict strings{{"format", "pt"}};  // Hugging Face's loaders ask for it.
   for (const auto& [name, text] : metadata) strings[name] = text;
   detail::write_safetensors(path, tensors, [&](const auto& /*entries*/) { return strings; });

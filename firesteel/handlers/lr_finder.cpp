@@ -5,6 +5,7 @@
 
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/handlers/checkpoint/trial.h"
 #include "firesteel/handlers/schedulers/schedule.h"
 
 namespace firesteel {
@@ -105,6 +106,7 @@ void FastaiLRFinder::sweep(EngineBase& trainer, const OptimizerRef& optimizer,
                       trainer.on(events::iteration_completed, note, {kFinder, Order::last})};
   std::exception_ptr failure;
   try {
+    const detail::TrialScope trial;
     run({.max_iters = options_.num_iter, .restart = true});
   } catch (...) {
     failure = std::current_exception();

@@ -35,7 +35,7 @@ class FIRESTEEL_API FastaiLRFinder {
 
   /// Runs the sweep. Then, even after an error, it restores the trainer, the model, the optimizer,
   /// the gradients, the data's order and the random generators. The trainer's handlers run too, so
-  /// give it one that has no loggers or checkpoints yet. `loss` picks the loss from the output.
+  /// give it one that has no loggers yet; checkpoints pause. `loss` picks the loss from the output.
   template <class Engine, class Data, class Loss = detail::LossOrWhole>
   void run(Engine&& trainer, const OptimizerRef& optimizer, Data&& data, Loss loss = {}) {
     std::optional<AnyStateful> order;

@@ -1,8 +1,15 @@
 firesteel_test(checkpoint SOURCES
   file_test.cpp module_state_test.cpp optimizer_state_test.cpp resume_test.cpp saving_test.cpp)
 firesteel_python_test(checkpoint.interop cpu tests/checkpoint/test_interop.py)
+foreach(device IN ITEMS cpu xla)
+  set(demo tests/checkpoint/test_demo.py -k)
+  firesteel_python_test(checkpoint.demo.${device} ${device} ${demo} "${device} and not full")
+  firesteel_python_test(checkpoint.demo.${device}.full "${device};full" ${demo} "${device} and full")
+endforeach()
 
-set(core durable_file.cpp error.cpp host_tensor.cpp input_file.cpp step_boundary.cpp value.cpp)
+set(core
+  durable_file.cpp error.cpp host_tensor.cpp input_file.cpp planning.cpp step_boundary.cpp
+  value.cpp)
 set(readers
   checkpoint_file.cpp checksum.cpp json.cpp pickle.cpp safetensors_reader.cpp safetensors_writer.cpp
   state_codec.cpp state_layout.cpp torch_file.cpp torch_pickle.cpp weights.cpp zip.cpp)

@@ -6,6 +6,7 @@
 #include "firesteel/data/data_loader.h"
 #include "firesteel/data/tensor_loader.h"
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"
+#include "firesteel/handlers/lr_finder.h"
 #include "firesteel/handlers/schedulers/decay.h"
 #include "firesteel/metrics/loss.h"
 #include "firesteel/optim/fused.h"
@@ -57,6 +58,49 @@ TEST(Resume, ATerminatedRunEndsWhereItWouldHaveAndAFinishedOneTakesMoreEpochs) {
   EXPECT_EQ(batches_seen(folder.path(), 100, 4).size(), 200U);
   EXPECT_THAT(files_in(folder.path()),
               ElementsAre("checkpoint_300.safetensors", "checkpoint_400.safetensors"));
+}
+
+// The batches of two epochs of 5, in a program that is stopped after each of `stops` iterations.
+std::vector<int64_t> batches_over_lives(const auto& make_data, const std::vector<int64_t>& stops) {
+  const TemporaryFolder folder;
+  std::vector<int64_t> seen;
+  for (const int64_t stop : stops) {
+    torch::manual_seed(seen.size());
+    fs::Engine<at::Tensor> engine([&](const at::Tensor& batch) {
+      seen.push_back(batch.item<int64_t>() * 100 + torch::randint(100, {}).item<int64_t>());
+    });
+    fs::save_and_resume(engine, folder.path(),
+                        {.objects = {{"unused", torch::ones({1})}}, .quiet = true});
+    stop_after(engine, stop);
+    engine.run(make_data(), {.max_epochs = 2, .epoch_length = 5});
+  }
+  return seen;
+}
+
+struct CountingSource {
+  at::Tensor operator()() { return ++*calls, torch::tensor(next++); }
+  fs::Dict state_dict() const { return {{"next", next}}; }
+  void load_state_dict(const fs::Dict& state) { next = state.get<int>("next"); }
+
+  int* calls;
+  int next = 0;
+};
+
+TEST(Resume, OtherSourcesGoOnByTheirOwnStateOrBySkipping) {
+  int calls = 0;
+  const auto stateful = [&] { return CountingSource{&calls}; };
+  const auto function = [] { return [next = 0]() mutable { return torch::tensor(next++); }; };
+  const auto shuffled = [] {
+    const auto first = [](std::vector<torch::data::TensorExample> batch) { return batch[0].data; };
+    using Collate =
+        torch::data::transforms::BatchLambda<std::vector<torch::data::TensorExample>, at::Tensor>;
+    return torch::data::make_data_loader(
+        torch::data::datasets::TensorDataset(torch::arange(5)).map(Collate(first)));
+  };
+  EXPECT_EQ(batches_over_lives(stateful, {2, 5, 7, 10}), batches_over_lives(stateful, {10}));
+  EXPECT_EQ(calls, 20);
+  EXPECT_EQ(batches_over_lives(function, {2, 5, 7, 10}), batches_over_lives(function, {10}));
+  EXPECT_EQ(batches_over_lives(shuffled, {2, 5, 7, 10}), batches_over_lives(shuffled, {10}));
 }
 
 // One weight at 0, which no module owns, SGD at rate 1, and a sample g has the gradient g.
@@ -154,8 +198,9 @@ struct FullRun {
   static torch::nn::Sequential make_model(const Recipe& recipe) {
     torch::manual_seed(recipe.seed);
     torch::nn::Sequential model(
-        torch::nn::Linear(2, recipe.width), torch::nn::BatchNorm1d(recipe.width), torch::nn::Tanh(),
-        torch::nn::Dropout(recipe.dropout), torch::nn::Linear(recipe.width, 1));
+        torch::nn::Linear(torch::nn::LinearOptions(2, recipe.width).bias(false)),
+        torch::nn::BatchNorm1d(recipe.width), torch::nn::Tanh(), torch::nn::Dropout(recipe.dropout),
+        torch::nn::Linear(recipe.width, 1));
     model->to(recipe.device);
     return model;
   }
@@ -228,7 +273,18 @@ TEST(Resume, NamesWhatDiffersAndLeavesTheCheckpoint) {
   EXPECT_THAT(refusal({.samples = 19}), HasSubstr("length was 20 in the saved run and is 19"));
   EXPECT_THAT(refusal({.samples = 40}), HasSubstr("length was 20 in the saved run and is 40"));
   EXPECT_THAT(files_in(folder.path()), ElementsAre("checkpoint_4.safetensors"));
-  EXPECT_EQ(fs::load_weights(folder / "checkpoint_4.safetensors").size(), 9U);
+  EXPECT_EQ(fs::load_weights(folder / "checkpoint_4.safetensors").size(), 8U);
+}
+
+TEST(Resume, ASweepOfLearningRatesNeitherResumesNorSaves) {
+  const TemporaryFolder folder;
+  OneWeight(folder.path()).run({1, 2, 4}, 1);
+  OneWeight swept(folder.path());
+  const Examples data{{torch::ones({1}), torch::zeros({1})}};
+  stderr_of([&] { fs::FastaiLRFinder({.num_iter = 2}).run(swept.trainer, swept.optimizer, data); });
+  EXPECT_THAT(files_in(folder.path()), ElementsAre("checkpoint_1.safetensors"));
+  EXPECT_EQ(swept.run({1, 2, 4}), -7);
+  EXPECT_EQ(swept.resume.resumed_from_iteration(), 1);
 }
 
 TEST(StopOnSignal, FinishesTheIterationSavesAndStops) {

@@ -202,6 +202,27 @@ TEST(Saving, TrainingGoesOnDuringAWriteAndTheRunWaitsForIt) {
                                       "remove count_1.safetensors"));
 }
 
+struct HoldingSaver : fs::CheckpointSaver {
+  void save(const std::string& /*name*/, const fs::Dict& state, const fs::Dict& /*info*/) override {
+    const auto& count = state.get<fs::Dict>("count").get<at::Tensor>("value");
+    addresses.push_back(count.data_ptr());
+    if (addresses.size() == 2) held = count.view({1});
+  }
+  void remove(const std::string& /*name*/) override {}
+
+  std::vector<void*> addresses;
+  at::Tensor held;
+};
+
+TEST(Saving, ReusesTheLastCopysMemoryUnlessASaverHoldsIt) {
+  const auto saver = std::make_shared<HoldingSaver>();
+  Counter counter;
+  counter.engine.on(fs::events::iteration_completed, fs::Checkpoint(counter.objects(), saver));
+  counter.run(3);
+  EXPECT_EQ(saver->addresses[0], saver->addresses[1]);
+  EXPECT_EQ(saver->held.item<int>(), 2);
+}
+
 TEST(Saving, WritesSyncsRenamesSyncsTheFolderAndOnlyThenRemoves) {
   const TemporaryFolder folder;
   Counter counter;

@@ -5,6 +5,7 @@
 #include "firesteel/checkpoint/checkpoint_file.h"
 #include "firesteel/handlers/checkpoint/file_names.h"
 #include "firesteel/handlers/checkpoint/series.h"
+#include "firesteel/handlers/checkpoint/trial.h"
 
 namespace firesteel {
 namespace {
@@ -73,6 +74,7 @@ Checkpoint::Checkpoint(SavedObjects to_save, std::shared_ptr<CheckpointSaver> sa
     : core_(std::make_shared<Core>(std::move(to_save), std::move(saver), std::move(options))) {}
 
 void Checkpoint::operator()(const EngineBase& engine) const {
+  if (detail::TrialScope::active()) return;
   const CheckpointOptions& options = core_->options;
   const int64_t step = options.global_step_transform ? options.global_step_transform(engine)
                                                      : engine.state().iteration;
@@ -93,7 +95,7 @@ void Checkpoint::save(int64_t global_step, std::optional<double> score) const {
     detail::fail("Checkpoint::save", score ? "got a score, and the options have no score_name"
                                            : "expected a score, as the options ask for one");
   }
-  core_->save(global_step, score, {});
+  if (!detail::TrialScope::active()) core_->save(global_step, score, {});
 }
 
 void Checkpoint::wait() const { core_->series->wait(); }

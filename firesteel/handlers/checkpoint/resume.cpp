@@ -6,6 +6,7 @@
 
 #include "firesteel/core/file_error.h"
 #include "firesteel/handlers/checkpoint/series.h"
+#include "firesteel/handlers/checkpoint/trial.h"
 
 namespace firesteel {
 namespace detail {
@@ -43,6 +44,7 @@ class Resumer {
   }
 
   void start(EngineBase& engine) {
+    if (TrialScope::active()) return;
     series();
     if (!std::exchange(resumed_, true)) {
       auto retry = c10::make_scope_exit([this] { resumed_ = false; });
@@ -54,6 +56,7 @@ class Resumer {
   }
 
   void save(EngineBase& engine, bool only_if_advanced) {
+    if (TrialScope::active()) return;
     const Dict state = state_of_objects({{"engine", engine}});
     std::string place = place_in_run(state);
     if (only_if_advanced && place == saved_place_ && !series().is_behind()) return;
@@ -69,11 +72,12 @@ class Resumer {
 
   void save_last(EngineBase& engine) {
     save(engine, /*only_if_advanced=*/true);
-    series().wait();
+    if (series_) series_->wait();
   }
 
   // Between runs the folder is free, even while the engine lives.
   void release() {
+    if (TrialScope::active()) return;
     const auto drop = c10::make_scope_exit([this] { series_.reset(); });
     last_checkpoint();
   }

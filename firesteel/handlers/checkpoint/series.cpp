@@ -9,6 +9,7 @@
 
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/core/planning.h"
 
 namespace firesteel::detail {
 namespace {
@@ -49,6 +50,7 @@ CheckpointSeries::CheckpointSeries(std::string_view where, std::shared_ptr<Check
   if (rules_.n_saved.value_or(1) < 1) {
     fail(where, "expected n_saved of at least 1, or none to keep all, got ", *rules_.n_saved);
   }
+  if (is_planning()) return;
   claim_ = claim_series(where, saver_->location(), rules_.id);
   for (const auto& [name, info, error] : saver_->list()) {
     if (!info.contains("series") || concat(info.at("series")) != rules_.id) continue;
@@ -87,7 +89,7 @@ void CheckpointSeries::save(const std::string& name, const Dict& state, Dict inf
   info["sequence"] = kept.sequence;
   info["time"] = seconds_since_1970();
   if (!rules_.write.background) return write(kept, state, info);
-  write_in_background(kept, host_snapshot(state), std::move(info));
+  write_in_background(kept, host_snapshot(state, memory_), std::move(info));
   EngineBase* const run = outermost_engine();
   if (run == nullptr) return;
   const Event now = run->last_event();

@@ -2,6 +2,8 @@
 
 // The checkpoints of one handler: which are kept, and the writing of the next in the background.
 
+#include <ATen/core/Tensor.h>
+
 #include <future>
 #include <optional>
 
@@ -67,6 +69,7 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   int64_t sequence_ = 0;
   bool behind_ = false;
   std::future<void> writing_;
+  std::vector<at::Tensor> memory_;  // Of the last snapshot, for the next.
   const StateBase* reporting_to_ = nullptr;
   HandlerHandle reporter_;
 };

@@ -26,6 +26,11 @@ void note_signal(int number) {
 
 }  // namespace
 
+bool is_stopping_on_signal() {
+  const std::scoped_lock lock(watch_mutex);
+  return armed_watches > 0 && last_signal != 0;
+}
+
 class SignalWatch {
  public:
   SignalWatch() = default;

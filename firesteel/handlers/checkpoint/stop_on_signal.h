@@ -8,7 +8,10 @@ namespace firesteel {
 
 namespace detail {
 class SignalWatch;
-}
+
+/// Whether a signal is ending a run that `stop_on_signal` watches.
+bool is_stopping_on_signal();
+}  // namespace detail
 
 /// What `stop_on_signal` has seen. Dropping it changes nothing.
 class FIRESTEEL_API SignalHandle {

@@ -4,7 +4,8 @@ namespace firesteel {
 
 /// How a handler writes its checkpoints.
 struct WriteOptions {
-  /// Stalls only to copy the state to host memory. Otherwise the write needs no such copy.
+  /// Stalls only to copy the state to host memory, which is kept for the next save. Otherwise the
+  /// write needs no such copy.
   bool background = true;
   /// Warns and saves nothing when a model or an optimizer has gone NaN, or a parameter infinite.
   bool require_finite = true;
