@@ -1,7 +1,7 @@
 // What the Fashion-MNIST example's logging costs. Two copies of its training, one with its logging
 // and one without, take short turns in one process, so that the machine's noise meets both alike.
 //
-// Usage: bench_logging DEVICE [ROUNDS] [control]. With `control`, neither copy logs.
+// Usage: bench_logging DEVICE [ROUNDS] [EPOCHS] [control]. With `control`, neither copy logs.
 
 #include <unistd.h>
 
@@ -26,12 +26,12 @@ constexpr int kIterationsInATurn = 13;
 
 class Training {
  public:
-  Training(torch::Device device, const torch::Tensor& images, const torch::Tensor& labels)
+  Training(torch::Device device, const torch::Tensor& images, const torch::Tensor& labels,
+           int64_t most_batches = kTrainingSamples)
       : device_(device),
         model_(model_on(device)),
-        batches_(images, labels, {.batch_size = flags_.batch_size, .shuffle = true}),
-        test_batches_(images.slice(0, 0, kTestSamples), labels.slice(0, 0, kTestSamples),
-                      {.batch_size = flags_.batch_size}) {
+        batches_(loader(images, labels, kTrainingSamples, most_batches)),
+        test_batches_(loader(images, labels, kTestSamples, most_batches)) {
     fs::RunningAverage().attach(trainer_, "loss");
     trainer_.on(fs::events::epoch_completed, [this] { evaluator_.run(test_batches_); });
   }
@@ -59,6 +59,16 @@ class Training {
     torch::nn::Sequential model = make_model();
     model->to(device);
     return model;
+  }
+
+  // However few batches it has, its last one is as short as that of all the samples.
+  static fs::TensorLoader loader(const torch::Tensor& images, const torch::Tensor& labels,
+                                 int64_t samples, int64_t most_batches) {
+    const int64_t size = Flags().batch_size;
+    samples = std::min(samples, (most_batches - 1) * size + samples % size);
+    return {images.slice(0, 0, samples),
+            labels.slice(0, 0, samples),
+            {.batch_size = size, .shuffle = true}};
   }
 
   void timed(const std::function<void()>& work) {
@@ -96,14 +106,13 @@ double sink_seconds() {
   return nanoseconds / 1e9;
 }
 
-void measure(torch::Device device, int rounds, bool control) {
+void measure(torch::Device device, int rounds, int64_t epochs, bool control) {
   const torch::Tensor labels = torch::randint(10, {kTrainingSamples});
   const torch::Tensor images = torch::randn({kTrainingSamples, 1, 28, 28});
   {
     // Compiles the programs that both copies run. Those of the logging count in the first round.
-    const int64_t samples = kTestSamples + (kTrainingSamples - kTestSamples) % Flags().batch_size;
-    Training warm_up(device, images.slice(0, 0, samples), labels.slice(0, 0, samples));
-    warm_up.start(std::nullopt, 2);
+    Training warm_up(device, images, labels, /*most_batches=*/3);
+    warm_up.start(std::nullopt, 1);
     while (warm_up.take_turn()) {
     }
   }
@@ -113,8 +122,8 @@ void measure(torch::Device device, int rounds, bool control) {
   for (int round = 0; round < rounds; ++round) {
     Training plain(device, images, labels);
     Training logged(device, images, labels);
-    plain.start(std::nullopt, Flags().epochs);
-    logged.start(control ? std::nullopt : std::optional(folder), Flags().epochs);
+    plain.start(std::nullopt, epochs);
+    logged.start(control ? std::nullopt : std::optional(folder), epochs);
     for (std::array order{&plain, &logged}; order[0]->take_turn() + order[1]->take_turn() > 0;) {
       std::ranges::reverse(order);
     }
@@ -132,13 +141,14 @@ void measure(torch::Device device, int rounds, bool control) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const bool control = arguments.size() == 3 && arguments[2] == "control";
-  if (arguments.empty() || (arguments.size() > 2 && !control)) {
-    std::cerr << "usage: bench_logging DEVICE [ROUNDS] [control]\n";
+  const bool control = arguments.size() == 4 && arguments[3] == "control";
+  if (arguments.empty() || (arguments.size() > 3 && !control)) {
+    std::cerr << "usage: bench_logging DEVICE [ROUNDS] [EPOCHS] [control]\n";
     return 2;
   }
   try {
-    measure(fs::device(arguments[0]), arguments.size() > 1 ? std::stoi(arguments[1]) : 3, control);
+    measure(fs::device(arguments[0]), arguments.size() > 1 ? std::stoi(arguments[1]) : 3,
+            arguments.size() > 2 ? std::stoi(arguments[2]) : Flags().epochs, control);
     return 0;
   } catch (const std::exception& error) {
     std::cerr << "bench_logging: " << error.what() << '\n';

@@ -21,7 +21,9 @@ fs::Logger attach_logging(fs::SupervisedEngine& trainer, fs::SupervisedEngine& e
                      {"seed", flags.seed},
                      {"amp", flags.amp},
                      {"accumulate", flags.accumulate}});
-  logger.attach(trainer, {.tag = "train", .also = {fs::OptimizerParamsHandler(optimizer)}});
+  logger.attach(trainer,
+                {.tag = "train",
+                 .also = {fs::OptimizerParamsHandler(optimizer), fs::DeviceMemoryHandler(device)}});
   logger.attach(trainer, fs::GradNormHandler(model), fs::events::optimizer_stepped.every(50));
   logger.attach(trainer, fs::WeightsHistHandler(model), fs::events::epoch_completed);
   fs::ConfusionMatrix(10).attach(evaluator, "confusion_matrix");

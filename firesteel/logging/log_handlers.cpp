@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "firesteel/devices/device.h"
+#include "firesteel/devices/properties.h"
 #include "firesteel/logging/values.h"
 #include "firesteel/optim/clip.h"
 
@@ -86,7 +88,28 @@ LogHandler whole_norm(const detail::LoggedModel& model, const ParameterLogOption
   };
 }
 
+// Asking another GPU for its memory would take some of it, for a context.
+std::vector<c10::Device> cores_beside(c10::Device device) {
+  require_device(device);
+  if (!device.is_xla()) return {device};
+  std::vector<c10::Device> cores = devices();
+  std::erase_if(cores, [](c10::Device other) { return !other.is_xla(); });
+  return cores;
+}
+
 }  // namespace
+
+DeviceMemoryHandler::DeviceMemoryHandler(c10::Device device)
+    : NamedLogHandler([cores = cores_beside(device)](const EngineBase&, Logger& logger) {
+        for (const c10::Device core : cores) {
+          const MemoryInfo memory = memory_info(core);
+          for (const auto& [figure, bytes] :
+               {std::pair("used", memory.used), std::pair("free", memory.free),
+                std::pair("total", memory.total), std::pair("peak", memory.peak)}) {
+            if (bytes) logger.log(detail::concat("memory/", memory.device, '/', figure), *bytes);
+          }
+        }
+      }) {}
 
 OptimizerParamsHandler::OptimizerParamsHandler(const OptimizerRef& optimizer, Param param,
                                                const std::string& tag)

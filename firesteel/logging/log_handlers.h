@@ -68,6 +68,12 @@ struct FIRESTEEL_API LossScaleHandler : detail::NamedLogHandler {
   explicit LossScaleHandler(const std::shared_ptr<GradScaler>& scaler);
 };
 
+/// Logs "memory/DEVICE/used", "free", "total" and "peak" in bytes, as far as they are known. For an
+/// XLA device it does so for every core.
+struct FIRESTEEL_API DeviceMemoryHandler : detail::NamedLogHandler {
+  explicit DeviceMemoryHandler(c10::Device device);
+};
+
 struct ParameterLogOptions {
   /// Starts the names.
   std::string tag;

@@ -56,12 +56,14 @@ struct LogRecord {
 struct RunStart {
   std::string id;    ///< 32 hexadecimal digits, which a resumed run keeps.
   int64_t step = 0;  ///< 0 for a new run. Otherwise the steps after this one will come again.
+  /// For a resumed run with a folder, its JSON Lines log. From it a sink can get what it missed.
+  std::filesystem::path history;
 };
 
 enum class RunStatus : uint8_t {
   finished,
   failed,
-  stopped  ///< The logger was destroyed in mid-run.
+  stopped  ///< By `stop_on_signal`, or because the logger was destroyed in mid-run.
 };
 
 /// What a sink throws when trying again cannot help. What it was given is then dropped.

@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "firesteel/handlers/checkpoint/stop_on_signal.h"
 #include "firesteel/logging/entries.h"
 #include "firesteel/logging/text.h"
 #include "firesteel/logging/values.h"
@@ -25,7 +26,9 @@ std::string new_run_id() {
 
 }  // namespace
 
-LoggerCore::LoggerCore(LoggerOptions options) : options_(std::move(options)), id_(new_run_id()) {}
+LoggerCore::LoggerCore(LoggerOptions options) : options_(std::move(options)), id_(new_run_id()) {
+  if (!options_.folder.empty()) options_.folder = std::filesystem::absolute(options_.folder);
+}
 
 LoggerCore::~LoggerCore() {
   if (!run_ && !early_.empty()) warn("Logger: the trainer never ran, so nothing was logged");
@@ -52,9 +55,15 @@ void LoggerCore::follow(EngineBase& trainer) {
         if (!self->pending_.empty()) self->defer(engine, [](EngineBase&) {});
       },
       last);
-  const auto finish = [self](EngineBase&) { self->finish(RunStatus::finished); };
-  const auto finish_last = [finish](EngineBase& engine) { engine.defer(finish, "Logger"); };
-  trainer.on(events::completed, [=](EngineBase& e) { e.defer(finish_last, "Logger"); }, last);
+  trainer.on(
+      events::completed,
+      [self](EngineBase& engine) {
+        const RunStatus status = is_stopping_on_signal() ? RunStatus::stopped : RunStatus::finished;
+        const auto finish = [=](EngineBase&) { self->finish(status); };
+        // Twice, so that it follows the commits that deferred handlers defer.
+        engine.defer([finish](EngineBase& later) { later.defer(finish, "Logger"); }, "Logger");
+      },
+      last);
   trainer.on(events::exception_raised, [self] { self->finish(RunStatus::failed); }, last);
   if (trainer.is_running()) open(trainer);
 }
@@ -78,6 +87,7 @@ void LoggerCore::open(const StateBase& state) {
   step_ = state.iteration;
   epoch_ = state.epoch;
   run_ = {.id = id_, .step = step_};
+  if (step_ > 0 && !options_.folder.empty()) run_->history = options_.folder / "report.jsonl";
   running_ = true;
   for (const auto& worker : workers_) worker->push(*run_);
   LogRecord first = new_record();

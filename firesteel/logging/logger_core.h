@@ -53,7 +53,7 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
   bool wait(bool through_failures);
   LogRecord new_record() const;
 
-  const LoggerOptions options_;
+  LoggerOptions options_;
   const StateBase* trainer_ = nullptr;  // Only ever compared.
 
   mutable std::recursive_mutex mutex_;

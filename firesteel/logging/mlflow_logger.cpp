@@ -13,6 +13,7 @@ std::string MLflowLogger::name() const { return "MLflowLogger " + run_->client()
 // out the steps that are there already.
 LogSink::LastSteps MLflowLogger::open(const RunStart& run) {
   run_->open(run.id);
+  run_->catch_up(run.history, run.step);
   return {};
 }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "firesteel/core/error.h"
+#include "firesteel/core/planning.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/logging/output.h"
 
@@ -14,7 +15,7 @@ namespace firesteel::detail {
 
 bool logging_is_on() {
   const std::string_view rank = environment_variable("RANK");
-  return rank.empty() || rank == "0";
+  return (rank.empty() || rank == "0") && !is_planning();
 }
 
 std::string_view environment_variable(const char* name) {

@@ -10,7 +10,7 @@
 
 namespace firesteel::detail {
 
-/// False in a process that must neither show nor write anything: a rank other than 0.
+/// False in a process that must neither show nor write anything: a rank other than 0, or a plan.
 bool logging_is_on();
 
 /// The value of an environment variable, which is empty if it is not set.

@@ -15,7 +15,12 @@ set(FIRESTEEL_TRACKERS_PYTHON ${PROJECT_SOURCE_DIR}/.deps/trackers/bin/python CA
   "A Python with the packages of scripts/environments/trackers.txt")
 set(FIRESTEEL_TEST_PYTHON ${FIRESTEEL_TRACKERS_PYTHON})
 firesteel_python_test(logging.files cpu tests/logging/test_files.py)
-firesteel_python_test(logging.mlflow cpu tests/logging/test_mlflow.py)
+if(FIRESTEEL_BUILD_EXAMPLES)
+  set(demo_test tests/logging/test_demo.py)
+endif()
+# In one process, so that they share a server.
+firesteel_python_test(logging.mlflow cpu tests/logging/test_mlflow.py
+  ${demo_test})
 if(FIRESTEEL_BUILD_CLI)
   firesteel_python_test(logging.report cpu tests/logging/test_report.py)
 endif()

@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
 BUILD = Path(os.environ["FIRESTEEL_BUILD_DIR"])
 
 
@@ -83,6 +85,11 @@ def read_csv(folder):
             name = row["name"].removeprefix("'")
             points.setdefault(name, []).append((int(row["step"]), float(row["value"])))
     return points
+
+
+def read_events(folder):
+    # With no purging, so that a step that was written twice shows twice.
+    return EventAccumulator(str(folder), {"scalars": 0}, purge_orphaned_data=False).Reload()
 
 
 def wait_until(condition, seconds=120):

@@ -76,6 +76,20 @@ TEST_F(LogHandlers, ShowSkippedStepsAndTheLossScale) {
   EXPECT_EQ(log->points["loss_scale"], (Points{{1, 32768}, {2, 16384}, {3, 16384}}));
 }
 
+TEST_F(LogHandlers, SeeMemoryBeingTaken) {
+  constexpr int64_t kBytes = int64_t{64} << 20;
+  std::vector<at::Tensor> kept;
+  auto trainer =
+      fs::make_engine([&] { kept.push_back(at::ones({kBytes / 4}).to(device()).cos()); });
+  fs::Logger logger(trainer);
+  const auto log = Recorder::of(logger);
+  logger.attach(trainer, fs::DeviceMemoryHandler(device()), fs::events::iteration_completed);
+  trainer.run({.epoch_length = 4});
+  const Points& used = log->points["memory/" + device().str() + "/used"];
+  EXPECT_GE(used.at(3).second - used.at(0).second, 2 * kBytes);
+  EXPECT_GE(log->value("memory/" + device().str() + "/peak"), 4 * kBytes);
+}
+
 TEST_F(LogHandlers, RejectWhatTheyCannotLog) {
   EXPECT_THAT(error_of([&] { fs::GradsHistHandler(model, {.whitelist = {"weigh"}}); }),
               HasSubstr("such as 'weight', got 'weigh'"));

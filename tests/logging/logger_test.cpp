@@ -1,9 +1,11 @@
+#include <csignal>
 #include <cstdlib>
 #include <thread>
 
 #include "firesteel/core/supervised_output.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/xla_activity.h"
+#include "firesteel/handlers/checkpoint/stop_on_signal.h"
 #include "tests/logging/recorder.h"
 
 namespace {
@@ -155,6 +157,17 @@ TEST(Logger, TellsHowTheRunEnded) {
   EXPECT_EQ(log->starts[1].id, log->starts[0].id);
   EXPECT_EQ(log->starts[1].step, 1);
   EXPECT_NE(log->starts[2].id, log->starts[0].id);
+}
+
+TEST(Logger, DoesNotCallARunFinishedThatASignalStopped) {
+  auto trainer = counting_engine();
+  fs::stop_on_signal(trainer);
+  fs::Logger logger(trainer);
+  const auto log = Recorder::of(logger);
+  trainer.on(fs::events::iteration_started.once(1), [] { std::raise(SIGTERM); });
+  trainer.run({.epoch_length = 3});
+  trainer.run();
+  EXPECT_THAT(log->ends, ElementsAre(fs::RunStatus::stopped, fs::RunStatus::finished));
 }
 
 TEST(Logger, IsSilentOnOtherRanks) {

@@ -72,9 +72,9 @@ class Mlflow:
         assert status == 200, body
         return json.loads(body)
 
-    def only_run(self, experiment):
+    def only_run(self, experiment, where=""):
         found = self._get("experiments/get-by-name", experiment_name=experiment)["experiment"]
-        search = json.dumps({"experiment_ids": [found["experiment_id"]]})
+        search = json.dumps({"experiment_ids": [found["experiment_id"]], "filter": where})
         (run,) = json.loads(self.request("POST", "/api/2.0/mlflow/runs/search", search)[1])["runs"]
         return run
 

@@ -6,18 +6,12 @@ import json
 import math
 
 import numpy as np
-from driver import Trainer, read_csv, wait_until
+from driver import Trainer, read_csv, read_events, wait_until
 from PIL import Image
 from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.context import RequestContext
 from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
-
-
-def read_events(folder):
-    # With no purging, so that a step that was written twice shows twice.
-    return EventAccumulator(str(folder), {"scalars": 0}, purge_orphaned_data=False).Reload()
 
 
 def read_lines(folder):
@@ -145,3 +139,10 @@ def test_tensorboards_hparams_page_lists_the_run(tmp_path):
     assert [(metric.name.tag, metric.value) for metric in group.metric_values] == [
         ("accuracy", 0.75)
     ]
+
+
+def test_a_plan_writes_nothing(tmp_path):
+    with Trainer({"FIRESTEEL_PLAN_FOLDER": str(tmp_path)}, folder=tmp_path / "out") as trainer:
+        trainer.step({"loss": 1})
+        trainer.finish()
+    assert not (tmp_path / "out").exists()

@@ -120,6 +120,22 @@ def test_the_server_is_stopped_and_restarted_in_mid_run(mlflow, start, experimen
     assert run["info"]["status"] == "FINISHED"
 
 
+def test_a_resume_sends_what_an_outage_kept_from_the_server(mlflow, start, experiment, tmp_path):
+    def rule(request):
+        return (503, "") if b'"step":2' in request.body else None
+
+    with Gateway(mlflow, rule) as gateway, start(gateway.url, folder=tmp_path, wait=0) as trainer:
+        run_id = trainer.id()
+        for step in range(1, 5):
+            trainer.step({"loss": step})
+        wait_until(lambda: "HTTP 503" in trainer.warnings())
+        wait_until(lambda: '"step":4' in (tmp_path / "report.jsonl").read_text())
+        trainer.kill()
+    with start(folder=tmp_path, run=run_id, step=3) as trainer:
+        trainer.step({"loss": 40})
+    assert mlflow.history(mlflow.only_run(experiment), "loss") == [(1, 1), (2, 2), (3, 3), (4, 40)]
+
+
 def test_lost_answers_and_overload_repeat_nothing(mlflow, start, experiment):
     faults = {b"start_time": ["lose"], b'"metrics"': [(429, ""), (503, ""), "lose"]}
 

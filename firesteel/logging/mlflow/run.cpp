@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "firesteel/logging/sinks/json_format.h"
+#include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/sinks/png.h"
 #include "firesteel/logging/text.h"
 #include "firesteel/logging/values.h"
@@ -128,6 +129,19 @@ void MlflowRun::adopt(const nlohmann::json& run) {
   }
 }
 
+void MlflowRun::catch_up(const std::filesystem::path& log, int64_t step) {
+  if (!std::filesystem::is_regular_file(log)) return;
+  std::vector<LogRecord> records;
+  read_whole_lines(log, [&](std::string_view text) {
+    auto line = parse_json_line(text);
+    if (line && line->record.step > step) return false;
+    if (line) records.push_back(std::move(line->record));
+    if (records.size() == kMetricsInABatch) send_metrics(std::exchange(records, {}));
+    return true;
+  });
+  send_metrics(records);
+}
+
 void MlflowRun::write(std::span<const LogRecord> records) {
   if (std::exchange(unsure_, true)) adopt(client_.get("runs/get", "run_id", run_id_)["run"]);
   for (const LogRecord& record : records) send_parameters(record.parameters);
@@ -167,8 +181,9 @@ void MlflowRun::send_metrics(std::span<const LogRecord> records) {
       const auto* number = std::get_if<double>(&value);
       if (number == nullptr) continue;
       const std::string key = mlflow_key(name);
-      const auto last = last_steps_.find(key);
-      if (last != last_steps_.end() && record.step <= last->second) continue;
+      int64_t& last = last_steps_.try_emplace(key, -1).first->second;
+      if (record.step <= last) continue;
+      last = record.step;
       metrics.push_back(json_object({{"key", json_string(key)},
                                      {"value", json_number(*number)},
                                      {"timestamp", milliseconds_text(record.time)},

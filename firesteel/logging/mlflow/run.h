@@ -18,6 +18,8 @@ class MlflowRun {
 
   /// Finds the run that is tagged with `id`, or creates it.
   void open(const std::string& id);
+  /// Sends the numbers up to `step` that a JSON Lines log has, and the server does not.
+  void catch_up(const std::filesystem::path& log, int64_t step);
   void write(std::span<const LogRecord> records);
   void finish(RunStatus status);
 
