@@ -33,8 +33,11 @@ class Training {
         batches_(loader(images, labels, kTrainingSamples, most_batches)),
         test_batches_(loader(images, labels, kTestSamples, most_batches)) {
     fs::RunningAverage().attach(trainer_, "loss");
-    trainer_.on(fs::events::epoch_completed, [this] { evaluator_.run(test_batches_); });
+    evaluation_ =
+        trainer_.on(fs::events::epoch_completed, [this] { evaluator_.run(test_batches_); });
   }
+
+  void skip_evaluation() { evaluation_.remove(); }
 
   void start(const std::optional<std::filesystem::path>& log_folder, int64_t epochs) {
     timed([&] {
@@ -88,6 +91,7 @@ class Training {
       fs::create_supervised_trainer(model_, optimizer_, torch::nn::CrossEntropyLoss());
   fs::SupervisedEngine evaluator_ = fs::create_supervised_evaluator(
       model_, {{"accuracy", fs::Accuracy()}, {"loss", fs::Loss(torch::nn::CrossEntropyLoss())}});
+  fs::HandlerHandle evaluation_;
   double seconds_ = 0;
 };
 
@@ -110,8 +114,10 @@ void measure(torch::Device device, int rounds, int64_t epochs, bool control) {
   const torch::Tensor labels = torch::randint(10, {kTrainingSamples});
   const torch::Tensor images = torch::randn({kTrainingSamples, 1, 28, 28});
   {
-    // Compiles the programs that both copies run. Those of the logging count in the first round.
+    // Compiles the programs that the copies share. Each compiles its others in the first round, and
+    // with the confusion matrix the evaluator's is among them.
     Training warm_up(device, images, labels, /*most_batches=*/3);
+    if (!control) warm_up.skip_evaluation();
     warm_up.start(std::nullopt, 1);
     while (warm_up.take_turn()) {
     }

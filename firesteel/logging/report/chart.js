@@ -14,11 +14,11 @@ function extent(lists, keep) {
 
 // Round values from `low` to `high`, at least `least` apart.
 function ticks(low, high, least = 0) {
-  const rough = Math.max(high / 5 - low / 5, least);
+  const rough = Math.max(high / 7 - low / 7, least);
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 5, 10].find((factor) => unit * factor >= rough);
   const first = Math.ceil(low / step);
-  return [0, 1, 2, 3, 4, 5].map((i) => (first + i) * step).filter((value) => value <= high);
+  return [0, 1, 2, 3, 4, 5, 6, 7].map((i) => (first + i) * step).filter((value) => value <= high);
 }
 
 // Round values from 10 ** `low` to 10 ** `high`.
@@ -117,7 +117,7 @@ function chart(title, lines, { logarithmic = false, format = number } = {}) {
       svg("line", { class: "rule", x1: LEFT, x2: RIGHT, y1: y.at(value), y2: y.at(value) }),
       svg("text", { x: LEFT - 6, y: y.at(value) + 4, "text-anchor": "end" }, format(value, y.digits)),
     ]),
-    ticks(start, end, 1).map((step) =>
+    ticks(start, end, Math.max(1, (end - start) / 5)).map((step) =>
       svg("text", { x: x(step), y: HEIGHT - 4, "text-anchor": x(step) > RIGHT - 20 ? "end" : "middle" },
         number(step))),
     lines.map((line) => drawLine(line, x, y)), drawOddValues(lines, x), cursor);

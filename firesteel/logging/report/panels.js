@@ -37,9 +37,10 @@ function memoryMeter(run, core, label) {
   const { used, peak, total } = Object.fromEntries(figures);
   const text = figures.filter(([, value]) => value !== undefined)
     .map(([figure, value]) => `${bytes(value)} ${figure}`).join(" · ");
-  return html("div", { class: "meter" }, `${label} `, faint(text),
+  return html("div", { class: "meter" }, label,
     total > 0 && html("div", { class: "bar" }, slice((used ?? 0) / total, colour(run.index)),
-      peak > 0 && html("div", { class: "peak", style: `width:${(100 * peak) / total}%` })));
+      peak > 0 && html("div", { class: "peak", style: `width:${(100 * peak) / total}%` })),
+    html("div", { class: "legend faint" }, text));
 }
 
 function memoryCard(runs) {
