@@ -5,6 +5,8 @@ project(Firesteel VERSION 0.1.0 LANGUAGES CXX
 option(FIRESTEEL_BUILD_CLI "Build the firesteel command" ${PROJECT_IS_TOP_LEVEL})
 option(FIRESTEEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(FIRESTEEL_BUILD_TESTS "Build the tests and the benchmarks" OFF)
+# Most of a file's time goes into LibTorch's headers. Turn it off for quicker rebuilds of one file.
+option(FIRESTEEL_UNITY "Compile each folder as one unit" ON)
 option(FIRESTEEL_WERROR "Treat compiler warnings as errors" OFF)
 set(FIRESTEEL_TORCH "" CACHE PATH "A LibTorch prefix; if empty, CMAKE_PREFIX_PATH is searched")
 set(FIRESTEEL_XLA_ROOT "" CACHE PATH "The unpacked xla-cpu-pjrt wheel")

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/table.h"
 #include "firesteel/checkpoint/checkpoint_file.h"
 #include "firesteel/checkpoint/saver.h"
 #include "firesteel/checkpoint/weights.h"
@@ -14,7 +15,6 @@ namespace {
 
 using Document = nlohmann::ordered_json;
 using Path = std::filesystem::path;
-using Rows = std::vector<std::vector<std::string>>;
 
 Document document_of(const Value& value) {
   Document document;
@@ -57,19 +57,6 @@ std::string time_cell(const Document& info) {
   return detail::concat(std::put_time(localtime_r(&seconds, &local), "%F %T"));
 }
 
-void print_rows(const Rows& rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size() + 2);
-  }
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      std::cout << std::left << std::setw(i + 1 < row.size() ? widths[i] : 0) << row[i];
-    }
-    std::cout << '\n';
-  }
-}
-
 Document size_of_file(const Path& path) {
   std::error_code error;
   const auto bytes = std::filesystem::file_size(path, error);
@@ -88,14 +75,14 @@ Document list_folder(const Path& folder) {
 }
 
 void print_list(const Document& document) {
-  Rows rows{{"NAME", "BYTES", "ITERATION", "EPOCH", "SCORE", "SAVED"}};
+  Table rows{{"NAME", "BYTES", "ITERATION", "EPOCH", "SCORE", "SAVED"}};
   for (const Document& item : document["checkpoints"]) {
     const Document& info = item["info"];
     rows.push_back({cell_of(item, "name"), cell_of(item, "bytes"), cell_of(info, "iteration"),
                     cell_of(info, "epoch"), cell_of(info, "score"),
                     item["error"].is_null() ? time_cell(info) : cell_of(item, "error")});
   }
-  print_rows(rows);
+  print_table(rows);
 }
 
 // Empty for any other file: weights, or a damaged checkpoint, of which load_weights gives the
@@ -146,7 +133,7 @@ Document show_file(const Path& given) {
 }
 
 void print_file(const Document& document) {
-  Rows facts;
+  Table facts;
   for (const char* key : {"path", "format", "bytes"})
     facts.push_back({key, cell_of(document, key)});
   const Document& info = document["info"];
@@ -159,14 +146,14 @@ void print_file(const Document& document) {
     for (const auto& item : document["state"]["tracked"].items()) names.push_back(item.key());
     facts.push_back({"tracked", dumped(names)});
   }
-  print_rows(facts);
-  Rows rows{{"TENSOR", "DTYPE", "SHAPE", "BYTES"}};
+  print_table(facts);
+  Table rows{{"TENSOR", "DTYPE", "SHAPE", "BYTES"}};
   for (const Document& tensor : document["tensors"]) {
     rows.push_back({cell_of(tensor, "name"), cell_of(tensor, "dtype"), cell_of(tensor, "shape"),
                     cell_of(tensor, "bytes")});
   }
   std::cout << '\n';
-  print_rows(rows);
+  print_table(rows);
 }
 
 Document verify_file(const Path& path) {

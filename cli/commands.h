@@ -10,6 +10,7 @@ namespace firesteel::cli {
 // throwing.
 
 void add_checkpoint_command(CLI::App& app);
+void add_device_commands(CLI::App& app);
 void add_report_command(CLI::App& app);
 
 }  // namespace firesteel::cli

@@ -14,6 +14,7 @@ int run_command(int argc, char** argv) {
                "firesteel");
   app.set_version_flag("--version", FIRESTEEL_VERSION);
   app.require_subcommand(1);
+  firesteel::cli::add_device_commands(app);
   firesteel::cli::add_checkpoint_command(app);
   firesteel::cli::add_report_command(app);
   try {

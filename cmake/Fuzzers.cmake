@@ -16,6 +16,7 @@ function(firesteel_fuzzer name)
   set(target fuzz_${name})
   add_executable(${target} EXCLUDE_FROM_ALL ${ARG_SOURCES})
   firesteel_defaults(${target})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
   # As one unit, so that LibTorch's headers are compiled once.
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})

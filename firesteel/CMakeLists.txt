@@ -1,6 +1,7 @@
 add_library(firesteel SHARED)
 add_library(firesteel::firesteel ALIAS firesteel)
 firesteel_defaults(firesteel)
+set_target_properties(firesteel PROPERTIES UNITY_BUILD_MODE GROUP)
 target_link_libraries(firesteel
   PUBLIC firesteel::torch
   PRIVATE nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
@@ -17,6 +18,9 @@ target_sources(firesteel PUBLIC FILE_SET HEADERS BASE_DIRS ${PROJECT_SOURCE_DIR}
 function(firesteel_sources)
   cmake_parse_arguments(PARSE_ARGV 0 ARG "" "" "HEADERS;SOURCES")
   target_sources(firesteel PRIVATE ${ARG_SOURCES} PUBLIC FILE_SET HEADERS FILES ${ARG_HEADERS})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${ARG_SOURCES} TARGET_DIRECTORY firesteel PROPERTIES UNITY_GROUP ${group})
 endfunction()
 
 # A folder uses only the folders on earlier lines.

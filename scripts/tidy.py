@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PROJECT_INCLUDE = re.compile(
     r'^#include ["<]((?:firesteel|tests|cli|examples|benchmarks)/.+)[">]', re.M
 )
+UNITY_INCLUDE = re.compile(r'^#include "(.+)"', re.M)
 
 
 @dataclass
@@ -32,14 +33,18 @@ class Batch:
 
 def read_batches(build: Path) -> list[Batch]:
     groups: dict[tuple[Path, str, tuple[str, ...]], list[Path]] = defaultdict(list)
+    seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        if source.is_relative_to(build):
-            continue
         words = shlex.split(entry["command"])
         flags = tuple(words[: words.index("-o")])
         target = entry["output"].partition(".dir/")[0]
-        groups[source.parent, target, flags].append(source)
+        sources = [Path(entry["file"])]
+        if sources[0].parent.name == "Unity":
+            sources = [Path(name) for name in UNITY_INCLUDE.findall(sources[0].read_text())]
+        for source in sources:
+            if source not in seen and not source.is_relative_to(build):
+                seen.add(source)
+                groups[source.parent, target, flags].append(source)
     return [Batch(flags, sorted(sources)) for (_, _, flags), sources in groups.items()]
 
 

@@ -23,7 +23,8 @@ target_compile_definitions(firesteel_test_support PRIVATE
 # Registers COMMAND as the test NAME. Exit status 77 means skipped.
 function(firesteel_add_test name labels)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  set(environment FIRESTEEL_BUILD_DIR=${PROJECT_BINARY_DIR} FIRESTEEL_XLA_CACHE=off OMP_NUM_THREADS=1)
+  set(environment FIRESTEEL_BUILD_DIR=${PROJECT_BINARY_DIR} FIRESTEEL_XLA_CACHE=off
+    FIRESTEEL_QUIET=1 OMP_NUM_THREADS=1)
   set_tests_properties(${name} PROPERTIES
     LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 3600)
 endfunction()
@@ -61,6 +62,7 @@ endfunction()
 include(${PROJECT_SOURCE_DIR}/cmake/Fuzzers.cmake)
 
 foreach(folder IN ITEMS
-    core engine devices xla data optim amp metrics checkpoint train handlers logging)
+    core engine devices xla data optim metrics checkpoint train handlers logging
+    demo docs package)
   add_subdirectory(${folder})
 endforeach()

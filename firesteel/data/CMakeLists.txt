@@ -1,8 +1,8 @@
 firesteel_sources(
   HEADERS
-    collate.h data_loader.h dataset.h for_each_tensor.h passes.h prefetch.h random.h replay_buffer.h
+    buckets.h collate.h data_loader.h dataset.h for_each_tensor.h passes.h prefetch.h random.h replay_buffer.h
     sampler.h tensor_loader.h transforms.h utilities.h
   SOURCES
-    collate.cpp dataset.cpp passes.cpp prefetch.cpp random.cpp replay_buffer.cpp sampler.cpp
+    buckets.cpp collate.cpp dataset.cpp passes.cpp prefetch.cpp random.cpp replay_buffer.cpp sampler.cpp
     tensor_loader.cpp transforms.cpp utilities.cpp)
 add_subdirectory(readers)

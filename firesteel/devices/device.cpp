@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "firesteel/core/error.h"
+#include "firesteel/devices/tpu_host.h"
 #include "firesteel/devices/xla_backend.h"
 
 namespace firesteel {
@@ -96,10 +97,17 @@ c10::Device device(std::string_view name) {
     return c10::kCPU;
   }
   if (kind == "tpu" && !backend::targets_tpu()) {
-    fail_missing(name, ": no TPU was found");
+    fail_missing(
+        name,
+        detail::tpu_chips().empty()
+            ? ": there is no TPU chip. Run on a TPU VM, or use 'xla', which here runs on the CPU"
+            : ": there is a TPU chip, but PJRT_DEVICE or FIRESTEEL_XLA_PLUGIN chooses another "
+              "platform. Unset it");
   }
   const c10::Device named(kind == "cuda" ? c10::kCUDA : c10::kXLA, index);
   require_device(named);
+  if (kind == "tpu" && !backend::targets_tpu())
+    fail_missing(name, ": TPU_LIBRARY_PATH is a plugin for another platform");
   return with_index(named);
 }
 

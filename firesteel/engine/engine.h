@@ -18,8 +18,8 @@ concept DataOf = detail::SourceOf<std::remove_reference_t<T>, Batch>;
 namespace detail {
 
 template <class F, class Engine, class Batch>
-concept StepOf =
-    std::invocable<F&, Engine&, Batch&> || std::invocable<F&, Batch&> || std::invocable<F&>;
+concept StepOf = std::invocable<F&, Engine&, Batch&> || std::invocable<F&, Batch&> ||
+                 std::invocable<F&, Engine&> || std::invocable<F&>;
 
 template <class F, class Engine, class Batch>
 decltype(auto) call_step(F& step, [[maybe_unused]] Engine& engine, [[maybe_unused]] Batch& batch) {
@@ -27,6 +27,8 @@ decltype(auto) call_step(F& step, [[maybe_unused]] Engine& engine, [[maybe_unuse
     return step(engine, batch);
   } else if constexpr (std::invocable<F&, Batch&>) {
     return step(batch);
+  } else if constexpr (std::invocable<F&, Engine&>) {
+    return step(engine);
   } else {
     return step();
   }
@@ -42,8 +44,8 @@ class Engine : public EngineBase {
   using Output = OutputT;
   using State = firesteel::State<Batch, Output>;
 
-  /// `step` takes `(engine, batch)`, `(batch)` or nothing, and returns the output. If it has a
-  /// member `attach(EngineBase&)`, that is called now.
+  /// `step` takes `(engine, batch)`, `(batch)`, `(engine)` or nothing, and returns the output. If
+  /// it has a member `attach(EngineBase&)`, that is called now.
   template <class F>
     requires(!std::derived_from<F, EngineBase>)
   explicit Engine(F step) : Engine(std::make_shared<F>(std::move(step)), std::in_place) {}
@@ -105,7 +107,7 @@ class Engine : public EngineBase {
   template <class F>
   void process(F& step) {
     static_assert(detail::StepOf<F, Engine, Batch>,
-                  "a step takes (engine, batch), (batch) or nothing");
+                  "a step takes (engine, batch), (batch), (engine) or nothing");
     State& now = state();
     now.output = Output{};  // Frees the last output before the step needs the memory.
     if constexpr (std::same_as<Output, Nothing>) {

@@ -1,7 +1,7 @@
 add_subdirectory(checkpoint)
 add_subdirectory(schedulers)
 firesteel_sources(
-  HEADERS early_stopping.h ema.h lr_finder.h output_store.h output_value.h score.h
+  HEADERS device_info.h early_stopping.h ema.h lr_finder.h output_store.h output_value.h score.h
     terminate_on_nan.h time_profilers.h timing.h
-  SOURCES early_stopping.cpp ema.cpp follow.cpp lr_finder.cpp output_store.cpp score.cpp
+  SOURCES device_info.cpp early_stopping.cpp ema.cpp follow.cpp lr_finder.cpp output_store.cpp score.cpp
     terminate_on_nan.cpp time_profilers.cpp timing.cpp)

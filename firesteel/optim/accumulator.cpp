@@ -6,6 +6,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/optim/gradients.h"
 
@@ -163,7 +164,10 @@ void GradientAccumulator::close() {
   }
 }
 
-bool GradientAccumulator::has_gradients() const { return checked(read(total_)) > 0; }
+bool GradientAccumulator::has_gradients() const {
+  // A planned program reads zero for every count that is made on the device.
+  return checked(read(total_)) > 0 || (is_planning() && total_.tensor.defined());
+}
 
 std::vector<std::pair<std::string, at::Tensor>> GradientAccumulator::named() const {
   std::unordered_map<const void*, const std::string*> names;

@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/optim/lbfgs.h>
 
+#include "firesteel/devices/properties.h"
 #include "firesteel/optim/clip.h"
 #include "firesteel/train/determinism.h"
 #include "firesteel/train/tracking.h"
@@ -60,6 +61,7 @@ void TrainingCore::attach(EngineBase& engine) {
 
   const auto begin_run = [self = shared_from_this()](EngineBase& running) {
     self->find_device();
+    if (self->device_) announce_training(*self->device_);
     if (running.state().iteration == 0) self->accumulator_->discard();
   };
   attachment_ = engine.on(events::started, begin_run, {"trainer", Order::first});

@@ -7,4 +7,4 @@ foreach(folder IN ITEMS
     ops)
   add_subdirectory(${folder})
 endforeach()
-firesteel_sources(SOURCES backend.cpp)
+firesteel_sources(SOURCES backend.cpp tpu_compiler.cpp)

@@ -4,8 +4,11 @@
 
 #include <fstream>
 
+#include "firesteel/core/planning.h"
+#include "firesteel/devices/host_memory.h"
 #include "firesteel/devices/xla_backend.h"
 #include "firesteel/xla/aten/registry.h"
+#include "firesteel/xla/aten/storage.h"
 #include "firesteel/xla/pjrt/discovery.h"
 #include "firesteel/xla/runtime/cell.h"
 #include "firesteel/xla/runtime/counters.h"
@@ -15,7 +18,7 @@ namespace firesteel::detail::xla_backend {
 namespace {
 
 void sync_all() {
-  if (!xla::client_is_started()) return;
+  if (!xla::client_is_started() && !is_planning()) return;
   for (int device = 0; device < xla::device_count(); ++device) {
     sync(static_cast<c10::DeviceIndex>(device));
   }
@@ -38,7 +41,15 @@ const struct ReportAtExit {
 }  // namespace
 
 bool targets_tpu() {
-  return xla::client_is_started() ? xla::client().platform() == "tpu" : xla::pjrt::wants_tpu();
+  const bool is_settled = is_planning() || xla::client_is_started() ||
+                          xla::pjrt::environment_variable("FIRESTEEL_XLA_PLUGIN");
+  return is_settled ? xla::device_properties().at(0).platform == "tpu" : xla::pjrt::wants_tpu();
+}
+
+bool has_plugin() {
+  std::error_code ignored;
+  return targets_tpu() || xla::client_is_started() ||
+         std::filesystem::exists(xla::pjrt::cpu_plugin_path(), ignored);
 }
 
 int device_count() { return xla::device_count(); }
@@ -57,6 +68,55 @@ void wait(c10::DeviceIndex device) {
   xla::PendingGraph::of(device).executor().drain(0);
   xla::throw_fault(device);
 }
+
+std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors) {
+  const xla::GraphLock lock(xla::graph_mutex());
+  xla::Values values;
+  std::vector<xla::Type> types;
+  for (const at::Tensor& tensor : tensors) {
+    values.push_back(xla::read(tensor));
+    types.push_back(values.back().type());
+  }
+  std::vector<at::Tensor> copies;
+  for (const xla::Value& value :
+       xla::emit("stablehlo.optimization_barrier", values, std::move(types), {})) {
+    copies.push_back(xla::new_tensor(tensors[0].device().index(), value.dtype(), value.shape()));
+    xla::write(copies.back(), value);
+  }
+  return copies;
+}
+
+DeviceProperties properties(c10::DeviceIndex device) {
+  DeviceProperties found = xla::device_properties().at(device);
+  if (!found.memory_bytes) found.memory_bytes = memory_info(device).total;
+  return found;
+}
+
+MemoryInfo memory_info(c10::DeviceIndex device) {
+  const DeviceProperties& it = xla::device_properties().at(device);
+  const xla::Counters::Memory& counted = xla::counters().memory.at(device);
+  MemoryInfo info{.device = it.name,
+                  .chip = it.chip,
+                  .core = it.core,
+                  .used = counted.bytes.load(),
+                  .total = it.memory_bytes,
+                  .peak = std::max(counted.peak.load(), counted.bytes.load())};
+  if (const auto stats =
+          is_planning() ? std::nullopt : xla::client().memory_stats(xla::device_at(device))) {
+    info.used = stats->used;
+    info.peak = stats->peak;
+    if (stats->limit) info.total = stats->limit;
+  }
+  if (it.platform == "cpu") {
+    info.total = host_memory_limit();
+    info.free = host_memory_available();
+  } else if (info.total) {
+    info.free = std::max<int64_t>(*info.total - *info.used, 0);
+  }
+  return info;
+}
+
+double launched_flops(c10::DeviceIndex device) { return xla::counters().flops.at(device); }
 
 XlaReport report() {
   xla::Counters& counters = xla::counters();

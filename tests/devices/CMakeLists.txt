@@ -1,0 +1,3 @@
+firesteel_test(devices SOURCES device_test.cpp)
+firesteel_python_test(devices_tpu xla tests/devices/tpu_test.py)
+firesteel_python_test(devices_plan xla tests/devices/plan_test.py)

@@ -98,6 +98,14 @@ void as_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
 }
 
+// A copy is what resolves these flags, and `transfer` heeds them.
+TORCH_LIBRARY_IMPL(aten, Conjugate, library) {
+  library.impl("_copy_from", torch::CppFunction::makeFallthrough());
+}
+TORCH_LIBRARY_IMPL(aten, Negative, library) {
+  library.impl("_copy_from", torch::CppFunction::makeFallthrough());
+}
+
 TORCH_LIBRARY_IMPL(aten, AutogradXLA, library) {
   library.impl("_has_compatible_shallow_copy_type", TORCH_FN(can_shallow_copy));
 }

@@ -153,7 +153,10 @@ void fall_back(const c10::OperatorHandle& op, torch::jit::Stack& stack, std::str
     // Autograd and autocast have seen the call already. A wrong call gets PyTorch's error here.
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-    op.callBoxed(host);
+    // The one operator that only other back ends have. `convolution` takes the same arguments.
+    const bool is_convolution = op.operator_name().name == "aten::convolution_overrideable";
+    (is_convolution ? c10::Dispatcher::singleton().findSchemaOrThrow("aten::convolution", "") : op)
+        .callBoxed(host);
   }
   account_for(op, reason);
 

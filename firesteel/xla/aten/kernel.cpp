@@ -97,6 +97,8 @@ c10::DeviceIndex LoweredKernel::check_arguments(Arguments arguments,
                   name_, " got ", *device, " and, in '", declared.name(), "', ", tensor.device());
     });
   }
+  // The Fourier transforms alone take complex tensors, and check their dtypes themselves.
+  if (std::string_view(name_).starts_with("aten::_fft_")) return checked_index(device);
   for (const IValue& argument : arguments) {
     require(!argument.isComplexDouble(), "real numbers");
     for_each_tensor(argument, [](const Tensor& tensor) {
@@ -111,6 +113,13 @@ void LoweredKernel::check_target(size_t target, const Value& result, Arguments a
   require(is_pointwise_ ? c10::canCast(result.dtype(), tensor.scalar_type())
                         : result.dtype() == tensor.scalar_type(),
           "an output of the result's dtype");
+  for (size_t i = 0; is_out_ && !is_pointwise_ && i < targets_.front(); ++i) {
+    for_each_tensor(arguments[i], [&](const Tensor& other) {
+      require(!other.is_alias_of(tensor) ||
+                  at::get_overlap_status(tensor, other) == at::MemOverlapStatus::No,
+              "an output apart from its inputs");
+    });
+  }
   if (tensor.sizes() != result.shape()) {
     require(is_out_, "a result of the shape that it replaces");
     return;

@@ -2,9 +2,11 @@
 
 #include <ATen/EmptyTensor.h>
 
+#include "firesteel/core/planning.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/xla/graph/math.h"
 #include "firesteel/xla/runtime/buffer.h"
+#include "firesteel/xla/runtime/step_recorder.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -97,6 +99,7 @@ Cell& cell_of(const at::Tensor& tensor) {
 }
 
 Value read(const at::Tensor& tensor) {
+  if (is_planning()) note_possible_parameter(tensor);
   if (tensor._is_zerotensor()) return zeros(tensor.sizes(), tensor.scalar_type());
   return apply_flags(tensor, read_view(cell_of(tensor).contents(), view_of(tensor)));
 }

@@ -15,6 +15,7 @@ TORCH_LIBRARY_IMPL(aten, XLA, library) {
   lower_distributions(ops);
   lower_embeddings(ops);
   lower_factories(ops);
+  lower_fourier(ops);
   lower_grid_sampling(ops);
   lower_indexing(ops);
   lower_layout(ops);

@@ -14,6 +14,7 @@ void lower_distances(Lowerings& ops);
 void lower_distributions(Lowerings& ops);
 void lower_embeddings(Lowerings& ops);
 void lower_factories(Lowerings& ops);
+void lower_fourier(Lowerings& ops);
 void lower_grid_sampling(Lowerings& ops);
 void lower_indexing(Lowerings& ops);
 void lower_layout(Lowerings& ops);

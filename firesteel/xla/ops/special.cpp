@@ -10,6 +10,25 @@ Value digamma(const Value& x) {
   return where(x == 0, copy_sign(full_like(x, kInfinity), -x), unary("chlo.digamma", x));
 }
 
+// The sum of (q + k)^-s over k. XLA's own is precise only for a q that is not negative, so the
+// terms before that are added one by one, up to a limit.
+Value hurwitz_zeta(const Value& s, const Value& q) {
+  constexpr double kLowest = -1e5;
+  const Shape shape = broadcast_shapes(s.shape(), q.shape());
+  if (c10::multiply_integers(shape) == 0) return zeros(shape, q.dtype());
+  const auto is_behind = [](const Value& at) { return (at < 0) & (at > kLowest); };
+  const Values walked = while_loop(
+      {broadcast_to(q, shape), zeros(shape, q.dtype())},
+      [&](const Values& now) { return reduce_max(is_behind(now[0]), all_dims(now[0])); },
+      [&](const Values& now) {
+        const Value moves = is_behind(now[0]);
+        return Values{where(moves, now[0] + 1, now[0]),
+                      where(moves, now[1] + pow(now[0], -s), now[1])};
+      });
+  const Value sum = walked[1] + binary("chlo.zeta", s, walked[0]);
+  return where(s < 1, kNan, where((s == 1) | ((q <= 0) & (q == floor(q))), kInfinity, sum));
+}
+
 // exp(-|x|) I_order(x). Near 0 it is the power series, and beyond that the asymptotic one.
 Value scaled_bessel(const Value& x, int order) {
   const bool is_double = x.dtype() == c10::kDouble;
@@ -70,11 +89,13 @@ void lower_special(Lowerings& ops) {
     require(n >= 0, "an order that is not negative");
     const ScalarType dtype = at_least_floating(x.dtype());
     const Value wide = widen(x.to(dtype));
-    return (n == 0 ? digamma(wide) : binary("chlo.polygamma", n, wide)).to(dtype);
+    if (n == 0) return digamma(wide).to(dtype);
+    const double factor = (n % 2 == 1 ? 1 : -1) * std::tgamma(n + 1);
+    return (factor * hurwitz_zeta(constant(n + 1, wide.dtype()), wide)).to(dtype);
   });
   ops.add("special_zeta", [](Input x, Input q) {
     const ScalarType dtype = at_least_floating(result_type({x, q}));
-    return binary("chlo.zeta", widen(x, dtype), widen(q, dtype)).to(dtype);
+    return hurwitz_zeta(widen(x, dtype), widen(q, dtype)).to(dtype);
   });
   ops.add("mvlgamma", [](Arg x, int64_t p) {
     require(p >= 1 && !x.is_bool(), "numbers, and an order of at least 1");

@@ -15,19 +15,18 @@ std::optional<std::string> environment_variable(const char* name);
 /// The variable as a whole number of at least 1, if it is set. Throws if it is anything else.
 std::optional<int64_t> positive_environment_variable(const char* name);
 
-/// Whether the PCI bus has a TPU chip.
-bool machine_has_tpu();
-
 /// Whether `choose_plugin` would choose libtpu.
 bool wants_tpu();
 
-/// Sets what libtpu must find in the environment when it loads. With no TPU, that keeps it from
-/// asking the cloud's metadata server.
-void prepare_libtpu_environment();
+/// Where plugins are installed beside this library.
+std::filesystem::path plugin_folder();
+
+std::filesystem::path cpu_plugin_path();
 
 struct PluginChoice {
   std::filesystem::path path;
   NamedValues options;
+  bool may_be_tpu = false;
 };
 
 /// The first of: FIRESTEEL_XLA_PLUGIN; libtpu, if PJRT_DEVICE is TPU, or unset on a machine with a

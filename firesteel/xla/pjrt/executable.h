@@ -29,6 +29,7 @@ class Executable {
   std::optional<std::string> serialize() const;
 
   std::optional<ProgramMemory> memory() const { return memory_of(plugin(), executable_.get()); }
+  NamedValues costs() const { return costs_of(plugin(), executable_.get()); }
 
  private:
   const Plugin& plugin() const { return *loaded_.get_deleter().plugin; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "firesteel/core/planning.h"
 #include "firesteel/devices/xla_activity.h"
 #include "firesteel/xla/runtime/counters.h"
 
@@ -78,6 +79,9 @@ Value adopt_buffer(std::optional<pjrt::Buffer> buffer, const Type& type, DeviceI
 
 Value upload(const Type& type, const void* data, DeviceIndex device) {
   ++counters().transfers_to_device;
+  if (is_planning()) return adopt_buffer(std::nullopt, type, device);
+  Counters::Memory& memory = counters().memory.at(device);
+  memory.peak = std::max(memory.peak.load(), memory.bytes + bytes_of(type));
   return adopt_buffer(
       client().upload(device_at(device), spelling_of(type.dtype).pjrt, type.shape, data), type,
       device);

@@ -6,11 +6,13 @@
 #include <bit>
 #include <cstdlib>
 
+#include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/xla/graph/constants.h"
 #include "firesteel/xla/pjrt/discovery.h"
 #include "firesteel/xla/runtime/buffer.h"
 #include "firesteel/xla/runtime/counters.h"
+#include "firesteel/xla/runtime/step_recorder.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -54,6 +56,14 @@ Value fill_on_host(const Node& node, DeviceIndex device) {
       holds_integer(node.type.dtype) ? Scalar(word) : Scalar(std::bit_cast<double>(word));
   const at::Tensor host = at::full(node.type.shape, number, at::dtype(node.type.dtype));
   return upload(node.type, host.const_data_ptr(), device);
+}
+
+Values pretend_to_run(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
+  record_planned_graph(trace, cells, cut);
+  Values outputs;
+  for (const Node* output : trace.outputs)
+    outputs.push_back(adopt_buffer(std::nullopt, output->type, cells[0]->device()));
+  return outputs;
 }
 
 }  // namespace
@@ -131,7 +141,8 @@ void PendingGraph::end(Cut cut) {
     }
   } else {
     const Trace trace(roots);
-    const Values outputs = executor_.run(trace, cut);
+    const Values outputs =
+        is_planning() ? pretend_to_run(trace, cells, cut) : executor_.run(trace, cut);
     for (size_t i = 0; i < cells.size(); ++i) {
       cells[i]->contents_.value = outputs[trace.output_of_root[i]];
     }

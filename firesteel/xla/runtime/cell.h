@@ -25,6 +25,9 @@ class Cell {
   const Contents& contents() const { return contents_; }
   void set(Contents contents);
 
+  /// The buffer that was here before the pending value. Compare it, and never read it.
+  const Node* replaced() const { return replaced_; }
+
   /// Whether the contents belong to a graph that could not be launched.
   bool has_failed() const;
 
@@ -36,7 +39,7 @@ class Cell {
 
   DeviceIndex device_;
   Contents contents_;
-  const Node* replaced_ = nullptr;  // The buffer that was here before the pending value.
+  const Node* replaced_ = nullptr;
   Cell* older_ = nullptr;
   Cell* newer_ = nullptr;
   bool is_listed_ = false;

@@ -2,6 +2,7 @@
 
 #include <c10/core/Device.h>
 
+#include "firesteel/devices/properties.h"
 #include "firesteel/xla/pjrt/client.h"
 
 /// The process's one PJRT client.
@@ -13,7 +14,8 @@ using c10::DeviceIndex;
 const pjrt::Client& client();
 bool client_is_started();
 
-/// Both start the client.
+/// These start the client. While a program is planned, the first two give the planned devices.
+const std::vector<DeviceProperties>& device_properties();
 int device_count();
 const pjrt::Device& device_at(DeviceIndex index);
 

@@ -26,6 +26,7 @@ struct Counters {
   std::atomic<int64_t> transfers_to_device{0};
   std::atomic<int64_t> live_buffers{0};
   std::array<Memory, kMostDevices> memory;
+  std::array<std::atomic<double>, kMostDevices> flops{};
 
   std::mutex fallbacks_mutex;
   std::map<std::string, int64_t> fallbacks;

@@ -32,6 +32,10 @@ Executor::Program& Executor::program_for(const Trace& trace, Cut cut) {
     if (const auto memory = program.executable.memory()) {
       program.fresh_bytes = memory->total() - memory->arguments;
     }
+    if (client().platform() == "tpu") {
+      program.flops =
+          std::max(pjrt::find_value<double>(program.executable.costs(), "flops").value_or(0), 0.0);
+    }
     if (programs_.size() == kMostPrograms) {
       drain(0);
       programs_.erase(std::ranges::min_element(
@@ -78,6 +82,7 @@ Values Executor::run(const Trace& trace, Cut cut) {
   drain(kMostRunning - 1);
   auto launch = program.executable.launch(arguments, trace.kept);
   ++counters().executions;
+  counters().flops.at(device_) += program.flops;
   running_.push_back(std::move(launch.done));
   Values outputs;
   outputs.reserve(trace.outputs.size());

@@ -32,6 +32,7 @@ class Executor {
   struct Program {
     pjrt::Executable executable;
     int64_t fresh_bytes = 0;  // What a run allocates.
+    double flops = 0;
     uint64_t last_run = 0;
     std::array<Pack, kPackDtypes.size()> packs{};  // Those of the last run, which often repeat.
   };

@@ -1,0 +1,177 @@
+#include "cli/device_reports.h"
+
+#include <iomanip>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/table.h"
+#include "firesteel/core/error.h"
+#include "firesteel/devices/device.h"
+#include "firesteel/devices/plan.h"
+#include "firesteel/devices/properties.h"
+#include "firesteel/devices/tpu_host.h"
+
+namespace firesteel::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Listing {
+  std::vector<std::pair<DeviceProperties, MemoryInfo>> devices;
+  std::optional<int> holder;
+  std::optional<std::string> problem;
+};
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+template <class T>
+std::string or_dash(const std::optional<T>& value) {
+  return value ? detail::concat(*value) : "-";
+}
+
+std::string scaled(std::optional<double> value, double step,
+                   std::initializer_list<const char*> units) {
+  if (!value) return "-";
+  const auto* unit = units.begin();
+  for (; *value >= step && unit + 1 != units.end(); ++unit) *value /= step;
+  return detail::concat(std::fixed, std::setprecision(unit == units.begin() ? 0 : 2), *value, ' ',
+                        *unit);
+}
+
+std::string size_text(std::optional<int64_t> bytes) {
+  return scaled(bytes, 1024, {"B", "KiB", "MiB", "GiB", "TiB"});
+}
+std::string count_text(std::optional<double> count) {
+  return scaled(count, 1000, {"", "k", "M", "G", "T", "P"});
+}
+
+Listing list_this_machine() {
+  Listing listing;
+  try {
+    for (const c10::Device device : devices())
+      listing.devices.emplace_back(properties(device), memory_info(device));
+  } catch (const Error& error) {
+    // The runtime cannot say, so the PCI bus gives what it can.
+    const auto chips = detail::tpu_chips();
+    if (chips.empty()) throw;
+    listing = {
+        {{properties(c10::kCPU), memory_info(c10::kCPU)}}, detail::tpu_holder(), error.what()};
+    for (int64_t i = 0; i < std::ssize(chips); ++i) {
+      listing.devices.push_back({{.platform = "tpu",
+                                  .kind = std::string(chips[i]->kind),
+                                  .tpu_version = std::string(chips[i]->version),
+                                  .chip = i},
+                                 {}});
+    }
+  }
+  return listing;
+}
+
+Json to_document(const Listing& listing) {
+  Json all = Json::array();
+  for (const auto& [device, memory] : listing.devices) {
+    all.push_back({{"name", device.name.empty() ? Json() : Json(device.name)},
+                   {"platform", device.platform},
+                   {"kind", device.kind},
+                   {"tpu_version", or_null(device.tpu_version)},
+                   {"chip", or_null(device.chip)},
+                   {"core", or_null(device.core)},
+                   {"coords", or_null(device.coords)},
+                   {"process", or_null(device.process)},
+                   {"cores_per_chip", or_null(device.cores_per_chip)},
+                   {"peak_bf16_flops", or_null(device.peak_bf16_flops)},
+                   {"memory",
+                    {{"used", or_null(memory.used)},
+                     {"free", or_null(memory.free)},
+                     {"total", or_null(memory.total)},
+                     {"peak", or_null(memory.peak)}}}});
+  }
+  return {{"devices", all},
+          {"held_by", or_null(listing.holder)},
+          {"problem", or_null(listing.problem)}};
+}
+
+Json to_document(const Plan& plan) {
+  return {{"tpu", plan.tpu},
+          {"fits", plan.fits},
+          {"peak_bytes", plan.peak_bytes},
+          {"limit_bytes", plan.limit_bytes},
+          {"parameter_bytes", plan.parameter_bytes},
+          {"optimizer_state_bytes", plan.optimizer_state_bytes},
+          {"temporary_bytes", plan.temporary_bytes},
+          {"flops", or_null(plan.flops)},
+          {"estimated_step_seconds", or_null(plan.estimated_step_seconds)},
+          {"fallbacks", plan.fallbacks},
+          {"host_reads", plan.host_reads}};
+}
+
+void print_json(const Json& document) {
+  std::cout << document.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+}  // namespace
+
+void print_devices(const std::string& slice, bool json) {
+  Listing listing;
+  if (slice.empty()) {
+    listing = list_this_machine();
+  } else {
+    for (const DeviceProperties& device : slice_devices(slice))
+      listing.devices.push_back({device, {.total = device.memory_bytes}});
+  }
+  if (json) return print_json(to_document(listing));
+  Table rows{{"device", "kind", "TPU", "chip", "core", "coords", "process", "used", "free", "total",
+              "peak", "bf16 FLOP/s"}};
+  for (const auto& [device, memory] : listing.devices) {
+    rows.push_back({device.name.empty() ? "-" : device.name, device.kind,
+                    or_dash(device.tpu_version), or_dash(device.chip), or_dash(device.core),
+                    device.coords ? Json(*device.coords).dump() : "-", or_dash(device.process),
+                    size_text(memory.used), size_text(memory.free), size_text(memory.total),
+                    size_text(memory.peak), count_text(device.peak_bf16_flops)});
+  }
+  print_table(rows);
+  if (listing.problem)
+    std::cout << "\nThe chips are named from their PCI ids. " << *listing.problem << '\n';
+}
+
+void print_plans(const std::vector<std::string>& slices, const std::vector<std::string>& command,
+                 bool json) {
+  const std::vector<Plan> plans = plan(slices, command);
+  if (json) {
+    Json all;
+    for (const Plan& one : plans) all.push_back(to_document(one));
+    return print_json({{"plans", all}});
+  }
+  Table rows{{"TPU", "fits", "peak a core", "limit", "parameters", "optimizer state", "temporaries",
+              "FLOPs", "step (estimate)"}};
+  for (const Plan& one : plans) {
+    const auto nanoseconds = one.estimated_step_seconds
+                                 ? std::optional(*one.estimated_step_seconds * 1e9)
+                                 : std::nullopt;
+    rows.push_back({one.tpu, one.fits ? "yes" : "NO", size_text(one.peak_bytes),
+                    size_text(one.limit_bytes), size_text(one.parameter_bytes),
+                    size_text(one.optimizer_state_bytes), size_text(one.temporary_bytes),
+                    count_text(one.flops), scaled(nanoseconds, 1000, {"ns", "us", "ms", "s"})});
+  }
+  print_table(rows);
+  std::cout
+      << "\nThe step time is the compiler's estimate for one optimizer step, not a measurement.\n";
+  const Plan& first = plans.front();
+  if (first.fallbacks.empty()) std::cout << "No operator would fall back to the CPU.\n";
+  for (const auto& [name, count] : first.fallbacks)
+    std::cout << name << " would fall back to the CPU (" << count << " a step).\n";
+  if (first.host_reads > 0) {
+    std::cout << "Reads from the device in a step: " << first.host_reads
+              << ". Each gave zero here, which may have changed what the program did.\n";
+  }
+}
+
+void print_operators(bool json) {
+  if (json) return print_json({{"lowered", xla_lowered_operators()}});
+  for (const std::string& name : xla_lowered_operators()) std::cout << name << '\n';
+}
+
+}  // namespace firesteel::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace firesteel::cli {
+
+/// With no `slice`, this machine's.
+void print_devices(const std::string& slice, bool json);
+void print_plans(const std::vector<std::string>& slices, const std::vector<std::string>& command,
+                 bool json);
+void print_operators(bool json);
+
+}  // namespace firesteel::cli

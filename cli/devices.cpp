@@ -1,0 +1,61 @@
+// The commands about devices. They share a file, since each file that includes CLI11 is slow to
+// build.
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/device_reports.h"
+#include "firesteel/core/error.h"
+#include "firesteel/devices/tpu_generations.h"
+
+namespace firesteel::cli {
+namespace {
+
+std::string slice_problem(const std::string& text) {
+  try {
+    detail::parse_slice(text);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+void add_device_commands(CLI::App& app) {
+  struct Arguments {
+    bool json = false;
+    std::string slice;
+    std::vector<std::string> slices;
+    std::vector<std::string> command;
+  };
+  const auto given = std::make_shared<Arguments>();
+  const auto add = [&](const char* name, const char* help) {
+    CLI::App* const command = app.add_subcommand(name, help);
+    command->add_flag("--json", given->json, "Print one JSON document");
+    return command;
+  };
+
+  CLI::App* const devices = add("devices", "Show the devices, and how full each core is");
+  devices
+      ->add_option("--tpu", given->slice, "Describe a slice that need not be here, such as v5e-4")
+      ->check(slice_problem);
+  devices->callback([given] { print_devices(given->slice, given->json); });
+
+  CLI::App* const plan = add("plan", "Compile a program's training step for TPUs, without one");
+  plan->add_option("--tpu", given->slices, "Slices, such as v5e-1,v6e-1")
+      ->required()
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(slice_problem);
+  plan->add_option("command", given->command, "After --, the program and its arguments")
+      ->required();
+  plan->callback([given] { print_plans(given->slices, given->command, given->json); });
+
+  add("ops", "List the operators that the XLA device runs itself")->callback([given] {
+    print_operators(given->json);
+  });
+}
+
+}  // namespace firesteel::cli

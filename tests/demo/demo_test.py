@@ -1,0 +1,75 @@
+"""The Fashion-MNIST example, as a user runs it."""
+
+import gzip
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.xla.processes import DEMO, run
+
+DATA = Path(os.environ["FIRESTEEL_DATA"])
+LABELS = "t10k-labels-idx1-ubyte.gz"
+
+
+def train(out, *flags, **variables):
+    report = run(DEMO, "--out", out, *flags, **variables).report
+    return json.loads((out / "result.json").read_text()), report
+
+
+def test_xla_runs_each_iteration_as_one_cached_program(tmp_path):
+    flags, cache = ["--device=xla", "--limit=300"], {"FIRESTEEL_XLA_CACHE": tmp_path / "cache"}
+    _, first = train(tmp_path / "one", *flags, "--epochs=1", **cache)
+    result, second = train(tmp_path / "two", *flags, "--epochs=3", **cache)
+    assert first["compiles"] <= 16
+    assert (second["compiles"], second["cache_hits"]) == (0, first["compiles"])
+    assert (result["iterations"], result["evaluated_samples"]) == (9, 300)
+    assert (second["executions"], second["fallbacks"]) == (9 + 9, {})  # Training and evaluation.
+
+
+@pytest.mark.parametrize(("device", "amp"), [("cpu", "bf16"), ("xla", "fp16")])
+def test_it_learns_with_amp_and_accumulation(tmp_path, device, amp):
+    flags = ["--limit=672", "--batch-size=32", "--epochs=2", "--accumulate=2"]
+    result, report = train(tmp_path, "--device", device, "--amp", amp, *flags)
+    assert result["iterations"] == 42
+    assert 18 <= result["optimizer_steps"] <= 22  # fp16 may skip a few while its scale settles.
+    assert (result["accuracy"] > 0.6, report["fallbacks"]) == (True, {})
+
+
+def repacked(change):
+    return lambda packed: gzip.compress(change(gzip.decompress(packed)))
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda packed: packed[:2000], "cut short"),
+        (lambda packed: b"", "cut short in its header"),
+        (lambda packed: packed[:-8] + bytes(4) + packed[-4:], "corrupt"),
+        (lambda packed: b"<html>Not found</html>", "not Fashion-MNIST"),
+        (repacked(lambda plain: plain[:-1]), "expected 10000 bytes of samples, got 9999"),
+        (repacked(lambda plain: plain[:-1] + b"\x0b"), "expected labels below 10, got 11"),
+        (repacked(lambda plain: plain[:4] + b"\xff" * 4 + plain[8:]), "got 4294967295"),
+    ],
+)
+def test_a_damaged_file_is_named(tmp_path, damage, words):
+    for path in DATA.glob("*.gz"):
+        if path.name != LABELS:
+            (tmp_path / path.name).symlink_to(path)
+    (tmp_path / LABELS).write_bytes(damage((DATA / LABELS).read_bytes()))
+    message = run(DEMO, "--data", tmp_path, "--out", tmp_path / "out", status=1).stderr
+    assert f"{tmp_path / LABELS}: " in message and words in message
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("flag", ["--epochs=0", "--amp=fp8", "--batch-size=-1", "--unknown"])
+def test_a_wrong_flag_is_a_wrong_call(flag):
+    assert flag.partition("=")[0] in run(DEMO, flag, status=2).stderr
+
+
+@pytest.mark.parametrize("device", ["cpu", "xla"])
+def test_whole_data_reaches_88_percent(tmp_path, device):
+    result, report = train(tmp_path, "--device", device)
+    assert (result["accuracy"] >= 0.88, result["evaluated_samples"]) == (True, 10000)
+    assert (report["compiles"] <= 16, report["fallbacks"]) == (True, {})

@@ -1,0 +1,31 @@
+// Uses every name of the trainer that outside programs rely on.
+
+#include <firesteel/firesteel.h>
+#include <torch/torch.h>
+namespace fs = firesteel;
+
+int main() {
+  const torch::Device device = fs::device("xla");
+  torch::nn::Linear model(1, 1);
+  model->to(device);
+  torch::optim::SGD optimizer(model->parameters(), 0.1);
+  std::vector<torch::data::Example<>> data{{torch::ones({4, 1}), torch::ones({4, 1})}};
+
+  auto trainer = fs::create_supervised_trainer(model, optimizer, torch::nn::MSELoss(),
+                                               {.device = device,
+                                                .amp_mode = fs::AmpMode::fp16,
+                                                .scaler = true,
+                                                .gradient_accumulation_steps = 3,
+                                                .tail = fs::Tail::carry,
+                                                .clip_grad_norm = 1.0});
+  int64_t windows = 0;
+  trainer.on(fs::events::iteration_completed.every(10), [](auto& engine) { engine.terminate(); });
+  trainer.on(fs::events::gradients_ready, [&] { ++windows; });
+  trainer.on(fs::events::optimizer_stepped, [] {});
+  trainer.on(fs::events::step_skipped, [] {});
+
+  const auto& state = trainer.run(data, {.max_epochs = 20});
+  TORCH_CHECK(state.iteration == 10 && state.epoch == 10 && windows == 3);
+  TORCH_CHECK(state.optimizer_steps + state.skipped_steps == 3 && state.scaler != nullptr);
+  TORCH_CHECK(state.output.loss.device() == device && state.output.y_pred.dtype() == torch::kHalf);
+}

@@ -1,0 +1,130 @@
+// Seeded random programs of views, in-place writes, graph ends and backward passes, against the
+// CPU.
+
+#include "firesteel/data/random.h"
+#include "tests/xla/compare.h"
+
+namespace {
+
+using fs::testing::Tensors;
+using torch::Tensor;
+
+Tensor random_view(const Tensor& x, fs::Random& random) {
+  if (x.dim() == 0) return x.unsqueeze(0);
+  const int64_t dim = random.below(x.dim());
+  const int64_t other = random.below(x.dim());
+  const int64_t at = random.below(x.size(dim));
+  switch (random.below(9)) {
+    case 0:
+      return x.transpose(dim, other);
+    case 1:
+      return x.slice(dim, at, {}, 1 + random.below(2));
+    case 2:
+      return x.select(dim, at);
+    case 3:
+      return x.reshape({-1});  // A view or a copy, as the strides decide.
+    case 4:
+      return x.numel() % 2 == 0 ? x.reshape({2, -1}) : x.unsqueeze(dim);
+    case 5:
+      return dim == other ? x.movedim(dim, 0) : x.diagonal(0, dim, other);
+    case 6:
+      return x.unfold(dim, at + 1, at + 1);
+    case 7:
+      return x.narrow(dim, 0, at + 1);
+    default:
+      return x.unsqueeze(0).expand_as(x.unsqueeze(0).repeat_interleave(2, 0)).select(0, 1);
+  }
+}
+
+void random_write(const Tensor& x, const Tensor& other, fs::Random& random) {
+  switch (random.below(5)) {
+    case 0:
+      x.mul_(random.uniform(0.5, 1.5));
+      break;
+    case 1:
+      x.add_(other.mean());
+      break;
+    case 2:
+      x.fill_(random.uniform());
+      break;
+    case 3:
+      x.copy_(torch::arange(x.numel(), x.options()).view(x.sizes()) - other.mean());
+      break;
+    default:
+      x.masked_fill_(torch::arange(x.numel(), x.device()).view(x.sizes()) % 2 == 0, -1);
+  }
+}
+
+Tensors random_program(const Tensors& leaves, uint64_t seed) {
+  fs::Random random(seed);
+  Tensors pool{leaves[0] * 2, leaves[1].t() + 1};
+  for (int step = 0; step < 24; ++step) {
+    const Tensor x = pool[random.below(std::ssize(pool))];
+    const Tensor other = pool[random.below(std::ssize(pool))];
+    const int64_t action = random.below(12);
+    if (action < 5) {
+      pool.push_back(random_view(x, random));
+    } else if (action < 9) {
+      random_write(x, other, random);
+    } else if (action == 9) {
+      pool.push_back(random.chance(0.5) ? x.clone() : x - other.mean());
+    } else if (action == 10) {
+      fs::sync(x.device());
+    } else {
+      (x * torch::arange(x.numel(), x.options()).view(x.sizes()))
+          .sum()
+          .backward({}, /*retain_graph=*/true);
+    }
+  }
+  for (const Tensor& leaf : leaves) pool.push_back(leaf.grad());
+  return pool;
+}
+
+void check_programs(uint64_t first, uint64_t last) {
+  const fs::testing::XlaDelta delta;
+  for (uint64_t seed = first; seed < last; ++seed) {
+    SCOPED_TRACE(seed);
+    fs::testing::expect_as_on_cpu(
+        {torch::randn({2, 3, 4}, torch::requires_grad()),
+         torch::randn({4, 5}, torch::requires_grad())},
+        [&](const Tensors& leaves) { return random_program(leaves, seed); }, 1e-3);
+  }
+  EXPECT_THAT(delta.fallbacks(), testing::IsEmpty());
+}
+
+TEST(Aliasing, RandomPrograms) { check_programs(0, 25); }
+TEST(SlowAliasing, RandomPrograms) { check_programs(25, 500); }
+
+TEST(Aliasing, OtherDtypesOverlapsAndResizes) {
+  fs::testing::expect_as_on_cpu({torch::randn({4, 6})}, [](const Tensors& in) {
+    const Tensor& x = in[0];
+    x.view(torch::kInt).select(0, 1).bitwise_and_(0x7fffffff);
+    torch::view_as_complex(x.view({4, 3, 2})).conj().select(0, 2).fill_(2);
+    const Tensor grown = x.clone().resize_({5, 6});
+    grown[4].zero_();
+    return Tensors{
+        x,
+        x.view(torch::kByte) + 0,
+        x.as_strided({3, 3}, {1, 1}, 2) + 0,
+        x._neg_view() + 0,
+        grown,
+        x.view({1, 2, 3, 4}).contiguous(torch::MemoryFormat::ChannelsLast).as_strided({24}, {1}) +
+            0};
+  });
+}
+
+TEST(Aliasing, TheFallbackKeepsMutationAndAliasing) {
+  const fs::testing::XlaDelta delta;
+  fs::testing::expect_as_on_cpu({torch::rand({3, 4}) + 1}, [](const Tensors& in) {
+    const Tensor& x = in[0];
+    Tensor column = x.t()[1];
+    EXPECT_TRUE(column.igamma_(x.t()[2].clone()).is_same(column));
+    Tensor out = torch::empty({0}, x.options().dtype(torch::kLong));
+    torch::nonzero_out(out, x > 1.2);
+    return Tensors{x, column + 1, out};
+  });
+  EXPECT_THAT(delta.fallbacks(), testing::ElementsAre(std::pair("aten::igamma_", 1),
+                                                      std::pair("aten::nonzero.out", 1)));
+}
+
+}  // namespace

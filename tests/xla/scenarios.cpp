@@ -1,0 +1,123 @@
+// Small programs that the tests of whole processes run: xla_scenarios NAME [ARGUMENT].
+
+#include <firesteel/firesteel.h>
+#include <torch/torch.h>
+
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "firesteel/devices/xla_backend.h"
+
+namespace fs = firesteel;
+
+namespace {
+
+using torch::Tensor;
+using Words = std::vector<std::string>;
+
+void compute(const Words& words) {
+  const Tensor x = torch::arange(6.0).view({2, 3}).to(fs::device("xla"));
+  std::cout << (x + 1).repeat({std::stoi(words.at(0)), 1}).cpu()[0][1].item<float>() << '\n';
+}
+
+void stay_on_cpu(const Words& /*words*/) {
+  torch::ones({1}, torch::requires_grad()).sum().backward();
+}
+
+void survive(const Words& words) {
+  try {
+    compute({"1"});
+  } catch (const fs::Error& error) {
+    std::cout << error.what() << '\n';
+  }
+  for (size_t i = 0; i + 1 < words.size(); i += 2)
+    setenv(words[i].c_str(), words[i + 1].c_str(), 1);
+  compute({"2"});
+}
+
+void misbehave(const Words& words) {
+  const Tensor x = torch::ones({4, 40}).to(fs::device("xla"));
+  const std::map<std::string, std::function<Tensor(int64_t)>> steps{
+      {"shape", [&](int64_t i) { return torch::ones({i}).to(x.device()).exp(); }},
+      {"value", [&](int64_t i) { return (x + 1).select(1, i).exp(); }},
+      {"operator",
+       [&](int64_t i) {
+         Tensor y = x;
+         for (int bit = 0; bit < 4; ++bit) y = (i >> bit) % 2 == 0 ? y.sin() : y.tanh();
+         return y;
+       }},
+      {"read", [&](int64_t /*i*/) { return x * x.sum().item<float>(); }},
+      {"fallback", [&](int64_t /*i*/) { return x.nonzero(); }},
+      {"nothing", [&](int64_t i) { return x * i; }}};
+  fs::make_engine([&](fs::EngineBase& engine) {
+    return steps.at(words.at(0))(engine.state().iteration);
+  }).run({.epoch_length = 12});
+}
+
+void train_on_one_core(const Words& words) {
+  const torch::Device device = fs::device(words.at(0));
+  torch::nn::Linear model(2048, 4096);
+  model->to(device);
+  auto trainer =
+      fs::create_supervised_trainer(model, fs::AdamW(model->parameters()), torch::nn::MSELoss());
+  fs::DeviceInfo(device).attach(trainer);
+  nlohmann::json seen{{"version", fs::tpu_version(device).value_or("none")}};
+  for (const torch::Device each : fs::devices())
+    seen["before"][each.str()] = fs::memory_info(each).free.value();
+  trainer.run(
+      std::vector<torch::data::Example<>>(3, {torch::ones({2, 2048}), torch::ones({2, 4096})}));
+  for (const auto& [name, value] : trainer.state().metrics)
+    seen["metrics"][name] = value.as<double>();
+  std::cout << seen << '\n';
+}
+
+// A stack of square layers, made on the device, with a stock optimizer: WIDTH LAYERS ACCUMULATE.
+void train_stack(const Words& words) {
+  const torch::Device device = fs::device("auto");
+  const int64_t width = std::stoi(words.at(0));
+  std::vector<Tensor> weights(std::stoi(words.at(1)));
+  for (Tensor& weight : weights)
+    weight = (torch::randn({width, width}, device) / width).requires_grad_();
+  const auto model = [&](Tensor x) {
+    for (const Tensor& weight : weights) x = x.mm(weight).relu();
+    return words.size() > 3 ? x * x.detach().igamma(x.detach()).sum().item<float>() : x;
+  };
+  auto trainer =
+      fs::create_supervised_trainer(model, torch::optim::Adam(weights), torch::nn::MSELoss(),
+                                    {.gradient_accumulation_steps = std::stoi(words.at(2))});
+  std::cout << "training on " << fs::describe(device) << '\n';
+  trainer.run(std::vector<torch::data::Example<>>(
+      20, {torch::ones({256, width}), torch::ones({256, width})}));
+}
+
+// SLICE FILE...: prints the programs that the TPU compiler refuses.
+void compile_for_tpu(const Words& words) {
+  for (const std::string& path : std::span(words).subspan(1)) {
+    try {
+      fs::detail::xla_backend::compile_for(fs::detail::parse_slice(words[0]),
+                                           fs::detail::concat(std::ifstream(path).rdbuf()), 0);
+    } catch (const fs::Error& error) {
+      std::cout << path << ": " << error.what() << '\n' << std::flush;
+    }
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, void (*)(const Words&)> scenarios{
+      {"compute", compute},
+      {"stay_on_cpu", stay_on_cpu},
+      {"survive", survive},
+      {"misbehave", misbehave},
+      {"train_on_one_core", train_on_one_core},
+      {"train_stack", train_stack},
+      {"compile_for_tpu", compile_for_tpu}};
+  try {
+    scenarios.at(argv[1])({argv + 2, argv + argc});
+  } catch (const std::exception& error) {
+    std::cerr << fs::detail::message_of(error) << '\n';
+    return 1;
+  }
+}
