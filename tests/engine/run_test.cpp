@@ -146,12 +146,12 @@ TEST_F(Stopping, ASavedStateResumesExactlyFromAnyIteration) {
   for (size_t done = 1; done <= states.size(); ++done) {
     std::vector<int> seen;
     fs::Engine<int, int> resumed([&](int& batch) { return seen.push_back(batch), 10 * batch; });
-    const auto sum = std::make_shared<Sum>();
-    resumed.on(iteration_completed, sum);
+    resumed.on(iteration_completed, Sum());
     resumed.load_state_dict(states[done - 1]);
     resumed.run(data, options);
     EXPECT_EQ(seen, std::vector(batches.begin() + done, batches.end()));
-    EXPECT_EQ(sum->total, 120);
+    EXPECT_EQ(resumed.state_dict().get<fs::Dict>("tracked").get<fs::Dict>("Sum").get<int>("total"),
+              120);
   }
 }
 

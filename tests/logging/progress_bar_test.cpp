@@ -165,6 +165,20 @@ TEST(ProgressBar, SaysWhenXlaIsCompiling) {
   }
 }
 
+TEST(ProgressBar, GivesItsLineToAWarning) {
+  Screen screen(80);
+  const int standard_error = dup(STDERR_FILENO);
+  dup2(screen.descriptor(), STDERR_FILENO);
+  {
+    auto engine = fs::make_engine([] { fs::detail::warn("careful"); });
+    fs::ProgressBar().attach(engine);
+    engine.run({.epoch_length = 1});
+  }
+  dup2(standard_error, STDERR_FILENO);
+  close(standard_error);
+  EXPECT_THAT(screen.text(), HasSubstr("0/1\x1b[K\r\x1b[Kfiresteel: warning: careful"));
+}
+
 TEST(ProgressBar, FormatsNumbersAndTimes) {
   EXPECT_EQ(fs::detail::short_number(0.123456), "0.1235");
   EXPECT_EQ(fs::detail::short_number(123.456), "123.5");
