@@ -29,6 +29,10 @@ Dict state_dict(const ModuleRef& module) {
   return detail::detached(detail::tensors_by_name(module));
 }
 
+Dict state_dict(const torch::nn::Module& module) {
+  return state_dict(ModuleRef(const_cast<torch::nn::Module&>(module)));  // It is only read.
+}
+
 LoadReport load_state_dict(const ModuleRef& module, const Dict& state, const LoadOptions& options) {
   const detail::TensorLoad load(detail::tensors_by_name(module), renamed(state, options),
                                 detail::TensorLoad::Types::convertible);

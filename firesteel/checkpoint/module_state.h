@@ -44,6 +44,7 @@ class FIRESTEEL_API ModuleRef {
 
 /// The parameters and buffers by name. They are detached, and share the module's memory.
 FIRESTEEL_API Dict state_dict(const ModuleRef& module);
+FIRESTEEL_API Dict state_dict(const torch::nn::Module& module);
 
 struct LoadOptions {
   /// Makes any entry of the report an error. Otherwise whatever fits is loaded.

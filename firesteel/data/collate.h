@@ -39,6 +39,7 @@ auto parts_of(std::vector<Sample>& samples, const Part& part) {
 /// part, and a pair of tensors becomes an Example. Anything else stays a vector.
 struct DefaultCollate {
   template <class Sample>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): most branches move from it.
   auto operator()(std::vector<Sample> samples) const {
     if constexpr (std::same_as<Sample, at::Tensor>) {
       return detail::stack_samples(samples);

@@ -33,6 +33,11 @@ void send_to_cuda(const LoadedBatch& loaded, c10::Device device) {
 
 // A copy to an XLA device is asynchronous, so it overlaps the last step even from this thread.
 void hand_over(const LoadedBatch& loaded, c10::Device device) {
+  if (loaded.tensors.empty() && !device.is_cpu()) {
+    fail("DataLoader", "found no tensor in the batch to move to ", device,
+         "; it looks into Examples,",
+         " pairs, tuples and containers, so move those of a struct yourself");
+  }
   for (at::Tensor* tensor : loaded.tensors) {
     if (tensor->device() != device) {
       *tensor = tensor->to(tensor->options().device(device));

@@ -30,7 +30,7 @@ TEST(ModuleState, HasPyTorchsNamesAndLoadsInPlace) {
   source->to(torch::kCPU);
   source->forward(torch::randn({4, 2}));
   std::vector<std::string> names;
-  for (const auto& [name, value] : fs::state_dict(source)) names.push_back(name);
+  for (const auto& [name, value] : fs::state_dict(std::as_const(*source))) names.push_back(name);
   EXPECT_THAT(names, ElementsAre("0.weight", "0.bias", "1.weight", "1.bias", "1.running_mean",
                                  "1.running_var", "1.num_batches_tracked"));
   const at::Tensor held = target->parameters()[0];

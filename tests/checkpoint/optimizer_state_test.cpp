@@ -101,7 +101,7 @@ TEST(OptimizerState, NamesTheDifferenceAndChangesNothing) {
   descend(saved, model, 1);
   const auto refusal = [&]<class Optimizer = optim::Adam>(NamedVectors other) {
     Optimizer optimizer(other.parameters(), 0.25);
-    const auto message =
+    auto message =
         error_of([&] { fs::load_state_dict(optimizer, other, fs::state_dict(saved, model)); });
     EXPECT_TRUE(optimizer.state().empty());
     EXPECT_EQ(optimizer.param_groups()[0].options().get_lr(), 0.25);

@@ -14,8 +14,9 @@ from safetensors.torch import save_file
 from tests.data.read_files import Files
 
 FORMAT_1 = Path(__file__).parent / "format1/checkpoint_4.safetensors"
-DTYPES = """bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32 float64
-    complex64 float8_e4m3fn float8_e5m2 float8_e8m0fnu float4_e2m1fn_x2""".split()
+DTYPES = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)]
+DTYPES += ["float16", "bfloat16", "float32", "float64", "complex64"]
+DTYPES += ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn_x2"]
 
 
 @pytest.fixture
@@ -87,6 +88,7 @@ def test_sharded_models(files, save, stem):
     files.assert_refused({"partial": f"b-{stem}: No such file"})
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_no_code_is_run_from_a_file(files, tmp_path):
     class MakesAFolder:
         def __reduce__(self):

@@ -47,8 +47,7 @@ TEST(Csv, GivesTheSameTensorHoweverItWasSaved) {
       "Results;;\nYear;2024;\n;;\na;b;c\n1,5;-2;1234,25\n4;0,5;6\n",
       "Results, north, draft\n\na,b,c\n1.5,-2,1234.25\n4,0.5,6\n",
       "Results, by site\na;b;c\n1,5;-2;1234,25\n4;0,5;6\n",
-      "\xdc"
-      "bersicht\na;b;c\n1,5;-2;1234,25\n4;0,5;6\n",
+      "\334bersicht\na;b;c\n1,5;-2;1234,25\n4;0,5;6\n",
       "sep=;\na;b;c\n1,5;-2;1234,25\n4;0,5;6\n",
       "# a,b,c\n1.5,-2,1234.25\n# a remark\n4,0.5,6\n",
       "a,b,c\n1.5,-2,1234.25\na,b,c\n4,0.5,6\n",

@@ -134,6 +134,15 @@ TEST(DataLoader, CollatesByDefaultOrByAFunction) {
   EXPECT_THAT(names, ElementsAre("0", "1"));
 }
 
+TEST(DataLoader, SaysSoWhenItCannotMoveABatch) {
+  if (fs::testing::device().is_cpu()) GTEST_SKIP() << "the batch is there already";
+  struct Opaque {
+    torch::Tensor hidden = torch::ones({1});
+  };
+  fs::DataLoader loader(1, [](int64_t) { return Opaque(); }, {.device = fs::testing::device()});
+  EXPECT_THAT(error_of([&] { *loader.begin(); }), HasSubstr("found no tensor"));
+}
+
 TEST(DataLoader, RefusesBadArguments) {
   const auto data = noisy_indices(3);
   EXPECT_THAT(error_of([&] { fs::DataLoader(data, {.workers = -1}); }),

@@ -46,6 +46,7 @@ TEST(ReplayBuffer, GoesOnFromItsStateAsIfUnbroken) {
 TEST(ReplayBuffer, NeverShowsHalfAnItemWhileThreadsAdd) {
   fs::ReplayBuffer buffer(16);
   std::vector<std::jthread> actors;
+  actors.reserve(3);
   for (int64_t actor = 0; actor < 3; ++actor) {
     actors.emplace_back([&buffer, actor] {
       const c10::InferenceMode inference(actor == 0);

@@ -41,8 +41,8 @@ def planes(image):
 def test_npy_of_every_type_order_and_version(files):
     base = RANDOM.uniform(0, 100, (2, 3, 4)) * RANDOM.integers(0, 2, (2, 3, 4))
     arrays = {"scalar": np.array(2.5), "empty": np.zeros((0, 3)), "vector": np.arange(5)}
-    for kind in "b1 u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8 c8 c16".split():
-        values = base + 1j * base[::-1] if kind[0] == "c" else base
+    for kind in "?BHILbhilefdFD":
+        values = base + 1j * base[::-1] if kind in "FD" else base
         arrays[kind] = values.astype("<" + kind)
         arrays[kind + "-big-fortran"] = np.asfortranarray(values.astype(">" + kind))
     for index, (name, array) in enumerate(arrays.items()):

@@ -59,6 +59,12 @@ void CsvRecords::read_cell(std::string& cell) {
   trim_cell(cell);
 }
 
+// Takes what ends a cell, and returns whether another cell follows in the row.
+bool CsvRecords::take_delimiter() {
+  if (offset_ == text_.size()) return false;
+  return text_[offset_++] == delimiter_;
+}
+
 bool CsvRecords::next(CsvRecord& record) {
   record.after_gap = false;
   while (offset_ < text_.size()) {
@@ -71,7 +77,7 @@ bool CsvRecords::next(CsvRecord& record) {
       }
       if (count == record.cells.size()) record.cells.emplace_back();
       read_cell(record.cells[count++]);
-    } while (offset_ < text_.size() && text_[offset_++] == delimiter_);
+    } while (take_delimiter());
     record.cells.resize(count);
     ++line_;
     if (record.used() > 0) return true;

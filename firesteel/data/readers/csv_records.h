@@ -29,6 +29,7 @@ class CsvRecords {
  private:
   void read_cell(std::string& cell);
   void read_quoted(std::string& cell);
+  bool take_delimiter();
 
   std::string_view text_;
   char delimiter_;

@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "firesteel/core/file_error.h"
@@ -104,16 +105,17 @@ class Resumer {
     for (const StoredCheckpoint& stored : series().saver().list()) {
       if (!stored.error.empty() && is_resume_file_name(stored.name)) names.push_back(stored.name);
     }
-    for (auto name = names.rbegin(); name != names.rend(); ++name) {
+    std::ranges::reverse(names);
+    for (const std::string& name : names) {
       Dict state;
       try {
-        state = series().saver().load(*name);
+        state = series().saver().load(name);
       } catch (const FileError& error) {
         warn(error.what(), "; it is passed over");
-        series().distrust(*name);
+        series().distrust(name);
         continue;
       }
-      return restore(engine, series().path_of(*name), state);
+      return restore(engine, series().path_of(name), state);
     }
     if (!names.empty()) {
       fail(kResumer, "no checkpoint in ", series().saver().location(), " can be read; to start",
