@@ -3,7 +3,7 @@
     ./run exec python benchmarks/checkpoint/compare.py build/pinned/bin/bench_checkpoint
 
 A durable save ends when the file is synced and the one before it is removed. Both systems load
-their file from the page cache.
+their file from the page cache: a load gives new tensors, and a restore fills those of a model.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 ELEMENTS = 4 << 20
@@ -29,7 +28,6 @@ def main() -> None:
     parser.add_argument("--mib", type=int, default=1024, help="the size of the state")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", type=Path, default=Path(), help="on the disk to measure")
-    parser.add_argument("--pause", type=float, default=4, help="seconds before each load")
     arguments = parser.parse_args()
     tensors = max(arguments.mib // TENSOR_MIB, 1)
     peer = [sys.executable, str(Path(__file__).with_name("peer.py"))]
@@ -39,14 +37,15 @@ def main() -> None:
     for _ in range(arguments.rounds):
         for system, program in programs.items():
             with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-                saves = figures_of([*program, folder, str(tensors), str(ELEMENTS)])
-                # Memory that was just freed can be quicker to get, and a resumed run has none.
-                time.sleep(arguments.pause)
-                results[system].append(saves | figures_of([*program, folder]))
+                state = [folder, str(tensors), str(ELEMENTS)]
+                saves = figures_of([*program, "save", *state])
+                results[system].append(saves | figures_of([*program, "load", *state]))
 
     print(f"{tensors * TENSOR_MIB} MiB; seconds, as the median (least to most)")
     for figure in results["torch"][0]:
         for system, rounds in results.items():
+            if figure not in rounds[0]:
+                continue
             times = [result[figure] for result in rounds]
             spread = f"{min(times):.3f} to {max(times):.3f}"
             print(f"{figure:20}{system:11}{statistics.median(times):.3f} ({spread})")

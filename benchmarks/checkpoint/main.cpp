@@ -1,5 +1,5 @@
-// bench_checkpoint FOLDER TENSORS ELEMENTS saves a module of that many float32 parameters twice,
-// and bench_checkpoint FOLDER loads it. Both print what they measured as lines of NAME=VALUE.
+// bench_checkpoint save|load FOLDER TENSORS ELEMENTS saves a module of that many float32 parameters
+// twice, or loads it. It prints what it measured as lines of NAME=VALUE.
 
 #include <firesteel/firesteel.h>
 #include <sys/resource.h>
@@ -24,11 +24,7 @@ int64_t peak_bytes() {
   return usage.ru_maxrss * 1024;
 }
 
-void time_saves(const std::filesystem::path& folder, int tensors, int64_t elements) {
-  torch::nn::Module model;
-  for (int i = 0; i < tensors; ++i) {
-    model.register_parameter("weight" + std::to_string(i), torch::rand({elements}));
-  }
+void time_saves(const std::filesystem::path& folder, torch::nn::Module& model) {
   const fs::ModelCheckpoint checkpoint({{"model", model}}, folder);
   const int64_t before = peak_bytes();
   int64_t step = 0;
@@ -41,19 +37,24 @@ void time_saves(const std::filesystem::path& folder, int tensors, int64_t elemen
   std::cout << "extra bytes=" << peak_bytes() - before << '\n';
 }
 
-void time_load(const std::filesystem::path& folder) {
+void time_loads(const std::filesystem::path& folder, torch::nn::Module& model) {
+  const std::filesystem::path path = folder / "model_2.safetensors";
+  const auto restore = [&] { fs::Checkpoint::load_objects({{"model", model}}, path); };
+  std::cout << "restore=" << seconds_of(restore) << '\n';
   fs::Dict loaded;
-  const auto load = [&] { loaded = fs::load_checkpoint(folder / "model_2.safetensors"); };
-  std::cout << "load=" << seconds_of(load) << '\n';
+  std::cout << "load=" << seconds_of([&] { loaded = fs::load_checkpoint(path); }) << '\n';
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2 && argc != 4) {
-    std::cerr << "usage: bench_checkpoint FOLDER [TENSORS ELEMENTS]\n";
+  if (argc != 5) {
+    std::cerr << "usage: bench_checkpoint save|load FOLDER TENSORS ELEMENTS\n";
     return 2;
   }
-  if (argc == 4) time_saves(argv[1], std::stoi(argv[2]), std::stoll(argv[3]));
-  if (argc == 2) time_load(argv[1]);
+  torch::nn::Module model;
+  for (int i = 0; i < std::stoi(argv[3]); ++i) {
+    model.register_parameter("weight" + std::to_string(i), torch::rand({std::stoll(argv[4])}));
+  }
+  (std::string_view(argv[1]) == "save" ? time_saves : time_loads)(argv[2], model);
 }

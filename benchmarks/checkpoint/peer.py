@@ -8,8 +8,7 @@ from pathlib import Path
 import torch
 
 
-def time_saves(folder: Path, tensors: int, elements: int) -> None:
-    state = {f"weight{i}": torch.rand(elements) for i in range(tensors)}
+def time_saves(folder: Path, state: dict[str, torch.Tensor]) -> None:
     for which in ("first", "later"):
         start = time.perf_counter()
         torch.save(state, folder / which)
@@ -21,15 +20,19 @@ def time_saves(folder: Path, tensors: int, elements: int) -> None:
         print(f"{which} durable save={time.perf_counter() - start}")
 
 
-def time_load(folder: Path) -> None:
-    start = time.perf_counter()
-    loaded = torch.load(folder / "later")
-    print(f"load={time.perf_counter() - start}")
-    del loaded
+def time_loads(folder: Path, state: dict[str, torch.Tensor]) -> None:
+    for mmap in (True, False):
+        start = time.perf_counter()
+        loaded = torch.load(folder / "later", mmap=mmap)
+        if not mmap:
+            print(f"load={time.perf_counter() - start}")
+        for name, tensor in state.items():
+            tensor.copy_(loaded[name])
+        print(f"restore{' with mmap' if mmap else ''}={time.perf_counter() - start}")
+        del loaded
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 4:
-        time_saves(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
-    else:
-        time_load(Path(sys.argv[1]))
+    action, place, tensors, elements = sys.argv[1:]
+    weights = {f"weight{i}": torch.rand(int(elements)) for i in range(int(tensors))}
+    (time_saves if action == "save" else time_loads)(Path(place), weights)

@@ -101,11 +101,11 @@ void save_checkpoint(const std::filesystem::path& path, const Dict& state, const
   });
 }
 
-Dict load_checkpoint(const std::filesystem::path& path) {
+Dict load_checkpoint(const std::filesystem::path& path, const ReadOptions& options) {
   return with_checkpoint(
-      path, [](const detail::InputFile& file, const detail::SafetensorsHeader& header) {
+      path, [&](const detail::InputFile& file, const detail::SafetensorsHeader& header) {
         return detail::decode_state(header.metadata.get<std::string>("firesteel.state"),
-                                    detail::read_tensors(file, header));
+                                    detail::read_tensors(file, header, options.map));
       });
 }
 

@@ -19,8 +19,15 @@ inline constexpr int64_t kCheckpointFormat = 1;
 FIRESTEEL_API void save_checkpoint(const std::filesystem::path& path, const Dict& state,
                                    const Dict& info = {});
 
+struct ReadOptions {
+  /// Makes large tensors views of the file, which need no memory of their own. While they live, the
+  /// file may be removed or replaced by a rename, but not written over.
+  bool map = false;
+};
+
 /// The state, with its tensors on the CPU. Throws a FileError if a checksum is wrong.
-FIRESTEEL_API Dict load_checkpoint(const std::filesystem::path& path);
+FIRESTEEL_API Dict load_checkpoint(const std::filesystem::path& path,
+                                   const ReadOptions& options = {});
 
 /// Checks every byte as `load_checkpoint` does, without the memory for the tensors.
 FIRESTEEL_API void verify_checkpoint(const std::filesystem::path& path);

@@ -37,7 +37,8 @@ std::vector<int64_t> stored_shape(const TensorEntry& entry);
 
 /// Checks that the tensors fill the rest of the file exactly.
 SafetensorsHeader read_safetensors_header(const InputFile& file);
-Dict read_tensors(const InputFile& file, const SafetensorsHeader& header);
+/// With `map`, the large tensors are views of the file.
+Dict read_tensors(const InputFile& file, const SafetensorsHeader& header, bool map = false);
 /// Reads all tensors for their checksums, and keeps none.
 void verify_tensors(const InputFile& file, const SafetensorsHeader& header);
 

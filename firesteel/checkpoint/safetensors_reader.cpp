@@ -1,3 +1,5 @@
+#include <ATen/ops/from_blob.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -158,10 +160,23 @@ SafetensorsHeader read_safetensors_header(const InputFile& file) {
   return header;
 }
 
-Dict read_tensors(const InputFile& file, const SafetensorsHeader& header) {
+Dict read_tensors(const InputFile& file, const SafetensorsHeader& header, bool map) {
+  // A small tensor is more often kept, and would keep the whole file on the disk.
+  constexpr uint64_t kSmallestMapped = uint64_t{1} << 20;
+  const std::shared_ptr<char> mapping = map ? file.map() : nullptr;
   Dict tensors;
   std::vector<char*> targets;
   for (const TensorEntry& entry : header.tensors) {
+    const uint64_t offset = header.data_offset + entry.offset;
+    if (mapping && entry.bytes >= kSmallestMapped && entry.type != Type::Bool &&
+        offset % c10::elementSize(entry.type) == 0) {
+      // It is still read for its checksum, so that a bad disk gives an error and not a signal.
+      targets.push_back(nullptr);
+      tensors[entry.name] = at::from_blob(
+          mapping.get() + offset, entry.shape, [mapping](void* /*data*/) {},
+          at::TensorOptions(entry.type));
+      continue;
+    }
     const at::Tensor tensor = host_tensor(entry.shape, entry.type);
     targets.push_back(bytes_of(tensor).data());
     tensors[entry.name] = tensor;

@@ -139,6 +139,8 @@ std::vector<StoredCheckpoint> DiskSaver::list() {
   return found;
 }
 
-Dict DiskSaver::load(const std::string& name) { return load_checkpoint(path_of(name)); }
+Dict DiskSaver::load(const std::string& name) {
+  return load_checkpoint(path_of(name), {.map = true});
+}
 
 }  // namespace firesteel

@@ -55,6 +55,7 @@ class FIRESTEEL_API DiskSaver : public CheckpointSaver {
   void save(const std::string& name, const Dict& state, const Dict& info) override;
   void remove(const std::string& name) override;
   std::vector<StoredCheckpoint> list() override;
+  /// Maps the file, as `ReadOptions::map` does.
   Dict load(const std::string& name) override;
   std::string location() const override { return folder_.string(); }
 

@@ -2,23 +2,13 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/empty.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "firesteel/core/input_file.h"
 
 namespace firesteel::detail {
 
 at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType type) {
-  at::Tensor tensor = at::empty(shape, at::TensorOptions(type).device(at::kCPU));
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kLargeBytes = size_t{1} << 20;
-  if (const auto bytes = bytes_of(tensor); bytes.size() >= kLargeBytes) {
-    const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % ::getpagesize();
-    ::madvise(bytes.data() - into_page, bytes.size() + into_page, MADV_HUGEPAGE);
-  }
-#endif
-  return tensor;
+  return at::empty(shape, at::TensorOptions(type).device(at::kCPU));
 }
 
 at::Tensor host_copy(const at::Tensor& tensor) {

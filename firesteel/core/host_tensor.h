@@ -6,8 +6,7 @@
 
 namespace firesteel::detail {
 
-/// An uninitialized CPU tensor. A large one asks for huge pages, as faulting small ones in costs
-/// more than filling them.
+/// An uninitialized CPU tensor.
 at::Tensor host_tensor(at::IntArrayRef shape, at::ScalarType type);
 
 /// A contiguous copy on the CPU, which shares nothing with `tensor`.

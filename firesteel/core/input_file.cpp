@@ -1,6 +1,7 @@
 #include "firesteel/core/input_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,6 +73,13 @@ std::string InputFile::read(uint64_t offset, uint64_t count) const {
 std::string InputFile::read_all(uint64_t limit) const {
   if (size_ > limit) refuse("it has ", size_, " bytes; the limit is ", limit);
   return read(0, size_);
+}
+
+std::shared_ptr<char> InputFile::map() const {
+  void* const start =
+      ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<char*>(start), [size = size_](char* bytes) { ::munmap(bytes, size); }};
 }
 
 }  // namespace firesteel::detail

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -68,6 +69,8 @@ class InputFile {
   std::string read(uint64_t offset, uint64_t count) const;
   /// Refuses a file of more than `limit` bytes.
   std::string read_all(uint64_t limit) const;
+  /// The whole file in memory that is copied on a write, or null if it cannot be mapped.
+  std::shared_ptr<char> map() const;
 
  private:
   int descriptor_;

@@ -52,6 +52,24 @@ TEST(CheckpointFile, GivesBackEveryKindOfValue) {
   EXPECT_TRUE(loaded.get<at::Tensor>("tied").is_same(loaded.get<at::Tensor>("first")));
 }
 
+TEST(CheckpointFile, AMappedTensorIsCheckedPrivateAndOutlivesItsFile) {
+  const TemporaryFolder folder;
+  const auto large = torch::rand({1 << 19});
+  fs::save_checkpoint(folder / "large", {{"w", large}});
+  const auto load = [&] {
+    return at::Tensor(fs::load_checkpoint(folder / "large", {.map = true}).get<at::Tensor>("w"));
+  };
+  load().zero_();
+  const at::Tensor mapped = load();
+  EXPECT_THAT(bytes_in("/proc/self/maps"), HasSubstr((folder / "large").string()));
+  std::string bytes = bytes_in(folder / "large");
+  bytes.back() ^= 1;
+  std::filesystem::remove(folder / "large");
+  write_bytes(folder / "large", bytes);
+  EXPECT_THAT(error_of(load), HasSubstr("the checksum of 'w' is wrong"));
+  EXPECT_TRUE(close(mapped.to(fs::testing::device()), large, 0, 0));
+}
+
 TEST(CheckpointFile, EveryCutAndEveryChangedByteIsNoticed) {
   const TemporaryFolder folder;
   fs::save_checkpoint(folder / "good", {{"step", 12}, {"w", torch::randn({3})}}, {{"epoch", 1}});

@@ -120,7 +120,7 @@ void Checkpoint::reload_objects() const {
 
 void Checkpoint::load_objects(const SavedObjects& to_load, const std::filesystem::path& path) {
   detail::check_objects("Checkpoint::load_objects", to_load);
-  restore_from(to_load, path, load_checkpoint(path));
+  restore_from(to_load, path, load_checkpoint(path, {.map = true}));
 }
 
 std::function<double(const EngineBase&)> Checkpoint::get_default_score_fn(std::string metric,
