@@ -1,6 +1,7 @@
 """Times a checkpoint beside torch.save and torch.load, in turns and each in a new process.
 
-    ./run exec python benchmarks/checkpoint/compare.py build/pinned/bin/bench_checkpoint
+    ./run exec cmake --build build/pinned --target bench_checkpoint
+    ./run exec python benchmarks/checkpoint/compare.py bench_checkpoint
 
 A durable save ends when the file is synced and the one before it is removed. Both systems load
 their file from the page cache: a load gives new tensors, and a restore fills those of a model.
