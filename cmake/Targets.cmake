@@ -12,6 +12,8 @@ function(firesteel_defaults target)
   # Options are set with designated initializers, which leave fields out on purpose.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
     $<$<BOOL:${FIRESTEEL_WERROR}>:-Werror>
+    # gcc 12 gives the first for c10::SmallVector, and the second takes unity sources for headers.
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-subobject-linkage>"
     "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
   if(FIRESTEEL_SANITIZE)
     target_compile_options(${target} PRIVATE

@@ -1,0 +1,1 @@
+firesteel_test(core DEVICES cpu SOURCES value_test.cpp)

@@ -20,7 +20,7 @@ TEST(Device, NamesAreChecked) {
                 HasSubstr("expected auto, cpu, cuda, xla or tpu"))
         << name;
   }
-  EXPECT_THAT(error_of([] { fs::device("xla:100"); }), HasSubstr("xla:0 to xla:"));
+  EXPECT_THAT(error_of([] { fs::device("cuda:100"); }), HasSubstr("this machine has cpu"));
 }
 
 TEST(Device, MemoryFollowsATensor) {

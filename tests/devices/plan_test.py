@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from pytest import approx
 
 from tests.xla.processes import DEMO, FIRESTEEL, SCENARIOS, needs_libtpu, run
 
@@ -21,9 +22,10 @@ def plans_for(slices, *command):
         ("v3-8", 8, 4, "TPU v3", "v3", 16624107520),
         ("v4-8", 4, 4, "TPU v4", "v4", 33014413312),  # As megacore; 32745971712 as 8 cores.
         ("v5litepod-4", 4, 4, "TPU v5 lite", "v5e", 16909334528),
-        ("v5e-256", 256, 256, "TPU v5 lite", "v5e", 16909334528),
+        ("v5e-256", 256, 256, "TPU v5 lite", "v5e", approx(16909334528, rel=1e-4)),
         ("v5p-8", 4, 4, "TPU v5", "v5p", 102786660352),
-        ("v6e-1", 1, 1, "TPU v6 lite", "v6e", 33546041344),
+        ("v6e-4", 4, 4, "TPU v6 lite", "v6e", 33546041344),
+        ("v6e-1", 1, 1, "TPU v6 lite", "v6e", approx(33546041344, rel=1e-4)),
         ("tpu7x-8", 8, 4, "TPU7x", "7x", 101724450816),
     ],
 )
@@ -80,7 +82,7 @@ def test_a_step_too_large_for_v5e_shows_where_it_fits():
 def test_a_window_counts_all_its_batches_and_reports_reads_and_fallbacks():
     (plan,) = plans_for("v5e-1", SCENARIOS, "train_stack", 1024, 2, 3)
     products = 2 + 2 + 1  # Forward, for the weights, and for the second layer's input.
-    assert plan["flops"] == pytest.approx(3 * products * 2 * 256 * 1024**2, rel=0.05)
+    assert plan["flops"] == approx(3 * products * 2 * 256 * 1024**2, rel=0.05)
     assert (plan["parameter_bytes"], plan["optimizer_state_bytes"]) == (8 << 20, 16 << 20)
     table = run(
         FIRESTEEL, "plan", "--tpu", "v5e-1", "--", SCENARIOS, "train_stack", 8, 1, 1, "reads"

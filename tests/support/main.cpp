@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "firesteel/devices/device.h"
+#include "firesteel/devices/properties.h"
 #include "tests/support/support.h"
 
 namespace {
@@ -28,6 +29,10 @@ int main(int argc, char** argv) {
   }
   if (name.starts_with("cuda") && !torch::cuda::is_available()) {
     std::cout << "skipped: this machine has no GPU, or this LibTorch has no CUDA\n";
+    return kSkipped;
+  }
+  if (name.starts_with("xla") && !fs::devices().back().is_xla()) {
+    std::cout << "skipped: the XLA plugin is not installed\n";
     return kSkipped;
   }
   fs::testing::set_device(fs::device(name));

@@ -125,7 +125,7 @@ TEST(Trainer, RefusesWrongOptionsBeforeAnyStep) {
   EXPECT_THAT(refusal(line.optimizer, {.gradient_accumulation_steps = -2}), HasSubstr("got -2"));
   EXPECT_THAT(refusal(line.optimizer, {.scaler = true}), HasSubstr("a scaler needs AMP"));
   EXPECT_THAT(refusal(line.optimizer, {.clip_grad_norm = 0}), HasSubstr("clip_grad_norm above 0"));
-  const torch::Device other = fs::device(fs::testing::device().is_cpu() ? "xla" : "cpu");
+  const torch::Device other = fs::testing::device().is_cpu() ? torch::kMeta : torch::kCPU;
   EXPECT_THAT(refusal(line.optimizer, {.device = other}),
               AllOf(HasSubstr(other.str()), HasSubstr(fs::testing::device().str())));
   EXPECT_THAT(refusal(line.optimizer, {.device = torch::Device("cuda:99")}),

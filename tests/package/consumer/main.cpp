@@ -5,7 +5,7 @@
 namespace fs = firesteel;
 
 int main() {
-  const torch::Device device = fs::device("xla");
+  const torch::Device device = fs::devices().back();  // XLA, wherever its plugin is.
   torch::nn::Linear model(1, 1);
   model->to(device);
   torch::optim::SGD optimizer(model->parameters(), 0.1);
