@@ -8,10 +8,16 @@ from pathlib import Path
 from rattler import Gateway, VirtualPackage, install, solve
 
 
+def as_match_spec(spec: str) -> str:
+    """rattler wants `name=version=build` written with spaces."""
+    name, *rest = spec.split("=")
+    return " ".join([name, f"{rest[0]}.*", *rest[1:]]) if rest else name
+
+
 async def create(prefix: Path, cache: Path, specs: list[str]) -> None:
     records = await solve(
         ["conda-forge"],
-        specs,
+        [as_match_spec(spec) for spec in specs],
         gateway=Gateway(cache_dir=cache / "repodata"),
         virtual_packages=VirtualPackage.detect(),
     )
