@@ -14,6 +14,8 @@ namespace {
 
 using Element = stablehlo::ElementType;
 
+std::atomic<uint64_t> buffers_made{0};
+
 struct Spelling {
   ScalarType dtype;
   Element element;
@@ -49,7 +51,7 @@ const Spelling& spelling_of(ScalarType dtype) {
 }  // namespace
 
 DeviceBuffer::DeviceBuffer(std::optional<pjrt::Buffer> held, DeviceIndex on, int64_t size)
-    : buffer(std::move(held)), device(on), bytes(size) {
+    : buffer(std::move(held)), device(on), bytes(size), serial(++buffers_made) {
   ++counters().live_buffers;
   counters().memory.at(device).bytes += bytes;
 }

@@ -18,9 +18,12 @@ struct DeviceBuffer : Payload {
   std::optional<pjrt::Buffer> buffer;  ///< Empty while a step is planned, and not run.
   DeviceIndex device;
   int64_t bytes;
+  uint64_t serial;  ///< From 1. Unlike an address, it is never used again.
 };
 
 inline bool is_buffer(const Value& value) { return value.node()->kind == Node::Kind::buffer; }
+
+inline uint64_t serial_of(const Node& buffer) { return buffer.payload_as<DeviceBuffer>().serial; }
 
 int64_t bytes_of(const Type& type);
 

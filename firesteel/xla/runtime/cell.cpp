@@ -82,7 +82,9 @@ Cell::~Cell() {
 void Cell::set(Contents contents) {
   PendingGraph& graph = PendingGraph::of(device_);
   if (is_listed_) graph.remove(*this);
-  if (contents_.value.defined() && is_buffer(contents_.value)) replaced_ = contents_.value.node();
+  if (contents_.value.defined() && is_buffer(contents_.value)) {
+    replaced_ = serial_of(*contents_.value.node());
+  }
   contents_ = std::move(contents);
   if (contents_.value.defined() && !is_buffer(contents_.value)) graph.add(*this);
 }

@@ -25,8 +25,8 @@ class Cell {
   const Contents& contents() const { return contents_; }
   void set(Contents contents);
 
-  /// The buffer that was here before the pending value. Compare it, and never read it.
-  const Node* replaced() const { return replaced_; }
+  /// The serial of the buffer that was here before the pending value, or 0.
+  uint64_t replaced() const { return replaced_; }
 
   /// Whether the contents belong to a graph that could not be launched.
   bool has_failed() const;
@@ -39,7 +39,7 @@ class Cell {
 
   DeviceIndex device_;
   Contents contents_;
-  const Node* replaced_ = nullptr;
+  uint64_t replaced_ = 0;
   Cell* older_ = nullptr;
   Cell* newer_ = nullptr;
   bool is_listed_ = false;

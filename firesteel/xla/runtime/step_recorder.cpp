@@ -38,7 +38,8 @@ class StepRecorder {
     for (const auto& [cell, weak] : trainable_)
       gradients.insert(cell_address(at::Tensor(weak.lock()).grad()));
 
-    std::unordered_set<const Node*> arguments(trace.buffers.begin(), trace.buffers.end());
+    std::unordered_set<uint64_t> arguments;
+    for (const Node* buffer : trace.buffers) arguments.insert(serial_of(*buffer));
     int64_t parameter_bytes = 0;
     int64_t state_bytes = 0;
     for (const Cell* cell : cells) {

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "firesteel/xla/graph/constants.h"
+#include "firesteel/xla/runtime/buffer.h"
 
 namespace firesteel::detail::xla {
 
@@ -71,16 +72,17 @@ void Trace::plan_donation(const std::vector<Root>& roots) {
     for (const Value& operand : (*node)->operands) operand.node()->mark.escapes = true;
   }
 
-  ska::flat_hash_map<const Node*, int64_t> parameter_of;
+  ska::flat_hash_map<uint64_t, int64_t> parameter_of;
   parameter_of.reserve(buffers.size());
-  for (const Node* buffer : buffers) parameter_of.emplace(buffer, parameter_of.size());
+  for (const Node* buffer : buffers) parameter_of.emplace(serial_of(*buffer), parameter_of.size());
   donated_to.assign(buffers.size(), -1);
   std::vector<bool> taken(outputs.size());
   for (size_t i = 0; i < roots.size(); ++i) {
     const auto found = parameter_of.find(roots[i].replaces);
     const size_t output = output_of_root[i];
     if (found == parameter_of.end() || taken[output]) continue;
-    const auto [buffer, parameter] = *found;
+    const int64_t parameter = found->second;
+    const Node* const buffer = buffers[parameter];
     if (donated_to[parameter] >= 0 || buffer->type != outputs[output]->type) continue;
     donated_to[parameter] = static_cast<int64_t>(output);
     taken[output] = true;

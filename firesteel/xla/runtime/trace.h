@@ -19,8 +19,8 @@ size_t pack_of(ScalarType dtype);
 struct Trace {
   struct Root {
     const Node* node;
-    /// The buffer that this value replaces, whose memory it may take. It is compared, never read.
-    const Node* replaces;
+    /// The serial of the buffer that this value replaces, whose memory it may take, or 0.
+    uint64_t replaces;
   };
 
   explicit Trace(const std::vector<Root>& roots);
