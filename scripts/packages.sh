@@ -41,7 +41,8 @@ create_environment() {
   if ((${#wheels[@]})); then
     "$folder/bin/python" -m pip install --quiet --no-cache-dir --root-user-action ignore "${wheels[@]}"
   fi
-  rm -rf "$cache"
+  # The compiler's C library comes with 400 MB of locales that nothing reads.
+  rm -rf "$cache" "$folder"/*-conda-linux-gnu/sysroot/usr/{lib64,share}/locale
 }
 
 install_rattler() {
