@@ -55,10 +55,9 @@ c10::DeviceIndex parse_index(std::string_view name) {
     return -1;
   }
   const std::string_view digits = name.substr(colon + 1);
-  const char* const last = digits.data() + digits.size();
   int index = 0;
-  const auto [end, error] = std::from_chars(digits.data(), last, index);
-  if (error != std::errc() || end != last || index < 0) {
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), index);
+  if (error != std::errc() || end != digits.end() || index < 0) {
     fail_unknown(name);
   }
   if (index > std::numeric_limits<c10::DeviceIndex>::max()) {

@@ -52,10 +52,10 @@ Slice parse_slice(std::string_view text) {
         return !known.topology.empty() && (name == known.topology || name == known.version);
       });
   const std::string_view digits = text.substr(std::min(dash + 1, text.size()));
-  const char* const last = digits.data() + digits.size();
   int64_t units = 0;
-  const auto [end, error] = std::from_chars(digits.data(), last, units);
-  if (generation == kTpuGenerations.end() || error != std::errc() || end != last || units < 1) {
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), units);
+  if (generation == kTpuGenerations.end() || error != std::errc() || end != digits.end() ||
+      units < 1) {
     fail(
         "TPU slice",
         "expected one such as v2-8, v3-8, v4-8, v5e-4, v5litepod-4, v5p-8, v6e-1 or tpu7x-8, got '",

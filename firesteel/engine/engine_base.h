@@ -171,7 +171,8 @@ class FIRESTEEL_API EngineBase {
   HandlerHandle attach(const EventSet& events, F handler, HandlerOptions options,
                        const std::source_location& where) {
     if constexpr (requires { std::shared_ptr(handler).get(); }) {
-      return attach_shared<Self>(events, std::shared_ptr(handler), std::move(options), where);
+      return attach_shared<Self>(events, std::shared_ptr(std::move(handler)), std::move(options),
+                                 where);
     } else {
       return attach_shared<Self>(events, std::make_shared<F>(std::move(handler)),
                                  std::move(options), where);

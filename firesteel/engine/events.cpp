@@ -70,7 +70,7 @@ EventSet operator|(const EventSet& a, const EventSet& b) {
 namespace detail {
 
 template <class Self>
-EventSet Filterable<Self>::when(EventSet::Filter predicate) const {
+EventSet Filterable<Self>::when(const EventSet::Filter& predicate) const {
   if (!predicate) fail("Event::when", "expected a predicate, got an empty function");
   auto items = EventSet(static_cast<const Self&>(*this)).items();
   for (auto& item : items) item.filters.push_back(predicate);

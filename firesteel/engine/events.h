@@ -31,7 +31,8 @@ class FIRESTEEL_API Filterable {
   EventSet before(int64_t count) const;
   /// Strictly after `count`.
   EventSet after(int64_t count) const;
-  EventSet when(std::function<bool(const EngineBase& engine, int64_t count)> predicate) const;
+  EventSet when(
+      const std::function<bool(const EngineBase& engine, int64_t count)>& predicate) const;
 
  private:
   Filterable() = default;

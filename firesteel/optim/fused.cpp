@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "firesteel/core/planning.h"
+
 namespace firesteel {
 namespace {
 
@@ -37,9 +39,15 @@ at::Tensor like(const at::Tensor& tensor, const at::Tensor& parameter) {
   return laid_out_like(tensor, parameter) ? tensor : at::empty_like(parameter).copy_(tensor);
 }
 
+// On XLA the zeros are uploaded, so that the first step is the same program as the later ones.
+at::Tensor new_state(const at::Tensor& parameter) {
+  if (!parameter.is_xla() || is_planning()) return at::zeros_like(parameter);
+  return at::zeros_like(parameter, at::device(at::kCPU)).to(parameter.device());
+}
+
 /// `slot`, made zero if it is new, and moved if the parameter has moved since.
 const at::Tensor& state_for(at::Tensor& slot, const at::Tensor& parameter) {
-  slot = slot.defined() ? like(slot, parameter) : at::zeros_like(parameter);
+  slot = slot.defined() ? like(slot, parameter) : new_state(parameter);
   return slot;
 }
 
@@ -122,7 +130,8 @@ at::Tensor adam_step(Base& optimizer, const Optimizer::LossClosure& closure, Ker
 }  // namespace
 
 at::Tensor SGD::step(LossClosure closure) {
-  // A launch's step is 1 where the momentum is new, and 0 elsewhere.
+  // A launch's step is 1 where the momentum is new, and 0 elsewhere. Only dampening tells them
+  // apart.
   return fused_step<SGDOptions, torch::optim::SGD>(
       *this, closure,
       [&](std::vector<Launch>& launches, const at::Tensor& parameter, const SGDOptions& options) {
@@ -131,7 +140,8 @@ at::Tensor SGD::step(LossClosure closure) {
           return;
         }
         auto& momentum = state_of<torch::optim::SGDParamState>(*this, parameter).momentum_buffer();
-        Launch& launch = join(launches, parameter, momentum.defined() ? 0 : 1);
+        Launch& launch =
+            join(launches, parameter, momentum.defined() || options.dampening() == 0 ? 0 : 1);
         launch.state[0].push_back(state_for(momentum, parameter));
       },
       [](const Launch& launch, const SGDOptions& options) {

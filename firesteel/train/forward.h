@@ -141,7 +141,7 @@ auto split_batch(Pair pair) {
     static_assert(
         requires { requires std::tuple_size<Pair>::value == 2; },
         "a batch is an Example, a pair or a tuple of (x, y), or needs a prepare_batch");
-    return std::pair(std::get<0>(std::move(pair)), std::get<1>(std::move(pair)));
+    return std::pair(std::move(std::get<0>(pair)), std::move(std::get<1>(pair)));
   }
 }
 

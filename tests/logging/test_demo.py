@@ -41,7 +41,7 @@ def test_the_trackers_agree_with_the_csv(mlflow, tmp_path, device):
     points, events = read_csv(out), read_events(out)
     assert [step for step, _ in points["train/loss"]] == [50, 75, 100, 150, 200, 225, 250, 300]
     assert points["test/accuracy"][-1] == (300, result["accuracy"])
-    assert {"lr/group_0", "grad_norm", "skipped_steps", "time/step"} <= points.keys()
+    assert {"lr/group_0", "skipped_steps", "time/step"} <= points.keys()
     cores = {name.split("/")[1] for name in points if name.startswith("memory/")}
     assert cores == ({"cpu"} if device == "cpu" else {"xla:0", "xla:1"})
     assert set(events.Tags()["scalars"]) == points.keys()

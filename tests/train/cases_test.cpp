@@ -29,7 +29,7 @@ constexpr std::array kLineResults{Expected{1, fs::Tail::flush, 0.150141, 0.36014
                                   Expected{3, fs::Tail::flush, 0.171567, 0.238787, 0.0135645}};
 
 template <class Model>
-void expect_fit(Model model, Line& line, const Expected& expected, AmpMode amp_mode) {
+void expect_fit(const Model& model, Line& line, const Expected& expected, AmpMode amp_mode) {
   auto trainer = fs::create_supervised_trainer(
       model, line.optimizer, torch::nn::MSELoss(),
       {.amp_mode = amp_mode, .gradient_accumulation_steps = expected.steps, .tail = expected.tail});

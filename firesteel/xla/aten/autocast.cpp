@@ -49,7 +49,7 @@ TORCH_LIBRARY_IMPL(_, AutocastXLA, library) {
   library.fallback(torch::CppFunction::makeFallthrough());
 }
 
-#define FIRESTEEL_OPERATOR(name, ...) #name "." #__VA_ARGS__,
+#define FIRESTEEL_OPERATOR(name, ...) std::string_view(#name "." #__VA_ARGS__),
 
 TORCH_LIBRARY_IMPL(aten, AutocastXLA, library) {
   cast_for<Policy::narrow>(library, {AT_FORALL_LOWER_PRECISION_FP(FIRESTEEL_OPERATOR)});

@@ -47,7 +47,7 @@ const Tensor& resize(const Tensor& self, IntArrayRef sizes, optional<c10::Memory
     TORCH_CHECK(format != c10::MemoryFormat::Preserve, "Unsupported memory format", *format);
     self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
   }
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): the schema says so.
 }
 
 Tensor copy_from(const Tensor& from, const Tensor& to, bool /*non_blocking*/) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
 #include "firesteel/xla/graph/structured.h"
 
@@ -35,11 +36,11 @@ std::optional<Shape> covering_order(const View& view) {
   }
   Shape order = moving_dims(view);
   int64_t extent = 1;
-  for (auto dim = order.rbegin(); dim != order.rend(); ++dim) {
-    if (view.strides[*dim] != extent) {
+  for (const int64_t dim : std::views::reverse(order)) {
+    if (view.strides[dim] != extent) {
       return std::nullopt;
     }
-    extent *= view.sizes[*dim];
+    extent *= view.sizes[dim];
   }
   const auto is_one = [](int64_t size) { return size == 1; };
   if (extent * bytes_each(view.dtype) != view.storage_bytes ||

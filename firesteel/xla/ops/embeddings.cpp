@@ -15,8 +15,8 @@ Value sum_rows(const Value& rows, const Value& indices, int64_t size, int64_t pa
                bool by_frequency) {
   const Value index = flatten(indices).to(index_dtype(size));
   const Value counted = index != padding;
-  const Value sums = put_slices(zeros({size, rows.size(1)}, rows.dtype()), 0, index,
-                                where(unsqueeze(counted, 1), rows, 0), add_up);
+  Value sums = put_slices(zeros({size, rows.size(1)}, rows.dtype()), 0, index,
+                          where(unsqueeze(counted, 1), rows, 0), add_up);
   if (!by_frequency) return sums;
   return sums / unsqueeze(maximum(occurrences(index, counted, size), 1).to(sums.dtype()), 1);
 }

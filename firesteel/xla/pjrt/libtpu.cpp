@@ -44,8 +44,7 @@ std::filesystem::path find_libtpu() {
   }
   for (const std::filesystem::path& pattern : libtpu_patterns()) {
     glob_t matches{};
-    const std::string found =
-        glob(pattern.c_str(), 0, nullptr, &matches) == 0 ? matches.gl_pathv[0] : "";
+    std::string found = glob(pattern.c_str(), 0, nullptr, &matches) == 0 ? matches.gl_pathv[0] : "";
     globfree(&matches);
     if (!found.empty()) return found;
   }

@@ -1,6 +1,7 @@
 #include "firesteel/xla/runtime/program_text.h"
 
 #include <bit>
+#include <ranges>
 #include <unordered_map>
 
 #include "firesteel/xla/graph/shape.h"
@@ -57,8 +58,8 @@ class ProgramWriter {
   }
 
   const Writer::Ids& ids_of(const Node& node) const {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(&node); found != scope->end()) return found->second;
+    for (const Scope& scope : std::views::reverse(scopes_)) {
+      if (const auto found = scope.find(&node); found != scope.end()) return found->second;
     }
     fail("xla", "a value of ", node.source, " is used outside the region that defines it");
   }
@@ -110,8 +111,10 @@ class ProgramWriter {
       return writer_.operation(node.form, node.words, operands, {to_tensor_type(node.type)});
     }
     std::vector<stablehlo::TensorType> results;
+    results.reserve(compound->results.size());
     for (const Type& type : compound->results) results.push_back(to_tensor_type(type));
     std::vector<Writer::Block> blocks;
+    blocks.reserve(compound->regions.size());
     for (const Region& region : compound->regions) blocks.push_back(write_region(region));
     return writer_.operation(node.form, node.words, operands, std::move(results), blocks);
   }

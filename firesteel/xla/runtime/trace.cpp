@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "firesteel/xla/graph/constants.h"
 #include "firesteel/xla/runtime/buffer.h"
@@ -65,11 +66,11 @@ void Trace::visit(const Node* root, uint64_t traversal) {
 
 void Trace::plan_donation(const std::vector<Root>& roots) {
   // A node that is held from outside this graph outlives it, and so does all that it is made of.
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    Node::Mark& mark = (*node)->mark;
-    mark.escapes = mark.escapes || (*node)->references.load() != mark.references;
+  for (const Node* node : std::views::reverse(nodes)) {
+    Node::Mark& mark = node->mark;
+    mark.escapes = mark.escapes || node->references.load() != mark.references;
     if (!mark.escapes) continue;
-    for (const Value& operand : (*node)->operands) operand.node()->mark.escapes = true;
+    for (const Value& operand : node->operands) operand.node()->mark.escapes = true;
   }
 
   ska::flat_hash_map<uint64_t, int64_t> parameter_of;
