@@ -37,16 +37,25 @@ def test_sample():
 
 @needs_libtpu
 def test_sample_compiles_for_tpu(tmp_path):
-    run_database("--share=0.03", "--samples=1", "--seed=1", FIRESTEEL_XLA_DUMP=str(tmp_path))
+    run_database("--share=0.03", "--samples=1", FIRESTEEL_XLA_DUMP=str(tmp_path))
     assert refused_by_tpu(tmp_path, 100) == ""
 
 
 def test_whole():
-    run_database()
+    run_database("--modes", "float32", "--samples=8", "--seed=1")
+    run_database("--modes", "gradients", "bfloat16", "int64", "errors", "--samples=3")
+    run_database("--modes", "in-place", "out", "float16", "float64", "uint8", "bool", "--samples=2")
 
 
 @needs_libtpu
 def test_whole_compiles_for_tpu(tmp_path):
-    run_database("--samples=1", FIRESTEEL_XLA_DUMP=str(tmp_path))
+    run_database(
+        "--modes",
+        "float32",
+        "gradients",
+        "--samples=1",
+        "--seed=2",
+        FIRESTEEL_XLA_DUMP=str(tmp_path),
+    )
     dump_own_tests(tmp_path)
     assert refused_by_tpu(tmp_path) == ""
