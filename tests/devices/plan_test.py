@@ -52,9 +52,16 @@ def test_without_libtpu_the_message_gives_the_command():
 
 
 @needs_libtpu
-def test_the_demo_fits_everywhere_and_writes_nothing(tmp_path):
-    slices = "v2-8,v3-8,v4-8,v5e-1,v5p-8,v6e-1,tpu7x-8"
-    plans = plans_for(slices, DEMO, "--limit=512", "--checkpoint-every=1", "--out", tmp_path)
+@pytest.mark.parametrize(
+    ("slices", "amp"),
+    [
+        pytest.param("v5e-1", "bf16", id="quick"),
+        pytest.param("v2-8,v3-8,v4-8,v5e-1,v5p-8,v6e-1,tpu7x-8", "off", id="everywhere"),
+    ],
+)
+def test_the_demo_fits_and_writes_nothing(tmp_path, slices, amp):
+    flags = ["--limit=512", "--checkpoint-every=1", "--amp", amp, "--out", tmp_path]
+    plans = plans_for(slices, DEMO, *flags)
     assert [(plan["tpu"], plan["fits"]) for plan in plans] == [
         (name, True) for name in slices.split(",")
     ]

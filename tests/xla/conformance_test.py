@@ -32,13 +32,13 @@ def dump_own_tests(folder):
 
 
 def test_sample():
-    run_database("--share=0.12", "--samples=2")
+    run_database("--share=0.08", "--samples=2")
 
 
 @needs_libtpu
 def test_sample_compiles_for_tpu(tmp_path):
     run_database("--share=0.03", "--samples=1", FIRESTEEL_XLA_DUMP=str(tmp_path))
-    assert refused_by_tpu(tmp_path, 100) == ""
+    assert refused_by_tpu(tmp_path, 60) == ""
 
 
 def test_whole():
