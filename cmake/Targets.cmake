@@ -1,5 +1,15 @@
 # The settings that all of the project's targets share.
 
+# Where an installed library or program finds what it links. CMake's own INSTALL_RPATH_USE_LINK_PATH
+# would leave out the folders inside the checkout, which is where ./run installs them.
+set(installed_search_path "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}" ${FIRESTEEL_TORCH_LIBRARY_DIR})
+foreach(library IN ITEMS ${ZLIB_LIBRARY_RELEASE} ${PNG_LIBRARY_RELEASE} ${JPEG_LIBRARY_RELEASE})
+  cmake_path(GET library PARENT_PATH folder)
+  if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES AND NOT folder IN_LIST installed_search_path)
+    list(APPEND installed_search_path ${folder})
+  endif()
+endforeach()
+
 function(firesteel_defaults target)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON
@@ -7,8 +17,7 @@ function(firesteel_defaults target)
     UNITY_BUILD_BATCH_SIZE 0
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON
-    INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
-    INSTALL_RPATH_USE_LINK_PATH ON)
+    INSTALL_RPATH "${installed_search_path}")
   # Options are set with designated initializers, which leave fields out on purpose.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
     $<$<BOOL:${FIRESTEEL_WERROR}>:-Werror>

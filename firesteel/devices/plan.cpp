@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <future>
+#include <thread>
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
@@ -97,14 +99,20 @@ std::vector<Plan> plan(const std::vector<std::string>& slices,
   targets.reserve(slices.size());
   for (const std::string& slice : slices) targets.push_back(slice_devices(slice));
   const detail::RecordedStep step = record_step(command, targets.front());
-  std::vector<Plan> plans;
-  plans.reserve(slices.size());
+  // The compiler uses one core, so the slices are compiled side by side.
+  std::vector<std::future<Plan>> pending;
+  pending.reserve(slices.size());
   for (size_t i = 0; i < slices.size(); ++i) {
     const std::optional<int64_t> limit = targets[i].at(0).memory_bytes;
     if (!limit)
       detail::fail("plan", "this libtpu gives no memory limit for ", slices[i], "; upgrade it");
-    plans.push_back(plan_for(slices[i], *limit, step));
+    if (const size_t cores = std::max(std::thread::hardware_concurrency(), 1U); i >= cores)
+      pending[i - cores].wait();
+    pending.push_back(std::async(std::launch::async, plan_for, slices[i], *limit, std::cref(step)));
   }
+  std::vector<Plan> plans;
+  plans.reserve(slices.size());
+  for (std::future<Plan>& one : pending) plans.push_back(one.get());
   return plans;
 }
 

@@ -51,12 +51,43 @@ struct Convolution {
                         .result_dtype = opmath(y.dtype())});
   }
 
+  // For a first layer, with its few channels. The TPU compiler takes seven times as long over the
+  // same as a convolution, whose window is then the whole image.
+  Value to_weight_by_patches(const Value& x, const Value& y, IntArrayRef weight,
+                             const Window& window) const {
+    Shape low{0, 0};
+    Shape high{0, 0};
+    Shape steps{1, 1};
+    low.append(window.padding_low);
+    high.append(window.padding_high);
+    steps.append(stride.begin(), stride.end());
+    const Value padded = pad(x, 0, low, high);
+    Values taps;
+    for (int64_t tap = 0; tap < c10::multiply_integers(weight.slice(2)); ++tap) {
+      Shape starts(x.rank(), 0);
+      Shape ends(padded.shape());
+      for (int64_t dim = x.rank() - 1, rest = tap; dim >= 2; rest /= weight[dim--]) {
+        starts[dim] = rest % weight[dim] * dilation[dim - 2];
+        ends[dim] = starts[dim] + span(y.size(dim), stride[dim - 2]);
+      }
+      taps.push_back(slice(padded, starts, ends, steps));
+    }
+    const Value patches =
+        reshape(move_dim(stack(taps, 2), 0, 2), {x.size(1) * std::ssize(taps), -1});
+    const Value rows = reshape(transpose(y, 0, 1), {y.size(1), -1});
+    return reshape(dot_general(rows, patches, {{}, {}, {1}, {1}}, opmath(x.dtype())), weight);
+  }
+
   Value to_weight(const Value& x, const Value& y, IntArrayRef weight) const {
     Window window{.strides = Shape(dilation),
                   .padding_low = Shape(padding),
                   .window_dilations = Shape(stride)};
     for (int64_t i = 0; i + 2 < x.rank(); ++i) {
       window.padding_high.push_back(padding_after(i, x.size(i + 2), weight[i + 2], y.size(i + 2)));
+    }
+    constexpr int64_t kSmallPatch = 32;
+    if (groups == 1 && c10::multiply_integers(weight.slice(1)) <= kSmallPatch) {
+      return to_weight_by_patches(x, y, weight, window);
     }
     return convolution(x, y, {window, {1, 0}, {1, 0}, {1, 0}, 1, groups, opmath(x.dtype())});
   }
