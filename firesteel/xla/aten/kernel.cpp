@@ -120,15 +120,15 @@ void LoweredKernel::check_target(size_t target, const Value& result, Arguments a
               "an output apart from its inputs");
     });
   }
-  if (tensor.sizes() != result.shape()) {
-    require(is_out_, "a result of the shape that it replaces");
-    return;
-  }
   // Filling writes one value, so PyTorch lets it write an element twice.
   const bool is_uniform =
       arguments.size() == 1 || std::string_view(name_).starts_with("aten::fill_");
   require(is_uniform || at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
           "an output that does not overlap itself");
+  if (tensor.sizes() != result.shape()) {
+    require(is_out_, "a result of the shape that it replaces");
+    return;
+  }
   for (const IValue& argument : arguments) {
     for_each_tensor(argument, [&](const Tensor& other) {
       require(!other.is_alias_of(tensor) ||
