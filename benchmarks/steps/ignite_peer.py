@@ -21,6 +21,7 @@ def main() -> None:
     trainer = create_supervised_trainer(model, optimizer, torch.nn.CrossEntropyLoss())
     for line in sys.stdin:
         data = [(inputs, targets)] * int(line)
+        trainer.state.max_epochs = None  # Ignite's way to start a new run.
         start = time.perf_counter()
         trainer.run(data, max_epochs=1, epoch_length=len(data))
         print(time.perf_counter() - start, flush=True)
