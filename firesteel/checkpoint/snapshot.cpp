@@ -1,9 +1,11 @@
 #include "firesteel/checkpoint/snapshot.h"
 
 #include <ATen/ATen.h>
+#include <sys/mman.h>
 
 #include <limits>
 #include <map>
+#include <memory>
 
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/core/host_tensor.h"
@@ -46,6 +48,18 @@ std::map<TensorIdentity, at::Tensor> reuse_memory(const Value& state,
     return tensor;
   });
   return buffers;
+}
+
+// Most of a first copy's time goes into faulting in new memory, so a large one asks for huge pages.
+at::Tensor copy_to_new_memory(const at::Tensor& tensor) {
+  constexpr size_t kHugePage = size_t{1} << 21;
+  if (tensor.nbytes() < 2 * kHugePage) return host_copy(tensor);
+  const at::Tensor buffer = at::empty(tensor.sizes(), at::dtype(tensor.dtype()));
+  void* start = buffer.mutable_data_ptr();
+  size_t bytes = buffer.nbytes();
+  std::align(kHugePage, kHugePage, start, bytes);
+  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return buffer.copy_(tensor);
 }
 
 enum class Refuse : uint8_t { nothing, nan, nan_and_infinity };
@@ -125,7 +139,8 @@ Dict host_snapshot(const Dict& state, std::vector<at::Tensor>& memory) {
       return copy = tensor.to(tensor.options().device(at::kCPU), false, /*copy=*/true);
     }
     const at::Tensor& buffer = buffers[identity];
-    return copy = memory.emplace_back(buffer.defined() ? buffer.copy_(tensor) : host_copy(tensor));
+    return copy = memory.emplace_back(buffer.defined() ? buffer.copy_(tensor)
+                                                       : copy_to_new_memory(tensor));
   };
   return with_tensors_changed(whole, to_host).as<Dict>();
 }
