@@ -182,22 +182,6 @@ Value reduce_window(const Value& x, const Operand& initial, const Window& window
   return reduce_window(ValueList(x), initial.as(x.dtype()), window, as_list_combiner(combine))[0];
 }
 
-Value select_and_scatter(const Value& x, const Value& source, const Window& window,
-                         Combiner keep_first) {
-  static constexpr OpForm kForm{
-      "stablehlo.select_and_scatter",
-      "window_dimensions = $array, window_strides = $array, padding = $pairs"};
-  const auto is_one = [](int64_t dilation) { return dilation == 1; };
-  const ResolvedWindow w(window, x.shape(), window.sizes);
-  require(std::ranges::all_of(w.base_dilations, is_one) &&
-              std::ranges::all_of(w.window_dilations, is_one),
-          "a window with no dilation");
-  require(source.type() == Type{x.dtype(), w.result}, "one source element for each window");
-  return emit(kForm, {x, source, constant(0, x.dtype())}, {x.type()},
-              {pair_region(x.dtype(), keep_first), pair_region(x.dtype(), add_pair)},
-              {w.sizes, w.strides, w.padding})[0];
-}
-
 Value gather(const Value& x, const Value& indices, const GatherDims& dims,
              IntArrayRef slice_sizes) {
   static constexpr OpForm kForm{

@@ -41,11 +41,6 @@ struct Window {
 Value reduce_window(const Value& x, const Operand& initial, const Window& window, Combiner combine);
 Values reduce_window(ValueList xs, ValueList initial, const Window& window, ListCombiner combine);
 
-/// Adds each element of `source` at the position that its window of `x` selects. `keep_first(a, b)`
-/// says whether `a` wins. The window has no dilations.
-Value select_and_scatter(const Value& x, const Value& source, const Window& window,
-                         Combiner keep_first);
-
 struct GatherDims {
   Shape offset_dims{};
   Shape collapsed_slice_dims{};

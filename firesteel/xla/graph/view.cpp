@@ -214,8 +214,6 @@ Value write_box(const Value& grid, const Box& box, const Value& update, const Va
 
 }  // namespace
 
-bool covers_storage(const View& view) { return covering_order(view).has_value(); }
-
 Value read_view(const Contents& contents, const View& view) {
   const Value& held = contents.value;
   if (!held.defined() || std::ranges::count(view.sizes, 0) > 0) {

@@ -29,7 +29,4 @@ Value read_view(const Contents& contents, const View& view);
 /// The contents after `value`, which has the view's dtype and sizes, is written through `view`.
 Contents write_view(const Contents& contents, const View& view, const Value& value);
 
-/// Whether writing through `view` leaves nothing of the old contents.
-bool covers_storage(const View& view);
-
 }  // namespace firesteel::detail::xla

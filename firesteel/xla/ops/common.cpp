@@ -56,6 +56,12 @@ Shape reduced_dims(const Value& x, IntArrayRef dims) {
   return x.rank() == 0 ? Shape() : wrapped;
 }
 
+Shape all_dims_but(const Value& x, int64_t dim) {
+  Shape dims = all_dims(x);
+  dims.erase(dims.begin() + wrap_dim(dim, x.rank()));
+  return dims;
+}
+
 int64_t count_over(const Value& x, IntArrayRef dims) {
   int64_t count = 1;
   for (const int64_t dim : dims) count *= x.size(dim);

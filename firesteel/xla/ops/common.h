@@ -34,6 +34,7 @@ Value stored_as(const Input& number, ScalarType dtype);
 
 /// The dimensions of a reduction, wrapped and sorted. None means all.
 Shape reduced_dims(const Value& x, IntArrayRef dims);
+Shape all_dims_but(const Value& x, int64_t dim);
 int64_t count_over(const Value& x, IntArrayRef dims);
 Value mean_over(const Value& x, IntArrayRef dims, bool keepdim = false);
 

@@ -58,9 +58,7 @@ void lower_distances(Lowerings& ops) {
   ops.add("renorm", [](Arg x, Number p, int64_t dim, Number limit) {
     require(x.rank() > 1 && p.toDouble() > 0 && limit.toDouble() >= 0,
             "slices, and a positive order");
-    Shape others = all_dims(x);
-    others.erase(others.begin() + wrap_dim(dim, x.rank()));
-    const Value length = vector_norm(widen(x), p.toDouble(), others, true);
+    const Value length = vector_norm(widen(x), p.toDouble(), all_dims_but(x, dim), true);
     return (widen(x) * where(length > limit, limit / (length + 1e-7), 1)).to(x.dtype());
   });
 }

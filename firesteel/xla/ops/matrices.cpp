@@ -50,6 +50,12 @@ Value solve_triangle(const Value& a, const Value& b, bool left, bool upper, bool
               {left, !upper, unit, transposed});
 }
 
+// The solution for `b`, given the matrix's Cholesky factor.
+Value solve_factored(Arg b, Arg factor, bool upper) {
+  const Value halfway = solve_triangle(factor, b, true, upper, false, upper);
+  return solve_triangle(factor, halfway, true, upper, false, !upper);
+}
+
 Value cross_product(const Value& a, const Value& b, int64_t dim) {
   require(a.rank() == b.rank() && a.size(dim) == 3 && b.size(dim) == 3, "vectors of three");
   require_one_dtype({a, b});
@@ -89,15 +95,11 @@ void lower_matrices(Lowerings& ops) {
     shape.back() = a.size(-1);
     return Values{solution, broadcast_to(a, shape)};
   });
-  ops.add("_cholesky_solve_helper", [](Arg b, Arg factor, bool upper) {
-    return solve_triangle(factor, solve_triangle(factor, b, true, upper, false, upper), true, upper,
-                          false, !upper);
-  });
+  ops.add("_cholesky_solve_helper", solve_factored);
   ops.add("cholesky_inverse", [](Arg factor, bool upper) {
     const Shape square{factor.size(-1), factor.size(-1)};
     const Value unit = (iota(square, 0) == iota(square, 1)).to(factor.dtype());
-    return solve_triangle(factor, solve_triangle(factor, unit, true, upper, false, upper), true,
-                          upper, false, !upper);
+    return solve_factored(unit, factor, upper);
   });
 }
 

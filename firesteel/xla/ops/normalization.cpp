@@ -177,12 +177,6 @@ Values group_norm_backward(Arg grad, Arg x, Arg mean, Arg inverse_deviation, Arg
       wanted, x, {dtype_of_first({weight, mean}), {channels}});
 }
 
-Shape all_dims_but(const Value& x, int64_t dim) {
-  Shape dims = all_dims(x);
-  dims.erase(dims.begin() + wrap_dim(dim, x.rank()));
-  return dims;
-}
-
 }  // namespace
 
 void lower_normalization(Lowerings& ops) {

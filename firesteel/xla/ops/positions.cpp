@@ -3,12 +3,6 @@
 namespace firesteel::detail::xla {
 namespace {
 
-Shape dims_but(int64_t rank, int64_t dim) {
-  Shape dims = dim_range(0, rank);
-  dims.erase(dims.begin() + dim);
-  return dims;
-}
-
 // The corner of `x` that `index` spans in every dimension but `dim`.
 Value corner_for(const Value& x, int64_t dim, const Value& index) {
   require(index.rank() == x.rank(), "an index with the tensor's dimensions");
@@ -34,7 +28,7 @@ Value checked_positions(const Value& index, int64_t size, Negative negative) {
 
 Value take_along(const Value& x, int64_t dim, const Value& index) {
   if (index.numel() == 0) return zeros(index.shape(), x.dtype());
-  const Shape others = dims_but(x.rank(), dim);
+  const Shape others = all_dims_but(x, dim);
   return gather(corner_for(x, dim, index), index,
                 {.collapsed_slice_dims = {dim},
                  .operand_batching_dims = others,
@@ -47,7 +41,7 @@ Value take_along(const Value& x, int64_t dim, const Value& index) {
 Value put_along(const Value& x, int64_t dim, const Value& index, const Value& updates,
                 Combiner combine) {
   if (index.numel() == 0) return x;
-  const Shape others = dims_but(x.rank(), dim);
+  const Shape others = all_dims_but(x, dim);
   const Value corner = scatter(corner_for(x, dim, index), index, updates,
                                {.inserted_window_dims = {dim},
                                 .input_batching_dims = others,
@@ -64,7 +58,7 @@ Value put_slices(const Value& x, int64_t dim, const Value& index, const Value& u
   expected[dim] = index.numel();
   require(updates.shape() == IntArrayRef(expected), "one slice for each index");
   return scatter(x, flatten(index), updates,
-                 {.update_window_dims = dims_but(x.rank(), dim),
+                 {.update_window_dims = all_dims_but(x, dim),
                   .inserted_window_dims = {dim},
                   .scatter_dims_to_operand_dims = {dim},
                   .index_vector_dim = 1},
