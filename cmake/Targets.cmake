@@ -31,9 +31,6 @@ function(firesteel_defaults target)
   endif()
 endfunction()
 
-# All that the linter needs to be built.
-add_custom_target(precompiled_headers)
-
 # Defines a target that only owns a precompiled header, for other targets to reuse.
 function(firesteel_precompiled_header target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "HEADERS;LIBRARIES;OPTIONS")
@@ -44,7 +41,6 @@ function(firesteel_precompiled_header target)
   target_link_libraries(${target} PRIVATE firesteel::torch ${ARG_LIBRARIES})
   target_compile_options(${target} PRIVATE ${ARG_OPTIONS})
   target_precompile_headers(${target} PRIVATE ${ARG_HEADERS})
-  add_dependencies(precompiled_headers ${target})
 endfunction()
 
 # An optimized program that uses Firesteel as its users do: the command, an example, a benchmark.

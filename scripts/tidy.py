@@ -48,6 +48,14 @@ def read_batches(build: Path) -> list[Batch]:
     return [Batch(flags, sorted(sources)) for (_, _, flags), sources in groups.items()]
 
 
+def build_precompiled_headers(batches: list[Batch], build: Path) -> None:
+    """Builds every precompiled header that a batch's flags name, and nothing else."""
+    named = {build / flag for batch in batches for flag in batch.flags if flag.endswith(".pch")}
+    targets = sorted(str(header.relative_to(build)) for header in named)
+    if targets:
+        subprocess.run(["cmake", "--build", str(build), "--target", *targets], check=True)
+
+
 def fingerprint(batch: Batch) -> str:
     seen: set[Path] = set()
     waiting = [ROOT / ".clang-tidy", ROOT / "scripts/environments/lint.txt", *batch.sources]
@@ -96,6 +104,7 @@ def main() -> int:
         for batch in read_batches(build)
         if any(batch.sources[0].is_relative_to(folder) for folder in folders)
     ]
+    build_precompiled_headers(batches, build)
     batches.sort(key=lambda batch: -len(batch.sources))
     (build / "tidy").mkdir(exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
