@@ -4,94 +4,85 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
-import time
 from contextlib import ExitStack
-from pathlib import Path
 
-WORKLOADS = ["tiny", "mlp", "cnn", "gpt"]
-SYSTEMS = ["firesteel", "firesteel-xla", "libtorch", "ignite", "ignite-tuned"]
-ROUND_SECONDS = 0.3
-# OpenMP's threads spin for a while after their work, on the cores that the next system needs.
-PAUSE_SECONDS = 0.25
+from systems import SYSTEMS, THREADS, Worker
+from tables import Result, format_tables
 
-Result = dict[str, str | float]
+WORKLOADS = ["tiny", "mlp", "cnn", "gpt", "engine"]
+ENGINES = ["firesteel", "ignite"]
 
 
-class Worker:
-    """One system on one workload, in a process of its own."""
-
-    def __init__(self, system: str, workload: str, stack: ExitStack) -> None:
-        program = [str(Path(os.environ["FIRESTEEL_BUILD_DIR"]) / "bin/bench_steps")]
-        if system.startswith("ignite"):
-            program = [sys.executable, "-B", str(Path(__file__).with_name("ignite_peer.py"))]
-        self.system = system
-        self.process = stack.enter_context(
-            subprocess.Popen(
-                [*program, system, workload],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-                env=os.environ | {"OMP_NUM_THREADS": "2"},
-            )
-        )
-        self.seconds_each(5)
-        self.steps = max(3, round(ROUND_SECONDS / self.seconds_each(5)))
-        self.steps = max(3, round(ROUND_SECONDS / self.seconds_each(self.steps)))
-
-    def seconds_each(self, steps: int) -> float:
-        assert self.process.stdin and self.process.stdout
-        time.sleep(PAUSE_SECONDS)
-        print(steps, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        if not answer:
-            sys.exit(f"bench: {self.system} ended with status {self.process.wait()}")
-        return float(answer) / steps
-
-
-def measure(workload: str, systems: list[str], rounds: int) -> list[Result]:
+def measure(workload: str, systems: list[str], device: str, rounds: int) -> list[Result]:
     with ExitStack() as stack:
-        workers = [Worker(system, workload, stack) for system in systems]
-        table = [[1e6 * w.seconds_each(w.steps) for w in workers] for _ in range(rounds)]
-    return [
-        {
-            "workload": workload,
-            "system": system,
-            "median_us": round(statistics.median(times), 1),
-            "min_us": round(min(times), 1),
-            "max_us": round(max(times), 1),
-        }
-        for system, times in zip(systems, zip(*table, strict=True), strict=True)
-    ]
+        workers = []
+        for system in systems:
+            workers.append(Worker(system, workload, device, stack))
+            workers[-1].warm_up()
+        table = [[worker.take_turn() for worker in workers] for _ in range(rounds)]
+        return [
+            {
+                "workload": workload,
+                "system": worker.system,
+                "median_us": round(statistics.median(times), 4),
+                "min_us": round(min(times), 4),
+                "max_us": round(max(times), 4),
+                "startup_seconds": round(worker.startup_seconds, 3),
+                "peak_bytes": worker.peak_bytes(),
+            }
+            for worker, times in zip(workers, zip(*table, strict=True), strict=True)
+        ]
 
 
-def choose(parser: argparse.ArgumentParser, given: str, known: list[str]) -> list[str]:
-    names = given.split(",")
+def choose(parser: argparse.ArgumentParser, given: str | None, known: list[str]) -> list[str]:
+    names = known if given is None else list(dict.fromkeys(given.split(",")))
     if unknown := [name for name in names if name not in known]:
-        parser.error(f"expected some of {', '.join(known)}, got {', '.join(unknown)}")
+        parser.error(f"expected some of {', '.join(known)}, got '{', '.join(unknown)}'")
     return names
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("--only", default=",".join(SYSTEMS), metavar="SYSTEM,...")
-    parser.add_argument("--workloads", default=",".join(WORKLOADS), metavar="NAME,...")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--only", metavar="SYSTEM,...", help=f"some of {', '.join(SYSTEMS)}")
+    parser.add_argument("--workloads", metavar="NAME,...", help=f"some of {', '.join(WORKLOADS)}")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=7, help="turns of each system (default 7)")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+    # For ./run, which installs what this file then lists.
+    parser.add_argument("--list-environments", metavar="FILE", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    systems = choose(parser, arguments.only, SYSTEMS)
+    on_cpu = arguments.device == "cpu"
+    known = [name for name, system in SYSTEMS.items() if on_cpu or system.on_cuda]
+    arguments.only = choose(parser, arguments.only, known)
+    arguments.workloads = choose(parser, arguments.workloads, WORKLOADS)
     if arguments.rounds < 1:
         parser.error(f"expected at least 1 round, got {arguments.rounds}")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    systems, device = arguments.only, arguments.device
+    if arguments.list_environments:
+        with open(arguments.list_environments, "w") as file:
+            print(*{SYSTEMS[name].environment or "python" for name in systems}, file=file)
+        return
+    # XLA has no setting for its threads, and takes the cores that it is given.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     results: list[Result] = []
-    for workload in choose(parser, arguments.workloads, WORKLOADS):
-        rows = measure(workload, systems, arguments.rounds)
-        results += rows
-        for row in rows:
-            line = "{workload:5} {system:16} {median_us:10.1f} us  ({min_us:.1f} to {max_us:.1f})"
-            print(line.format(**row), file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    engine: list[Result] = []
+    for workload in arguments.workloads:
+        print(f"bench: measuring {workload}", file=sys.stderr)
+        if workload == "engine":
+            engines = [name for name in systems if name in ENGINES]
+            engine = measure(workload, engines, device, arguments.rounds)
+        else:
+            results += measure(workload, systems, device, arguments.rounds)
     if arguments.json:
-        print(json.dumps({"results": results}, indent=2))
+        print(json.dumps({"results": results, "engine": engine}, indent=2))
+    else:
+        print(format_tables(results, engine))
 
 
 if __name__ == "__main__":
