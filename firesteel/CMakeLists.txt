@@ -26,7 +26,7 @@ endfunction()
 # A folder uses only the folders on earlier lines.
 foreach(folder IN ITEMS
     core
-    engine devices
+    engine devices net
     xla
     optim
     data amp metrics checkpoint

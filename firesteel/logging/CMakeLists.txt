@@ -5,7 +5,7 @@ firesteel_sources(
     log_handlers.cpp logger.cpp logger_core.cpp mlflow_logger.cpp progress_bar.cpp
     progress_layout.cpp sink_worker.cpp tensorboard_logger.cpp terminal.cpp text.cpp time_split.cpp
     timeline.cpp trace.cpp values.cpp
-    mlflow/client.cpp mlflow/curl.cpp mlflow/http.cpp mlflow/run.cpp mlflow/server.cpp
+    mlflow/client.cpp mlflow/http.cpp mlflow/run.cpp mlflow/server.cpp
     report/curve.cpp report/run_summary.cpp
     sinks/csv_format.cpp sinks/event_file.cpp sinks/json_format.cpp sinks/log_file.cpp sinks/png.cpp
     sinks/protobuf.cpp)

@@ -41,7 +41,7 @@ int is_cancelled(void* data, int64_t /*to_get*/, int64_t /*got*/, int64_t /*to_s
 }  // namespace
 
 HttpClient::HttpClient(HttpSettings settings)
-    : curl_(Curl::get()), settings_(std::move(settings)), handle_(curl_.easy_init()) {
+    : curl_(Curl::get("MLflowLogger")), settings_(std::move(settings)), handle_(curl_.easy_init()) {
   if (handle_ == nullptr) fail("MLflowLogger", "libcurl cannot make a handle");
 }
 

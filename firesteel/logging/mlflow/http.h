@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "firesteel/logging/mlflow/curl.h"
+#include "firesteel/net/curl.h"
 
 namespace firesteel::detail {
 

@@ -1,4 +1,4 @@
-#include "firesteel/logging/mlflow/curl.h"
+#include "firesteel/net/curl.h"
 
 #include <dlfcn.h>
 
@@ -7,21 +7,21 @@
 namespace firesteel::detail {
 namespace {
 
-void* open_libcurl() {
+void* open_libcurl(std::string_view who) {
   std::string reasons;
   for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"}) {
     if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
     if (reasons.empty()) reasons = dlerror();
   }
-  fail("MLflowLogger", "expected libcurl on this machine, but: ", reasons,
+  fail(who, "expected libcurl on this machine, but: ", reasons,
        "; install it (apt install libcurl4, or conda install libcurl)");
 }
 
-Curl load_libcurl() {
-  void* const library = open_libcurl();
-  const auto find = [library]<class Function>(Function& function, const char* name) {
+Curl load_libcurl(std::string_view who) {
+  void* const library = open_libcurl(who);
+  const auto find = [library, who]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));
-    if (function == nullptr) fail("MLflowLogger", "expected libcurl to have ", name);
+    if (function == nullptr) fail(who, "expected libcurl to have ", name);
   };
   Curl curl{};
   int (*global_init)(long flags) = nullptr;
@@ -37,15 +37,15 @@ Curl load_libcurl() {
   find(curl.slist_free_all, "curl_slist_free_all");
   constexpr long kInitAll = 3;
   if (const int code = global_init(kInitAll); code != 0) {
-    fail("MLflowLogger", "cannot start libcurl: ", curl.easy_strerror(code));
+    fail(who, "cannot start libcurl: ", curl.easy_strerror(code));
   }
   return curl;
 }
 
 }  // namespace
 
-const Curl& Curl::get() {
-  static const Curl curl = load_libcurl();
+const Curl& Curl::get(std::string_view who) {
+  static const Curl curl = load_libcurl(who);
   return curl;
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
-// The little of libcurl that is used. It is loaded at run time, so that only those who log to a
+// The little of libcurl that is used. It is loaded at run time, so that only those who talk to a
 // server need it, and its TLS library gets the system's updates. These names and numbers belong to
 // libcurl.so.4, whose ABI does not change.
 
 #include <cstddef>
+#include <string_view>
 
 namespace firesteel::detail {
 
@@ -18,6 +19,8 @@ struct Curl {
     kLowSpeedTime = 20,
     kNoProgress = 43,
     kUpload = 46,
+    kFollowLocation = 52,
+    kMaxRedirects = 68,
     kConnectTimeout = 78,
     kNoSignal = 99,
     kWriteData = 10001,
@@ -41,8 +44,9 @@ struct Curl {
   static constexpr size_t kAbortRead = 0x10000000;
   static constexpr size_t kErrorSize = 256;
 
-  /// Loads the library at the first call. Throws, with the fix, if there is none.
-  static const Curl& get();
+  /// Loads the library at the first call. Throws in the name of `who`, with the fix, if there is
+  /// none.
+  static const Curl& get(std::string_view who);
 
   Easy* (*easy_init)();
   void (*easy_cleanup)(Easy*);

@@ -1,0 +1,70 @@
+#include "firesteel/handlers/weight_snapshots.h"
+
+#include <condition_variable>
+#include <mutex>
+
+#include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/handlers/follow.h"
+
+namespace firesteel {
+
+struct WeightSnapshots::Shared {
+  struct Snapshot {
+    std::shared_ptr<const Dict> weights;
+    int64_t number = 0;
+  };
+
+  explicit Shared(ModuleRef model) : model(std::move(model)) {}
+
+  Snapshot get() {
+    const std::lock_guard lock(mutex);
+    return newest;
+  }
+
+  ModuleRef model;
+  std::mutex mutex;
+  std::condition_variable_any published;
+  Snapshot newest;
+};
+
+WeightSnapshots::WeightSnapshots(const ModuleRef& model)
+    : shared_(std::make_shared<Shared>(model)) {
+  publish();
+}
+
+void WeightSnapshots::attach(EngineBase& engine, const EventSet& on) const {
+  constexpr const char* kName = "WeightSnapshots";
+  const auto take = [self = *this](EngineBase& running) {
+    running.defer([self](EngineBase& /*engine*/) { self.publish(); }, kName);
+  };
+  const auto if_resumed = [self = *this](const EngineBase& running) {
+    if (running.state().iteration > 0) self.publish();
+  };
+  engine.on(on, take, {.name = kName});
+  engine.on(events::started, if_resumed, {.name = kName});
+  detail::warn_if_never_stepped(engine, on, kName);
+}
+
+void WeightSnapshots::publish() const {
+  auto weights = std::make_shared<const Dict>(detail::host_snapshot(state_dict(shared_->model)));
+  {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->newest.weights.swap(weights);
+    ++shared_->newest.number;
+  }
+  shared_->published.notify_all();
+}
+
+int64_t WeightSnapshots::load_into(const ModuleRef& module) const {
+  const Shared::Snapshot snapshot = shared_->get();
+  load_state_dict(module, *snapshot.weights);
+  return snapshot.number;
+}
+
+bool WeightSnapshots::wait_for_newer(int64_t number, const std::stop_token& stop) const {
+  std::unique_lock lock(shared_->mutex);
+  shared_->published.wait(lock, stop, [&] { return shared_->newest.number > number; });
+  return !stop.stop_requested();
+}
+
+}  // namespace firesteel

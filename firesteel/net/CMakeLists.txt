@@ -1,0 +1,1 @@
+firesteel_sources(HEADERS hub.h SOURCES curl.cpp hub.cpp)
