@@ -4,6 +4,8 @@ project(Firesteel VERSION 0.1.0 LANGUAGES CXX
 
 option(FIRESTEEL_BUILD_CLI "Build the firesteel command" ${PROJECT_IS_TOP_LEVEL})
 option(FIRESTEEL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(FIRESTEEL_INSTALL "Add the rules that install Firesteel" ${PROJECT_IS_TOP_LEVEL})
+option(FIRESTEEL_FETCH "Download the dependencies that are not found, but for LibTorch" ON)
 option(FIRESTEEL_BUILD_TESTS "Build the tests and the benchmarks" OFF)
 # Most of a file's time goes into LibTorch's headers. Turn it off for quicker rebuilds of one file.
 option(FIRESTEEL_UNITY "Compile each folder as one unit" ON)
@@ -23,10 +25,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/FiresteelTorch.cmake)
+include(cmake/FiresteelDeploy.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(firesteel)
+add_subdirectory(firesteel/loader)
 if(FIRESTEEL_BUILD_CLI)
   add_subdirectory(cli)
 endif()
@@ -39,4 +43,6 @@ if(FIRESTEEL_BUILD_TESTS)
   add_subdirectory(benchmarks)
 endif()
 
-include(cmake/Install.cmake)
+if(FIRESTEEL_INSTALL)
+  include(cmake/Install.cmake)
+endif()

@@ -1,14 +1,9 @@
 # The settings that all of the project's targets share.
 
-# Where an installed library or program finds what it links. CMake's own INSTALL_RPATH_USE_LINK_PATH
-# would leave out the folders inside the checkout, which is where ./run installs them.
-set(installed_search_path "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}" ${FIRESTEEL_TORCH_LIBRARY_DIR})
-foreach(library IN ITEMS ${ZLIB_LIBRARY_RELEASE} ${PNG_LIBRARY_RELEASE} ${JPEG_LIBRARY_RELEASE})
-  cmake_path(GET library PARENT_PATH folder)
-  if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES AND NOT folder IN_LIST installed_search_path)
-    list(APPEND installed_search_path ${folder})
-  endif()
-endforeach()
+# Where an installed library or program finds what it links: in the tree, or else in the LibTorch
+# that it was built with.
+set(installed_search_path $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/firesteel
+  $ORIGIN/../${CMAKE_INSTALL_LIBDIR} $ORIGIN ${FIRESTEEL_TORCH_LIBRARY_DIR})
 
 function(firesteel_defaults target)
   set_target_properties(${target} PROPERTIES

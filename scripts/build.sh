@@ -49,6 +49,12 @@ need_test_tools() {
   BUILD_TESTS=yes
 }
 
+need_oracles() {
+  need_environment python
+  need_environment trackers
+  need_libtpu
+}
+
 configure() {
   local options=()
   [[ $BUILD_TESTS ]] && options+=(-DFIRESTEEL_BUILD_TESTS=ON)
@@ -81,6 +87,10 @@ build() {
   [[ -f $BUILD/configured && -f $BUILD/configured${BUILD_TESTS:+-tests} ]] || configure
   flock "$BUILD/lock" cmake --build "$BUILD" --parallel "$(job_count)" --target "$@" |
     { grep --line-buffered -v '^ninja: no work to do' || true; } >&2
+}
+
+run_ctest() {
+  ctest --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
 }
 
 install_prefix() {

@@ -24,7 +24,7 @@ install_once() {
   (
     flock 9
     is_installed "$folder" "$stamp" "$recipe" && exit
-    say "installing $name in .deps/$name"
+    say "installing $name in ${folder#"$ROOT/"}"
     rm -rf "$stamp" "$folder"
     "$@" "$folder" >&2
     printf '%s\n' "$recipe" >"$stamp"

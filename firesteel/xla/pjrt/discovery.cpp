@@ -53,11 +53,7 @@ files::path plugin_folder() {
   return files::path(library.dli_fname).parent_path() / "firesteel";
 }
 
-files::path cpu_plugin_path() {
-  const files::path installed = plugin_folder() / "xla_cpu_pjrt.so";
-  std::error_code ignored;
-  return files::exists(installed, ignored) ? installed : FIRESTEEL_XLA_CPU_PLUGIN;
-}
+files::path cpu_plugin_path() { return plugin_folder() / "xla_cpu_pjrt.so"; }
 
 bool wants_tpu() {
   const auto platform = environment_variable("PJRT_DEVICE");

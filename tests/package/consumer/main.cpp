@@ -1,11 +1,11 @@
-// Uses every name of the trainer that outside programs rely on.
+// Uses every name of the trainer that outside programs rely on, on the device that is named.
 
 #include <firesteel/firesteel.h>
 #include <torch/torch.h>
 namespace fs = firesteel;
 
-int main() {
-  const torch::Device device = fs::devices().back();  // XLA, wherever its plugin is.
+int main(int argc, char** argv) {
+  const torch::Device device = fs::device(argc > 1 ? argv[1] : "cpu");
   torch::nn::Linear model(1, 1);
   model->to(device);
   torch::optim::SGD optimizer(model->parameters(), 0.1);
@@ -28,4 +28,9 @@ int main() {
   TORCH_CHECK(state.iteration == 10 && state.epoch == 10 && windows == 3);
   TORCH_CHECK(state.optimizer_steps + state.skipped_steps == 3 && state.scaler != nullptr);
   TORCH_CHECK(state.output.loss.device() == device && state.output.y_pred.dtype() == torch::kHalf);
+  TORCH_CHECK(state.output.loss.isfinite().item<bool>());
+
+  // A large product and a vector function, for which LibTorch opens more libraries.
+  const torch::Tensor ones = torch::ones({128, 128}, device);
+  TORCH_CHECK(ones.matmul(ones).log2().allclose(7 * ones));
 }

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# fetch.sh libraries|xla FOLDER: installs in FOLDER what a build without ./run found missing.
+set -euo pipefail
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+source "$ROOT/scripts/common.sh"
+source "$ROOT/scripts/packages.sh"
+DEPS=$2
+
+case $1 in
+libraries) need_portable_environment libraries ;;
+xla) need_xla_plugin ;;
+*) die "expected libraries or xla, got '$1'" ;;
+esac
