@@ -96,6 +96,7 @@ Json to_document(const Listing& listing) {
 
 Json to_document(const Plan& plan) {
   return {{"tpu", plan.tpu},
+          {"replicas", plan.replicas},
           {"fits", plan.fits},
           {"peak_bytes", plan.peak_bytes},
           {"limit_bytes", plan.limit_bytes},
@@ -138,23 +139,24 @@ void print_devices(const std::string& slice, bool json) {
 }
 
 void print_plans(const std::vector<std::string>& slices, const std::vector<std::string>& command,
-                 bool json) {
-  const std::vector<Plan> plans = plan(slices, command);
+                 PlanOptions options, bool json) {
+  const std::vector<Plan> plans = plan(slices, command, options);
   if (json) {
     Json all;
     for (const Plan& one : plans) all.push_back(to_document(one));
     return print_json({{"plans", all}});
   }
-  Table rows{{"TPU", "fits", "peak a core", "limit", "parameters", "optimizer state", "temporaries",
-              "FLOPs", "step (estimate)"}};
+  Table rows{{"TPU", "replicas", "fits", "peak a core", "limit", "parameters", "optimizer state",
+              "temporaries", "FLOPs a core", "step (estimate)"}};
   for (const Plan& one : plans) {
     const auto nanoseconds = one.estimated_step_seconds
                                  ? std::optional(*one.estimated_step_seconds * 1e9)
                                  : std::nullopt;
-    rows.push_back({one.tpu, one.fits ? "yes" : "NO", size_text(one.peak_bytes),
-                    size_text(one.limit_bytes), size_text(one.parameter_bytes),
-                    size_text(one.optimizer_state_bytes), size_text(one.temporary_bytes),
-                    count_text(one.flops), scaled(nanoseconds, 1000, {"ns", "us", "ms", "s"})});
+    rows.push_back({one.tpu, std::to_string(one.replicas), one.fits ? "yes" : "NO",
+                    size_text(one.peak_bytes), size_text(one.limit_bytes),
+                    size_text(one.parameter_bytes), size_text(one.optimizer_state_bytes),
+                    size_text(one.temporary_bytes), count_text(one.flops),
+                    scaled(nanoseconds, 1000, {"ns", "us", "ms", "s"})});
   }
   print_table(rows);
   std::cout

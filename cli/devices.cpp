@@ -26,6 +26,7 @@ std::string slice_problem(const std::string& text) {
 void add_device_commands(CLI::App& app) {
   struct Arguments {
     bool json = false;
+    PlanOptions plan;
     std::string slice;
     std::vector<std::string> slices;
     std::vector<std::string> command;
@@ -49,9 +50,11 @@ void add_device_commands(CLI::App& app) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(slice_problem);
+  plan->add_flag("--replicas", given->plan.replicas,
+                 "Split each batch among all devices of the slice");
   plan->add_option("command", given->command, "After --, the program and its arguments")
       ->required();
-  plan->callback([given] { print_plans(given->slices, given->command, given->json); });
+  plan->callback([given] { print_plans(given->slices, given->command, given->plan, given->json); });
 
   add("ops", "List the operators that the XLA device runs itself")->callback([given] {
     print_operators(given->json);

@@ -12,6 +12,7 @@
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/plan_files.h"
+#include "firesteel/devices/replicas.h"
 #include "firesteel/devices/xla_backend.h"
 
 namespace firesteel {
@@ -26,10 +27,14 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 }
 
 // Returns the wait status.
-int run_planned(std::vector<std::string> command, const std::string& folder) {
-  std::vector<std::string> environment{detail::concat(detail::kPlanFolderVariable, '=', folder)};
-  for (char** variable = environ; *variable != nullptr; ++variable)
-    environment.emplace_back(*variable);
+int run_planned(std::vector<std::string> command, const std::string& folder, int64_t replicas) {
+  std::vector<std::string> environment{detail::concat(detail::kPlanFolderVariable, '=', folder),
+                                       detail::concat(detail::kReplicasVariable, '=', replicas)};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with(detail::concat(detail::kReplicasVariable, '='))) {
+      environment.emplace_back(*variable);
+    }
+  }
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
@@ -45,7 +50,7 @@ int run_planned(std::vector<std::string> command, const std::string& folder) {
 }
 
 detail::RecordedStep record_step(const std::vector<std::string>& command,
-                                 const std::vector<DeviceProperties>& devices) {
+                                 const std::vector<DeviceProperties>& devices, int64_t replicas) {
   std::string folder = std::filesystem::temp_directory_path() / "firesteel-plan-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr)
     detail::fail("plan", "cannot create ", folder, ": ", std::strerror(errno));
@@ -54,7 +59,7 @@ detail::RecordedStep record_step(const std::vector<std::string>& command,
     std::filesystem::remove_all(folder, ignored);
   });
   detail::write_planned_devices(folder, devices);
-  const int status = run_planned(command, folder);
+  const int status = run_planned(command, folder, replicas);
   if (auto step = detail::read_recorded_step(folder)) return *std::move(step);
   detail::fail("plan", "expected '", command[0],
                "' to take an optimizer step on the device auto, xla or tpu, but it ",
@@ -74,7 +79,8 @@ Plan plan_for(const std::string& name, int64_t limit, const detail::RecordedStep
             .host_reads = step.host_reads};
   for (const auto& program : step.programs) {
     const auto compiled = detail::xla_backend::compile_for(
-        detail::parse_slice(name), program.stablehlo, program.parameter_count);
+        detail::parse_slice(name), program.stablehlo, program.parameter_count, program.replicas);
+    plan.replicas = std::max<int64_t>(plan.replicas, program.replicas);
     plan.peak_bytes = std::max(plan.peak_bytes, compiled.bytes + program.other_live_bytes);
     plan.fits = plan.fits && compiled.fits && plan.peak_bytes <= limit;
     const auto add = [&](std::optional<double>& total, std::optional<double> each) {
@@ -92,13 +98,13 @@ Plan plan_for(const std::string& name, int64_t limit, const detail::RecordedStep
 }  // namespace
 
 std::vector<Plan> plan(const std::vector<std::string>& slices,
-                       const std::vector<std::string>& command) {
+                       const std::vector<std::string>& command, PlanOptions options) {
   if (slices.empty() || command.empty())
     detail::fail("plan", "expected at least one slice, and a program");
   std::vector<std::vector<DeviceProperties>> targets;
   targets.reserve(slices.size());
   for (const std::string& slice : slices) targets.push_back(slice_devices(slice));
-  const detail::RecordedStep step = record_step(command, targets.front());
+  std::map<int64_t, detail::RecordedStep> steps;  // By the count of replicas.
   // The compiler uses one core, so the slices are compiled side by side.
   std::vector<std::future<Plan>> pending;
   pending.reserve(slices.size());
@@ -106,9 +112,12 @@ std::vector<Plan> plan(const std::vector<std::string>& slices,
     const std::optional<int64_t> limit = targets[i].at(0).memory_bytes;
     if (!limit)
       detail::fail("plan", "this libtpu gives no memory limit for ", slices[i], "; upgrade it");
+    const int64_t replicas = options.replicas ? std::ssize(targets[i]) : 1;
+    if (!steps.contains(replicas)) steps[replicas] = record_step(command, targets[i], replicas);
     if (const size_t cores = std::max(std::thread::hardware_concurrency(), 1U); i >= cores)
       pending[i - cores].wait();
-    pending.push_back(std::async(std::launch::async, plan_for, slices[i], *limit, std::cref(step)));
+    pending.push_back(
+        std::async(std::launch::async, plan_for, slices[i], *limit, std::cref(steps[replicas])));
   }
   std::vector<Plan> plans;
   plans.reserve(slices.size());

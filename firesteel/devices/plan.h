@@ -10,9 +10,11 @@
 
 namespace firesteel {
 
-/// One optimizer step, with all its accumulated batches, on one device of a slice. Sizes are bytes.
+/// One optimizer step, with all its accumulated batches, on a slice. Sizes are bytes, and sizes and
+/// operations are those of one device.
 struct Plan {
-  std::string tpu;  ///< The slice, as it was given.
+  std::string tpu;       ///< The slice, as it was given.
+  int64_t replicas = 1;  ///< The devices that share each batch.
   bool fits = false;
   int64_t peak_bytes = 0;  ///< If it does not fit, what it would need.
   int64_t limit_bytes = 0;
@@ -31,10 +33,16 @@ struct Plan {
   int64_t host_reads = 0;
 };
 
+struct PlanOptions {
+  /// Splits each batch among all devices of the slice. Otherwise one device takes it whole.
+  bool replicas = false;
+};
+
 /// Runs `command`, a Firesteel program with its arguments, until its third optimizer step has been
 /// recorded, and compiles that step for each of `slices`, such as "v5e-1". It needs libtpu and no
 /// TPU. The program's output goes to standard error. Not fitting is an answer, not an error.
 FIRESTEEL_API std::vector<Plan> plan(const std::vector<std::string>& slices,
-                                     const std::vector<std::string>& command);
+                                     const std::vector<std::string>& command,
+                                     PlanOptions options = {});
 
 }  // namespace firesteel

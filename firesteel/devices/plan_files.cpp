@@ -8,7 +8,7 @@
 
 namespace firesteel::detail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedStep::Program, stablehlo, parameter_count,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedStep::Program, stablehlo, parameter_count, replicas,
                                    other_live_bytes, runs)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedStep, programs, parameter_bytes, state_bytes, host_reads,
                                    fallbacks)

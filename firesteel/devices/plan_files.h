@@ -15,6 +15,7 @@ struct RecordedStep {
   struct Program {
     std::string stablehlo;
     size_t parameter_count = 0;
+    int replicas = 1;
     int64_t other_live_bytes = 0;  ///< On the device while it runs, and no argument of it.
     int64_t runs = 1;
   };

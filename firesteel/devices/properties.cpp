@@ -10,6 +10,7 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
+#include "firesteel/devices/announce.h"
 #include "firesteel/devices/cuda_info.h"
 #include "firesteel/devices/host_memory.h"
 #include "firesteel/devices/xla_backend.h"
@@ -100,9 +101,7 @@ void detail::announce_training(c10::Device device) {
   static std::unordered_set<c10::Device> announced;
   const std::scoped_lock lock(mutex);
   const bool is_known = device.is_cpu() || device.is_cuda() || device.is_xla();
-  if (!is_known || std::getenv("FIRESTEEL_QUIET") != nullptr || is_planning()) return;
-  if (announced.insert(device).second)
-    std::cerr << concat("firesteel: training on ", describe(device), '\n');
+  if (is_known && announced.insert(device).second) announce("training on " + describe(device));
 }
 
 }  // namespace firesteel

@@ -8,6 +8,7 @@
 
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/properties.h"
+#include "firesteel/devices/replay.h"
 #include "firesteel/devices/tpu_generations.h"
 
 /// The seam between devices/ and xla/, which defines these functions.
@@ -39,6 +40,20 @@ double launched_flops(c10::DeviceIndex device);
 /// all of the originals do. They have no place in autograd.
 std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors);
 
+/// How many replicas there are from the device `first` on: `wanted`, or else all, on every host.
+/// Throws if there are fewer devices.
+int64_t count_replicas(c10::DeviceIndex first, std::optional<int64_t> wanted);
+
+/// Makes `tensor` one of the same values whose rows are dealt out to that many replicas.
+void split(at::Tensor& tensor, int64_t replicas);
+
+/// This process's place, from 0, if the runtime has started and joined several hosts.
+std::optional<int> host_index();
+
+/// Runs `body`, and records it as a function that later graphs call. Each of `inputs` fills a
+/// storage of its own, as a clone does; those of a replay need not.
+Recording record(at::TensorList inputs, RecordedBody body);
+
 XlaReport report();
 std::vector<std::string> lowered_operators();
 
@@ -53,6 +68,6 @@ struct CompiledProgram {
 };
 
 FIRESTEEL_API CompiledProgram compile_for(const Slice& slice, const std::string& stablehlo,
-                                          size_t parameter_count);
+                                          size_t parameter_count, int replicas = 1);
 
 }  // namespace firesteel::detail::xla_backend

@@ -145,18 +145,27 @@ auto split_batch(Pair pair) {
   }
 }
 
-/// The batch's `(x, y)` on the device. With no device, they stay where they are.
+template <class T>
+T split_over(int64_t replicas, T value) {
+  if (replicas > 1)
+    for_each_tensor(value, [&](at::Tensor& tensor) { split_among(replicas, tensor); });
+  return value;
+}
+
+/// The batch's `(x, y)` on the device and its replicas. With no device, they stay where they are.
 template <class Options, class Batch>
 auto prepare(Options& options, const Batch& batch, std::optional<c10::Device> device) {
   const auto move = [&](const auto& value, c10::Device to, bool non_blocking) {
     return device ? convert_tensor(value, to, non_blocking) : value;
   };
-  return split_batch(call_option(options.prepare_batch, move, batch, device.value_or(c10::kCPU),
-                                 options.non_blocking));
+  const SplitUploads in_parts(count_replicas(options.replicas, device));
+  return split_over(SplitUploads::current(),
+                    split_batch(call_option(options.prepare_batch, move, batch,
+                                            device.value_or(c10::kCPU), options.non_blocking)));
 }
 
 template <class Options, class Model, class X>
-auto predict(Options& options, Model& model, const X& x) {
+auto predict_whole(Options& options, Model& model, const X& x) {
   const auto output = [&] {
     using ModelFn = decltype(options.model_fn);
     if constexpr (std::invocable<ModelFn&, Model&, const X&>) {
@@ -178,6 +187,15 @@ auto predict(Options& options, Model& model, const X& x) {
   } else {
     return call_option(options.model_transform, same, output);
   }
+}
+
+/// `y_pred`. It stays split as the batch is, or the step would end by gathering it.
+template <class Options, class Model, class X>
+auto predict(Options& options, Model& model, const X& x) {
+  const at::Tensor input = first_tensor(x);
+  const bool may_be_split = input.defined() && input.is_xla();
+  return split_over(may_be_split ? count_replicas(options.replicas, input.device()) : 1,
+                    predict_whole(options, model, x));
 }
 
 template <class T>

@@ -9,6 +9,7 @@
 #include "firesteel/amp/autocast.h"
 #include "firesteel/amp/grad_scaler.h"
 #include "firesteel/core/supervised_output.h"
+#include "firesteel/devices/replicas.h"
 #include "firesteel/optim/accumulator.h"
 
 namespace firesteel {
@@ -59,6 +60,9 @@ struct TrainerOptions {
   Tail tail = Tail::flush;
   std::optional<double> clip_grad_norm{};
   std::optional<double> clip_grad_value{};
+  /// How many XLA devices share each batch, from the model's on, or `all_devices`. By default, what
+  /// `firesteel launch --replicas` says, or else 1.
+  std::optional<int64_t> replicas{};
   /// `(x, y)` to the batch's weight in its window. By default, the length of `y`.
   CountFn count{};
   /// `(batch, device, non_blocking)` to `(x, y)`, as an Example, a pair or a tuple.
@@ -80,6 +84,7 @@ struct EvaluatorOptions {
   bool non_blocking = false;
   bool deterministic = false;
   AmpMode amp_mode = AmpMode::off;
+  std::optional<int64_t> replicas{};
   PrepareBatch prepare_batch{};
   ModelFn model_fn{};
   ModelTransform model_transform{};

@@ -2,17 +2,20 @@
 
 #include <torch/library.h>
 
+#include <climits>
 #include <fstream>
 
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/host_memory.h"
 #include "firesteel/devices/xla_backend.h"
 #include "firesteel/xla/aten/registry.h"
+#include "firesteel/xla/aten/replay.h"
 #include "firesteel/xla/aten/storage.h"
 #include "firesteel/xla/pjrt/discovery.h"
 #include "firesteel/xla/runtime/cell.h"
 #include "firesteel/xla/runtime/counters.h"
 #include "firesteel/xla/runtime/faults.h"
+#include "firesteel/xla/runtime/replicas.h"
 
 namespace firesteel::detail::xla_backend {
 namespace {
@@ -85,6 +88,28 @@ std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors) {
   }
   return copies;
 }
+
+int64_t count_replicas(c10::DeviceIndex first, std::optional<int64_t> wanted) {
+  const int64_t count = wanted.value_or(xla::most_replicas(first));
+  return std::ssize(
+      xla::replicas_of(first, static_cast<int>(std::min<int64_t>(count, INT_MAX))).device_ids);
+}
+
+void split(at::Tensor& tensor, int64_t replicas) {
+  const xla::GraphLock lock(xla::graph_mutex());
+  if (xla::read(tensor).node()->split == replicas) return;
+  // A copy costs nothing here, and keeps the tensor's place in autograd.
+  tensor = tensor.clone();
+  xla::write(tensor, xla::split_rows(xla::read(tensor), static_cast<int>(replicas)));
+}
+
+std::optional<int> host_index() {
+  if (!xla::client_is_started()) return std::nullopt;
+  const auto& [ids, own] = std::tie(xla::client().all_ids(), xla::client().devices());
+  return ids.size() > own.size() ? std::optional(own[0].description.process) : std::nullopt;
+}
+
+Recording record(at::TensorList inputs, RecordedBody body) { return xla::record(inputs, body); }
 
 DeviceProperties properties(c10::DeviceIndex device) {
   DeviceProperties found = xla::device_properties().at(device);

@@ -48,12 +48,14 @@ std::vector<DeviceProperties> slice_devices(const Slice& slice) {
 }
 
 CompiledProgram compile_for(const Slice& slice, const std::string& stablehlo,
-                            size_t parameter_count) {
+                            size_t parameter_count, int replicas) {
   const pjrt::Topology& topology = topology_of(slice);
+  std::vector<int> ids;
+  for (const pjrt::Description& device : topology.devices()) ids.push_back(device.id);
+  ids.resize(replicas);
   pjrt::Owned<PJRT_Executable> program;
   try {
-    program = topology.compile(
-        stablehlo, pjrt::CompileOptions::on("tpu", topology.devices().at(0).id, parameter_count));
+    program = topology.compile(stablehlo, pjrt::CompileOptions::on("tpu", ids, parameter_count));
   } catch (const Error& error) {
     if (const auto needed = needed_bytes(error.what())) return {.bytes = *needed, .fits = false};
     throw;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/xla/aten/recorder.h"
 #include "firesteel/xla/aten/transfer.h"
 #include "firesteel/xla/pjrt/discovery.h"
 #include "firesteel/xla/runtime/counters.h"
@@ -134,6 +135,9 @@ bool is_composite(const c10::OperatorHandle& op) {
 }
 
 void fall_back(const c10::OperatorHandle& op, torch::jit::Stack& stack, std::string_view reason) {
+  if (Recorder* const recorder = Recorder::current()) {
+    recorder->give_up(concat(op.operator_name(), " runs on the CPU"));
+  }
   const ActivityScope warned_of_below(ActivityScope::other);
   const c10::FunctionSchema& schema = op.schema();
   const size_t count = schema.arguments().size();

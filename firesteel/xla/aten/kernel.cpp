@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "firesteel/xla/aten/fallback.h"
+#include "firesteel/xla/aten/recorder.h"
 #include "firesteel/xla/aten/storage.h"
 #include "firesteel/xla/runtime/faults.h"
 
@@ -71,7 +72,10 @@ std::optional<Shape> strides_like(c10::ArrayRef<IValue> arguments, IntArrayRef s
 LoweredKernel::LoweredKernel(Lowering lowering, const c10::OperatorHandle& form, bool is_pointwise)
     : lowering_(std::move(lowering)),
       name_(lasting(c10::toString(form.operator_name()))),
-      is_pointwise_(is_pointwise) {
+      is_pointwise_(is_pointwise),
+      takes_complex_(std::string_view(name_).starts_with("aten::_fft_")),
+      fills_(form.schema().arguments().size() == 1 ||
+             std::string_view(name_).starts_with("aten::fill_")) {
   const auto& arguments = form.schema().arguments();
   for (const c10::Argument& result : form.schema().returns()) {
     if (!is_written(result)) continue;
@@ -98,7 +102,7 @@ c10::DeviceIndex LoweredKernel::check_arguments(Arguments arguments,
     });
   }
   // The Fourier transforms alone take complex tensors, and check their dtypes themselves.
-  if (std::string_view(name_).starts_with("aten::_fft_")) return checked_index(device);
+  if (takes_complex_) return checked_index(device);
   for (const IValue& argument : arguments) {
     require(!argument.isComplexDouble(), "real numbers");
     for_each_tensor(argument, [](const Tensor& tensor) {
@@ -121,9 +125,7 @@ void LoweredKernel::check_target(size_t target, const Value& result, Arguments a
     });
   }
   // Filling writes one value, so PyTorch lets it write an element twice.
-  const bool is_uniform =
-      arguments.size() == 1 || std::string_view(name_).starts_with("aten::fill_");
-  require(is_uniform || at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
+  require(fills_ || at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
           "an output that does not overlap itself");
   if (tensor.sizes() != result.shape()) {
     require(is_out_, "a result of the shape that it replaces");
@@ -150,7 +152,13 @@ LoweredKernel::Results LoweredKernel::record(Arguments arguments, const c10::Fun
     check_target(targets_[i], values[i], arguments);
   }
 
-  for (const auto& [bad, wanted] : effects.checks) record_check(device, bad, name_, wanted);
+  for (const auto& [bad, wanted] : effects.checks) {
+    if (Recorder* const recorder = Recorder::current()) {
+      recorder->note_check(bad, name_, wanted);
+    } else {
+      record_fault(device, first_fault(constant(0, c10::kInt), bad, name_, wanted));
+    }
+  }
   for (const auto& [tensor, value] : effects.writes) write(tensor, value);
   const auto fresh = [&](const Value& value) {
     if (!value.defined()) return Tensor();

@@ -26,6 +26,8 @@ class LoweredKernel final : public c10::OperatorKernel {
   Lowering lowering_;
   const char* name_;
   bool is_pointwise_;
+  bool takes_complex_;
+  bool fills_;
   bool is_out_ = false;
   std::vector<size_t> targets_;  // The arguments that receive the results. Empty if they are new.
 };

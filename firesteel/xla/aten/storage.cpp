@@ -4,6 +4,7 @@
 
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/xla/aten/recorder.h"
 #include "firesteel/xla/graph/math.h"
 #include "firesteel/xla/runtime/buffer.h"
 #include "firesteel/xla/runtime/step_recorder.h"
@@ -16,6 +17,7 @@ void delete_cell(void* cell) { delete static_cast<Cell*>(cell); }
 // The address only tells storages apart. Nothing is there to read.
 c10::DataPtr new_cell(DeviceIndex device) {
   auto* const cell = new Cell(device);
+  if (Recorder* const recorder = Recorder::current()) recorder->note_new(*cell);
   return {cell, cell, delete_cell, c10::Device(c10::kXLA, device)};
 }
 
@@ -36,6 +38,11 @@ c10::Allocator* cell_allocator() {
 View view_of(const at::Tensor& tensor) {
   return {tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset(),
           static_cast<int64_t>(tensor.storage().nbytes())};
+}
+
+const Contents& contents_of(const at::Tensor& tensor) {
+  Recorder* const recorder = Recorder::current();
+  return recorder != nullptr ? recorder->contents_of(tensor) : cell_of(tensor).contents();
 }
 
 // Each of the two flags is its own inverse, so this serves reads and writes.
@@ -60,11 +67,15 @@ DeviceIndex checked_index(std::optional<c10::Device> device) {
   return index;
 }
 
+c10::Storage new_storage(DeviceIndex device, size_t bytes) {
+  return {c10::Storage::use_byte_size_t(), bytes, new_cell(device), cell_allocator(),
+          /*resizable=*/true};
+}
+
 at::Tensor new_tensor(DeviceIndex device, ScalarType dtype, IntArrayRef sizes,
                       std::optional<IntArrayRef> strides) {
   if (!is_storable(dtype)) fail("xla", "the device cannot hold the dtype ", dtype);
-  c10::Storage storage(c10::Storage::use_byte_size_t(), storage_bytes(dtype, sizes, strides, 0),
-                       new_cell(device), cell_allocator(), /*resizable=*/true);
+  c10::Storage storage = new_storage(device, storage_bytes(dtype, sizes, strides, 0));
   auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage),
                                                          c10::DispatchKeySet(c10::DispatchKey::XLA),
                                                          c10::scalarTypeToTypeMeta(dtype));
@@ -89,8 +100,8 @@ void set_geometry(const at::Tensor& tensor, IntArrayRef sizes, std::optional<Int
   if (tensor.numel() > 0 && bytes > tensor.storage().nbytes()) tensor.storage().set_nbytes(bytes);
 }
 
-Cell& cell_of(const at::Tensor& tensor) {
-  Cell* const cell = tensor.storage().data_ptr().cast_context<Cell>(delete_cell);
+Cell& cell_of(const c10::Storage& storage) {
+  Cell* const cell = storage.data_ptr().cast_context<Cell>(delete_cell);
   if (cell == nullptr) {
     fail("xla", "expected a tensor that the device made, got one over other memory; ",
          "make it on the CPU and call to(device)");
@@ -101,13 +112,13 @@ Cell& cell_of(const at::Tensor& tensor) {
 Value read(const at::Tensor& tensor) {
   if (is_planning()) note_possible_parameter(tensor);
   if (tensor._is_zerotensor()) return zeros(tensor.sizes(), tensor.scalar_type());
-  return apply_flags(tensor, read_view(cell_of(tensor).contents(), view_of(tensor)));
+  return apply_flags(tensor, read_view(contents_of(tensor), view_of(tensor)));
 }
 
 void write(const at::Tensor& tensor, const Value& value) {
   if (tensor.numel() == 0) return;
-  Cell& cell = cell_of(tensor);
-  cell.set(write_view(cell.contents(), view_of(tensor), apply_flags(tensor, value)));
+  cell_of(tensor).set(write_view(contents_of(tensor), view_of(tensor), apply_flags(tensor, value)));
+  if (Recorder* const recorder = Recorder::current()) recorder->note_write(tensor);
 }
 
 at::Tensor view_like(const at::Tensor& like, const c10::Storage& storage) {

@@ -19,7 +19,10 @@ at::Tensor new_tensor(DeviceIndex device, ScalarType dtype, IntArrayRef sizes,
 void set_geometry(const at::Tensor& tensor, IntArrayRef sizes, std::optional<IntArrayRef> strides,
                   int64_t offset);
 
-Cell& cell_of(const at::Tensor& tensor);
+c10::Storage new_storage(DeviceIndex device, size_t bytes);
+
+Cell& cell_of(const c10::Storage& storage);
+inline Cell& cell_of(const at::Tensor& tensor) { return cell_of(tensor.storage()); }
 
 /// These two need the graph lock. `value` has the tensor's dtype and sizes.
 Value read(const at::Tensor& tensor);

@@ -3,11 +3,15 @@
 #include <ATen/ATen.h>
 #include <ATen/MemoryOverlap.h>
 
+#include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/devices/replicas.h"
+#include "firesteel/xla/aten/recorder.h"
 #include "firesteel/xla/graph/shape.h"
 #include "firesteel/xla/runtime/buffer.h"
 #include "firesteel/xla/runtime/counters.h"
 #include "firesteel/xla/runtime/faults.h"
+#include "firesteel/xla/runtime/replicas.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -31,6 +35,14 @@ void warn_if_in_step(const at::Tensor& tensor) {
   });
 }
 
+// Parts on other hosts take a program to fetch, which every host must run.
+void gather_from_hosts(Cell& cell) {
+  const auto [value, order] = cell.contents();
+  const int parts = value.defined() && is_buffer(value) ? value.node()->split : 1;
+  if (parts == 1 || is_planning() || replicas_of(cell.device(), parts).is_on_one_host()) return;
+  cell.set({split_rows(value, parts), order});
+}
+
 }  // namespace
 
 c10::Storage storage_to_host(const at::Tensor& tensor) {
@@ -38,7 +50,9 @@ c10::Storage storage_to_host(const at::Tensor& tensor) {
   {
     const GraphLock lock(graph_mutex());
     warn_if_in_step(tensor);
+    if (Recorder* const recorder = Recorder::current()) recorder->note_read(tensor);
     Cell& cell = cell_of(tensor);
+    gather_from_hosts(cell);
     cell.compute();
     contents = cell.contents();
   }
@@ -47,7 +61,7 @@ c10::Storage storage_to_host(const at::Tensor& tensor) {
     return at::zeros({static_cast<int64_t>(bytes)}, at::kByte).storage();
 
   at::Tensor host = at::empty(contents.value.shape(), at::dtype(contents.value.dtype()));
-  download(contents.value, host.mutable_data_ptr());
+  download(*contents.value.node(), host.mutable_data_ptr());
   ++counters().transfers_to_host;
   {
     const GraphLock lock(graph_mutex());
@@ -75,7 +89,10 @@ at::Tensor to_host(const at::Tensor& tensor) {
 Value upload(const at::Tensor& host, DeviceIndex device) {
   if (host.numel() == 0) return zeros(host.sizes(), host.scalar_type());
   const at::Tensor dense = host.resolve_conj().resolve_neg().contiguous();
-  return upload({dense.scalar_type(), Shape(dense.sizes())}, dense.const_data_ptr(), device);
+  const int parts = static_cast<int>(SplitUploads::current());
+  const bool in_parts = parts > 1 && dense.dim() > 0 && dense.size(0) % parts == 0;
+  return upload({dense.scalar_type(), Shape(dense.sizes())}, dense.const_data_ptr(),
+                {device, in_parts ? parts : 1, in_parts});
 }
 
 void transfer(const at::Tensor& from, const at::Tensor& to) {

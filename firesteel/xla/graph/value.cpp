@@ -26,7 +26,10 @@ uint64_t own_hash_of(const Node& node) {
   for (const int64_t word : node.words) {
     hash = mix(hash, word);
   }
-  if (node.kind == Node::Kind::table) {
+  if (node.split > 1) hash = mix(hash, node.split);
+  if (node.kind == Node::Kind::call) {
+    hash = mix(hash, node.payload_as<Call>().function->hash);
+  } else if (node.kind == Node::Kind::table) {
     Fingerprint contents;
     contents.add(node.payload_as<Table>().bytes);
     hash = mix(hash, contents.low);
@@ -68,6 +71,25 @@ Value emit_simple(Node::Kind kind, const OpForm& form, ValueList operands, Scala
   auto node = std::make_unique<Node>(kind, form, dtype, shape);
   attach(*node, operands, attributes);
   return Value(std::move(node));
+}
+
+Values results_of(const Value& operation, const std::vector<Type>& types,
+                  c10::ArrayRef<int32_t> splits = {}) {
+  Values values;
+  values.reserve(types.size());
+  for (const Type& type : types) {
+    if (has_no_elements(type.shape)) {
+      values.push_back(zeros(type.shape, type.dtype));
+      continue;
+    }
+    auto result =
+        std::make_unique<Node>(Node::Kind::result, OpForm("result"), type.dtype, type.shape);
+    result->operands.push_back(operation);
+    result->words.push_back(static_cast<int64_t>(values.size()));
+    if (!splits.empty()) result->split = splits[values.size()];
+    values.emplace_back(std::move(result));
+  }
+  return values;
 }
 
 }  // namespace
@@ -165,20 +187,18 @@ Values emit(const OpForm& form, ValueList operands, std::vector<Type> results,
   compound->regions = std::move(regions);
   node->payload = std::move(compound);
   const Value operation(std::move(node));
+  return results_of(operation, operation.node()->payload_as<Compound>().results);
+}
 
-  Values values;
-  for (const Type& type : operation.node()->payload_as<Compound>().results) {
-    if (has_no_elements(type.shape)) {
-      values.push_back(zeros(type.shape, type.dtype));
-      continue;
-    }
-    auto result =
-        std::make_unique<Node>(Node::Kind::result, OpForm("result"), type.dtype, type.shape);
-    result->operands.push_back(operation);
-    result->words.push_back(static_cast<int64_t>(values.size()));
-    values.emplace_back(std::move(result));
-  }
-  return values;
+Values call(std::shared_ptr<const Function> function, ValueList arguments) {
+  auto node = std::make_unique<Node>(Node::Kind::call, OpForm("call"), c10::kBool, IntArrayRef());
+  attach(*node, arguments, {});
+  node->split = function->replicas;
+  const Function& called = *function;
+  auto payload = std::make_unique<Call>();
+  payload->function = std::move(function);
+  node->payload = std::move(payload);
+  return results_of(Value(std::move(node)), called.results, called.result_splits);
 }
 
 }  // namespace firesteel::detail::xla

@@ -138,7 +138,8 @@ struct Node {
     elementwise,  ///< An operation whose operands are broadcast to its shape when it is written.
     operation,
     compound,  ///< An operation with regions or several results: the payload is a Compound.
-    result,    ///< Result `words[0]` of a compound.
+    call,      ///< Of a recorded function: the payload is a Call.
+    result,    ///< Result `words[0]` of a compound or a call.
   };
 
   Node(Kind node_kind, const OpForm& node_form, ScalarType dtype, IntArrayRef shape)
@@ -153,6 +154,7 @@ struct Node {
   Kind kind;
   uint8_t region_level = 0;  ///< Of the innermost region whose arguments it depends on.
   bool uses_inputs = false;  ///< Whether it depends on a buffer or a scalar.
+  int32_t split = 1;         ///< Among how many replicas its rows are known to be dealt out.
   uint32_t depth = 0;        ///< The longest chain of operands below it.
   uint64_t own_hash = 0;     ///< Of everything but the operands.
   const char* source = "";   ///< The ATen operator that recorded it.
@@ -181,6 +183,20 @@ struct Compound : Payload {
   std::vector<Region> regions;
 };
 
+/// A graph that was written out once, and that later graphs call.
+struct Function {
+  std::string name;  ///< Made from a hash of the rest.
+  std::string text;  ///< The definition, after the name.
+  uint64_t hash = 0;
+  std::vector<Type> results;
+  std::vector<int32_t> result_splits;
+  int32_t replicas = 1;
+};
+
+struct Call : Payload {
+  std::shared_ptr<const Function> function;
+};
+
 /// What this thread is recording.
 struct RecordingState {
   const char* source = "";
@@ -197,6 +213,9 @@ Value emit(const OpForm& form, ValueList operands, ScalarType dtype, IntArrayRef
 /// The same, for an operation with regions or several results.
 Values emit(const OpForm& form, ValueList operands, std::vector<Type> results,
             std::vector<Region> regions, Attributes attributes = {});
+
+/// Records a call, and returns the function's results.
+Values call(std::shared_ptr<const Function> function, ValueList arguments);
 
 /// Records an elementwise operation, whose operands broadcast as in PyTorch.
 Value emit_elementwise(const OpForm& form, ValueList operands, ScalarType dtype,

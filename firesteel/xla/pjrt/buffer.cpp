@@ -48,4 +48,12 @@ void Buffer::copy_to_host(size_t rank, std::span<std::byte> destination) const {
   Event(plugin(), args.event).await(kCopyToHost);
 }
 
+Buffer Buffer::copy_to(PJRT_Device* device) const {
+  auto args = make_args<PJRT_Buffer_CopyToDevice_Args>();
+  args.buffer = get();
+  args.dst_device = device;
+  plugin().check(plugin().api().PJRT_Buffer_CopyToDevice(&args), "copy a tensor to a replica");
+  return {plugin(), args.dst_buffer};
+}
+
 }  // namespace firesteel::detail::xla::pjrt

@@ -31,6 +31,9 @@ class Buffer {
   /// Waits for the contents and copies them out, row-major whatever the device's layout.
   void copy_to_host(size_t rank, std::span<std::byte> destination) const;
 
+  /// Starts a copy to another device of this process.
+  Buffer copy_to(PJRT_Device* device) const;
+
  private:
   const Plugin& plugin() const { return *buffer_.get_deleter().plugin; }
   void await_contents() const;

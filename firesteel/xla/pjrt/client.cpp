@@ -1,5 +1,7 @@
 #include "firesteel/xla/pjrt/client.h"
 
+#include <algorithm>
+
 namespace firesteel::detail::xla::pjrt {
 namespace {
 
@@ -13,6 +15,18 @@ Owned<PJRT_Client> create_client(const Plugin& plugin, const NamedValues& option
   plugin.check(plugin.api().PJRT_Client_Create(&args),
                "start the devices of " + plugin.path().string());
   return {args.client, {&plugin}};
+}
+
+std::vector<Device> describe_all(const Plugin& plugin, std::span<PJRT_Device* const> handles) {
+  std::vector<Device> devices;
+  for (PJRT_Device* const device : handles) {
+    auto get = make_args<PJRT_Device_GetDescription_Args>();
+    get.device = device;
+    plugin.check(plugin.api().PJRT_Device_GetDescription(&get), kDescribe);
+    devices.push_back({device, describe(plugin, get.device_description)});
+  }
+  std::ranges::sort(devices, {}, [](const Device& device) { return device.description.id; });
+  return devices;
 }
 
 }  // namespace
@@ -29,15 +43,16 @@ Client::Client(const Plugin& plugin, const NamedValues& options)
   plugin.check(plugin.api().PJRT_Client_PlatformVersion(&version), kDescribe);
   platform_version_.assign(version.platform_version, version.platform_version_size);
 
-  auto list = make_args<PJRT_Client_AddressableDevices_Args>();
-  list.client = client_.get();
-  plugin.check(plugin.api().PJRT_Client_AddressableDevices(&list), kDescribe);
-  for (PJRT_Device* const device :
-       std::span(list.addressable_devices, list.num_addressable_devices)) {
-    auto get = make_args<PJRT_Device_GetDescription_Args>();
-    get.device = device;
-    plugin.check(plugin.api().PJRT_Device_GetDescription(&get), kDescribe);
-    devices_.push_back({device, describe(plugin, get.device_description)});
+  auto own = make_args<PJRT_Client_AddressableDevices_Args>();
+  own.client = client_.get();
+  plugin.check(plugin.api().PJRT_Client_AddressableDevices(&own), kDescribe);
+  devices_ = describe_all(plugin, {own.addressable_devices, own.num_addressable_devices});
+
+  auto all = make_args<PJRT_Client_Devices_Args>();
+  all.client = client_.get();
+  plugin.check(plugin.api().PJRT_Client_Devices(&all), kDescribe);
+  for (const Device& device : describe_all(plugin, {all.devices, all.num_devices})) {
+    all_ids_.push_back(device.description.id);
   }
 }
 

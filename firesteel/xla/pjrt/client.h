@@ -34,8 +34,10 @@ class Client {
   const std::string& platform() const { return platform_; }
   const std::string& platform_version() const { return platform_version_; }
 
-  /// The devices that this process can use.
+  /// The devices that this process can use, by rising id.
   const std::vector<Device>& devices() const { return devices_; }
+  /// The ids of the devices of all hosts, sorted.
+  const std::vector<int>& all_ids() const { return all_ids_; }
 
   /// Copies a row-major array to `device`. `data` is not used after the call.
   Buffer upload(const Device& device, PJRT_Buffer_Type type, std::span<const int64_t> shape,
@@ -52,6 +54,7 @@ class Client {
   std::string platform_;
   std::string platform_version_;
   std::vector<Device> devices_;
+  std::vector<int> all_ids_;
 };
 
 }  // namespace firesteel::detail::xla::pjrt

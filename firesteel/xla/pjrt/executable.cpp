@@ -15,28 +15,34 @@ Executable::Executable(const Plugin& plugin, PJRT_LoadedExecutable* loaded)
   output_count_ = count.num_outputs;
 }
 
-Executable::Launch Executable::launch(std::span<PJRT_Buffer* const> arguments,
+Executable::Launch Executable::launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
                                       std::span<const int64_t> kept) const {
   Padded<PJRT_ExecuteOptions> options;
   options.args.non_donatable_input_indices = kept.data();
   options.args.num_non_donatable_input_indices = kept.size();
 
-  std::vector<PJRT_Buffer*> outputs(output_count_);
-  PJRT_Buffer* const* const argument_list = arguments.data();
-  PJRT_Buffer** const output_list = outputs.data();
-  PJRT_Event* done = nullptr;
+  const size_t argument_count = arguments.size() / devices;
+  std::vector<PJRT_Buffer*> outputs(output_count_ * devices);
+  std::vector<PJRT_Buffer* const*> argument_lists(devices);
+  std::vector<PJRT_Buffer**> output_lists(devices);
+  std::vector<PJRT_Event*> done(devices);
+  for (size_t i = 0; i < devices; ++i) {
+    argument_lists[i] = arguments.data() + i * argument_count;
+    output_lists[i] = outputs.data() + i * output_count_;
+  }
 
   auto args = make_args<PJRT_LoadedExecutable_Execute_Args>();
   args.executable = loaded_.get();
   args.options = &options.args;
-  args.argument_lists = &argument_list;
-  args.num_devices = 1;
-  args.num_args = arguments.size();
-  args.output_lists = &output_list;
-  args.device_complete_events = &done;
+  args.argument_lists = argument_lists.data();
+  args.num_devices = devices;
+  args.num_args = argument_count;
+  args.output_lists = output_lists.data();
+  args.device_complete_events = done.data();
   plugin().check(plugin().api().PJRT_LoadedExecutable_Execute(&args), "run a program");
 
-  Launch launch{.outputs = {}, .done = Event(plugin(), done)};
+  Launch launch;
+  for (PJRT_Event* const event : done) launch.done.emplace_back(plugin(), event);
   launch.outputs.reserve(outputs.size());
   for (PJRT_Buffer* const output : outputs) {
     launch.outputs.emplace_back(plugin(), output);

@@ -11,19 +11,21 @@
 
 namespace firesteel::detail::xla::pjrt {
 
-/// A compiled program, loaded on its device.
+/// A compiled program, loaded on its devices.
 class Executable {
  public:
   struct Launch {
-    std::vector<Buffer> outputs;
-    Event done;
+    std::vector<Buffer> outputs;  ///< All of the first device's, then the second's, and so on.
+    std::vector<Event> done;
   };
 
   Executable(const Plugin& plugin, PJRT_LoadedExecutable* loaded);
 
-  /// Starts the program and returns before it ends. The arguments that the program marks as
-  /// donated lose their memory, except those whose indices are in `kept`.
-  Launch launch(std::span<PJRT_Buffer* const> arguments, std::span<const int64_t> kept) const;
+  /// Starts the program on this process's `devices`, and returns before it ends. `arguments` are
+  /// ordered as the outputs are. Those that the program marks as donated lose their memory, except
+  /// those whose indices are in `kept`.
+  Launch launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
+                std::span<const int64_t> kept) const;
 
   /// Bytes for `Client::deserialize`, or nothing if the plugin cannot give them.
   std::optional<std::string> serialize() const;

@@ -8,6 +8,7 @@
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/xla_activity.h"
 #include "firesteel/xla/runtime/counters.h"
+#include "firesteel/xla/runtime/replicas.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -50,15 +51,34 @@ const Spelling& spelling_of(ScalarType dtype) {
 
 }  // namespace
 
-DeviceBuffer::DeviceBuffer(std::optional<pjrt::Buffer> held, DeviceIndex on, int64_t size)
-    : buffer(std::move(held)), device(on), bytes(size), serial(++buffers_made) {
+DeviceBuffer::DeviceBuffer(Handles handles, const Type& type, Placement placement)
+    : handles_(std::move(handles)),
+      device_(placement.device),
+      replicas_(placement.replicas),
+      bytes_each_(bytes_of(type) / (placement.in_parts ? placement.replicas : 1)),
+      serial_(++buffers_made) {
   ++counters().live_buffers;
-  counters().memory.at(device).bytes += bytes;
+  count_bytes(0, bytes_each_);
 }
 
 DeviceBuffer::~DeviceBuffer() {
   --counters().live_buffers;
-  counters().memory.at(device).bytes -= bytes;
+  count_bytes(0, -bytes_each_);
+}
+
+void DeviceBuffer::count_bytes(size_t first, int64_t bytes) const {
+  const size_t held = std::max<size_t>(handles_.size() + copies_.size(), 1);
+  for (size_t i = first; i < held; ++i) counters().memory.at(device_ + i).bytes += bytes;
+}
+
+void DeviceBuffer::replicate(int replicas) const {
+  if (replicas <= replicas_) return;
+  const size_t wanted = has_contents() ? replicas_of(device_, replicas).local.size() : 0;
+  for (size_t i = handles_.size() + copies_.size(); i < wanted; ++i) {
+    copies_.push_back(handles_[0].copy_to(client().devices().at(device_ + i).handle));
+    count_bytes(i, bytes_each_);
+  }
+  replicas_ = replicas;
 }
 
 int64_t bytes_of(const Type& type) {
@@ -73,30 +93,42 @@ stablehlo::TensorType to_tensor_type(const Type& type) {
   return {spelling_of(type.dtype).element, {type.shape.begin(), type.shape.end()}};
 }
 
-Value adopt_buffer(std::optional<pjrt::Buffer> buffer, const Type& type, DeviceIndex device) {
+Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement) {
   auto node = std::make_unique<Node>(Node::Kind::buffer, OpForm("buffer"), type.dtype, type.shape);
-  node->payload = std::make_unique<DeviceBuffer>(std::move(buffer), device, bytes_of(type));
+  node->payload = std::make_unique<DeviceBuffer>(std::move(handles), type, placement);
+  if (placement.in_parts) node->split = placement.replicas;
   return Value(std::move(node));
 }
 
-Value upload(const Type& type, const void* data, DeviceIndex device) {
+Value upload(const Type& type, const void* data, Placement placement) {
   ++counters().transfers_to_device;
-  if (is_planning()) return adopt_buffer(std::nullopt, type, device);
-  Counters::Memory& memory = counters().memory.at(device);
-  memory.peak = std::max(memory.peak.load(), memory.bytes + bytes_of(type));
-  return adopt_buffer(
-      client().upload(device_at(device), spelling_of(type.dtype).pjrt, type.shape, data), type,
-      device);
+  if (is_planning()) return adopt_buffer({}, type, placement);
+  Type part = type;
+  if (placement.in_parts) part.shape[0] /= placement.replicas;
+  const int64_t bytes = bytes_of(part);
+  DeviceBuffer::Handles handles;
+  for (const int64_t replica : replicas_of(placement.device, placement.replicas).local) {
+    const size_t device = placement.device + handles.size();
+    Counters::Memory& memory = counters().memory.at(device);
+    memory.peak = std::max(memory.peak.load(), memory.bytes + bytes);
+    handles.push_back(client().upload(
+        client().devices().at(device), spelling_of(type.dtype).pjrt, part.shape,
+        static_cast<const std::byte*>(data) + (placement.in_parts ? replica * bytes : 0)));
+  }
+  return adopt_buffer(std::move(handles), type, placement);
 }
 
-void download(const Value& buffer, void* data) {
+void download(const Node& buffer, void* data) {
   const XlaActivityScope activity(XlaActivity::read);
-  const auto& held = buffer.node()->payload_as<DeviceBuffer>();
-  if (held.buffer) {
-    held.buffer->copy_to_host(buffer.rank(),
-                              {static_cast<std::byte*>(data), static_cast<size_t>(held.bytes)});
-  } else {
-    std::memset(data, 0, held.bytes);
+  const auto& held = buffer.payload_as<DeviceBuffer>();
+  if (!held.has_contents()) {
+    std::memset(data, 0, bytes_of(buffer.type));
+    return;
+  }
+  const auto bytes = static_cast<size_t>(held.bytes_each());
+  for (int part = 0; part < buffer.split; ++part) {
+    held.on(part).copy_to_host(buffer.type.shape.size(),
+                               {static_cast<std::byte*>(data) + part * bytes, bytes});
   }
 }
 

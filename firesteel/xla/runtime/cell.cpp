@@ -55,14 +55,16 @@ Value fill_on_host(const Node& node, DeviceIndex device) {
   const Scalar number =
       holds_integer(node.type.dtype) ? Scalar(word) : Scalar(std::bit_cast<double>(word));
   const at::Tensor host = at::full(node.type.shape, number, at::dtype(node.type.dtype));
-  return upload(node.type, host.const_data_ptr(), device);
+  return upload(node.type, host.const_data_ptr(), {device});
 }
 
 Values pretend_to_run(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
   record_planned_graph(trace, cells, cut);
   Values outputs;
-  for (const Node* output : trace.outputs)
-    outputs.push_back(adopt_buffer(std::nullopt, output->type, cells[0]->device()));
+  for (size_t i = 0; i < trace.outputs.size(); ++i) {
+    outputs.push_back(adopt_buffer({}, trace.outputs[i]->type,
+                                   {cells[0]->device(), trace.replicas, trace.output_in_parts[i]}));
+  }
   return outputs;
 }
 
@@ -142,7 +144,7 @@ void PendingGraph::end(Cut cut) {
       cell->contents_.value = fill_on_host(*cell->contents_.value.node(), device_);
     }
   } else {
-    const Trace trace(roots);
+    const Trace trace(roots, device_);
     const Values outputs =
         is_planning() ? pretend_to_run(trace, cells, cut) : executor_.run(trace, cut);
     for (size_t i = 0; i < cells.size(); ++i) {

@@ -9,6 +9,7 @@
 #include "firesteel/xla/runtime/counters.h"
 #include "firesteel/xla/runtime/disk_cache.h"
 #include "firesteel/xla/runtime/program_text.h"
+#include "firesteel/xla/runtime/replicas.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -74,7 +75,7 @@ pjrt::Executable compile(const Trace& trace, DeviceIndex device) {
   const std::string text = program_text(trace);
   dump(text, trace);
   const auto options = pjrt::CompileOptions::on(
-      client().platform(), device_at(device).description.id, trace.parameter_count());
+      client().platform(), replicas_of(device, trace.replicas).device_ids, trace.parameter_count());
   Fingerprint key = identity;
   key.add(text);
   key.add(options.serialize());

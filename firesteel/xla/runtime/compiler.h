@@ -5,7 +5,8 @@
 
 namespace firesteel::detail::xla {
 
-/// The trace as a program for `device`, from the cache on disk or else from the compiler.
+/// The trace as a program for the devices from `device` on, from the cache on disk or else from the
+/// compiler.
 pjrt::Executable compile(const Trace& trace, DeviceIndex device);
 
 }  // namespace firesteel::detail::xla

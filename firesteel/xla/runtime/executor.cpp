@@ -8,6 +8,7 @@
 #include "firesteel/xla/runtime/buffer.h"
 #include "firesteel/xla/runtime/compiler.h"
 #include "firesteel/xla/runtime/counters.h"
+#include "firesteel/xla/runtime/replicas.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -16,8 +17,11 @@ namespace {
 constexpr size_t kMostRunning = 2;
 constexpr size_t kMostPrograms = 256;
 
-PJRT_Buffer* handle_of(const Node& buffer) {
-  return buffer.payload_as<DeviceBuffer>().buffer->get();
+// For a buffer that is in parts among other replicas than a program's, which is rare.
+Value whole_copy_of(const Node& buffer, Placement placement) {
+  std::string bytes(bytes_of(buffer.type), '\0');
+  download(buffer, bytes.data());
+  return upload(buffer.type, bytes.data(), placement);
 }
 
 }  // namespace
@@ -48,55 +52,84 @@ Executor::Program& Executor::program_for(const Trace& trace, Cut cut) {
 }
 
 // Linux promises more memory than it has, and kills the process that then uses it.
-void Executor::make_room(const Program& program) const {
+void Executor::make_room(const Program& program, size_t devices) const {
   static const bool on_host = client().platform() == "cpu";
   static const int64_t limit = host_memory_limit();
-  Counters::Memory& memory = counters().memory.at(device_);
-  const int64_t needed = memory.bytes + program.fresh_bytes;
+  const auto memories = std::span(counters().memory).subspan(device_, devices);
+  int64_t needed = 0;
+  for (const Counters::Memory& memory : memories) needed += memory.bytes + program.fresh_bytes;
   if (on_host && needed > limit) {
     fail("xla", "cannot run a program: the device is out of memory. It needs ", needed,
          " bytes, and the machine has ", limit,
          ". Use a smaller batch (with gradient accumulation), use bf16, or free tensors");
   }
-  memory.peak = std::max(memory.peak.load(), needed);
+  for (Counters::Memory& memory : memories) {
+    memory.peak = std::max(memory.peak.load(), memory.bytes + program.fresh_bytes);
+  }
 }
 
-Values Executor::run(const Trace& trace, Cut cut) {
-  Program& program = program_for(trace, cut);
-  make_room(program);
-  std::vector<PJRT_Buffer*> arguments;
-  arguments.reserve(trace.buffers.size() + kPackDtypes.size());
-  for (const Node* buffer : trace.buffers) arguments.push_back(handle_of(*buffer));
+// `copies` keeps what was made for this launch alone.
+std::vector<PJRT_Buffer*> Executor::place_arguments(const Trace& trace, Program& program,
+                                                    size_t devices, Values& copies) const {
+  const Placement everywhere{device_, trace.replicas};
+  const size_t count = trace.parameter_count();
+  std::vector<PJRT_Buffer*> arguments(count * devices);
+  size_t next = 0;
+  const auto pass = [&](const Node& buffer) {
+    const auto& held = buffer.payload_as<DeviceBuffer>();
+    held.replicate(trace.replicas);
+    for (size_t i = 0; i < devices; ++i) arguments[i * count + next] = held.on(i).get();
+    ++next;
+  };
+  for (const Node* buffer : trace.buffers) {
+    const bool fits = buffer->split == 1 || buffer->split == trace.replicas;
+    pass(fits ? *buffer : *copies.emplace_back(whole_copy_of(*buffer, everywhere)).node());
+  }
   for (size_t i = 0; i < kPackDtypes.size(); ++i) {
     if (trace.scalars.at(i).empty()) continue;
     Pack& pack = program.packs.at(i);
     if (std::string bytes = trace.pack_bytes(i); bytes != pack.bytes) {
       const Type type{kPackDtypes.at(i), {std::ssize(trace.scalars.at(i))}};
-      pack.buffer = upload(type, bytes.data(), device_);
+      pack.buffer = upload(type, bytes.data(), everywhere);
       pack.bytes = std::move(bytes);
     }
-    arguments.push_back(handle_of(*pack.buffer.node()));
+    pass(*pack.buffer.node());
   }
+  return arguments;
+}
+
+Values Executor::run(const Trace& trace, Cut cut) {
+  Program& program = program_for(trace, cut);
+  const size_t devices = replicas_of(device_, trace.replicas).local.size();
+  make_room(program, devices);
+  Values copies;
+  const std::vector<PJRT_Buffer*> arguments = place_arguments(trace, program, devices, copies);
 
   const XlaActivityScope activity(XlaActivity::execute);
   drain(kMostRunning - 1);
-  auto launch = program.executable.launch(arguments, trace.kept);
+  auto launch = program.executable.launch(arguments, devices, trace.kept);
   ++counters().executions;
-  counters().flops.at(device_) += program.flops;
+  for (size_t i = 0; i < devices; ++i) counters().flops.at(device_ + i) += program.flops;
   running_.push_back(std::move(launch.done));
+  const size_t count = trace.outputs.size();
   Values outputs;
-  outputs.reserve(trace.outputs.size());
-  for (size_t i = 0; i < trace.outputs.size(); ++i) {
-    outputs.push_back(adopt_buffer(std::move(launch.outputs[i]), trace.outputs[i]->type, device_));
+  outputs.reserve(count);
+  for (size_t output = 0; output < count; ++output) {
+    DeviceBuffer::Handles handles;
+    for (size_t i = 0; i < devices; ++i) {
+      handles.push_back(std::move(launch.outputs[i * count + output]));
+    }
+    outputs.push_back(adopt_buffer(std::move(handles), trace.outputs[output]->type,
+                                   {device_, trace.replicas, trace.output_in_parts[output]}));
   }
   return outputs;
 }
 
 void Executor::drain(size_t most) {
   while (running_.size() > most) {
-    const pjrt::Event oldest = std::move(running_.front());
+    const std::vector<pjrt::Event> oldest = std::move(running_.front());
     running_.pop_front();
-    oldest.await("finish a program");
+    for (const pjrt::Event& event : oldest) event.await("finish a program");
   }
 }
 

@@ -13,7 +13,8 @@ namespace firesteel::detail::xla {
 /// Why a graph ends.
 enum class Cut : uint8_t { step, read, size };
 
-/// Runs traces on one device, and keeps their programs. It is used under the graph lock.
+/// Runs traces on one device and its replicas, and keeps their programs. It is used under the graph
+/// lock.
 class Executor {
  public:
   explicit Executor(DeviceIndex device) : device_(device) {}
@@ -38,12 +39,14 @@ class Executor {
   };
 
   Program& program_for(const Trace& trace, Cut cut);
-  void make_room(const Program& program) const;
+  void make_room(const Program& program, size_t devices) const;
+  std::vector<PJRT_Buffer*> place_arguments(const Trace& trace, Program& program, size_t devices,
+                                            Values& copies) const;
 
   DeviceIndex device_;
   std::map<Fingerprint, Program> programs_;
   uint64_t runs_ = 0;
-  std::deque<pjrt::Event> running_;
+  std::deque<std::vector<pjrt::Event>> running_;
   RecompileWatch watch_;
 };
 

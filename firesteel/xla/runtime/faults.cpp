@@ -41,19 +41,22 @@ int32_t code_of(const char* source, const char* wanted) {
 
 void clear(Cell& cell) {
   const int32_t none = 0;
-  cell.set({upload({c10::kInt, {}}, &none, cell.device()), {}});
+  cell.set({upload({c10::kInt, {}}, &none, {cell.device()}), {}});
 }
 
 }  // namespace
 
-void record_check(DeviceIndex device, const Value& bad, const char* source, const char* wanted) {
+Value first_fault(const Value& code, const Value& bad, const char* source, const char* wanted) {
+  return where(reduce_max(bad, all_dims(bad)) & (code == 0), code_of(source, wanted), code);
+}
+
+void record_fault(DeviceIndex device, const Value& code) {
   auto& [cell, is_unread] = faults().logs.at(device);
   if (!cell) cell = std::make_unique<Cell>(device);
   // The checks of a graph that failed are dropped, or every later graph would hold it.
   if (!cell->contents().value.defined() || cell->has_failed()) clear(*cell);
-  const Value& code = cell->contents().value;
-  const Value is_first = reduce_max(bad, all_dims(bad)) & (code == 0);
-  cell->set({where(is_first, code_of(source, wanted), code), {}});
+  const Value& earlier = cell->contents().value;
+  cell->set({where(earlier == 0, code, earlier), {}});
   is_unread = true;
 }
 
@@ -63,7 +66,7 @@ void throw_fault(DeviceIndex device) {
   is_unread = false;
   int32_t code = 0;
   try {
-    download(cell->contents().value, &code);
+    download(*cell->contents().value.node(), &code);
   } catch (const Error&) {
     clear(*cell);
     throw;

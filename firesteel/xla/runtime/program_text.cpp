@@ -6,6 +6,7 @@
 
 #include "firesteel/xla/graph/shape.h"
 #include "firesteel/xla/runtime/buffer.h"
+#include "firesteel/xla/runtime/replicas.h"
 #include "firesteel/xla/stablehlo/writer.h"
 
 namespace firesteel::detail::xla {
@@ -15,24 +16,55 @@ using stablehlo::Writer;
 
 class ProgramWriter {
  public:
-  std::string write(const Trace& trace) {
+  explicit ProgramWriter(int replicas) : writer_(replicas) {}
+
+  std::string write_module(const Trace& trace) {
     for (size_t i = 0; i < trace.buffers.size(); ++i) {
       const int64_t output = trace.donated_to[i];
       scopes_.back()[trace.buffers[i]] = {
           writer_.parameter(to_tensor_type(trace.buffers[i]->type),
-                            output < 0 ? std::nullopt : std::optional<size_t>(output))};
+                            output < 0 ? std::nullopt : std::optional<size_t>(output),
+                            is_in_parts(*trace.buffers[i], trace.replicas))};
     }
     for (size_t pack = 0; pack < kPackDtypes.size(); ++pack) {
       unpack(trace.scalars.at(pack), kPackDtypes.at(pack));
     }
-    for (const Node* node : trace.nodes) write_node(*node);
-    Writer::Ids results;
-    for (const Node* output : trace.outputs) results.push_back(id_of(*output));
-    return writer_.finish(results);
+    return writer_.finish(write_nodes(trace), trace.output_in_parts);
+  }
+
+  std::string write_function(const Trace& trace, ValueList arguments) {
+    for (const Value& argument : arguments) {
+      scopes_.back()[argument.node()] = {writer_.parameter(to_tensor_type(argument.type()))};
+    }
+    for (const auto& pack : trace.scalars) {
+      for (const Node* scalar : pack)
+        scopes_.back()[scalar] = {write_number(*scalar, scalar->type)};
+    }
+    return writer_.finish_function(write_nodes(trace));
   }
 
  private:
   using Scope = std::unordered_map<const Node*, Writer::Ids>;
+
+  static std::vector<stablehlo::TensorType> tensor_types(const std::vector<Type>& types) {
+    std::vector<stablehlo::TensorType> converted;
+    converted.reserve(types.size());
+    for (const Type& type : types) converted.push_back(to_tensor_type(type));
+    return converted;
+  }
+
+  Writer::Ids write_nodes(const Trace& trace) {
+    for (const Node* node : trace.nodes) write_node(*node);
+    Writer::Ids results;
+    for (const Node* output : trace.outputs) results.push_back(id_of(*output));
+    return results;
+  }
+
+  Writer::Id write_number(const Node& node, const Type& type) {
+    return holds_integer(type.dtype)
+               ? writer_.integer_constant(to_tensor_type(type), node.words[0])
+               : writer_.real_constant(to_tensor_type(type), std::bit_cast<double>(node.words[0]));
+  }
 
   Writer::Id apply(const OpForm& form, Writer::Id operand, const Type& type,
                    const std::vector<int64_t>& words = {}) {
@@ -67,12 +99,7 @@ class ProgramWriter {
   // A constant is written where it is used, in the shape that it is used in.
   Writer::Id id_of(const Node& node, std::optional<IntArrayRef> broadcast = std::nullopt) {
     const Type type{node.type.dtype, broadcast ? Shape(*broadcast) : node.type.shape};
-    if (node.kind == Node::Kind::constant) {
-      return holds_integer(type.dtype)
-                 ? writer_.integer_constant(to_tensor_type(type), node.words[0])
-                 : writer_.real_constant(to_tensor_type(type),
-                                         std::bit_cast<double>(node.words[0]));
-    }
+    if (node.kind == Node::Kind::constant) return write_number(node, type);
     const Writer::Id id = ids_of(node)[0];
     if (type == node.type) return id;
     const int64_t rank = std::ssize(node.type.shape);
@@ -107,16 +134,19 @@ class ProgramWriter {
       operands.push_back(node.kind == Node::Kind::elementwise ? id_of(operand, node.type.shape)
                                                               : id_of(operand));
     }
+    if (node.kind == Node::Kind::call) {
+      const Function& callee = *node.payload_as<Call>().function;
+      return writer_.call(callee.name, callee.text, operands, tensor_types(callee.results));
+    }
+    if (node.split > 1) return {writer_.split_rows(operands[0])};
     if (compound == nullptr) {
       return writer_.operation(node.form, node.words, operands, {to_tensor_type(node.type)});
     }
-    std::vector<stablehlo::TensorType> results;
-    results.reserve(compound->results.size());
-    for (const Type& type : compound->results) results.push_back(to_tensor_type(type));
     std::vector<Writer::Block> blocks;
     blocks.reserve(compound->regions.size());
     for (const Region& region : compound->regions) blocks.push_back(write_region(region));
-    return writer_.operation(node.form, node.words, operands, std::move(results), blocks);
+    return writer_.operation(node.form, node.words, operands, tensor_types(compound->results),
+                             blocks);
   }
 
   void write_node(const Node& node) {
@@ -145,6 +175,25 @@ class ProgramWriter {
 
 }  // namespace
 
-std::string program_text(const Trace& trace) { return ProgramWriter().write(trace); }
+std::string program_text(const Trace& trace) {
+  return ProgramWriter(trace.replicas).write_module(trace);
+}
+
+std::shared_ptr<const Function> make_function(ValueList arguments, ValueList results) {
+  const Trace trace(results, arguments);
+  if (!trace.buffers.empty()) return nullptr;
+  auto function = std::make_shared<Function>();
+  function->text = ProgramWriter(1).write_function(trace, arguments);
+  Fingerprint contents;
+  contents.add(function->text);
+  function->name = "f" + contents.hex();
+  function->hash = contents.low;
+  function->replicas = trace.replicas;
+  for (const Value& result : results) {
+    function->results.push_back(result.type());
+    function->result_splits.push_back(result.node()->split);
+  }
+  return function;
+}
 
 }  // namespace firesteel::detail::xla

@@ -9,4 +9,8 @@ namespace firesteel::detail::xla {
 /// The trace as a StableHLO module.
 std::string program_text(const Trace& trace);
 
+/// The graph from `arguments` to `results`, in which every other scalar becomes a constant. Null if
+/// it uses a buffer. It needs the graph lock.
+std::shared_ptr<const Function> make_function(ValueList arguments, ValueList results);
+
 }  // namespace firesteel::detail::xla

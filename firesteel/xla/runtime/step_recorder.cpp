@@ -56,8 +56,10 @@ class StepRecorder {
     }
 
     int64_t other_bytes = counters().memory.at(cells[0]->device()).bytes;
-    for (const Node* buffer : trace.buffers) other_bytes -= bytes_of(buffer->type);
-    iteration_.push_back({program_text(trace), trace.parameter_count(), other_bytes});
+    for (const Node* buffer : trace.buffers)
+      other_bytes -= buffer->payload_as<DeviceBuffer>().bytes_each();
+    iteration_.push_back(
+        {program_text(trace), trace.parameter_count(), trace.replicas, other_bytes});
     const bool is_mid_step =
         cut == Cut::size || (cut == Cut::read && ActivityScope::current() == ActivityScope::step);
     if (!is_mid_step && (cut == Cut::step || trains_)) end_iteration();

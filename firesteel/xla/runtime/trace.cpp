@@ -6,19 +6,37 @@
 #include <bit>
 #include <ranges>
 
+#include "firesteel/core/planning.h"
 #include "firesteel/xla/graph/constants.h"
 #include "firesteel/xla/runtime/buffer.h"
+#include "firesteel/xla/runtime/replicas.h"
 
 namespace firesteel::detail::xla {
+namespace {
+
+uint64_t next_traversal() {
+  static uint64_t traversals = 0;
+  return ++traversals;
+}
+
+}  // namespace
 
 size_t pack_of(ScalarType dtype) {
   if (c10::elementSize(dtype) <= sizeof(int32_t)) return 0;
   return holds_integer(dtype) ? 1 : 2;
 }
 
-Trace::Trace(const std::vector<Root>& roots) {
-  static uint64_t traversals = 0;
-  const uint64_t traversal = ++traversals;
+Trace::Trace(ValueList results, ValueList arguments) {
+  const uint64_t traversal = next_traversal();
+  for (const Value& argument : arguments) argument.node()->mark = {.traversal = traversal};
+  for (const Value& result : results) {
+    visit(result.node(), traversal);
+    outputs.push_back(result.node());
+  }
+}
+
+Trace::Trace(const std::vector<Root>& roots, DeviceIndex device) {
+  const uint64_t traversal = next_traversal();
   for (const Root& root : roots) {
     visit(root.node, traversal);
     ++root.node->mark.references;
@@ -33,7 +51,17 @@ Trace::Trace(const std::vector<Root>& roots) {
     }
     output_of_root.push_back(output);
   }
+  place_outputs(device);
   plan_donation(roots);
+  fingerprint.add(replicas);
+}
+
+// A host can read only its own parts, so several hosts keep every result whole.
+void Trace::place_outputs(DeviceIndex device) {
+  output_in_parts.resize(outputs.size());
+  if (replicas == 1 || !(is_planning() || replicas_of(device, replicas).is_on_one_host())) return;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    output_in_parts[i] = is_in_parts(*outputs[i], replicas);
 }
 
 void Trace::visit(const Node* root, uint64_t traversal) {
@@ -54,6 +82,7 @@ void Trace::visit(const Node* root, uint64_t traversal) {
     stack.pop_back();
     node->mark.position = nodes.size();
     nodes.push_back(node);
+    replicas = std::max(replicas, node->split);
     fingerprint.add(node->own_hash + node->operands.size());
     for (const Value& operand : node->operands) {
       ++operand.node()->mark.references;
@@ -78,13 +107,18 @@ void Trace::plan_donation(const std::vector<Root>& roots) {
   for (const Node* buffer : buffers) parameter_of.emplace(serial_of(*buffer), parameter_of.size());
   donated_to.assign(buffers.size(), -1);
   std::vector<bool> taken(outputs.size());
+  const bool has_splits = replicas > 1;
   for (size_t i = 0; i < roots.size(); ++i) {
     const auto found = parameter_of.find(roots[i].replaces);
     const size_t output = output_of_root[i];
     if (found == parameter_of.end() || taken[output]) continue;
     const int64_t parameter = found->second;
     const Node* const buffer = buffers[parameter];
-    if (donated_to[parameter] >= 0 || buffer->type != outputs[output]->type) continue;
+    if (donated_to[parameter] >= 0 || buffer->type != outputs[output]->type ||
+        buffer->split != (output_in_parts[output] ? replicas : 1)) {
+      continue;
+    }
+    if (!has_splits) replicas = std::max(replicas, buffer->payload_as<DeviceBuffer>().replicas());
     donated_to[parameter] = static_cast<int64_t>(output);
     taken[output] = true;
     if (buffer->mark.escapes) kept.push_back(parameter);

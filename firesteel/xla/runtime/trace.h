@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/core/Device.h>
+
 #include <array>
 #include <vector>
 
@@ -23,7 +25,10 @@ struct Trace {
     uint64_t replaces;
   };
 
-  explicit Trace(const std::vector<Root>& roots);
+  /// For a function, which is never run itself: only `nodes`, `outputs` and `replicas` are set. The
+  /// graph below `arguments` is left out.
+  Trace(ValueList results, ValueList arguments);
+  Trace(const std::vector<Root>& roots, c10::DeviceIndex device);
 
   size_t parameter_count() const;
   /// The contents of a pack.
@@ -34,6 +39,11 @@ struct Trace {
   std::array<std::vector<const Node*>, kPackDtypes.size()> scalars;
   std::vector<const Node*> outputs;
   std::vector<size_t> output_of_root;
+
+  /// On how many devices it runs: as many as anything in it is split among, or else as many as hold
+  /// a buffer that it updates.
+  int replicas = 1;
+  std::vector<bool> output_in_parts;
 
   /// For each buffer, the output that may take its memory, or -1.
   std::vector<int64_t> donated_to;
@@ -46,6 +56,7 @@ struct Trace {
 
  private:
   void visit(const Node* root, uint64_t traversal);
+  void place_outputs(c10::DeviceIndex device);
   void plan_donation(const std::vector<Root>& roots);
 };
 

@@ -59,6 +59,15 @@ std::string real_literal(ElementType element, double value) {
   return text;
 }
 
+// In the dialect of Shardy, XLA's partitioner. The mesh has one axis.
+std::string sharding(const TensorType& type, bool by_rows) {
+  std::string dims;
+  for (size_t dim = 0; dim < type.shape.size(); ++dim) {
+    dims += dim > 0 ? ", {}" : by_rows ? R"({"replica"})" : "{}";
+  }
+  return "#sdy.sharding<@mesh, [" + dims + "]>";
+}
+
 }  // namespace
 
 Writer::Id Writer::define(TensorType type) {
@@ -78,13 +87,27 @@ void Writer::line(std::string_view text) {
   open_blocks_.back().append(2 * (open_blocks_.size() + 1), ' ').append(text).push_back('\n');
 }
 
-Writer::Id Writer::parameter(TensorType type, std::optional<size_t> donated_to) {
+Writer::Ids Writer::define_all(std::vector<TensorType> types) {
+  Ids defined;
+  for (TensorType& each : types) defined.push_back(define(std::move(each)));
+  return defined;
+}
+
+// The type of a parameter or a result, with its attributes.
+std::string Writer::declare(Id value, std::optional<size_t> donated_to, bool in_parts) const {
+  std::string attributes;
+  if (partitions_ > 1) attributes = "sdy.sharding = " + sharding(type(value), in_parts);
+  if (donated_to) {
+    attributes += attributes.empty() ? "" : ", ";
+    attributes += "tf.aliasing_output = " + std::to_string(*donated_to) + " : i32";
+  }
+  return type_list({value}) + (attributes.empty() ? "" : " {" + attributes + "}");
+}
+
+Writer::Id Writer::parameter(TensorType type, std::optional<size_t> donated_to, bool in_parts) {
   const Id value = define(std::move(type));
   parameters_ += parameters_.empty() ? "\n      " : ",\n      ";
-  parameters_ += name(value) + ": " + type_list({value});
-  if (donated_to) {
-    parameters_ += " {tf.aliasing_output = " + std::to_string(*donated_to) + " : i32}";
-  }
+  parameters_ += name(value) + ": " + declare(value, donated_to, in_parts);
   return value;
 }
 
@@ -127,10 +150,7 @@ Writer::Id Writer::dense_constant(TensorType type, std::string_view bytes) {
 Writer::Ids Writer::operation(const OpForm& form, std::span<const int64_t> attributes,
                               const Ids& operands, std::vector<TensorType> results,
                               const std::vector<Block>& regions) {
-  Ids defined;
-  for (TensorType& result : results) {
-    defined.push_back(define(std::move(result)));
-  }
+  Ids defined = define_all(std::move(results));
   std::string text = name_list(defined) + " = \"" + form.name() + "\"(" + name_list(operands) + ")";
   for (size_t i = 0; i < regions.size(); ++i) {
     text += (i == 0 ? " (" : ", ") + regions[i].text + (i + 1 == regions.size() ? ")" : "");
@@ -139,6 +159,22 @@ Writer::Ids Writer::operation(const OpForm& form, std::span<const int64_t> attri
     text += " {" + filled + "}";
   }
   line(text + " : (" + type_list(operands) + ") -> (" + type_list(defined) + ")");
+  return defined;
+}
+
+Writer::Id Writer::split_rows(Id value) {
+  const Id split = define(type(value));
+  line(name(split) + " = \"sdy.sharding_constraint\"(" + name(value) + ") {sharding = " +
+       sharding(type(value), true) + "} : (" + type_list({value}) + ") -> " + type_list({value}));
+  return split;
+}
+
+Writer::Ids Writer::call(const std::string& callee, const std::string& definition,
+                         const Ids& arguments, std::vector<TensorType> results) {
+  callees_.try_emplace(callee, definition);
+  Ids defined = define_all(std::move(results));
+  line(name_list(defined) + " = \"func.call\"(" + name_list(arguments) + ") {callee = @" + callee +
+       "} : (" + type_list(arguments) + ") -> (" + type_list(defined) + ")");
   return defined;
 }
 
@@ -162,10 +198,30 @@ Writer::Block Writer::end_block(const Ids& results) {
   return block;
 }
 
-std::string Writer::finish(const Ids& results) const {
-  return "module @firesteel {\n  func.func public @main(" + parameters_ + ") -> (" +
-         type_list(results) + ") {\n" + open_blocks_.front() + "    \"func.return\"(" +
-         name_list(results) + ") : (" + type_list(results) + ") -> ()\n  }\n}\n";
+std::string Writer::finish_function(const Ids& results, const std::vector<bool>& in_parts) const {
+  std::string declared;
+  for (size_t i = 0; i < results.size(); ++i) {
+    declared += i == 0 ? "" : ", ";
+    declared += declare(results[i], std::nullopt, i < in_parts.size() && in_parts[i]);
+  }
+  return "(" + parameters_ + ") -> (" + declared + ") {\n" + open_blocks_.front() +
+         "    \"func.return\"(" + name_list(results) + ") : (" + type_list(results) +
+         ") -> ()\n  }\n";
+}
+
+std::string Writer::finish(const Ids& results, const std::vector<bool>& in_parts) const {
+  std::string text = "module @firesteel {\n";
+  if (partitions_ > 1) {
+    const std::string count = std::to_string(partitions_);
+    text = "module @firesteel attributes {mhlo.num_partitions = " + count +
+           " : i32, mhlo.num_replicas = 1 : i32} {\n  sdy.mesh @mesh = <[\"replica\"=" + count +
+           "]>\n";
+  }
+  text += "  func.func public @main" + finish_function(results, in_parts);
+  for (const auto& [callee, definition] : callees_) {
+    text.append("  func.func private @").append(callee).append(definition);
+  }
+  return text + "}\n";
 }
 
 }  // namespace firesteel::detail::xla::stablehlo
