@@ -4,3 +4,4 @@ firesteel_program(bench_steps steps/main.cpp steps/workloads.cpp)
 firesteel_program(bench_logging logging/main.cpp
   ${PROJECT_SOURCE_DIR}/examples/fashion_mnist/logging.cpp)
 firesteel_program(bench_activations activations/main.cpp)
+firesteel_program(bench_xla xla/main.cpp steps/workloads.cpp)

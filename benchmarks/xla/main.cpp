@@ -1,0 +1,66 @@
+// bench_xla compile SLICE FILE: what the TPU compiler says of a StableHLO program.
+// bench_xla record BLOCKS: the host's time for a step of `gpt` with that many blocks.
+// Each prints one JSON object. compare.py drives them.
+
+#include <firesteel/firesteel.h>
+#include <torch/torch.h>
+
+#include <chrono>
+#include <fstream>
+#include <iostream>
+
+#include "benchmarks/steps/workloads.h"
+#include "firesteel/devices/xla_backend.h"
+
+namespace fs = firesteel;
+
+namespace {
+
+void compile_for_tpu(const std::string& slice, const std::string& path) {
+  const auto program = fs::detail::xla_backend::compile_for(
+      fs::detail::parse_slice(slice), fs::detail::concat(std::ifstream(path).rdbuf()), 0);
+  std::cout << R"({"bytes": )" << program.bytes << R"(, "seconds": )"
+            << (program.seconds ? fs::detail::concat(*program.seconds) : "null") << "}\n";
+}
+
+// The device is idle when a step begins, so a step takes only its recording and its launch.
+void time_recording(int blocks) {
+  constexpr int kBlocksEach = 4;
+  constexpr int kSteps = 21;
+  const torch::Device device = fs::device("xla");
+  const Workload work = make_workload("gpt");
+  torch::nn::Sequential model(*work.model->begin());
+  for (int i = 0; i < blocks; ++i) model->push_back(make_workload("gpt").model->begin()[1]);
+  for (auto layer = work.model->begin() + 1 + kBlocksEach; layer != work.model->end(); ++layer) {
+    model->push_back(*layer);
+  }
+  model->to(device);
+  auto trainer = fs::create_supervised_trainer(model, fs::AdamW(model->parameters()),
+                                               torch::nn::CrossEntropyLoss());
+  const int64_t tokens = work.inputs.size(1);
+  const std::vector<torch::data::Example<>> data{
+      {work.inputs.slice(0, 0, 1).to(device), work.targets.slice(0, 0, tokens).to(device)}};
+  std::vector<double> seconds;
+  for (int step = 0; step < kSteps; ++step) {
+    const auto start = std::chrono::steady_clock::now();
+    trainer.run(data, {.max_epochs = 1, .restart = true});
+    seconds.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    fs::wait(device);
+  }
+  std::ranges::sort(seconds);
+  std::cout << R"({"seconds": )" << seconds[kSteps / 2] << "}\n";
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() == 3 && words[0] == "compile") {
+    compile_for_tpu(words[1], words[2]);
+  } else {
+    TORCH_CHECK(words.size() == 2 && words[0] == "record",
+                "usage: bench_xla compile SLICE FILE, or bench_xla record BLOCKS");
+    time_recording(std::stoi(words[1]));
+  }
+}
