@@ -63,6 +63,6 @@ include(${PROJECT_SOURCE_DIR}/cmake/Fuzzers.cmake)
 
 foreach(folder IN ITEMS
     core engine devices xla data optim metrics checkpoint train handlers logging
-    demo docs package)
+    demo examples docs package)
   add_subdirectory(${folder})
 endforeach()

@@ -103,3 +103,7 @@ Split read_split(const std::filesystem::path& folder, const std::string& name,
   return {images.slice(0, 0, limit).unsqueeze(1).to(torch::kFloat).sub_(kMean).div_(kDeviation),
           labels.slice(0, 0, limit)};
 }
+
+torch::Tensor unit_range(const torch::Tensor& images) {
+  return images.mul(kDeviation / 255).add_(kMean / 255);
+}

@@ -14,3 +14,6 @@ struct Split {
 /// Reads the split "train" or "t10k" from its IDX files, which may be compressed with gzip.
 Split read_split(const std::filesystem::path& folder, const std::string& name,
                  std::optional<int64_t> limit);
+
+/// Standardized images, back as pixels from 0 to 1.
+torch::Tensor unit_range(const torch::Tensor& images);

@@ -24,6 +24,7 @@ std::variant<Flags, int> parse_flags(int argc, char** argv) {
   app.add_option("--out", flags.out, "The folder for the results; runs/DEVICE by default");
   app.add_option("--mlflow", flags.mlflow, "Also log to the MLflow server at this address");
   app.add_flag("--timeline", flags.timeline, "Record timeline.json, for Perfetto");
+  app.footer("Example: fashion_mnist --device xla --amp bf16 --epochs 1");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,5 +1,6 @@
 #include "firesteel/checkpoint/module_state.h"
 
+#include <algorithm>
 #include <ostream>
 
 #include "firesteel/checkpoint/module_parts.h"
@@ -23,6 +24,19 @@ Dict renamed(const Dict& state, const LoadOptions& options) {
   return result;
 }
 
+bool is_within(const std::string& name, const std::string& part) {
+  return name.starts_with(part) && (name.size() == part.size() || name[part.size()] == '.');
+}
+
+Dict without(const Dict& tensors, const std::vector<std::string>& parts) {
+  Dict rest;
+  for (const auto& entry : tensors) {
+    const auto holds_it = [&](const std::string& part) { return is_within(entry.first, part); };
+    if (std::ranges::none_of(parts, holds_it)) rest[entry.first] = entry.second;
+  }
+  return rest;
+}
+
 }  // namespace
 
 Dict state_dict(const ModuleRef& module) {
@@ -34,7 +48,15 @@ Dict state_dict(const torch::nn::Module& module) {
 }
 
 LoadReport load_state_dict(const ModuleRef& module, const Dict& state, const LoadOptions& options) {
-  const detail::TensorLoad load(detail::tensors_by_name(module), renamed(state, options),
+  const Dict tensors = detail::tensors_by_name(module);
+  for (const std::string& part : options.skip) {
+    if (without(tensors, {part}).size() == tensors.size()) {
+      detail::fail("load_state_dict", "expected a submodule or a tensor to skip, got ",
+                   detail::in_quotes(part));
+    }
+  }
+  const detail::TensorLoad load(without(tensors, options.skip),
+                                without(renamed(state, options), options.skip),
                                 detail::TensorLoad::Types::convertible);
   if (options.strict && !load.report().ok()) {
     detail::fail("load_state_dict", "the state does not fit the module: ", load.report(),

@@ -51,6 +51,9 @@ struct LoadOptions {
   bool strict = true;
   /// From a name in the state to the module's. An empty result leaves the entry out.
   std::function<std::string(const std::string&)> rename;
+  /// Submodules or tensors that keep their values, whatever the state has for them: a new head,
+  /// say.
+  std::vector<std::string> skip;
 };
 
 struct LoadReport {

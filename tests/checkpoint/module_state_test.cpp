@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/api/module.h>
 
+#include "firesteel/checkpoint/freeze.h"
 #include "tests/checkpoint/helpers.h"
 
 namespace {
@@ -39,6 +40,43 @@ TEST(ModuleState, HasPyTorchsNamesAndLoadsInPlace) {
   EXPECT_TRUE(close(held, source->parameters()[0]));
   EXPECT_TRUE(held.requires_grad() && held.is_leaf());
   EXPECT_EQ(held.device(), fs::testing::device());
+}
+
+TEST(ModuleState, ASkippedPartKeepsItsValuesAndTheRestIsStillStrict) {
+  const auto headed = [](int64_t classes) {
+    return torch::nn::Sequential(
+        {{"fc1", torch::nn::Linear(2, 3)}, {"fc", torch::nn::Linear(3, classes)}});
+  };
+  const auto source = headed(5);
+  const auto target = headed(2);
+  const at::Tensor head = numbers_of(target->ptr(1));
+  fs::Dict state = fs::state_dict(source);
+  EXPECT_TRUE(fs::load_state_dict(target, state, {.skip = {"fc"}}).ok());
+  EXPECT_TRUE(numbers_of(target->ptr(0)).equal(numbers_of(source->ptr(0))));
+  EXPECT_TRUE(numbers_of(target->ptr(1)).equal(head));
+  EXPECT_THAT(error_of([&] { fs::load_state_dict(target, state, {.skip = {"head"}}); }),
+              HasSubstr("to skip, got 'head'"));
+  state.erase("fc1.bias");
+  EXPECT_THAT(error_of([&] { fs::load_state_dict(target, state, {.skip = {"fc"}}); }),
+              HasSubstr("missing 'fc1.bias'"));
+}
+
+TEST(ModuleState, AFrozenPartStopsChangingEvenInMidTraining) {
+  auto model = normed_layer();
+  torch::optim::AdamW optimizer(model->parameters(), 0.1);
+  const auto changes_in_a_step = [&] {
+    const at::Tensor before = numbers_of(model->ptr(1));
+    optimizer.zero_grad(/*set_to_none=*/false);
+    model->forward(torch::randn({4, 2}, fs::testing::device())).sin().sum().backward();
+    optimizer.step();
+    return !numbers_of(model->ptr(1)).equal(before);
+  };
+  EXPECT_TRUE(changes_in_a_step());
+  fs::freeze(model->ptr(1));
+  EXPECT_FALSE(changes_in_a_step());
+  fs::unfreeze(model->ptr(1));
+  EXPECT_TRUE(changes_in_a_step());
+  EXPECT_TRUE(model->ptr(1)->is_training() && model->parameters().back().requires_grad());
 }
 
 TEST(ModuleState, AFailedLoadChangesNothingAndALooseOneLoadsTheRest) {
