@@ -4,6 +4,7 @@
 #include <torch/torch.h>
 
 #include <iostream>
+#include <thread>
 
 namespace fs = firesteel;
 
