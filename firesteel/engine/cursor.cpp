@@ -8,17 +8,11 @@
 namespace firesteel::detail {
 namespace {
 
-void require_same_size(std::optional<int64_t> saved, std::optional<int64_t> given) {
+void require_as_saved(std::string_view what, std::optional<int64_t> saved,
+                      std::optional<int64_t> given) {
   if (saved && given && *saved != *given) {
-    fail("Engine::run", "the saved run had data of ", *saved, " batches, and this data has ",
+    fail("Engine::run", "the saved run had a ", what, " of ", *saved, ", and this data has ",
          *given, "; use the same data and batch size, or start a new run");
-  }
-}
-
-void require_same_batch_size(std::optional<int64_t> saved, std::optional<int64_t> given) {
-  if (saved && given && *saved != *given) {
-    fail("Engine::run", "the saved run had a batch size of ", *saved, ", and this data has ",
-         *given, "; use the same batch size, or start a new run");
   }
 }
 
@@ -56,8 +50,8 @@ void Cursor::replace(std::unique_ptr<Source> source) {
 
 void Cursor::continue_in(std::unique_ptr<Source> source) {
   if (restored_) {
-    require_same_size(size_, source->size());
-    require_same_batch_size(batch_size_, source->batch_size());
+    require_as_saved("batch count", size_, source->size());
+    require_as_saved("batch size", batch_size_, source->batch_size());
   } else if (size_ != source->size()) {
     return replace(std::move(source));
   }
@@ -91,6 +85,7 @@ bool Cursor::next() {
   if (mode_ != Mode::read) {
     if (mode_ == Mode::seek && size_ && position_ >= *size_) dry_ = true;
     if (dry_) return false;
+    if (shared_) source_->share_next_pass();
     // A generator has no passes to begin, so it is moved to its place even between two.
     if (restored_ && (mode_ == Mode::seek || source_->is_generator())) {
       seek_as_saved();
@@ -106,10 +101,19 @@ bool Cursor::next() {
   if (dry_) return false;
   ++calls_;
   ++position_;  // A batch that fails to load is passed over.
-  if (source_->next()) return true;
+  if (source_->next()) return has_batch_ = true;
   --position_;
   dry_ = true;
   return false;
+}
+
+// A resumed run has fetched nothing yet, so it goes back for the batch.
+bool Cursor::keep_last_batch() {
+  if (has_batch_ || position_ == 0 || source_->is_generator()) return has_batch_;
+  --position_;
+  seek_as_saved();
+  ++position_;
+  return has_batch_ = source_->next();
 }
 
 Dict Cursor::state_dict(bool unread) const {
@@ -135,8 +139,8 @@ void Cursor::load_state_dict(const Dict& state) {
     // First, since a loader's state may hold a batch size that was changed during the run.
     source_->load(state.at("state"));
     size_ = source_->size();
-    require_same_size(size, size_);
-    require_same_batch_size(batch_size, batch_size_);
+    require_as_saved("batch count", size, size_);
+    require_as_saved("batch size", batch_size, batch_size_);
   }
   pass_random_ = state.at("pass_random");
   mode_ = state.get<bool>("in_pass") ? Mode::seek : Mode::begin;

@@ -160,7 +160,7 @@ TEST_F(Stopping, AResumeRefusesOtherData) {
   fs::Engine<int> other([] {});
   other.load_state_dict(engine.state_dict());
   EXPECT_THAT(error_of([&] { other.run(std::vector{1}, {.max_epochs = 2}); }),
-              HasSubstr("data of 3 batches, and this data has 1"));
+              HasSubstr("batch count of 3, and this data has 1"));
 }
 
 TEST_F(OutsideLoop, StepsThroughTheSameEvents) {
