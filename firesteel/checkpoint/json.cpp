@@ -137,6 +137,10 @@ class JsonWriter {
 }  // namespace
 
 Value parse_json(std::string_view text) {
+  // The parser would take it for the end of the text.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    refuse("its JSON is broken at character ", zero + 1);
+  }
   ValueBuilder builder;
   nlohmann::json::sax_parse(text, &builder);
   return std::move(builder.result);

@@ -140,6 +140,11 @@ SafetensorsHeader read_safetensors_header(const InputFile& file) {
       header.tensors.push_back(parse_entry(name, value));
     } else if (!value.is_null()) {
       header.metadata = value.as<Dict>(name);
+      for (const auto& [key, text] : header.metadata) {
+        if (text.kind() != Value::Kind::string) {
+          refuse("expected a string for ", in_quotes(key), " in its metadata");
+        }
+      }
     }
   }
   std::ranges::stable_sort(header.tensors, {}, [](const TensorEntry& entry) {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from tests.data.read_files import Files
@@ -52,6 +52,44 @@ def test_every_dtype_comes_back_through_firesteel(files):
     assert not files.errors
     assert_same(files.tensors["safetensors"], every_dtype())
     assert_same(files.tensors["torch"], every_dtype())
+
+
+def test_a_header_is_taken_exactly_if_the_reference_takes_it(files):
+    def entry(name="w", dtype='"U8"', shape="[2]", offsets="[0,2]", more=""):
+        return f'"{name}":{{"dtype":{dtype},"shape":{shape},"data_offsets":{offsets}{more}}}'
+
+    def header(*entries):
+        return "{" + ",".join(entries) + "}"
+
+    headers = [header(entry()) + tail for tail in ("", "   ", "\n", "\0", "\0junk", "{}")]
+    for metadata in ("null", "{}", '{"a":"b"}', '{"a":1}', '{"a":null}', '{"a":{}}', "[]"):
+        headers.append(header(f'"__metadata__":{metadata}', entry()))
+    for shape in ("[1,2,1]", "[]", "[2.0]", "[2e0]", "[-1,-2]", '["2"]', "[2,true]", "2", "[3]"):
+        headers.append(header(entry(shape=shape)))
+    for offsets in ("[0,2,2]", "[2,0]", "[0,2.0]", "[false,2]", "[1,3]", "[0]"):
+        headers.append(header(entry(offsets=offsets)))
+    headers += [
+        header(entry(dtype='"u8"')),
+        header(entry(dtype='"F16"', shape="[]")),
+        header(entry(more=',"unknown":1')),
+        header(entry(name="")),
+        header(entry(name="\\ud800")),
+        header(entry(), entry("empty", shape="[0]", offsets="[2,2]")),
+        header(entry(), entry("inside", shape="[0]", offsets="[1,1]")),
+        header(entry(), entry("twin")),
+        header(entry("b", shape="[1]", offsets="[1,2]"), entry("a", shape="[1]", offsets="[0,1]")),
+        header(entry(shape="[1]", offsets="[0,1]")),
+    ]
+    refused = set()
+    for index, text in enumerate(headers):
+        (files / str(index)).write_bytes(len(text).to_bytes(8, "little") + text.encode() + b"ab")
+        try:
+            safe_open(files / str(index), "pt")
+        except SafetensorError:
+            refused.add(text)
+    files.read("weights")
+    assert 0 < len(refused) < len(headers)
+    assert {headers[int(name)] for name in files.errors} == refused
 
 
 def test_state_dicts_of_torch_save(files):

@@ -4,6 +4,10 @@ import csv
 import io
 import json
 import math
+import re
+import subprocess
+import sys
+from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
 from driver import Trainer, read_csv, read_events, wait_until
@@ -139,6 +143,30 @@ def test_tensorboards_hparams_page_lists_the_run(tmp_path):
     assert [(metric.name.tag, metric.value) for metric in group.metric_values] == [
         ("accuracy", 0.75)
     ]
+
+
+def test_tensorboards_own_server_lists_the_run_with_its_fast_loader(tmp_path):
+    with Trainer(folder=tmp_path / "run") as trainer:
+        trainer.params({"lr": 0.5, "clip": math.inf})
+        trainer.step({"accuracy": 0.75})
+        trainer.finish()
+    flags = ["--load_fast=true", "--host=127.0.0.1", "--port=0", f"--logdir={tmp_path}"]
+    command = [sys.executable, "-m", "tensorboard.main", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            urls = (re.search(r" at (http://127\S+)", line) for line in server.stderr)
+            url = next(filter(None, urls))[1]
+
+            def ask(path, body=None):
+                request = Request(url + path, body, {"Content-Type": "text/plain"})
+                return json.load(build_opener(ProxyHandler({})).open(request))
+
+            wait_until(lambda: ask("data/plugin/scalars/tags").get("run"))
+            query = b'{"sliceSize": 9, "allowedStatuses": ["STATUS_SUCCESS"]}'
+            groups = ask("data/plugin/hparams/session_groups", query)["sessionGroups"]
+        finally:
+            server.terminate()
+    assert [group["hparams"] for group in groups] == [{"lr": 0.5, "clip": "Infinity"}]
 
 
 def test_a_plan_writes_nothing(tmp_path):

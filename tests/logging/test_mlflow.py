@@ -65,6 +65,43 @@ def test_parameters_metrics_and_artifacts(mlflow, start, experiment, tmp_path):
     assert Image.open(io.BytesIO(mlflow.artifact(run, "logged/sample/1.png"))).size == (5, 2)
 
 
+def create_experiment(mlflow, **fields):
+    _, body = mlflow.request("POST", "/api/2.0/mlflow/experiments/create", json.dumps(fields))
+    return json.loads(body)["experiment_id"]
+
+
+def test_the_variables_of_mlflows_own_client(mlflow, start, experiment):
+    variables = {
+        "MLFLOW_EXPERIMENT_NAME": "",
+        "MLFLOW_EXPERIMENT_ID": create_experiment(mlflow, name=experiment),
+        "MLFLOW_WORKSPACE": "team",
+        "MLFLOW_TRACKING_USERNAME": "ada",
+        "MLFLOW_TRACKING_TOKEN": TOKEN,
+    }
+    headers = set()
+
+    def rule(request):
+        headers.add((request.headers["Authorization"], request.headers["X-MLFLOW-WORKSPACE"]))
+
+    with Gateway(mlflow, rule) as gateway, start(gateway.url, variables) as trainer:
+        trainer.step({"loss": 1})
+    assert headers == {(f"Bearer {TOKEN}", "team")}
+    assert pairs(mlflow.only_run(experiment), "metrics") == {"loss": 1}
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_artifacts_go_to_no_server_but_the_one_named(mlflow, start, experiment, elsewhere):
+    with Gateway(mlflow, lambda _: None) as gateway:
+        owner = mlflow.url if elsewhere else gateway.url
+        location = owner.replace("http", "mlflow-artifacts") + "/named"
+        create_experiment(mlflow, name=experiment, artifact_location=location)
+        with start(gateway.url) as trainer:
+            trainer.step({"note": "text", "loss": 1})
+    assert any("/artifacts/named/" in path for path, _ in gateway.seen) != elsewhere
+    assert ("artifacts belong on 127.0.0.1" in trainer.warnings()) == elsewhere
+    assert pairs(mlflow.only_run(experiment), "metrics") == {"loss": 1}
+
+
 def test_requests_stay_within_the_limits(mlflow, start, experiment):
     with Gateway(mlflow, lambda _: None) as gateway, start(gateway.url) as trainer:
         trainer.params({f"p{i}": '"' * 7000 for i in range(120)})

@@ -83,7 +83,7 @@ def test_fallback_policies():
     [
         ({"FIRESTEEL_XLA_PLUGIN": "/missing.so"}, "pip install xla-cpu-pjrt"),
         ({"FIRESTEEL_XLA_PLUGIN": BUILD / "lib/libfiresteel.so"}, "is not a PJRT plugin"),
-        ({"FIRESTEEL_XLA_PLUGIN": FAKE_TPU, "FAKE_TPU_API": 40}, "has 0.40. Upgrade the plugin"),
+        ({"FIRESTEEL_XLA_PLUGIN": FAKE_TPU, "FAKE_TPU_API": 56}, "has 0.56. Upgrade the plugin"),
         ({"FIRESTEEL_XLA_PLUGIN": FAKE_TPU, "FAKE_TPU_COMPILE": "fail"}, "came from aten::add"),
     ],
 )

@@ -44,6 +44,13 @@ std::string string_in(const nlohmann::json& json, const char* key) {
   return found != json.end() && found->is_string() ? found->get<std::string>() : "";
 }
 
+// With its port, from "SCHEME://HOST/PATH" or "//HOST/PATH". Empty for a bare path.
+std::string host_in(const std::string& address) {
+  const size_t slash = address.find('/');
+  if (slash == std::string::npos || address.compare(slash, 2, "//") != 0) return "";
+  return address.substr(slash + 2, address.find('/', slash + 2) - slash - 2);
+}
+
 }  // namespace
 
 MlflowClient::MlflowClient(const MLflowOptions& options)
@@ -68,6 +75,11 @@ void MlflowClient::upload(const std::string& artifact_uri, const std::string& pa
     root = artifact_uri.substr(api.size());
   } else if (artifact_uri.starts_with(kProxied)) {
     root = artifact_uri.substr(kProxied.size());
+    const std::string host = host_in(root);
+    if (!host.empty() && host != host_in(url())) {
+      throw LogRejected(concat("this experiment's artifacts belong on ", printable(host),
+                               ", and only the tracking server is called"));
+    }
     if (root.starts_with("//")) root.erase(0, root.find('/', 2));
   } else {
     throw LogRejected(

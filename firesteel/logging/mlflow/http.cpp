@@ -70,6 +70,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   add_header(method == "PUT" ? "Content-Type: application/octet-stream"
                              : "Content-Type: application/json");
   if (!settings_.authorization.empty()) add_header("Authorization: " + settings_.authorization);
+  if (!settings_.workspace.empty()) add_header("X-MLFLOW-WORKSPACE: " + settings_.workspace);
   set(Curl::kHttpHeader, headers);
   set(Curl::kUrl, request.url.c_str());
   set(Curl::kCustomRequest, request.method);

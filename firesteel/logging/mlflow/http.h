@@ -11,6 +11,7 @@ namespace firesteel::detail {
 
 struct HttpSettings {
   std::string authorization;  ///< The header's value, or empty.
+  std::string workspace;      ///< Likewise.
   std::string ca_file;
   std::string client_certificate;
   long timeout_seconds = 0;  ///< For a connection to open, and for one that has gone silent.

@@ -68,10 +68,12 @@ MlflowRun::MlflowRun(const MLflowOptions& options)
       name_(options.run_name),
       tags_(options.tags) {
   if (experiment_.empty()) experiment_ = environment_variable("MLFLOW_EXPERIMENT_NAME");
-  if (experiment_.empty()) experiment_ = "Default";
+  if (experiment_.empty()) experiment_id_ = environment_variable("MLFLOW_EXPERIMENT_ID");
 }
 
 std::string MlflowRun::find_experiment() {
+  // The default experiment may have been given another name.
+  if (experiment_.empty()) return experiment_id_.empty() ? "0" : experiment_id_;
   try {
     return text_at(client_.get("experiments/get-by-name", "experiment_name", experiment_),
                    "/experiment/experiment_id");

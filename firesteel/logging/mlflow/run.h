@@ -38,6 +38,7 @@ class MlflowRun {
 
   MlflowClient client_;
   std::string experiment_;
+  std::string experiment_id_;
   std::string name_;
   std::map<std::string, std::string> tags_;
 

@@ -53,11 +53,11 @@ Credentials take_credentials(std::string& url) {
           .password = percent_decoded(both.substr(std::min(colon + 1, both.size())))};
 }
 
-// As in MLflow's own client, a user name goes before a token.
+// As in MLflow's own client, a user name with a password goes before a token.
 void authorize(MlflowServer& server, Credentials credentials) {
   auto& [token, username, password] = credentials;
   token.erase(token.find_last_not_of(" \r\n") + 1);
-  if (!username.empty()) {
+  if (!username.empty() && (!password.empty() || token.empty())) {
     const std::string encoded = base64(username + ':' + password);
     server.settings.authorization = "Basic " + encoded;
     server.secrets = {encoded, password.empty() ? username : password};
@@ -107,6 +107,11 @@ MlflowServer MlflowServer::from(const MLflowOptions& options) {
   server.settings.ca_file = or_variable(options.ca_file, "MLFLOW_TRACKING_SERVER_CERT_PATH");
   server.settings.client_certificate =
       or_variable(options.client_certificate, "MLFLOW_TRACKING_CLIENT_CERT_PATH");
+  server.settings.workspace = environment_variable("MLFLOW_WORKSPACE");
+  if (has_space_or_control(server.settings.workspace)) {
+    fail(kMLflowLogger,
+         "expected MLFLOW_WORKSPACE to be one word, got one with a space or a line break");
+  }
   return server;
 }
 

@@ -1,6 +1,7 @@
 #include "firesteel/logging/sinks/event_file.h"
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 
@@ -141,7 +142,8 @@ std::string hparams_event(double time, int64_t step, const Dict& parameters) {
     Proto any;
     if (value.kind() == Value::Kind::boolean) {
       any.integer(tb::kBool, value.as<bool>() ? 1 : 0);
-    } else if (value.is_number()) {
+    } else if (value.is_number() && std::isfinite(value.as<double>())) {
+      // TensorBoard leaves out any other number.
       any.real64(tb::kNumber, value.as<double>());
     } else {
       any.bytes(tb::kString, plain_text(value));

@@ -12,8 +12,8 @@
 namespace firesteel::detail::xla::pjrt {
 namespace {
 
-// The oldest API that has every function and field used here.
-constexpr int kOldestMinorVersion = 55;
+// The oldest API whose table of functions is in today's order.
+constexpr int kOldestMinorVersion = 57;
 
 // A compiler's message can quote a whole program.
 constexpr size_t kLongestMessage = 4000;
