@@ -24,7 +24,7 @@ target_compile_definitions(firesteel_test_support PRIVATE
 function(firesteel_add_test name labels)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   set(environment FIRESTEEL_BUILD_DIR=${PROJECT_BINARY_DIR} FIRESTEEL_XLA_CACHE=off
-    FIRESTEEL_QUIET=1 OMP_NUM_THREADS=1)
+    FIRESTEEL_QUIET=1 OMP_NUM_THREADS=1 ${sanitizer_environment})
   set_tests_properties(${name} PROPERTIES
     LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 3600)
 endfunction()
@@ -63,6 +63,6 @@ include(${PROJECT_SOURCE_DIR}/cmake/Fuzzers.cmake)
 
 foreach(folder IN ITEMS
     core engine devices xla data optim metrics checkpoint train handlers logging
-    demo examples docs package)
+    demo examples docs package soak)
   add_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,6 @@
+add_executable(test_soak soak_test.cpp)
+firesteel_test_defaults(test_soak)
+target_link_libraries(test_soak PRIVATE firesteel_test_support)
+foreach(device IN ITEMS cpu xla cuda)
+  firesteel_add_test(soak.${device}.full "${device};full" test_soak --device=${device})
+endforeach()
