@@ -38,8 +38,7 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   if (options.max_epochs && options.max_iters) {
     fail("Engine::run", "expected max_epochs or max_iters, got both");
   }
-  const std::optional<int64_t> size = agree_on_data(source ? source.get() : cursor_.source());
-  if (size == 0) {
+  if (source && source->size() == 0) {
     fail("Engine::run", "expected data with at least one batch, got none");
   }
 
@@ -66,7 +65,6 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   }
 
   const auto earlier_size = cursor_.size();
-  cursor_.set_shared(shared_);
   if (!goes_on) {
     reset();
     if (source || !has_data) {
@@ -80,9 +78,9 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   if (options.epoch_length) {
     state_.epoch_length = options.epoch_length;
     length_given_ = true;
-  } else if (const bool resized = shared_ ? size.has_value() : cursor_.size() != earlier_size;
-             !length_given_ && (!goes_on || (!mid_epoch && resized) || !state_.epoch_length)) {
-    state_.epoch_length = shared_ ? size : cursor_.size();
+  } else if (!length_given_ &&
+             (!goes_on || (!mid_epoch && cursor_.size() != earlier_size) || !state_.epoch_length)) {
+    state_.epoch_length = cursor_.size();
   }
   set_limits(options, driver == Driver::outside && !has_data);
 
