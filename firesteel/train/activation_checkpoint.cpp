@@ -86,7 +86,7 @@ at::Tensor stand_in_for(const Edge& edge) {
                            metadata.options().layout(at::kStrided));
 }
 
-struct Replay : torch::CustomClassHolder {
+struct Rerun : torch::CustomClassHolder {
   Segment segment;
   std::shared_ptr<torch::nn::Module> module;
   AutocastSettings autocast = AutocastSettings::current();
@@ -185,7 +185,7 @@ void hide_from_xla(variable_list& inputs, variable_list& gradients) {
 }
 
 struct FirstRun {
-  c10::intrusive_ptr<Replay> replay;
+  c10::intrusive_ptr<Rerun> replay;
   variable_list inputs;
   variable_list leaves;
   variable_list outputs;
@@ -207,7 +207,7 @@ struct CheckpointedSegment : autograd::Function<CheckpointedSegment> {
   static variable_list backward(autograd::AutogradContext* context,
                                 variable_list output_gradients) {
     const auto replay =
-        c10::static_intrusive_pointer_cast<Replay>(context->saved_data["replay"].toCapsule());
+        c10::static_intrusive_pointer_cast<Rerun>(context->saved_data["replay"].toCapsule());
     variable_list inputs = context->get_saved_variables();
     inputs.resize(context->saved_data["inputs"].toInt());
     hide_from_xla(inputs, output_gradients);
@@ -229,8 +229,8 @@ int64_t sum_of_versions(const variable_list& tensors) {
 variable_list run_checkpointed(Segment segment, const variable_list& inputs,
                                std::shared_ptr<torch::nn::Module> module) {
   if (!at::GradMode::is_enabled()) return segment(inputs);
-  FirstRun first{c10::make_intrusive<Replay>(), inputs};
-  Replay& replay = *first.replay;
+  FirstRun first{c10::make_intrusive<Rerun>(), inputs};
+  Rerun& replay = *first.replay;
   replay.segment = std::move(segment);
   replay.module = std::move(module);
   for (const at::Tensor& input : inputs) {
