@@ -28,6 +28,9 @@ def main() -> None:
     parser.add_argument("program", help="the path of bench_checkpoint")
     parser.add_argument("--mib", type=int, default=1024, help="the size of the state")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--wait", type=float, default=5, help="seconds before the first save, in place of training"
+    )
     parser.add_argument("--folder", type=Path, default=Path(), help="on the disk to measure")
     arguments = parser.parse_args()
     tensors = max(arguments.mib // TENSOR_MIB, 1)
@@ -38,7 +41,7 @@ def main() -> None:
     for _ in range(arguments.rounds):
         for system, program in programs.items():
             with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-                state = [folder, str(tensors), str(ELEMENTS)]
+                state = [folder, str(tensors), str(ELEMENTS), str(arguments.wait)]
                 saves = figures_of([*program, "save", *state])
                 results[system].append(saves | figures_of([*program, "load", *state]))
 

@@ -1,5 +1,5 @@
-// bench_checkpoint save|load FOLDER TENSORS ELEMENTS saves a module of that many float32 parameters
-// twice, or loads it. It prints what it measured as lines of NAME=VALUE.
+// bench_checkpoint save|load FOLDER TENSORS ELEMENTS WAIT saves a module of that many float32
+// parameters twice, after WAIT seconds, or loads it. It prints its figures as lines of NAME=VALUE.
 
 #include <firesteel/firesteel.h>
 #include <sys/resource.h>
@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <iostream>
+#include <thread>
 
 namespace fs = firesteel;
 
@@ -24,9 +25,10 @@ int64_t peak_bytes() {
   return usage.ru_maxrss * 1024;
 }
 
-void time_saves(const std::filesystem::path& folder, torch::nn::Module& model) {
-  const fs::ModelCheckpoint checkpoint({{"model", model}}, folder);
+void time_saves(const std::filesystem::path& folder, torch::nn::Module& model, double wait) {
   const int64_t before = peak_bytes();
+  const fs::ModelCheckpoint checkpoint({{"model", model}}, folder);
+  std::this_thread::sleep_for(std::chrono::duration<double>(wait));
   int64_t step = 0;
   for (const char* which : {"first", "later"}) {
     const double stall = seconds_of([&] { checkpoint.save(++step); });
@@ -48,13 +50,17 @@ void time_loads(const std::filesystem::path& folder, torch::nn::Module& model) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 5) {
-    std::cerr << "usage: bench_checkpoint save|load FOLDER TENSORS ELEMENTS\n";
+  if (argc != 6) {
+    std::cerr << "usage: bench_checkpoint save|load FOLDER TENSORS ELEMENTS WAIT\n";
     return 2;
   }
   torch::nn::Module model;
   for (int i = 0; i < std::stoi(argv[3]); ++i) {
     model.register_parameter("weight" + std::to_string(i), torch::rand({std::stoll(argv[4])}));
   }
-  (std::string_view(argv[1]) == "save" ? time_saves : time_loads)(argv[2], model);
+  if (std::string_view(argv[1]) == "save") {
+    time_saves(argv[2], model, std::stod(argv[5]));
+  } else {
+    time_loads(argv[2], model);
+  }
 }

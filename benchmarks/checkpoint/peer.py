@@ -33,6 +33,7 @@ def time_loads(folder: Path, state: dict[str, torch.Tensor]) -> None:
 
 
 if __name__ == "__main__":
-    action, place, tensors, elements = sys.argv[1:]
+    action, place, tensors, elements, wait = sys.argv[1:]
     weights = {f"weight{i}": torch.rand(int(elements)) for i in range(int(tensors))}
+    time.sleep(float(wait) if action == "save" else 0)
     (time_saves if action == "save" else time_loads)(Path(place), weights)
