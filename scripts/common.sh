@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Paths and messages for the scripts behind ./run.
 
-DEPS=$ROOT/.deps
+# Resolved, so that checkouts can share one through a link: an environment holds its own path.
+DEPS=$(realpath -m "$ROOT/.deps")
 
 say() { printf 'run: %s\n' "$*" >&2; }
 
