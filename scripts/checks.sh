@@ -1,26 +1,23 @@
 # shellcheck shell=bash
 # The checks that need a build of their own: the sanitizers, and the other compilers and LibTorches.
 
-# Builds everything, with the tests, and runs those that the flags of ctest choose.
-build_and_test() {
-  configure
-  build all
-  run_ctest "$@"
-}
-
 run_sanitize() {
   uses_pinned_torch || die "sanitize needs the pinned compiler; unset FIRESTEEL_TORCH"
-  local chosen=()
+  local targets=(cli/all examples/all tests/all) chosen=()
   case ${1:-} in
   address) PRESET=asan ;;
-  thread) PRESET=tsan chosen=(--label-regex threads) ;;
+  thread) PRESET=tsan targets=(threaded_tests) chosen=(--label-regex threads) ;;
   *) die "expected sanitize address or sanitize thread, got '${1:-}'" ;;
   esac
   BUILD=$ROOT/build/$PRESET
   need_test_tools
+  need_environment symbolizer
+  PATH=$PATH:$DEPS/symbolizer/bin
   need_data
   need_oracles
-  build_and_test --label-exclude 'full|package' "${chosen[@]}" "${@:2}"
+  configure
+  build "${targets[@]}"
+  run_ctest --label-exclude 'full|package' "${chosen[@]}" "${@:2}"
 }
 
 MATRIX_CELLS=({gcc12,clang}-{2.11,2.14}-{cpu,cuda})
@@ -50,12 +47,14 @@ check_cell() {
   use_libtorch "${1#*-}"
   PRESET=matrix BUILD=$ROOT/build/matrix/$1
   need_test_tools
+  configure
   if [[ $2 ]]; then
-    configure
     build firesteel_cli other_libtorch
     run_ctest --label-exclude full --label-regex package
   else
-    build_and_test --label-exclude full
+    need_data
+    build all
+    run_ctest --label-exclude full
   fi
 }
 

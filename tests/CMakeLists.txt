@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 set(FIRESTEEL_TEST_PYTHON ${PROJECT_SOURCE_DIR}/.deps/python/bin/python CACHE FILEPATH
   "A Python with the packages of scripts/environments/python.txt")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+include(${PROJECT_SOURCE_DIR}/cmake/Sanitizers.cmake)
 
 # Tests spend their time in the library, so they are compiled without optimization.
 firesteel_precompiled_header(firesteel_test_pch OPTIONS -O0 LIBRARIES GTest::gmock
@@ -29,20 +30,26 @@ function(firesteel_add_test name labels)
     LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 3600)
 endfunction()
 
-# firesteel_test(NAME SOURCES ... [DEVICES cpu xla cuda] [SLOW])
+# firesteel_test(NAME SOURCES ... [DEVICES cpu xla cuda] [SLOW] [THREADS])
 # Builds test_NAME and runs it once for each device, as NAME.DEVICE with the device as its label.
 # With SLOW, the suites whose names start with "Slow" run as NAME.DEVICE.full, labelled `full`.
+# THREADS marks tests of threaded code, which `./run sanitize thread` runs.
 function(firesteel_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "SLOW" "" "SOURCES;DEVICES")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "SLOW;THREADS" "" "SOURCES;DEVICES")
   if(NOT ARG_DEVICES)
     set(ARG_DEVICES cpu xla cuda)
   endif()
   add_executable(test_${name} ${ARG_SOURCES})
   firesteel_test_defaults(test_${name})
   target_link_libraries(test_${name} PRIVATE firesteel_test_support)
+  set(threads "")
+  if(ARG_THREADS)
+    set(threads ";threads")
+    add_dependencies(threaded_tests test_${name})
+  endif()
   foreach(device IN LISTS ARG_DEVICES)
     set(command test_${name} --device=${device} --gtest_brief=1)
-    firesteel_add_test(${name}.${device} ${device} ${command} --gtest_filter=-Slow*)
+    firesteel_add_test(${name}.${device} "${device}${threads}" ${command} --gtest_filter=-Slow*)
     if(ARG_SLOW)
       firesteel_add_test(${name}.${device}.full "${device};full" ${command} --gtest_filter=Slow*)
     endif()

@@ -1,4 +1,4 @@
-firesteel_test(checkpoint SOURCES
+firesteel_test(checkpoint THREADS SOURCES
   file_test.cpp module_state_test.cpp optimizer_state_test.cpp resume_test.cpp saving_test.cpp)
 firesteel_python_test(checkpoint.interop cpu tests/checkpoint/test_interop.py)
 foreach(device IN ITEMS cpu xla)

@@ -1,4 +1,4 @@
-firesteel_test(data SOURCES
+firesteel_test(data THREADS SOURCES
   csv_test.cpp data_loader_test.cpp replay_buffer_test.cpp tensor_loader_test.cpp
   transforms_test.cpp)
 

@@ -1,4 +1,4 @@
-firesteel_test(logging SOURCES files_test.cpp log_handlers_test.cpp logger_test.cpp
+firesteel_test(logging THREADS SOURCES files_test.cpp log_handlers_test.cpp logger_test.cpp
   progress_bar_test.cpp sink_test.cpp)
 
 add_executable(log_driver driver.cpp)

@@ -10,6 +10,8 @@ from tests.xla.processes import SCENARIOS, needs_libtpu, run
 
 def run_database(*flags, **variables):
     command = [sys.executable, "-B", "-m", "tests.xla.conformance", *flags]
+    if sanitizer := os.environ.get("FIRESTEEL_TEST_PRELOAD"):
+        variables |= {"LD_PRELOAD": sanitizer, "ASAN_OPTIONS": "detect_leaks=0"}
     subprocess.run(command, env=os.environ | variables, check=True)
 
 
