@@ -1,6 +1,6 @@
 # Everything but LibTorch. None of it reaches a public header.
 
-# Installs `what` (libraries or xla) under the build folder, unless each of the headers is found.
+# Installs `what` (libraries, xla or gloo) under the build folder, unless each of the headers is found.
 function(firesteel_fetch_unless_found what prefix_variable)
   cmake_parse_arguments(PARSE_ARGV 2 ARG "" "" "HEADERS;SEARCH")
   set(deps ${PROJECT_BINARY_DIR}/deps)
@@ -31,6 +31,10 @@ if(FIRESTEEL_FETCH)
   firesteel_fetch_unless_found(libraries CMAKE_PREFIX_PATH HEADERS ${headers})
   firesteel_fetch_unless_found(xla FIRESTEEL_XLA_ROOT HEADERS pjrt_c_api.h
     SEARCH HINTS ${FIRESTEEL_XLA_ROOT} ${pjrt_suffixes})
+  if(FIRESTEEL_GLOO OR NOT DEFINED FIRESTEEL_GLOO)
+    firesteel_fetch_unless_found(gloo CMAKE_PREFIX_PATH HEADERS gloo/rendezvous/store.h
+      SEARCH HINTS ${FIRESTEEL_TORCH_PREFIX}/include ${PROJECT_SOURCE_DIR}/.deps/gloo/include)
+  endif()
 endif()
 
 find_package(Threads REQUIRED)

@@ -1,14 +1,17 @@
 #!/usr/bin/env bash
-# fetch.sh libraries|xla FOLDER: installs in FOLDER what a build without ./run found missing.
+# fetch.sh libraries|xla|gloo FOLDER: installs in FOLDER what a build without ./run found missing.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 source "$ROOT/scripts/common.sh"
 source "$ROOT/scripts/packages.sh"
+source "$ROOT/scripts/gloo.sh"
 DEPS=$2
+BUILD=$2
 
 case $1 in
 libraries) need_portable_environment libraries ;;
 xla) need_xla_plugin ;;
-*) die "expected libraries or xla, got '$1'" ;;
+gloo) need_gloo ;;
+*) die "expected libraries, xla or gloo, got '$1'" ;;
 esac

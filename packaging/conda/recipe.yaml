@@ -15,6 +15,10 @@ source:
   - path: ../../.deps/xla
     target_directory: xla
     use_gitignore: false
+  # Gloo's headers, which conda-forge's LibTorch leaves out.
+  - path: ../../.deps/gloo
+    target_directory: gloo
+    use_gitignore: false
 
 build:
   number: 0
@@ -22,7 +26,7 @@ build:
     cmake -S firesteel -B build -G Ninja ${CMAKE_ARGS} -DCMAKE_BUILD_TYPE=Release \
       -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_INSTALL_PREFIX="$PREFIX" \
       -DCMAKE_INSTALL_LIBDIR=lib -DFIRESTEEL_TORCH="$PREFIX" -DFIRESTEEL_XLA_ROOT="$SRC_DIR/xla" \
-      -DFIRESTEEL_FETCH=OFF -DFIRESTEEL_BUILD_EXAMPLES=OFF
+      -DCMAKE_INCLUDE_PATH="$SRC_DIR/gloo/include" -DFIRESTEEL_FETCH=OFF -DFIRESTEEL_BUILD_EXAMPLES=OFF
     cmake --build build --parallel "$CPU_COUNT"
     cmake --install build
   dynamic_linking:
