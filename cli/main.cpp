@@ -16,6 +16,7 @@ int run_command(int argc, char** argv) {
   app.require_subcommand(1);
   firesteel::cli::add_device_commands(app);
   firesteel::cli::add_checkpoint_command(app);
+  firesteel::cli::add_launch_command(app);
   firesteel::cli::add_report_command(app);
   try {
     app.parse(argc, argv);

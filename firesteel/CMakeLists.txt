@@ -26,7 +26,9 @@ endfunction()
 # A folder uses only the folders on earlier lines.
 foreach(folder IN ITEMS
     core
-    engine devices net
+    cpu devices net
+    distributed
+    engine
     xla
     optim
     data amp metrics checkpoint

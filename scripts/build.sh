@@ -30,6 +30,7 @@ has_recent_cmake() {
 need_libraries() {
   need_portable_environment libraries
   need_xla_plugin
+  need_gloo
 }
 
 need_build_tools() {

@@ -46,20 +46,9 @@ data_is_whole() {
 
 data_from_installed_package() { cp "/$DEBIAN_DATA"/*-ubyte.gz "$1" 2>/dev/null; }
 
-# With package lists of its own, apt needs no root.
 data_from_debian_package() {
-  have apt-get && have dpkg-deb || return
-  local work=$1.downloads
-  local apt=(apt-get -qq -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work/cache"
-    -o Debug::NoLocking=1 -o APT::Sandbox::User=root)
-  mkdir -p "$work/lists/partial" "$work/cache"
-  (
-    cd "$work" || exit
-    "${apt[@]}" update 2>/dev/null
-    "${apt[@]}" download dataset-fashion-mnist &&
-      dpkg-deb --extract dataset-fashion-mnist_*.deb unpacked &&
-      cp "unpacked/$DEBIAN_DATA"/*-ubyte.gz "$1"
-  )
+  unpack_debian_package dataset-fashion-mnist "$1.downloads" &&
+    cp "$1.downloads/unpacked/$DEBIAN_DATA"/*-ubyte.gz "$1"
 }
 
 data_from_publisher() {

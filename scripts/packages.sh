@@ -70,6 +70,20 @@ unpack_wheel() {
   rm -r "$2/wheel"
 }
 
+# unpack_debian_package NAME FOLDER: into FOLDER/unpacked. With package lists of its own, apt needs
+# no root.
+unpack_debian_package() {
+  have apt-get && have dpkg-deb || return
+  local apt=(apt-get -qq -o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2/cache"
+    -o Debug::NoLocking=1 -o APT::Sandbox::User=root)
+  mkdir -p "$2/lists/partial" "$2/cache"
+  (
+    cd "$2" || exit
+    "${apt[@]}" update 2>/dev/null
+    "${apt[@]}" download "$1" && dpkg-deb --extract "$1"_*.deb unpacked
+  )
+}
+
 need_xla_plugin() { install_once xla "$XLA_CPU_WHEEL" unpack_wheel "$XLA_CPU_WHEEL"; }
 
 # The TPU compiler. Google publishes it for x86-64 only.

@@ -9,6 +9,7 @@
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/tensor_load.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/optim/auto_optim.h"
 
 namespace firesteel {
 namespace detail {
@@ -110,6 +111,7 @@ void restore_optimizer(Optimizer& optimizer, const NamedGroups& own, const Dict&
     custom->load_state_dict(state.get<Dict>("own"));
   } else {
     optimizer.state() = std::move(loaded);
+    OptimizerShards::keep_own_state(optimizer);
   }
   for (size_t i = 0; i < groups.size(); ++i) {
     if (options[i] != nullptr) fields.load(groups[i].options(), *options[i]);
@@ -139,12 +141,17 @@ Dict describe_optimizer(const Optimizer& optimizer, const NamedGroups& own) {
            " from firesteel::StatefulOptimizer as well");
     });
   }
-  return {{"kind", "optimizer"},
-          {"type", fields.name()},
-          {"groups", std::move(groups)},
-          {"state", std::move(states)},
-          {"parameters", detached(own.loose)},
-          {"own", custom != nullptr ? Value(custom->state_dict()) : Value()}};
+  Dict described{{"kind", "optimizer"},
+                 {"type", fields.name()},
+                 {"groups", std::move(groups)},
+                 {"state", std::move(states)},
+                 {"parameters", detached(own.loose)},
+                 {"own", custom != nullptr ? Value(custom->state_dict()) : Value()}};
+  if (OptimizerShards::is_sharded(optimizer)) {
+    if (custom != nullptr) refuse("the shards of a StatefulOptimizer cannot be joined, or saved");
+    described["sharded"] = true;
+  }
+  return described;
 }
 
 }  // namespace

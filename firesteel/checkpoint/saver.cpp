@@ -8,6 +8,7 @@
 #include "firesteel/core/durable_file.h"
 #include "firesteel/core/input_file.h"
 #include "firesteel/core/planning.h"
+#include "firesteel/distributed/ranks.h"
 
 namespace firesteel {
 namespace {
@@ -91,7 +92,7 @@ Dict CheckpointSaver::load(const std::string& name) {
 DiskSaver::DiskSaver(const std::filesystem::path& folder, const DiskSaverOptions& options) {
   if (folder.empty()) detail::fail("DiskSaver", "expected a folder, got an empty path");
   folder_ = folder;
-  if (is_planning()) return;
+  if (is_planning() || !distributed::is_main_process()) return;
   if (options.create_dir) detail::create_folder_durably(folder);
   std::error_code error;
   folder_ = std::filesystem::canonical(folder, error);
@@ -119,7 +120,7 @@ std::filesystem::path DiskSaver::path_of(const std::string& name) const {
 
 void DiskSaver::save(const std::string& name, const Dict& state, const Dict& info) {
   const std::filesystem::path path = path_of(name);
-  if (is_planning()) return;
+  if (!lock_) return;
   if (is_present(path) && !has_own_name(examine(path))) set_aside(path);
   Dict named = info;
   named["name"] = name;
@@ -128,10 +129,11 @@ void DiskSaver::save(const std::string& name, const Dict& state, const Dict& inf
 
 void DiskSaver::remove(const std::string& name) {
   const std::filesystem::path path = path_of(name);
-  if (!is_planning() && has_own_name(examine(path))) detail::remove_file(path);
+  if (lock_ && has_own_name(examine(path))) detail::remove_file(path);
 }
 
 std::vector<StoredCheckpoint> DiskSaver::list() {
+  if (!lock_ && !is_present(folder_)) return {};
   std::vector<StoredCheckpoint> found = list_checkpoints(folder_);
   std::erase_if(found, [](const StoredCheckpoint& stored) {
     return stored.error.empty() && !has_own_name(stored);

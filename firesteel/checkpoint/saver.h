@@ -47,7 +47,8 @@ struct DiskSaverOptions {
 };
 
 /// Saves to a folder, durably, and keeps other processes out of it. It removes or replaces only
-/// checkpoints that a DiskSaver wrote under the name that they have.
+/// checkpoints that a DiskSaver wrote under the name that they have. In a job of several
+/// processes, only the main one writes.
 class FIRESTEEL_API DiskSaver : public CheckpointSaver {
  public:
   explicit DiskSaver(const std::filesystem::path& folder, const DiskSaverOptions& options = {});

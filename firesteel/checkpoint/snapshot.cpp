@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/core/host_tensor.h"
@@ -29,37 +30,36 @@ Value with_tensors_changed(const Value& value, const Change& change) {
   return items;
 }
 
-// A buffer of `memory` for each tensor that one fits. The others are freed.
-std::map<TensorIdentity, at::Tensor> reuse_memory(const Value& state,
-                                                  std::vector<at::Tensor> memory) {
-  std::multimap<std::pair<at::ScalarType, std::vector<int64_t>>, at::Tensor> unused;
-  for (at::Tensor& buffer : memory) {
-    if (buffer.use_count() > 1 || buffer.storage().use_count() > 1) continue;
-    const std::pair form(buffer.scalar_type(), buffer.sizes().vec());
-    unused.emplace(form, std::move(buffer));
-  }
-  std::map<TensorIdentity, at::Tensor> buffers;
-  with_tensors_changed(state, [&](const at::Tensor& tensor) {
-    const auto fit = unused.find({tensor.scalar_type(), tensor.sizes().vec()});
-    if (fit != unused.end() && tensor.layout() == at::kStrided &&
-        buffers.emplace(identity_of(tensor), fit->second).second) {
-      unused.erase(fit);
-    }
-    return tensor;
-  });
-  return buffers;
+using BufferForm = std::pair<at::ScalarType, std::vector<int64_t>>;
+
+BufferForm form_of(const at::Tensor& tensor) {
+  return {tensor.scalar_type(), tensor.sizes().vec()};
 }
 
-// Most of a first copy's time goes into faulting in new memory, so a large one asks for huge pages.
-at::Tensor copy_to_new_memory(const at::Tensor& tensor) {
+// For each tensor, a buffer that fits it, or an undefined one.
+std::vector<at::Tensor> match_buffers(const std::vector<at::Tensor>& tensors,
+                                      const std::vector<at::Tensor>& buffers) {
+  std::multimap<BufferForm, at::Tensor> unused;
+  for (const at::Tensor& buffer : buffers) unused.emplace(form_of(buffer), buffer);
+  std::vector<at::Tensor> matches;
+  for (const at::Tensor& tensor : tensors) {
+    const auto fit = unused.find(form_of(tensor));
+    matches.push_back(fit == unused.end() ? at::Tensor() : unused.extract(fit).mapped());
+  }
+  return matches;
+}
+
+// Huge pages make for fewer faults.
+at::Tensor new_buffer(const at::Tensor& like) {
   constexpr size_t kHugePage = size_t{1} << 21;
-  if (tensor.nbytes() < 2 * kHugePage) return host_copy(tensor);
-  const at::Tensor buffer = at::empty(tensor.sizes(), at::dtype(tensor.dtype()));
-  void* start = buffer.mutable_data_ptr();
-  size_t bytes = buffer.nbytes();
-  std::align(kHugePage, kHugePage, start, bytes);
-  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return buffer.copy_(tensor);
+  const c10::InferenceMode ordinary(false);
+  at::Tensor buffer = host_tensor(like.sizes(), like.scalar_type());
+  if (size_t bytes = buffer.nbytes(); bytes >= 2 * kHugePage) {
+    void* start = buffer.mutable_data_ptr();
+    std::align(kHugePage, kHugePage, start, bytes);
+    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+  return buffer;
 }
 
 enum class Refuse : uint8_t { nothing, nan, nan_and_infinity };
@@ -122,31 +122,80 @@ std::optional<std::string> diverged_below(const Value& value, Refuse refuse) {
 
 }  // namespace
 
-Dict host_snapshot(const Dict& state, std::vector<at::Tensor>& memory) {
+void SnapshotMemory::prepare(const std::vector<at::Tensor>& tensors) {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kWorthAThread = size_t{1} << 18;
+  const std::vector<at::Tensor> matches = match_buffers(tensors, buffers_);
+  std::vector<std::span<char>> untouched;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const at::Tensor& tensor = tensors[i];
+    if (matches[i].defined() || tensor.layout() != at::kStrided ||
+        tensor.nbytes() < kWorthAThread) {
+      continue;
+    }
+    untouched.push_back(bytes_of(buffers_.emplace_back(new_buffer(tensor))));
+  }
+  if (untouched.empty()) return;
+  touching_ = std::async(std::launch::async, [this, untouched, earlier = std::move(touching_)] {
+    if (earlier.valid()) earlier.wait();
+    for (const std::span<char> bytes : untouched) {
+      for (size_t i = 0; i < bytes.size() && !stop_; i += kPage) bytes[i] = 0;
+    }
+  });
+}
+
+std::vector<at::Tensor> SnapshotMemory::buffers_for(const std::vector<at::Tensor>& tensors) {
+  stop_touching();
+  std::erase_if(buffers_, [](const at::Tensor& buffer) {
+    return buffer.use_count() > 1 || buffer.storage().use_count() > 1;
+  });
+  std::vector<at::Tensor> buffers = match_buffers(tensors, std::exchange(buffers_, {}));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!buffers[i].defined()) buffers[i] = new_buffer(tensors[i]);
+  }
+  return buffers_ = std::move(buffers);
+}
+
+void SnapshotMemory::stop_touching() {
+  if (!touching_.valid()) return;
+  stop_ = true;
+  std::exchange(touching_, {}).wait();
+  stop_ = false;
+}
+
+std::vector<at::Tensor> distinct_tensors(const Dict& state) {
+  std::vector<at::Tensor> tensors;
+  std::set<TensorIdentity> seen;
+  with_tensors_changed(state, [&](const at::Tensor& tensor) {
+    if (tensor.layout() == at::kStrided && seen.insert(identity_of(tensor)).second) {
+      tensors.push_back(tensor);
+    }
+    return tensor;
+  });
+  return tensors;
+}
+
+Dict host_snapshot(const Dict& state, SnapshotMemory& memory) {
   const c10::InferenceMode ordinary(false);
   const at::NoGradGuard no_grad;
-  const Value whole = state;
-  auto buffers = reuse_memory(whole, std::exchange(memory, {}));
+  const std::vector<at::Tensor> tensors = distinct_tensors(state);
+  const std::vector<at::Tensor> buffers = memory.buffers_for(tensors);
   std::map<TensorIdentity, at::Tensor> copies;
-  bool synced = false;
-  const auto to_host = [&](const at::Tensor& tensor) {
-    // Pending work then runs as one program, and not as one for each tensor that is read.
-    if (tensor.is_xla() && !std::exchange(synced, true)) mark_step_boundary();
-    const TensorIdentity identity = identity_of(tensor);
-    at::Tensor& copy = copies[identity];
-    if (copy.defined()) return copy;
-    if (tensor.layout() != at::kStrided) {
-      return copy = tensor.to(tensor.options().device(at::kCPU), false, /*copy=*/true);
-    }
-    const at::Tensor& buffer = buffers[identity];
-    return copy = memory.emplace_back(buffer.defined() ? buffer.copy_(tensor)
-                                                       : copy_to_new_memory(tensor));
+  // Pending work then runs as one program, and not as one for each tensor that is read.
+  if (std::ranges::any_of(tensors, &at::Tensor::is_xla)) mark_step_boundary();
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    copies[identity_of(tensors[i])] = buffers[i].copy_(tensors[i]);
+  }
+  const auto copy_of = [&](const at::Tensor& tensor) {
+    at::Tensor& copy = copies[identity_of(tensor)];
+    if (!copy.defined()) copy = tensor.to(tensor.options().device(at::kCPU), false, /*copy=*/true);
+    return copy;
   };
-  return with_tensors_changed(whole, to_host).as<Dict>();
+  return with_tensors_changed(state, copy_of).as<Dict>();
 }
 
 Dict host_snapshot(const Dict& state) {
-  std::vector<at::Tensor> memory;
+  SnapshotMemory memory;
   return host_snapshot(state, memory);
 }
 

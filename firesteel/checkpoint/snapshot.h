@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <atomic>
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,12 +12,39 @@
 
 namespace firesteel::detail {
 
+/// The host memory that snapshots are copied into. Faulting in new pages takes several times as
+/// long as the copy, so it is kept from one snapshot to the next, and can be faulted in before the
+/// first.
+class SnapshotMemory {
+ public:
+  SnapshotMemory() = default;
+  SnapshotMemory(const SnapshotMemory&) = delete;
+  SnapshotMemory& operator=(const SnapshotMemory&) = delete;
+  ~SnapshotMemory() { stop_touching(); }
+
+  /// Adds the buffers that it lacks for a snapshot of such tensors. A thread faults them in.
+  void prepare(const std::vector<at::Tensor>& tensors);
+
+  /// A buffer of the type and shape of each tensor: one that it has and nobody uses any more, or
+  /// else a new one. All others are freed.
+  std::vector<at::Tensor> buffers_for(const std::vector<at::Tensor>& tensors);
+
+ private:
+  void stop_touching();
+
+  std::vector<at::Tensor> buffers_;
+  std::atomic<bool> stop_ = false;
+  std::future<void> touching_;
+};
+
 /// `state` with its tensors copied to the host, so that training may go on. Ties are kept.
 Dict host_snapshot(const Dict& state);
 
-/// The same, in the memory of the last snapshot where nobody uses that any more: faulting in new
-/// pages takes several times as long as the copy. `memory` starts empty, and holds it in between.
-Dict host_snapshot(const Dict& state, std::vector<at::Tensor>& memory);
+/// The same, in `memory`.
+Dict host_snapshot(const Dict& state, SnapshotMemory& memory);
+
+/// The dense tensors of `state`, with tied ones once.
+std::vector<at::Tensor> distinct_tensors(const Dict& state);
 
 /// The place of a value that no run recovers from, if `state` has one: a NaN in a module, an
 /// optimizer or a saved tensor, an infinite parameter, or such a gradient in an open window that no

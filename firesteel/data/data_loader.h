@@ -26,6 +26,8 @@ struct DataLoaderOptions {
   int64_t prefetch = 2;
   /// Where batches go. For CUDA they pass through pinned memory, on a stream of their own.
   std::optional<c10::Device> device;
+  /// Under a launcher, `batch_size` is that of all ranks together, unless this is `never`.
+  Sharding sharding = Sharding::automatic;
 };
 
 /// Batches of a data set. The order, and the `Random` that each sample is given, depend on the seed
@@ -73,7 +75,9 @@ class DataLoader : public detail::LoaderBase {
                               [&](at::Tensor& tensor) { loaded.tensors.push_back(&tensor); });
       return loaded;
     };
-    auto take = [ahead = detail::prefetch(load, first, pass->batches, settings_)](int64_t index) {
+    auto take = [ahead = detail::prefetch(load, first, pass->batches, settings_),
+                 pass](int64_t index) {
+      pass->announce(index);
       return std::move(*std::static_pointer_cast<Batch>(ahead(index).batch));
     };
     return {std::move(take), first, pass->batches};

@@ -1,19 +1,49 @@
 #include "firesteel/data/passes.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "firesteel/core/error.h"
+#include "firesteel/distributed/agreement.h"
+#include "firesteel/distributed/batch_weight.h"
+#include "firesteel/distributed/ranks.h"
 
 namespace firesteel::detail {
 
+namespace {
+
+/// The places in `order` of one share of a batch. The first shares are the longer.
+struct BatchPlaces {
+  BatchPlaces(const Pass& pass, int64_t batch) : first(batch * pass.batch_size) {
+    if (batch >= pass.batches) {
+      fail("loader", "expected a batch below ", pass.batches, ", got ", batch);
+    }
+    length = std::min(std::ssize(pass.order) - first, pass.batch_size);
+    const int64_t longer = length % pass.shares;
+    own_length = length / pass.shares + (pass.share < longer ? 1 : 0);
+    if (own_length == 0) return;
+    first += length / pass.shares * pass.share + std::min<int64_t>(pass.share, longer);
+    length = own_length;
+  }
+
+  int64_t first;  ///< With `length`, the share or its stand-in.
+  int64_t length;
+  int64_t own_length;
+};
+
+}  // namespace
+
 std::span<const int64_t> Pass::indices(int64_t batch) const {
-  if (batch >= batches) fail("loader", "expected a batch below ", batches, ", got ", batch);
-  const std::span rest = std::span(order).subspan(batch * batch_size);
-  return rest.first(std::min(std::ssize(rest), batch_size));
+  const BatchPlaces places(*this, batch);
+  return std::span(order).subspan(places.first, places.length);
+}
+
+void Pass::announce(int64_t batch) const {
+  if (has_peers()) exchange_batch_weight(static_cast<double>(BatchPlaces(*this, batch).own_length));
 }
 
 Random Pass::random(int64_t batch, int64_t slot) const {
-  return Random(seed, {number, batch * batch_size + slot});
+  return Random(seed, {number, BatchPlaces(*this, batch).first + slot});
 }
 
 void Passes::choose_sampler(bool shuffle, const std::optional<Sampler>& sampler) {
@@ -37,13 +67,38 @@ int64_t Passes::batches(int64_t batch_size) const {
   return samples() / batch_size + (!drop_last_ && samples() % batch_size != 0 ? 1 : 0);
 }
 
+bool Passes::is_shared() const {
+  return (share_next_ || sharding_ == Sharding::always) && sharding_ != Sharding::never &&
+         has_peers();
+}
+
+// The ranks may have different seeds, and one may have begun a pass by itself.
+void Passes::agree_on_order() {
+  constexpr int64_t kLeast = std::numeric_limits<int64_t>::min();
+  const bool first = distributed::get_rank() == 0;
+  const auto [seed, begun, longest, minus_shortest] =
+      agree(concat("the start of a pass of a ", owner_, " with a batch size of ", batch_size_),
+            {first ? static_cast<int64_t>(seed_) : kLeast, first ? begun_ : 0, length_, -length_});
+  if (longest != -minus_shortest) {
+    share_next_ = false;
+    fail(owner_, "expected the same data on every rank, to be shared out, but got from ",
+         -minus_shortest, " to ", longest, " samples; if each rank has data of its own, set",
+         " .sharding = Sharding::never");
+  }
+  seed_ = seed;
+  begun_ = begun;
+}
+
 std::shared_ptr<const Pass> Passes::next() {
+  if (is_shared()) agree_on_order();
   ++begun_;
   pass_batch_size_ = batch_size_;
   return current(0);
 }
 
 std::shared_ptr<const Pass> Passes::current(int64_t batch) {
+  const bool split = is_shared() && !sampler_.is_one_share;
+  share_next_ = false;
   if (begun_ == 0) {
     begun_ = 1;
     pass_batch_size_ = batch_size_;
@@ -64,7 +119,13 @@ std::shared_ptr<const Pass> Passes::current(int64_t batch) {
            "', got ", index);
     }
   }
-  return std::make_shared<Pass>(Pass{std::move(order), pass_batch_size_, count, seed_, begun_});
+  const auto end_pass = [announces = has_peers()](const Pass* pass) {
+    if (announces) exchange_batch_weight(1);
+    delete pass;
+  };
+  return {new Pass{std::move(order), pass_batch_size_, count, seed_, begun_,
+                   split ? distributed::get_world_size() : 1, split ? distributed::get_rank() : 0},
+          end_pass};
 }
 
 Dict Passes::state_dict() const {

@@ -13,6 +13,17 @@
 #include "firesteel/core/value.h"
 #include "firesteel/data/sampler.h"
 
+namespace firesteel {
+
+/// When a loader, under a launcher, gives only this rank's share of each batch.
+enum class Sharding : uint8_t {
+  automatic,  ///< In an engine that is shared with the other ranks, as the supervised ones are.
+  always,     ///< Wherever it is read. This is what `auto_dataloader` sets.
+  never,      ///< Its data is this rank's own already.
+};
+
+}  // namespace firesteel
+
 namespace firesteel::detail {
 
 /// The batches of one pass.
@@ -22,8 +33,14 @@ struct FIRESTEEL_API Pass {
   int64_t batches;
   uint64_t seed;
   int64_t number;
+  /// Each batch is split into `shares`, of which this is one.
+  int shares = 1;
+  int share = 0;
 
+  /// If the batch is too short for this rank to get any, all of it, as a stand-in.
   std::span<const int64_t> indices(int64_t batch) const;
+  /// Sets `distributed::batch_weight`, as the batch is handed out.
+  void announce(int64_t batch) const;
   /// The generator of the `slot`th sample of a batch.
   Random random(int64_t batch, int64_t slot) const;
 };
@@ -37,6 +54,7 @@ class FIRESTEEL_API Passes {
         length_(length),
         batch_size_(options.batch_size),
         drop_last_(options.drop_last),
+        sharding_(options.sharding),
         seed_(options.seed.value_or(0)) {
     choose_sampler(options.shuffle, options.sampler);
     if (!options.seed) seed_ = draw_seed();
@@ -46,6 +64,9 @@ class FIRESTEEL_API Passes {
   int64_t batches() const;
   int64_t batch_size() const { return batch_size_; }
   void set_batch_size(int64_t batch_size);
+  Sharding sharding() const { return sharding_; }
+  void set_sharding(Sharding sharding) { sharding_ = sharding; }
+  void share_next() { share_next_ = true; }
 
   std::shared_ptr<const Pass> next();
   /// The pass that began last, which must have at least `batch` batches.
@@ -56,6 +77,8 @@ class FIRESTEEL_API Passes {
 
  private:
   void choose_sampler(bool shuffle, const std::optional<Sampler>& sampler);
+  bool is_shared() const;
+  void agree_on_order();
   int64_t samples() const { return sampler_.count.value_or(length_); }
   int64_t batches(int64_t batch_size) const;
 
@@ -63,6 +86,8 @@ class FIRESTEEL_API Passes {
   int64_t length_;
   int64_t batch_size_;
   bool drop_last_;
+  Sharding sharding_;
+  bool share_next_ = false;
   uint64_t seed_;
   Sampler sampler_;
   int64_t given_batch_size_ = batch_size_;
@@ -111,6 +136,11 @@ class LoaderBase {
   int64_t batch_size() const { return passes_.batch_size(); }
   /// Takes effect when the next pass begins.
   void set_batch_size(int64_t batch_size) { passes_.set_batch_size(batch_size); }
+  void set_sharding(Sharding sharding) { passes_.set_sharding(sharding); }
+
+  /// For engines.
+  bool is_always_shared() const { return passes_.sharding() == Sharding::always; }
+  void share_next_pass() { passes_.share_next(); }
 
   /// The seed and the number of the pass. The place in the pass is the engine's to save.
   Dict state_dict() const { return passes_.state_dict(); }

@@ -20,6 +20,8 @@ struct Sampler {
   std::function<std::vector<int64_t>(int64_t size, Random& random)> draw;
   /// How many indices `draw` returns. By default, `size`.
   std::optional<int64_t> count;
+  /// It draws one rank's share, so a loader does not split its batches again.
+  bool is_one_share = false;
 };
 
 struct SamplerOptions {

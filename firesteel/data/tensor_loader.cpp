@@ -14,6 +14,7 @@ detail::PassIterator<Batch> iterate_rows(const std::vector<at::Tensor>& tensors,
                                          const std::shared_ptr<const detail::Pass>& pass,
                                          int64_t first) {
   const auto load = [tensors, pass](int64_t batch) -> Batch {
+    pass->announce(batch);
     std::vector<at::Tensor> rows = detail::gather_rows(tensors, pass->indices(batch));
     if constexpr (std::same_as<Batch, TensorLoader::Batch>) {
       return {std::move(rows[0]), std::move(rows[1])};

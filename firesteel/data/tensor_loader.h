@@ -19,6 +19,8 @@ struct TensorLoaderOptions {
   std::optional<uint64_t> seed;
   /// In place of `shuffle`.
   std::optional<Sampler> sampler;
+  /// Under a launcher, `batch_size` is that of all ranks together, unless this is `never`.
+  Sharding sharding = Sharding::automatic;
 };
 
 /// Batches of rows of tensors that are in memory, on any device. A batch is a copy, gathered in one

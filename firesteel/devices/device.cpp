@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "firesteel/core/error.h"
+#include "firesteel/core/placement.h"
 #include "firesteel/devices/tpu_host.h"
 #include "firesteel/devices/xla_backend.h"
 
@@ -74,6 +75,16 @@ c10::Device with_index(c10::Device device) {
                          : c10::impl::getDeviceGuardImpl(device.type())->getDevice();
 }
 
+// It becomes the current one, so that no rank makes a context on another's. A launcher that shows
+// each process one GPU has chosen already.
+c10::Device own_gpu() {
+  const int index = guard_device_count(c10::kCUDA) > 1 ? detail::placement().local_rank : 0;
+  const c10::Device gpu(c10::kCUDA, static_cast<c10::DeviceIndex>(index));
+  require_device(gpu);
+  c10::impl::getDeviceGuardImpl(c10::kCUDA)->setDevice(gpu);
+  return gpu;
+}
+
 }  // namespace
 
 c10::Device device(std::string_view name) {
@@ -103,6 +114,7 @@ c10::Device device(std::string_view name) {
             : ": there is a TPU chip, but PJRT_DEVICE or FIRESTEEL_XLA_PLUGIN chooses another "
               "platform. Unset it");
   }
+  if (kind == "cuda" && index < 0 && detail::placement().world_size > 1) return own_gpu();
   const c10::Device named(kind == "cuda" ? c10::kCUDA : c10::kXLA, index);
   require_device(named);
   if (kind == "tpu" && !backend::targets_tpu())

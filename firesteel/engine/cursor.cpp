@@ -85,6 +85,7 @@ bool Cursor::next() {
   if (mode_ != Mode::read) {
     if (mode_ == Mode::seek && size_ && position_ >= *size_) dry_ = true;
     if (dry_) return false;
+    if (shared_) source_->share_next_pass();
     // A generator has no passes to begin, so it is moved to its place even between two.
     if (restored_ && (mode_ == Mode::seek || source_->is_generator())) {
       seek_as_saved();
@@ -100,10 +101,19 @@ bool Cursor::next() {
   if (dry_) return false;
   ++calls_;
   ++position_;  // A batch that fails to load is passed over.
-  if (source_->next()) return true;
+  if (source_->next()) return has_batch_ = true;
   --position_;
   dry_ = true;
   return false;
+}
+
+// A resumed run has fetched nothing yet, so it goes back for the batch.
+bool Cursor::keep_last_batch() {
+  if (has_batch_ || position_ == 0 || source_->is_generator()) return has_batch_;
+  --position_;
+  seek_as_saved();
+  ++position_;
+  return has_batch_ = source_->next();
 }
 
 Dict Cursor::state_dict(bool unread) const {

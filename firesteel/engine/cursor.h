@@ -23,7 +23,13 @@ class Cursor {
   /// The run is over, so borrowed data must not be touched again.
   void release();
 
+  const Source* source() const { return has_data() ? source_.get() : nullptr; }
+  /// Whether passes give only this rank's share.
+  void set_shared(bool shared) { shared_ = shared; }
+
   bool next();
+  /// After `next` has found no batch: makes sure that an earlier one is there. False if none is.
+  bool keep_last_batch();
   void restart_pass();
 
   /// With `unread`, the last batch counts as not yet fetched.
@@ -38,6 +44,8 @@ class Cursor {
 
   std::unique_ptr<Source> source_;
   bool released_ = false;
+  bool shared_ = false;
+  bool has_batch_ = false;  // Some fetch has stored one.
   Mode mode_ = Mode::begin;
   std::optional<int64_t> size_;
   std::optional<int64_t> batch_size_;

@@ -112,6 +112,8 @@ bool EngineBase::step_with(const std::function<void()>& store_batch) {
 
 void EngineBase::finish() { loop().finish(*this); }
 bool EngineBase::is_running() const { return loop().is_running(); }
+void EngineBase::share_with_ranks(WhenIdle when_idle) { loop().share_with_ranks(when_idle); }
+bool EngineBase::is_shared() const { return loop().is_shared(); }
 const EngineError* EngineBase::error() const { return loop().error(); }
 void EngineBase::mark_error_handled() { loop().mark_error_handled(); }
 

@@ -41,6 +41,12 @@ class FIRESTEEL_API EngineError : public Error {
 /// Where a handler runs among those of its event. Equal ones run in the order attached.
 enum class Order : uint8_t { first, normal, last };
 
+/// What a rank does in an iteration for which only other ranks have a batch.
+enum class WhenIdle : uint8_t {
+  stand_in,  ///< It runs the step on a batch that it has seen, which metrics and gradients ignore.
+  skip,      ///< It counts the iteration, and runs neither the step nor the iteration's handlers.
+};
+
 struct HandlerOptions {
   /// Shown in errors and profiles. By default, the file and line that attached the handler.
   std::string name;
@@ -128,6 +134,13 @@ class FIRESTEEL_API EngineBase {
   void finish();
   /// Whether a run has started and not yet completed.
   bool is_running() const;
+
+  /// Under a launcher, makes each later run one with the same engine's on the other ranks: loaders
+  /// split their batches, all ranks run the same iterations and stop together, and metrics are
+  /// merged. The supervised engines call it themselves.
+  void share_with_ranks(WhenIdle when_idle = WhenIdle::stand_in);
+  /// Whether the current run, or the last, is such a run.
+  bool is_shared() const;
 
   /// In an `exception_raised` handler, the error; otherwise null.
   const EngineError* error() const;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "firesteel/core/error.h"
+#include "firesteel/engine/loop.h"
 
 namespace firesteel {
 namespace {
@@ -89,14 +90,14 @@ EventSet Filterable<Self>::every(std::chrono::duration<double> period) const {
   if (!(period.count() > 0)) {
     fail("Event::every", "expected a period above 0 seconds, got ", period.count());
   }
-  return when(
-      [period, last = std::optional<Clock::time_point>()](const EngineBase&, int64_t) mutable {
-        const auto now = Clock::now();
-        if (!last) last = now;
-        if (now - *last < period) return false;
-        last = now;
-        return true;
-      });
+  return when([period, last = std::optional<Clock::time_point>()](const EngineBase& engine,
+                                                                  int64_t) mutable {
+    const auto now = engine.is_shared() ? agreed_now() : Clock::now();
+    if (!last) last = now;
+    if (now - *last < period) return false;
+    last = now;
+    return true;
+  });
 }
 
 template <class Self>

@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/distributed/batch_weight.h"
 
 namespace firesteel::detail {
 namespace {
@@ -91,14 +92,16 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
     restored_ = false;
     settle(engine);
   }
+  agree_on_requests("the start of a run or of a step");
   if (until == Until::started) return;
-  while (requests_.load(std::memory_order_relaxed) == 0 || serve_requests(engine)) {
+  while (due_requests().load(std::memory_order_relaxed) == 0 || serve_requests(engine)) {
     const bool pause = stepped && until == Until::one_iteration;
     switch (phase_) {
       case Phase::open_epoch:
         if (ending_ || limit_reached()) return complete(engine);
         if (pause) return;
         open_epoch(engine);
+        agree_on_requests("the start of an epoch");
         break;
       case Phase::open_iteration:
         if (epoch_is_over()) {
@@ -119,14 +122,16 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
         ++state_.iteration;
         ++state_.iteration_in_epoch;
         phase_ = Phase::process;
-        dispatcher.fire(engine, events::iteration_started);
+        if (!skips_iteration()) dispatcher.fire(engine, events::iteration_started);
         break;
       case Phase::process:
         process(engine);
         stepped = true;
+        agree_on_requests("the end of an iteration");
         break;
       case Phase::close_epoch:
         close_epoch(engine);
+        agree_on_requests("the end of an epoch");
         break;
     }
   }
@@ -135,7 +140,7 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
 // Returns whether the loop goes on.
 bool Loop::serve_requests(EngineBase& engine) {
   const auto take = [this](Request request) {
-    return (requests_.fetch_and(~request) & request) != 0;
+    return (due_requests().fetch_and(~request) & request) != 0;
   };
   if (take(kTerminateEpoch) && phase_ != Phase::open_epoch && phase_ != Phase::close_epoch) {
     phase_ = Phase::close_epoch;
@@ -169,16 +174,19 @@ void Loop::open_epoch(EngineBase& engine) {
 void Loop::fetch(EngineBase& engine) {
   if (store_batch_ != nullptr || !cursor_.has_data()) {
     if (store_batch_ != nullptr) (*store_batch_)();
+    if (shared_) batch_weight_ = distributed::batch_weight();
+    state_.stand_in = shared_ && batch_weight_ == 0;
     phase_ = Phase::advance;
     return;
   }
   bool fetched = false;
   dispatcher.guarded({Dispatcher::Span::Kind::data, "data", events::get_batch_started},
-                     [&] { fetched = cursor_.next(); });
+                     [&] { fetched = shared_ ? fetch_shared() : cursor_.next(); });
   if (fetched) {
     just_restarted_ = false;
     phase_ = Phase::advance;
-    dispatcher.fire(engine, events::get_batch_completed);
+    state_.stand_in = shared_ && batch_weight_ == 0;
+    if (!skips_iteration()) dispatcher.fire(engine, events::get_batch_completed);
   } else if (state_.iteration == 0 && cursor_.position() == 0) {
     fail("Engine::run", "expected data with at least one batch, got none");
   } else if (!state_.epoch_length && state_.iteration_in_epoch > 0) {
@@ -199,8 +207,16 @@ void Loop::fetch(EngineBase& engine) {
 }
 
 void Loop::process(EngineBase& engine) {
+  if (skips_iteration()) {
+    phase_ = Phase::open_iteration;
+    return settle(engine);
+  }
   {
-    const auto done = c10::make_scope_exit([this] { phase_ = Phase::open_iteration; });
+    const double outer_weight = shared_ ? exchange_batch_weight(batch_weight_) : 1;
+    const auto done = c10::make_scope_exit([this, outer_weight] {
+      phase_ = Phase::open_iteration;
+      if (shared_) exchange_batch_weight(outer_weight);
+    });
     const ActivityScope in_step(ActivityScope::step);
     dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_started},
                        [&] { step_(engine); });
@@ -226,6 +242,8 @@ void Loop::complete(EngineBase& engine) {
   update_times();
   dispatcher.fire(engine, events::completed);
   settle(engine);
+  // So that no rank goes on before the last checkpoint is on the disk.
+  agree_on_requests("the end of a run");
   status_ = Status::idle;
   cursor_.release();
 }

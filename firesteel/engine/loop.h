@@ -30,6 +30,8 @@ class Loop {
   void request(Request request) noexcept { requests_.fetch_or(request); }
   void defer(std::function<void(EngineBase&)> action, std::string name);
   bool is_running() const { return status_ != Status::idle; }
+  void share_with_ranks(WhenIdle when_idle) { when_idle_ = when_idle; }
+  bool is_shared() const { return shared_; }
   const EngineError* error() const { return error_; }
   void mark_error_handled();
 
@@ -68,6 +70,14 @@ class Loop {
   void update_times();
   void recover(EngineBase& engine, const EngineError& error);
 
+  /// Decides whether the run is shared, and returns the size of the longest rank's data.
+  std::optional<int64_t> agree_on_data(const Source* source);
+  void agree_on_requests(std::string_view what);
+  /// Returns whether any rank has a batch.
+  bool fetch_shared();
+  std::atomic<uint8_t>& due_requests() { return shared_ ? agreed_requests_ : requests_; }
+  bool skips_iteration() const { return state_.stand_in && when_idle_ == WhenIdle::skip; }
+
   StateBase& state_;
   std::function<void(EngineBase&)> step_;
   Cursor cursor_;
@@ -85,10 +95,19 @@ class Loop {
   bool just_restarted_ = false;  // The pass has given no batch since it began again.
   bool length_given_ = false;
 
+  std::optional<WhenIdle> when_idle_;
+  bool shared_ = false;
+  bool even_ = false;  // Every rank's data is known to have the same length.
+  std::atomic<uint8_t> agreed_requests_{0};
+  double batch_weight_ = 1;
+
   const EngineError* error_ = nullptr;
   bool error_handled_ = false;
   Clock::time_point clock_;
   double epoch_began_ = 0;  // In the seconds of `times.run`.
 };
+
+/// A time that is the same on all ranks. It advances whenever a shared run agrees on its requests.
+std::chrono::steady_clock::time_point agreed_now();
 
 }  // namespace firesteel::detail

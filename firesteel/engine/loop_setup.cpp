@@ -38,7 +38,8 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   if (options.max_epochs && options.max_iters) {
     fail("Engine::run", "expected max_epochs or max_iters, got both");
   }
-  if (source && source->size() == 0) {
+  const std::optional<int64_t> size = agree_on_data(source ? source.get() : cursor_.source());
+  if (size == 0) {
     fail("Engine::run", "expected data with at least one batch, got none");
   }
 
@@ -65,6 +66,7 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   }
 
   const auto earlier_size = cursor_.size();
+  cursor_.set_shared(shared_);
   if (!goes_on) {
     reset();
     if (source || !has_data) {
@@ -78,14 +80,15 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   if (options.epoch_length) {
     state_.epoch_length = options.epoch_length;
     length_given_ = true;
-  } else if (!length_given_ &&
-             (!goes_on || (!mid_epoch && cursor_.size() != earlier_size) || !state_.epoch_length)) {
-    state_.epoch_length = cursor_.size();
+  } else if (const bool resized = shared_ ? size.has_value() : cursor_.size() != earlier_size;
+             !length_given_ && (!goes_on || (!mid_epoch && resized) || !state_.epoch_length)) {
+    state_.epoch_length = shared_ ? size : cursor_.size();
   }
   set_limits(options, driver == Driver::outside && !has_data);
 
   if (!goes_on || status_ == Status::idle) {
     status_ = Status::starting;
+    requests_ |= agreed_requests_.exchange(0);
     requests_ &= goes_on ? kTerminateEpoch : 0;
   }
   ending_ = false;
@@ -121,7 +124,7 @@ void Loop::set_source(std::unique_ptr<Source> source) {
     fail("Engine::set_data", "expected data with at least one batch, got none");
   }
   cursor_.replace(std::move(source));
-  just_restarted_ = false;
+  just_restarted_ = even_ = false;
 }
 
 // A batch that was fetched and not processed is saved as not yet fetched.
@@ -141,7 +144,7 @@ Dict Loop::state_dict() const {
                    : phase_ == Phase::close_epoch ? "epoch_completed"
                                                   : "iteration"},
           {"epoch_cut", epoch_cut_},
-          {"terminate_epoch", (requests_ & kTerminateEpoch) != 0},
+          {"terminate_epoch", ((requests_ | agreed_requests_) & kTerminateEpoch) != 0},
           {"seconds", state_.times.run},
           {"epoch_began", epoch_began_},
           {"metrics", state_.metrics},
@@ -199,6 +202,7 @@ void Loop::load_state_dict(const Dict& state) {
                                        : Phase::open_iteration;
   epoch_cut_ = epoch_cut;
   requests_ &= ~kTerminateEpoch;
+  agreed_requests_ = 0;
   if (ends_epoch) request(kTerminateEpoch);
   length_given_ = length_given;
   epoch_began_ = epoch_began;

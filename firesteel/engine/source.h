@@ -23,6 +23,10 @@ class Source {
   virtual bool is_generator() const { return false; }
   /// Known for a `torch::data` loader, which has neither a size nor a state to tell it by.
   virtual std::optional<int64_t> batch_size() const { return std::nullopt; }
+  /// Whether it gives only this rank's share, whatever engine reads it.
+  virtual bool asks_to_be_shared() const { return false; }
+  /// Makes the pass that is begun or resumed next give only this rank's share, if the data can.
+  virtual void share_next_pass() {}
   /// Begins the next pass.
   virtual void begin_pass() = 0;
   /// Goes back into the current pass after its first `position` batches. `calls` counts the
@@ -98,6 +102,7 @@ class RangeSource final : public TypedSource<Data, Batch> {
   using typename Base::Object;
   using Iterator = decltype(std::begin(std::declval<Object&>()));
   static constexpr bool kResumable = requires(Object& data) { data.resume_at(int64_t{0}); };
+  static constexpr bool kShareable = requires(Object& data) { data.share_next_pass(); };
   static constexpr bool kSinglePass = !std::forward_iterator<Iterator> && !kResumable;
 
  public:
@@ -117,6 +122,15 @@ class RangeSource final : public TypedSource<Data, Batch> {
       return static_cast<int64_t>(data().options().batch_size);
     }
     return std::nullopt;
+  }
+
+  bool asks_to_be_shared() const override {
+    if constexpr (kShareable) return data().is_always_shared();
+    return false;
+  }
+
+  void share_next_pass() override {
+    if constexpr (kShareable) data().share_next_pass();
   }
 
   void begin_pass() override {

@@ -29,6 +29,9 @@ struct StateBase {
   std::optional<int64_t> max_iters;
   int64_t optimizer_steps = 0;
   int64_t skipped_steps = 0;
+  /// This rank has no batch in this iteration, and the step runs on a stand-in that counts for
+  /// nothing. See `EngineBase::share_with_ranks`.
+  bool stand_in = false;
   Dict metrics;
   Times times;
   /// The scaler that a trainer made for `.scaler = true`, and otherwise null.

@@ -5,6 +5,7 @@
 
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/distributed/collectives.h"
 #include "firesteel/handlers/checkpoint/trial.h"
 #include "firesteel/handlers/schedulers/schedule.h"
 
@@ -97,7 +98,9 @@ void FastaiLRFinder::sweep(EngineBase& trainer, const OptimizerRef& optimizer,
   bool diverged = false;
   const auto rates = [&] { return rates_at(options_, before.rates(), trainer.state().iteration); };
   const auto note = [&] {
-    diverged = record(rates(), loss(trainer).as<double>("the loss"));
+    const double own = loss(trainer).as<double>("the loss");
+    const int ranks = trainer.is_shared() ? distributed::get_world_size() : 1;
+    diverged = record(rates(), ranks > 1 ? distributed::all_reduce(own) / ranks : own);
     if (diverged) trainer.terminate();
   };
   // Last, so that they overrule any scheduler.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/logging/csv_logger.h"
 #include "firesteel/logging/entries.h"
 #include "firesteel/logging/html_report.h"
@@ -120,7 +121,11 @@ void Logger::attach_usual(EngineBase& engine, LogOptions options, detail::Output
   engine.on(events::epoch_completed, [throughput] { throughput->stop(); }, first);
   engine.on(
       events::iteration_completed,
-      [=](EngineBase& now) { throughput->iteration_completed(samples(now)); }, first);
+      [=](EngineBase& now) {
+        throughput->iteration_completed(samples(now) *
+                                        (now.is_shared() ? distributed::get_world_size() : 1));
+      },
+      first);
 
   const auto log_step = [=, output = std::move(output)](const EngineBase& now, Logger& logger) {
     const StateBase& state = now.state();

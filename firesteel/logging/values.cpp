@@ -4,24 +4,16 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/logging/output.h"
 
 namespace firesteel::detail {
 
-bool logging_is_on() {
-  const std::string_view rank = environment_variable("RANK");
-  return (rank.empty() || rank == "0") && !is_planning();
-}
-
-std::string_view environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+bool logging_is_on() { return distributed::is_main_process() && !is_planning(); }
 
 double seconds_since_1970() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();

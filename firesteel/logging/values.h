@@ -6,15 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "firesteel/core/environment.h"
 #include "firesteel/core/value.h"
 
 namespace firesteel::detail {
 
 /// False in a process that must neither show nor write anything: a rank other than 0, or a plan.
 bool logging_is_on();
-
-/// The value of an environment variable, which is empty if it is not set.
-std::string_view environment_variable(const char* name);
 
 /// The time now, to the millisecond.
 double seconds_since_1970();

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <limits>
 
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/metrics/node.h"
 
 namespace firesteel {
@@ -89,6 +90,7 @@ Value Metric::compute() const { return node_->compute(Place::host); }
 Dict Metric::state_dict() const { return node_->state_dict(); }
 void Metric::load_state_dict(const Dict& state) { node_->load_state_dict(state); }
 void Metric::merge(const Dict& state) { node_->merge(state); }
+Metric Metric::across_ranks() const { return Metric(node_->across_ranks(node_->name())); }
 Metric Metric::clone() const { return Metric(node_->clone()); }
 
 Metric Metric::transformed(detail::InputTransform transform) const {
@@ -117,14 +119,31 @@ MetricHandle Metric::attach_to(EngineBase& engine, detail::InputReader read,
     if (self.last_event() != events::started || self.state().iteration == 0) node->reset();
   });
   if (has_event(when.update, events::epoch_completed)) {
-    on(events::iteration_completed,
-       [node = node_, read, ticket](EngineBase& self) { node->gather(read(self), ticket(self)); });
+    on(events::iteration_completed, [node = node_, read, ticket](EngineBase& self) {
+      if (!self.state().stand_in) node->gather(read(self), ticket(self));
+    });
   }
-  on(when.update,
-     [node = node_, read, ticket](EngineBase& self) { node->update(read(self), ticket(self)); });
-  on(when.publish, [node = node_, name, place](EngineBase& self) {
-    publish(self.state().metrics, name, value_to_publish(*node, place));
+  on(when.update, [node = node_, read, ticket](EngineBase& self) {
+    if (self.is_shared() && self.last_event() == events::epoch_completed) {
+      node->pool_gathered(ticket(self));
+    } else if (self.state().stand_in) {
+      return;
+    }
+    node->update(read(self), ticket(self));
   });
+  // Values that follow each batch are this rank's own, so that no step waits, until the epoch ends.
+  const auto publish_value = [node = node_, name, place](EngineBase& self) {
+    const Event event = self.last_event();
+    const bool merged = self.is_shared() && (event == events::epoch_completed ||
+                                             event == events::completed || place == Place::host);
+    publish(self.state().metrics, name,
+            value_to_publish(merged ? *node->across_ranks(name) : *node, place));
+  };
+  on(when.publish, publish_value);
+  if (place == Place::device && !has_event(when.publish, events::epoch_completed) &&
+      distributed::get_world_size() > 1) {
+    on(events::epoch_completed, publish_value);
+  }
   engine.track("metric " + name, node_);
   return handle;
 }

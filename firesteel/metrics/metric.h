@@ -91,6 +91,10 @@ class FIRESTEEL_API Metric {
   void merge(const Dict& state);
   void merge(const Metric& other) { merge(other.state_dict()); }
 
+  /// A new metric that has what this one has gathered on all ranks, each of which must call it. A
+  /// metric that is attached to a shared engine publishes that by itself.
+  Metric across_ranks() const;
+
   /// The same metric with an empty state of its own.
   Metric clone() const;
 

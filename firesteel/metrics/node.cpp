@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "firesteel/core/map_tensors.h"
+#include "firesteel/distributed/collectives.h"
 #include "firesteel/metrics/common.h"
 
 namespace firesteel::detail {
@@ -115,6 +116,21 @@ void MetricNode::gather(const MetricInput& input, Ticket ticket) {
   for (const Pointer& child : children_) child->gather(input, ticket);
 }
 
+void MetricNode::pool_gathered(Ticket ticket) {
+  for (const Pointer& child : children_) child->pool_gathered(ticket);
+}
+
+MetricNode::Pointer MetricNode::across_ranks(std::string_view label) const {
+  Pointer merged = clone();
+  merged->load_shares(all_gather_values(state_dict(), concat("the merging of '", label, "'")));
+  return merged;
+}
+
+void MetricNode::load_shares(const Value::List& shares) {
+  if (shares.empty()) reset();
+  for (const Value& share : shares) restore(share.as<Dict>("a share"), &share != shares.data());
+}
+
 MetricUsage MetricNode::default_usage() const {
   return children_.empty() ? MetricUsage::epoch_wise() : children_.front()->default_usage();
 }
@@ -175,7 +191,12 @@ void MetricNode::restore(const Dict& saved, bool merging) {
   }
 }
 
-void MetricNode::load_state_dict(const Dict& saved) { restore(saved, false); }
+// A checkpoint from another number of ranks gives this one the shares of those that it succeeds.
+void MetricNode::load_state_dict(const Dict& saved) {
+  if (saved.contains("shares")) return load_shares(saved.get<Value::List>("shares"));
+  restore(saved, false);
+}
+
 void MetricNode::merge(const Dict& saved) { restore(saved, true); }
 
 }  // namespace firesteel::detail

@@ -38,6 +38,8 @@ class MetricNode {
   void update(const MetricInput& input, Ticket ticket);
   Value compute(Place place) const;
   Pointer clone() const;
+  /// A clone that has the states of all ranks. Errors call the metric `label`.
+  Pointer across_ranks(std::string_view label) const;
 
   Dict state_dict() const;
   /// Both change nothing if they throw.
@@ -46,6 +48,8 @@ class MetricNode {
 
   /// Lets a metric gather every batch although it is updated once an epoch.
   virtual void gather(const MetricInput& input, Ticket ticket);
+  /// Makes what `gather` has collected that of all ranks, before the update with `ticket`.
+  virtual void pool_gathered(Ticket ticket);
   virtual MetricUsage default_usage() const;
   virtual bool takes_mask() const;
 
@@ -67,6 +71,7 @@ class MetricNode {
     int64_t updates;
   };
   void plan(const Dict& saved, bool merging, std::vector<Change>& changes);
+  void load_shares(const Value::List& shares);
   void restore(const Dict& saved, bool merging);
 
   int64_t updates_ = 0;

@@ -25,6 +25,12 @@ class RunningNode final : public detail::MetricNode {
     gathered_ = ticket;
   }
 
+  void pool_gathered(detail::Ticket ticket) override {
+    if (children_.empty()) return;
+    children_[0]->load_state_dict(children_[0]->across_ranks(name_)->state_dict());
+    gathered_ = ticket;
+  }
+
  private:
   static constexpr double kUnset = std::numeric_limits<double>::quiet_NaN();
 

@@ -8,6 +8,11 @@
 
 #include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/distributed/batch_weight.h"
+#include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/reducer.h"
+#include "firesteel/distributed/replicated_model.h"
+#include "firesteel/distributed/sync_batch_norm.h"
 #include "firesteel/optim/gradients.h"
 
 namespace firesteel {
@@ -58,6 +63,35 @@ bool GradientAccumulator::backward(const at::Tensor& loss, const Count& count, b
                  loss.defined() ? detail::concat("shape ", loss.sizes()) : "an undefined tensor",
                  "; reduce it with mean()");
   }
+  return take([&](double weight) { run_backward(loss, weight, retain_graph); }, count,
+              loss.device());
+}
+
+bool GradientAccumulator::add(at::TensorList parameters, at::TensorList gradients,
+                              const Count& count) {
+  if (parameters.empty() || parameters.size() != gradients.size()) {
+    detail::fail("GradientAccumulator::add",
+                 "expected some parameters and a gradient for each, got ", parameters.size(),
+                 " and ", gradients.size());
+  }
+  const auto pass = [&](double weight) {
+    const at::NoGradGuard no_grad;
+    const auto steps = static_cast<double>(options_.steps);
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      if (!gradients[i].defined()) continue;
+      if (weight != 1 / steps) gradients[i].mul_(weight * steps);
+      at::Tensor& sum = parameters[i].mutable_grad();
+      if (!sum.defined()) {
+        sum = gradients[i];
+      } else {
+        sum = sum.is_sparse() ? gradients[i] + sum : sum.add_(gradients[i]);
+      }
+    }
+  };
+  return take(pass, count, parameters[0].device());
+}
+
+bool GradientAccumulator::take(Pass pass, const Count& count, at::Device device) {
   if (count.tensor.defined() && count.tensor.numel() != 1) {
     detail::fail(kBackward, "expected a count of one element, got shape ", count.tensor.sizes());
   }
@@ -67,13 +101,32 @@ bool GradientAccumulator::backward(const at::Tensor& loss, const Count& count, b
   if (pending_ == 0) {
     prepare();
     largest_ = total_ = 0;
+    choose_reducer();
   }
-  if (total_.tensor.defined() || (count.tensor.defined() && !count.tensor.is_cpu())) {
-    add_counted_on_device(loss, on_device(count, loss.device()), retain_graph);
+  const bool counted_on_device =
+      total_.tensor.defined() || (count.tensor.defined() && !count.tensor.is_cpu());
+  if (reducer_ && distributed::batch_weight() == 0) {
+    add_counted_on_host(pass, 0);
+  } else if (counted_on_device && !(reducer_ && detail::has_sync_batch_norm())) {
+    add_counted_on_device(pass, on_device(count, device));
   } else {
-    add_counted_on_host(loss, checked(read(count)), retain_graph);
+    add_counted_on_host(pass, checked(read(count)));
   }
   return ++pending_ == options_.steps;
+}
+
+void GradientAccumulator::choose_reducer() {
+  if (!detail::has_peers()) return reducer_.reset();
+  if (!reducer_ &&
+      (options_.across_ranks || detail::has_averaged_gradients(parameters_of(*optimizer_)))) {
+    reducer_ = std::make_shared<detail::GradientReducer>();
+  }
+}
+
+double GradientAccumulator::unit() const {
+  return options_.steps == 1 && total_.tensor.defined()
+             ? read(total_)
+             : read(largest_) * static_cast<double>(options_.steps);
 }
 
 void GradientAccumulator::run_backward(const at::Tensor& loss, double weight,
@@ -90,23 +143,40 @@ void GradientAccumulator::run_backward(const at::Tensor& loss, double weight,
   weighted.backward({}, retain_graph, /*create_graph=*/false, inputs);
 }
 
-void GradientAccumulator::add_counted_on_host(const at::Tensor& loss, double count,
-                                              bool retain_graph) {
-  if (count == 0) return;
+// The other ranks' batch norms wait for this one's backward pass.
+void GradientAccumulator::run_backward_for_nothing(Pass pass) const {
+  const std::vector<at::Tensor> parameters = parameters_of(*optimizer_);
+  const detail::GradientsSetAside untouched(parameters);
+  reducer_->backward(parameters, 0, /*last=*/false, [&] { pass(0); });
+}
+
+void GradientAccumulator::add_counted_on_host(Pass pass, double count) {
+  if (count == 0) {
+    if (reducer_ && detail::has_sync_batch_norm()) run_backward_for_nothing(pass);
+    return;
+  }
   if (count > largest_.number) {
     if (total_.number > 0) rescale(largest_.number / count);
     largest_ = count;
   }
-  run_backward(loss, count / largest_.number / static_cast<double>(options_.steps), retain_graph);
+  const auto weighted = [&] {
+    pass(count / largest_.number / static_cast<double>(options_.steps));
+  };
+  if (reducer_) {
+    reducer_->backward(parameters_of(*optimizer_), unit(), pending_ + 1 == options_.steps,
+                       weighted);
+  } else {
+    weighted();
+  }
   total_.number += count;
 }
 
 // The host cannot see whether the count is 0, and the batch's gradients may then be NaN. So they
 // are computed apart from the window's, and masked before they are added.
-void GradientAccumulator::add_counted_on_device(const at::Tensor& loss, const at::Tensor& count,
-                                                bool retain_graph) {
+void GradientAccumulator::add_counted_on_device(Pass pass, const at::Tensor& count) {
+  const detail::GradientReducer::Pass own_pass;
   if (options_.steps == 1) {
-    run_backward(loss, 1, retain_graph);
+    pass(1);
     total_ = count;
     return;
   }
@@ -121,7 +191,7 @@ void GradientAccumulator::add_counted_on_device(const at::Tensor& loss, const at
   for (const at::Tensor& parameter : parameters)
     sums.push_back(std::move(parameter.mutable_grad()));
   try {
-    run_backward(loss, 1 / static_cast<double>(options_.steps), retain_graph);
+    pass(1 / static_cast<double>(options_.steps));
   } catch (...) {
     for (size_t i = 0; i < sums.size(); ++i) parameters[i].mutable_grad() = sums[i];
     throw;
@@ -154,7 +224,15 @@ void GradientAccumulator::rescale(const Count& factor) const {
 }
 
 void GradientAccumulator::close() {
-  if (std::exchange(pending_, 0) == 0) total_ = 0;
+  if (std::exchange(pending_, 0) == 0) {
+    total_ = 0;
+    return;
+  }
+  if (reducer_) {
+    const double count = checked(read(total_));
+    total_ = reducer_->finish(parameters_of(*optimizer_), count > 0 ? unit() : 0, count);
+    return;
+  }
   const auto steps = static_cast<double>(options_.steps);
   if (options_.steps == 1) return;
   if (total_.tensor.defined()) {
@@ -243,6 +321,7 @@ void GradientAccumulator::load_state_dict(const Dict& state) {
   pending_ = pending;
   largest_ = largest;
   total_ = total;
+  choose_reducer();
 }
 
 }  // namespace firesteel

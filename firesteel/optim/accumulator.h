@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <c10/util/FunctionRef.h>
 #include <torch/ordered_dict.h>
 
 #include <string>
@@ -10,6 +11,10 @@
 #include "firesteel/optim/optimizer_ref.h"
 
 namespace firesteel {
+
+namespace detail {
+class GradientReducer;
+}
 
 /// How many things a batch's loss is the mean of: a number, or a tensor of one element.
 struct Count {
@@ -28,6 +33,9 @@ struct AccumulatorOptions {
   /// Leaves the gradients of all other tensors alone. Set it when several optimizers have open
   /// windows and one's loss depends on another's parameters, as in a GAN.
   bool own_parameters_only = false;
+  /// Under a launcher, makes a window that of all ranks' batches. It is so in any case for the
+  /// parameters of an `auto_model`.
+  bool across_ranks = false;
   /// Names under which the gradients are saved. Other parameters are saved by position.
   torch::OrderedDict<std::string, at::Tensor> named_parameters =
       torch::OrderedDict<std::string, at::Tensor>();
@@ -46,7 +54,11 @@ class FIRESTEEL_API GradientAccumulator {
   /// Adds the gradients of `loss`, a mean over `count` things. A batch of count 0 adds nothing,
   /// even if its loss is NaN. Returns whether the window is now full.
   bool backward(const at::Tensor& loss, const Count& count = 1, bool retain_graph = false);
-  /// Closes the window, full or not, and makes the gradients its weighted mean.
+  /// As `backward`, with gradients that are at hand: those of the loss divided by `steps`. They
+  /// become the parameters' own. An undefined one adds nothing.
+  bool add(at::TensorList parameters, at::TensorList gradients, const Count& count = 1);
+  /// Closes the window, full or not, and makes the gradients its weighted mean. One that spans
+  /// ranks waits here for the others.
   void close();
   /// Whether the last window counted anything, and so deserves a step. This is the one call that
   /// waits for a count made on the device.
@@ -61,9 +73,17 @@ class FIRESTEEL_API GradientAccumulator {
   void load_state_dict(const Dict& state);
 
  private:
+  /// Adds the batch's gradients, times a weight, to the parameters'.
+  using Pass = c10::function_ref<void(double weight)>;
+
+  bool take(Pass pass, const Count& count, at::Device device);
+  void choose_reducer();
+  /// What a gradient of 1 stands for, in samples.
+  double unit() const;
   void run_backward(const at::Tensor& loss, double weight, bool retain_graph) const;
-  void add_counted_on_host(const at::Tensor& loss, double count, bool retain_graph);
-  void add_counted_on_device(const at::Tensor& loss, const at::Tensor& count, bool retain_graph);
+  void run_backward_for_nothing(Pass pass) const;
+  void add_counted_on_host(Pass pass, double count);
+  void add_counted_on_device(Pass pass, const at::Tensor& count);
   void rescale(const Count& factor) const;
   std::vector<std::pair<std::string, at::Tensor>> named() const;
 
@@ -74,6 +94,7 @@ class FIRESTEEL_API GradientAccumulator {
   // when a count comes from there.
   Count largest_ = 0;
   Count total_ = 0;
+  std::shared_ptr<detail::GradientReducer> reducer_;  // Null unless the window spans ranks.
 };
 
 }  // namespace firesteel

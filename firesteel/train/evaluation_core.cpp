@@ -1,5 +1,6 @@
 #include "firesteel/train/evaluation_core.h"
 
+#include "firesteel/train/data_parallel.h"
 #include "firesteel/train/determinism.h"
 
 namespace firesteel::detail {
@@ -12,6 +13,8 @@ EvaluationCore::EvaluationCore(ModelView model, std::optional<c10::Device> devic
       deterministic_(deterministic) {
   find_device();
 }
+
+void EvaluationCore::attach(EngineBase& engine) const { share_evaluation(engine, model_); }
 
 void EvaluationCore::find_device() {
   device_ = model_.find_device("create_supervised_evaluator", wanted_);

@@ -3,7 +3,7 @@
 #include <c10/util/FunctionRef.h>
 
 #include "firesteel/amp/autocast.h"
-#include "firesteel/engine/state.h"
+#include "firesteel/engine/engine_base.h"
 #include "firesteel/train/model_view.h"
 
 namespace firesteel::detail {
@@ -14,6 +14,7 @@ class FIRESTEEL_API EvaluationCore {
   EvaluationCore(ModelView model, std::optional<c10::Device> device, AmpMode amp_mode,
                  bool deterministic);
 
+  void attach(EngineBase& engine) const;
   /// Looks again at the start of a run, since the model may have moved.
   std::optional<c10::Device> device(const StateBase& state);
   /// Calls `forward` in evaluation mode with no gradients. `input` tells the device of a model that

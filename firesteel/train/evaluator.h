@@ -16,6 +16,8 @@ class EvaluationStep {
         options_(std::move(options)),
         core_(view_of(model_), options_.device, options_.amp_mode, options_.deterministic) {}
 
+  void attach(EngineBase& engine) const { core_.attach(engine); }
+
   // Const, so that a lambda can capture the step and call it.
   template <class Batch>
   auto operator()(EngineBase& engine, const Batch& batch) const {

@@ -364,6 +364,30 @@ TEST(Saving, ARunDoesNotGoBackBehindANewerFormat) {
   EXPECT_THAT(error_of([&] { resume_point(folder.path()); }), HasSubstr("needs a newer Firesteel"));
 }
 
+// The memory is faulted in by a thread, which a save may find in the middle of its work.
+TEST(Saving, MemoryThatWasMadeReadyHoldsTheFirstSave) {
+  const TemporaryFolder folder;
+  torch::nn::Linear model(1024, 1024);
+  model->to(fs::testing::device());
+  torch::optim::Adam optimizer(model->parameters());
+  fs::Engine<> engine([&] {
+    model->weight.square().sum().backward();
+    optimizer.step();
+  });
+  const fs::SavedObjects objects{{"model", model}, {"optimizer", optimizer}};
+  const fs::ModelCheckpoint checkpoint(objects, folder / "plain");
+  const auto resume = fs::save_and_resume(engine, folder / "run", {.objects = objects});
+  engine.on(fs::events::completed, checkpoint);
+  engine.run({.epoch_length = 2});
+
+  const at::Tensor trained = fs::testing::numbers_of(model);
+  for (const auto& path : {checkpoint.last_checkpoint(), resume.last_checkpoint()}) {
+    torch::nn::Linear loaded(1024, 1024);
+    fs::Checkpoint::load_objects({{"model", loaded}}, path.value());
+    EXPECT_TRUE(fs::testing::numbers_of(loaded).equal(trained));
+  }
+}
+
 TEST(Saving, ATimeTriggerSavesOnceItsPeriodHasPassed) {
   using namespace std::chrono_literals;
   const TemporaryFolder folder;

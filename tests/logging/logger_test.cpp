@@ -170,16 +170,6 @@ TEST(Logger, DoesNotCallARunFinishedThatASignalStopped) {
   EXPECT_THAT(log->ends, ElementsAre(fs::RunStatus::stopped, fs::RunStatus::finished));
 }
 
-TEST(Logger, IsSilentOnOtherRanks) {
-  const TemporaryFolder folder;
-  setenv("RANK", "1", 1);
-  auto trainer = counting_engine();
-  fs::Logger(trainer, {.folder = folder.path()}).attach(trainer);
-  trainer.run({.epoch_length = 2});
-  unsetenv("RANK");
-  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
-}
-
 TEST(Logger, NamesWhatIsWrongWithItsArguments) {
   auto trainer = counting_engine();
   fs::Logger logger(trainer);

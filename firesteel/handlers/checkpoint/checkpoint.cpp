@@ -3,7 +3,11 @@
 #include <cmath>
 
 #include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/checkpoint/rank_states.h"
+#include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/distributed/collectives.h"
 #include "firesteel/handlers/checkpoint/file_names.h"
+#include "firesteel/handlers/checkpoint/first_save.h"
 #include "firesteel/handlers/checkpoint/series.h"
 #include "firesteel/handlers/checkpoint/trial.h"
 
@@ -13,7 +17,7 @@ namespace {
 void restore_from(const SavedObjects& objects, const std::filesystem::path& path,
                   const Dict& state) {
   try {
-    detail::load_objects(objects, state);
+    detail::load_objects(objects, detail::own_rank_state(state));
   } catch (const std::exception& error) {
     detail::fail("cannot load " + path.string(), detail::message_of(error));
   }
@@ -52,15 +56,19 @@ struct Checkpoint::Core {
   }
 
   void save(int64_t global_step, std::optional<double> score, Dict info) const {
-    if (score && std::isnan(*score)) {
-      return detail::warn("Checkpoint: the score is NaN at step ", global_step,
-                          ", so nothing is saved");
+    const bool is_nan = score && std::isnan(*score);
+    const bool is_main = distributed::is_main_process();
+    if (is_nan && is_main) {
+      detail::warn("Checkpoint: the score is NaN at step ", global_step, ", so nothing is saved");
     }
     const std::string name = names.file(global_step, score);
-    if (score && !series->admits(name, *score)) return;
+    const bool wanted = is_main && !is_nan && (!score || series->admits(name, *score));
+    if (!wanted && !detail::saves_with_others()) return;
+    const auto state = detail::state_of_job(objects, detail::state_of_objects(objects), wanted);
+    if (!state) return;
     info["global_step"] = global_step;
     if (score) info["score"] = *score;
-    series->save(name, detail::state_of_objects(objects), std::move(info));
+    series->save(name, *state, std::move(info));
   }
 
   SavedObjects objects;
@@ -71,7 +79,20 @@ struct Checkpoint::Core {
 
 Checkpoint::Checkpoint(SavedObjects to_save, std::shared_ptr<CheckpointSaver> saver,
                        CheckpointOptions options)
-    : core_(std::make_shared<Core>(std::move(to_save), std::move(saver), std::move(options))) {}
+    : core_(std::make_shared<Core>(std::move(to_save), std::move(saver), std::move(options))) {
+  core_->series->prepare([&] { return detail::expected_tensors(core_->objects); });
+  const auto prepare = [weak = std::weak_ptr(core_)](EngineBase& /*engine*/) {
+    const auto core = weak.lock();
+    if (!core) return;
+    core->series->prepare(
+        [&] { return detail::distinct_tensors(detail::state_of_objects(core->objects)); });
+  };
+  for (const SavedObject& saved : core_->objects) {
+    if (const auto* engine = std::get_if<EngineRef>(&saved.object)) {
+      detail::once_state_has_grown(engine->get(), "Checkpoint", prepare);
+    }
+  }
+}
 
 void Checkpoint::operator()(const EngineBase& engine) const {
   if (detail::TrialScope::active()) return;
@@ -113,9 +134,17 @@ std::optional<std::filesystem::path> Checkpoint::last_checkpoint() const {
 }
 
 void Checkpoint::reload_objects() const {
-  const auto path = last_checkpoint();
-  if (!path) detail::fail("Checkpoint::reload_objects", "nothing has been saved yet");
-  restore_from(core_->objects, *path, core_->series->saver().load(path->filename().string()));
+  constexpr std::string_view where = "Checkpoint::reload_objects";
+  Dict found;
+  if (distributed::is_main_process() || !detail::has_peers()) {
+    if (const auto path = last_checkpoint()) {
+      found = {{"path", path->string()},
+               {"state", core_->series->saver().load(path->filename().string())}};
+    }
+  }
+  found = Dict(detail::broadcast_value(found, where).as<Dict>());
+  if (found.empty()) detail::fail(where, "nothing has been saved yet");
+  restore_from(core_->objects, found.get<std::string>("path"), found.get<Dict>("state"));
 }
 
 void Checkpoint::load_objects(const SavedObjects& to_load, const std::filesystem::path& path) {

@@ -5,7 +5,11 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "firesteel/checkpoint/rank_states.h"
+#include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/file_error.h"
+#include "firesteel/distributed/collectives.h"
+#include "firesteel/handlers/checkpoint/first_save.h"
 #include "firesteel/handlers/checkpoint/series.h"
 #include "firesteel/handlers/checkpoint/trial.h"
 
@@ -56,18 +60,26 @@ class Resumer {
     }
   }
 
+  void prepare(const EngineBase& engine) {
+    if (series_) series_->prepare([&] { return distinct_tensors(engine.state_dict()); });
+  }
+
   void save(EngineBase& engine, bool only_if_advanced) {
     if (TrialScope::active()) return;
-    const Dict state = state_of_objects({{"engine", engine}});
-    std::string place = place_in_run(state);
-    if (only_if_advanced && place == saved_place_ && !series().is_behind()) return;
-    if (state.get<Dict>("tracked").empty() && saved_place_.empty()) {
+    const SavedObjects objects{{"engine", engine}};
+    Dict own = state_of_objects(objects);
+    std::string place = place_in_run(own);
+    const bool wanted = distributed::is_main_process() &&
+                        (!only_if_advanced || place != saved_place_ || series().is_behind());
+    const std::optional<Dict> state = state_of_job(objects, std::move(own), wanted);
+    if (!state) return;
+    if (state->get<Dict>("tracked").empty() && saved_place_.empty()) {
       warn(kResumer, ": the engine tracks nothing, so only its counters are saved; name the model",
            " and the optimizer in .objects");
     }
-    const auto iteration = state.get<int64_t>("iteration");
-    series().save(resume_file_name(std::to_string(iteration)), state,
-                  {{"iteration", iteration}, {"epoch", state.at("epoch")}});
+    const auto iteration = state->get<int64_t>("iteration");
+    series().save(resume_file_name(std::to_string(iteration)), *state,
+                  {{"iteration", iteration}, {"epoch", state->at("epoch")}});
     saved_place_ = std::move(place);
   }
 
@@ -79,6 +91,7 @@ class Resumer {
   // Between runs the folder is free, even while the engine lives.
   void release() {
     if (TrialScope::active()) return;
+    if (!distributed::is_main_process()) return;
     const auto drop = c10::make_scope_exit([this] { series_.reset(); });
     last_checkpoint();
   }
@@ -98,9 +111,17 @@ class Resumer {
     return *series_;
   }
 
+  // Rank 0 reads for all, so the other hosts need not see the folder.
+  void resume(EngineBase& engine) {
+    const bool reads = distributed::get_rank() == 0 || !has_peers();
+    const Value found = broadcast_value(reads ? read_newest() : Value(), kResumer);
+    if (found.is_null()) return;
+    restore(engine, found.as<Dict>().get<std::string>("path"), found.as<Dict>().get<Dict>("state"));
+  }
+
   // Those whose header cannot be read are tried first: they may be of a newer format, and the run
   // must then not go back behind them.
-  void resume(EngineBase& engine) {
+  Value read_newest() {
     std::vector<std::string> names = series().names();
     for (const StoredCheckpoint& stored : series().saver().list()) {
       if (!stored.error.empty() && is_resume_file_name(stored.name)) names.push_back(stored.name);
@@ -115,24 +136,25 @@ class Resumer {
         series().distrust(name);
         continue;
       }
-      return restore(engine, series().path_of(name), state);
+      return Dict{{"path", series().path_of(name).string()}, {"state", std::move(state)}};
     }
     if (!names.empty()) {
       fail(kResumer, "no checkpoint in ", series().saver().location(), " can be read; to start",
            " anew, remove them or use another folder");
     }
+    return {};
   }
 
   void restore(EngineBase& engine, const std::filesystem::path& path, const Dict& state) {
     try {
-      load_objects({{"engine", engine}}, state);
+      load_objects({{"engine", engine}}, own_rank_state(state));
     } catch (const std::exception& error) {
       fail("cannot resume from " + path.string(), message_of(error),
            ". A new run needs another folder");
     }
     resumed_from_ = engine.state().iteration;
     saved_place_ = place_in_run(state);
-    if (quiet_) return;
+    if (quiet_ || !distributed::is_main_process()) return;
     const std::string line = concat("firesteel: resuming after iteration ", resumed_from_, " from ",
                                     path.string(), '\n');
     std::fputs(line.c_str(), stderr);
@@ -161,6 +183,7 @@ ResumeHandle attach_resumer(EngineBase& engine, Resumer::SaverMaker make_saver,
   const auto release = [resumer](EngineBase& /*engine*/) { resumer->release(); };
 
   engine.on(events::started, [resumer](EngineBase& self) { resumer->start(self); }, first);
+  once_state_has_grown(engine, kResumer, [resumer](EngineBase& self) { resumer->prepare(self); });
   engine.on(options.on, [save](EngineBase& self) { self.defer(save, kResumer); }, last);
   // Before the other handlers of these events: a run that is not stopped never runs them here.
   engine.on(

@@ -10,6 +10,7 @@
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/input_file.h"
 #include "firesteel/core/planning.h"
+#include "firesteel/distributed/ranks.h"
 
 namespace firesteel::detail {
 namespace {
@@ -50,8 +51,13 @@ CheckpointSeries::CheckpointSeries(std::string_view where, std::shared_ptr<Check
   if (rules_.n_saved.value_or(1) < 1) {
     fail(where, "expected n_saved of at least 1, or none to keep all, got ", *rules_.n_saved);
   }
-  if (is_planning()) return;
+  if (is_planning() || !distributed::is_main_process()) return;
   claim_ = claim_series(where, saver_->location(), rules_.id);
+  take_over_stored();
+}
+
+void CheckpointSeries::take_over_stored() {
+  kept_.clear();
   for (const auto& [name, info, error] : saver_->list()) {
     if (!info.contains("series") || concat(info.at("series")) != rules_.id) continue;
     keep({name, score_in(info), info.get<int64_t>("sequence")});
@@ -82,8 +88,14 @@ bool CheckpointSeries::admits(const std::string& name, double score) {
   return rules_.greater_or_equal ? score >= rival->score : score > rival->score;
 }
 
+void CheckpointSeries::prepare(const std::function<std::vector<at::Tensor>()>& tensors) {
+  if (rules_.write.background && !has_saved_ && !is_planning() && distributed::is_main_process())
+    memory_.prepare(tensors());
+}
+
 void CheckpointSeries::save(const std::string& name, const Dict& state, Dict info) {
   wait();  // First, so that there is never more than one copy.
+  has_saved_ = true;
   const Kept kept{name, score_in(info), sequence_ + 1};
   info["series"] = rules_.id;
   info["sequence"] = kept.sequence;
@@ -182,6 +194,7 @@ bool CheckpointSeries::is_behind() {
 
 std::vector<std::string> CheckpointSeries::names() {
   wait();
+  if (!distributed::is_main_process()) take_over_stored();
   std::vector<std::string> names(kept_.size());
   std::ranges::transform(kept_, names.begin(), &Kept::name);
   return names;

@@ -1,6 +1,7 @@
 #pragma once
 
 // The checkpoints of one handler: which are kept, and the writing of the next in the background.
+// Only the main process writes. The others see what is stored.
 
 #include <ATen/core/Tensor.h>
 
@@ -8,6 +9,7 @@
 #include <optional>
 
 #include "firesteel/checkpoint/saver.h"
+#include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/handlers/checkpoint/write_options.h"
 
@@ -31,6 +33,9 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
 
   /// Whether a checkpoint of this name and score would be kept.
   bool admits(const std::string& name, double score);
+  /// Has the memory for the first save faulted in, in the background. `tensors` is called only if
+  /// that save is still to come, and needs such memory.
+  void prepare(const std::function<std::vector<at::Tensor>()>& tensors);
   /// Returns when `state` has been copied. `info` may hold a "score".
   void save(const std::string& name, const Dict& state, Dict info);
   /// Waits for the write under way, and throws its failure.
@@ -55,6 +60,7 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
     int64_t sequence = 0;
   };
 
+  void take_over_stored();
   void keep(Kept kept);
   void write(const Kept& kept, const Dict& state, const Dict& info);
   void remove_surplus();
@@ -69,7 +75,8 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   int64_t sequence_ = 0;
   bool behind_ = false;
   std::future<void> writing_;
-  std::vector<at::Tensor> memory_;  // Of the last snapshot, for the next.
+  SnapshotMemory memory_;
+  bool has_saved_ = false;
   const StateBase* reporting_to_ = nullptr;
   HandlerHandle reporter_;
 };

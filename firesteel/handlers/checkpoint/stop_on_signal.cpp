@@ -4,6 +4,8 @@
 #include <csignal>
 #include <mutex>
 
+#include "firesteel/distributed/agreement.h"
+
 namespace firesteel {
 namespace detail {
 namespace {
@@ -85,6 +87,12 @@ SignalHandle stop_on_signal(EngineBase& engine) {
   engine.on(events::started | events::iteration_started, [watch] { watch->arm(); },
             {kName, Order::first});
   engine.on(events::iteration_completed | events::epoch_completed, check, {kName, Order::last});
+  // The signal may have reached one rank only, and all must leave for the same reason.
+  const auto tell_others = [](const EngineBase& self) {
+    if (!self.is_shared()) return;
+    detail::last_signal = static_cast<int>(detail::agree(kName, {detail::last_signal})[0]);
+  };
+  engine.on(events::completed, tell_others, {kName, Order::first});
   // Twice deferred, so that it follows the saves that the event's handlers have deferred.
   const auto after_saves = [disarm](EngineBase& self) {
     self.defer([disarm](EngineBase& later) { later.defer(disarm, kName); }, kName);

@@ -1,0 +1,249 @@
+#include "firesteel/checkpoint/rank_states.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <span>
+
+#include "firesteel/checkpoint/checksum.h"
+#include "firesteel/checkpoint/state_layout.h"
+#include "firesteel/core/host_tensor.h"
+#include "firesteel/core/step_boundary.h"
+#include "firesteel/devices/xla_backend.h"
+#include "firesteel/distributed/agreement.h"
+#include "firesteel/distributed/collectives.h"
+#include "firesteel/distributed/value_codec.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr std::string_view kOtherRanks = "other ranks";
+constexpr std::string_view kJoining = "the saving of a checkpoint";
+
+using KeyPath = std::vector<std::string>;
+
+bool is_dict(const Value& value) { return value.kind() == Value::Kind::dict; }
+
+bool is_shard(const Dict& state) {
+  return is_state_of("optimizer", state) && state.contains("sharded");
+}
+
+bool holds_shard(const Dict& state) {
+  return is_shard(state) || std::ranges::any_of(state, [](const Dict::Entry& entry) {
+           return is_dict(entry.second) && holds_shard(entry.second.as<Dict>());
+         });
+}
+
+// Weights and optimizers are the same on all ranks, and are the bulk, so they are not compared.
+bool is_replicated(const Dict& state, std::string_view key) {
+  return is_state_of("optimizer", state) || (is_state_of("module", state) && key == "parameters");
+}
+
+// `value` with a checksum in place of everything but its Dicts.
+Value outline(const Value& value) {
+  if (!is_dict(value)) {
+    const at::Tensor bytes = pack_value(value);
+    Checksum checksum;
+    checksum.add({bytes_of(bytes).data(), bytes.nbytes()});
+    return checksum.digits();
+  }
+  Dict outlined;
+  for (const auto& [key, item] : value.as<Dict>()) {
+    outlined[key] = is_replicated(value.as<Dict>(), key) ? Value() : outline(item);
+  }
+  return outlined;
+}
+
+bool have_same_keys(const Value& a, const Value& b) {
+  return is_dict(a) && is_dict(b) &&
+         std::ranges::equal(a.as<Dict>(), b.as<Dict>(), {}, &Dict::Entry::first,
+                            &Dict::Entry::first);
+}
+
+struct Differences {
+  Value::List changes;
+  Value::List shards;
+
+  void find(const Value& own, const Value& first, KeyPath& path) {
+    if (!have_same_keys(own, first)) {
+      if (is_dict(own) || is_dict(first) || concat(outline(own)) != concat(first)) {
+        changes.emplace_back(Dict{{"path", path}, {"value", own}});
+      }
+      return;
+    }
+    const Dict& state = own.as<Dict>();
+    for (const auto& [key, item] : state) {
+      path.push_back(key);
+      if (!is_replicated(state, key)) {
+        find(item, first.as<Dict>().at(key), path);
+      } else if (is_shard(state) && key == "state") {
+        shards.emplace_back(Dict{{"path", path}, {"value", item}});
+      }
+      path.pop_back();
+    }
+  }
+};
+
+// With `extend`, the entries of `value` are added to the Dict that is there.
+Value with_change(const Value& state, std::span<const std::string> path, const Value& value,
+                  bool extend) {
+  if (path.empty() && !extend) return value;
+  Dict changed = state.as<Dict>("a rank's state");
+  if (path.empty()) {
+    for (const auto& [key, item] : value.as<Dict>()) changed[key] = item;
+  } else {
+    changed[path[0]] = with_change(changed.at(path[0]), path.subspan(1), value, extend);
+  }
+  return changed;
+}
+
+Dict with_changes(Value state, const Value& changes, bool extend = false) {
+  for (const Value& item : changes.as<Value::List>("a rank's changes")) {
+    const Dict& change = item.as<Dict>("a change");
+    state = with_change(state, change.get<KeyPath>("path"), change.at("value"), extend);
+  }
+  return state.as<Dict>("a rank's state");
+}
+
+Value plus_scaled(const Value* sum, const Value& gradient, double factor) {
+  if (!is_dict(gradient)) {
+    const at::Tensor scaled = gradient.as<at::Tensor>() * factor;
+    return sum != nullptr ? sum->as<at::Tensor>() + scaled : scaled;
+  }
+  at::Tensor indices = gradient.as<Dict>().get<at::Tensor>("indices");
+  at::Tensor values = gradient.as<Dict>().get<at::Tensor>("values") * factor;
+  if (sum != nullptr) {
+    indices = at::cat({sum->as<Dict>().get<at::Tensor>("indices"), indices}, 1);
+    values = at::cat({sum->as<Dict>().get<at::Tensor>("values"), values});
+  }
+  return Dict{{"indices", indices}, {"values", values}};
+}
+
+// A window's gradients are in units of its largest count.
+Dict joined_windows(Dict window, const std::vector<Dict>& shares) {
+  double largest = 0;
+  double total = 0;
+  for (const Dict& share : shares) {
+    largest = std::max(largest, share.get<double>("largest_count"));
+    total += share.get<double>("total_count");
+  }
+  Dict sums;
+  for (const Dict& share : shares) {
+    const double factor = largest > 0 ? share.get<double>("largest_count") / largest : 0;
+    for (const auto& [name, gradient] : share.get<Dict>("gradients")) {
+      Value sum = plus_scaled(sums.find(name), gradient, factor);
+      sums[name] = std::move(sum);
+    }
+  }
+  window["largest_count"] = largest;
+  window["total_count"] = total;
+  window["gradients"] = std::move(sums);
+  return window;
+}
+
+void warn_if_place_is_lost(const Dict& engine) {
+  const Value& data = engine.get<Dict>("data").at("state");
+  if (engine.get<std::string>("next") != "iteration" || !distributed::is_main_process() ||
+      engine.get<Dict>("data").get<int64_t>("position") == 0 ||
+      (is_dict(data) && data.as<Dict>().contains("pass_batch_size"))) {
+    return;
+  }
+  warn("the checkpoint was saved by another number of ranks, and the data is not one of",
+       " Firesteel's loaders, so the rest of this epoch may repeat or leave out samples");
+}
+
+// `state`, with what adds up over ranks taken from `shares`, the saved ranks that this one
+// succeeds.
+Dict taking_over(Dict state, const std::vector<Dict>& shares) {
+  if (state.contains("largest_count") && state.contains("gradients")) {
+    return joined_windows(std::move(state), shares);
+  }
+  if (state.contains("metric") && state.contains("parts")) {
+    state["shares"] = shares;
+    return state;
+  }
+  if (is_state_of("module", state) || is_state_of("optimizer", state)) return state;
+  if (is_state_of("engine", state)) {
+    warn_if_place_is_lost(state);
+    if (shares.empty()) state.erase("random");
+  }
+  for (const auto& [key, item] : Dict(state)) {
+    if (!is_dict(item)) continue;
+    std::vector<Dict> parts;
+    for (const Dict& share : shares) {
+      const Value* part = share.find(key);
+      if (part != nullptr && is_dict(*part)) parts.push_back(part->as<Dict>());
+    }
+    state[key] = taking_over(item.as<Dict>(), parts);
+  }
+  return state;
+}
+
+bool needs_all_ranks(const SavedObjects& objects, const Dict& state) {
+  if (distributed::get_world_size() == 1) return false;
+  bool shared = false;
+  bool failed = false;
+  for (const SavedObject& saved : objects) {
+    const auto* engine = std::get_if<EngineRef>(&saved.object);
+    shared |= engine != nullptr && engine->get().is_shared();
+    failed |= engine != nullptr && engine->get().error() != nullptr;
+  }
+  // After an error, the other ranks are elsewhere.
+  const bool alone = failed || !has_peers();
+  const bool sharded = holds_shard(state);
+  if (alone && sharded) {
+    fail("Checkpoint", "the optimizer's state is sharded, so one rank cannot save it alone");
+  }
+  return !alone && (shared || sharded);
+}
+
+Dict join_rank_states(const Dict& own) {
+  const bool first = distributed::get_rank() == 0;
+  const Value outlined = broadcast_value(first ? outline(own) : Value(), kJoining);
+  Differences differences;
+  KeyPath path;
+  if (!first) differences.find(own, outlined, path);
+  const Value::List all =
+      gather_values(Value::List{differences.changes, differences.shards}, kJoining);
+  Dict whole = own;
+  Value::List others;
+  for (size_t rank = 1; rank < all.size(); ++rank) {
+    others.push_back(all[rank].as<Value::List>()[0]);
+    whole = with_changes(whole, all[rank].as<Value::List>()[1], /*extend=*/true);
+  }
+  whole[kOtherRanks] = std::move(others);
+  return whole;
+}
+
+}  // namespace
+
+bool saves_with_others() {
+  return distributed::get_world_size() > 1 || xla_backend::host_index().has_value();
+}
+
+std::optional<Dict> state_of_job(const SavedObjects& objects, Dict own, bool wanted) {
+  // The hosts of a TPU slice must launch the same programs, and the writer's copy would launch one.
+  if (xla_backend::host_index()) mark_step_boundary();
+  if (needs_all_ranks(objects, own) && agree(kJoining, {wanted ? 1 : 0})[0] != 0) {
+    own = join_rank_states(own);
+  }
+  return wanted ? std::optional(std::move(own)) : std::nullopt;
+}
+
+Dict own_rank_state(const Dict& whole) {
+  const int size = has_peers() ? distributed::get_world_size() : 1;
+  const int rank = has_peers() ? distributed::get_rank() : 0;
+  if (size == 1 && !whole.contains(kOtherRanks)) return whole;
+  Dict first = whole;
+  first.erase(kOtherRanks);
+  const Value::List others =
+      whole.contains(kOtherRanks) ? whole.get<Value::List>(kOtherRanks) : Value::List();
+  std::vector<Dict> shares;
+  for (size_t saved = rank; saved <= others.size(); saved += size) {
+    shares.push_back(saved == 0 ? first : with_changes(first, others[saved - 1]));
+  }
+  if (std::ssize(others) + 1 == size) return shares[0];
+  return taking_over(shares.empty() ? first : shares[0], shares);
+}
+
+}  // namespace firesteel::detail

@@ -1,0 +1,41 @@
+#include "firesteel/distributed/one_rank.h"
+
+#include "firesteel/core/error.h"
+#include "firesteel/devices/xla_backend.h"
+#include "firesteel/distributed/agreement.h"
+
+namespace firesteel {
+namespace {
+
+bool is_the_one(std::string_view where, const distributed::OneRankOptions& options) {
+  using namespace distributed;
+  const int size = options.local && options.rank > 0 ? get_nproc_per_node() : get_world_size();
+  if (options.rank < 0 || options.rank >= size) {
+    detail::fail(where, "expected a rank from 0 to ", size - 1, ", got ", options.rank);
+  }
+  return options.rank == (options.local ? get_local_rank() : get_rank());
+}
+
+void run_alone(const std::function<void()>& work) {
+  const distributed::LocalScope alone;
+  work();
+}
+
+}  // namespace
+
+void detail::run_on_one_rank(const std::function<void()>& work,
+                             const distributed::OneRankOptions& options) {
+  // The hosts of a TPU slice are each a world of one.
+  const bool on_its_host = options.local || xla_backend::host_index().value_or(0) == 0;
+  if (is_the_one("one_rank_only", options) && on_its_host) run_alone(work);
+  if (options.with_barrier && has_peers()) agree("the barrier of one_rank_only");
+}
+
+void distributed::one_rank_first(const std::function<void()>& work, const OneRankOptions& options) {
+  const bool first = is_the_one("one_rank_first", options);
+  if (first) run_alone(work);
+  if (detail::has_peers()) detail::agree("one_rank_first");
+  if (!first) run_alone(work);
+}
+
+}  // namespace firesteel

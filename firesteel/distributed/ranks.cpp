@@ -1,0 +1,88 @@
+#include "firesteel/distributed/ranks.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdio>
+
+#include "firesteel/core/error.h"
+#include "firesteel/core/placement.h"
+#include "firesteel/devices/device.h"
+#include "firesteel/devices/xla_backend.h"
+#include "firesteel/distributed/backends.h"
+#include "firesteel/distributed/world.h"
+
+namespace firesteel {
+namespace {
+
+thread_local int local_scopes = 0;
+std::atomic<int> local_scopes_of_all_threads = 0;
+
+std::vector<int> nodes_by_rank() {
+  return distributed::get_world_size() > 1 ? detail::World::get().nodes() : std::vector{0};
+}
+
+}  // namespace
+
+bool detail::has_peers() { return placement().world_size > 1 && local_scopes == 0; }
+
+bool detail::every_thread_has_peers() { return has_peers() && local_scopes_of_all_threads == 0; }
+
+namespace distributed {
+
+int get_rank() { return detail::placement().rank; }
+int get_world_size() { return detail::placement().world_size; }
+int get_local_rank() { return detail::placement().local_rank; }
+int get_node_rank() { return nodes_by_rank()[get_rank()]; }
+int get_nnodes() { return std::ranges::max(nodes_by_rank()) + 1; }
+
+int get_nproc_per_node() {
+  return static_cast<int>(std::ranges::count(nodes_by_rank(), get_node_rank()));
+}
+
+bool is_main_process() {
+  return get_rank() == 0 && detail::xla_backend::host_index().value_or(0) == 0;
+}
+
+c10::Device device() { return firesteel::device("auto"); }
+
+std::string hostname() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string backend() {
+  if (get_world_size() == 1) return "serial";
+  return detail::has_nccl() && device().is_cuda() ? "nccl" : "gloo";
+}
+
+std::vector<std::string> available_backends() {
+  std::vector<std::string> names;
+  if (detail::has_gloo()) names.emplace_back("gloo");
+  if (detail::has_nccl()) names.emplace_back("nccl");
+  return names;
+}
+
+void show_config() {
+  const std::string line = detail::concat(
+      "firesteel: rank ", get_rank(), " of ", get_world_size(), ", local rank ", get_local_rank(),
+      " of ", get_nproc_per_node(), ", node ", get_node_rank(), " of ", get_nnodes(), " (",
+      hostname(), "), on ", device(), " with ", backend(), '\n');
+  std::fputs(line.c_str(), stderr);
+}
+
+LocalScope::LocalScope() {
+  ++local_scopes;
+  ++local_scopes_of_all_threads;
+}
+
+LocalScope::~LocalScope() {
+  --local_scopes;
+  --local_scopes_of_all_threads;
+}
+
+}  // namespace distributed
+}  // namespace firesteel

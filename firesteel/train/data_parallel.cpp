@@ -1,0 +1,95 @@
+#include "firesteel/train/data_parallel.h"
+
+#include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/data/random.h"
+#include "firesteel/distributed/batch_weight.h"
+#include "firesteel/distributed/collectives.h"
+
+namespace firesteel::detail {
+namespace {
+
+constexpr const char* kDataParallel = "data parallelism";
+
+Dict named_in(const ModelView& model, Dict (*select)(const ModuleRef&)) {
+  if (model.module) return select(model.module);
+  return model.script ? select(*model.script) : Dict();
+}
+
+// With one seed on all ranks, each would draw the same dropout masks. A rank that has a seed of its
+// own, as after a resume, keeps it.
+void separate_random_streams() {
+  const auto own = static_cast<int64_t>(at::detail::getDefaultCPUGenerator().current_seed());
+  const auto seeds =
+      Value(all_gather_values(own, "the trainer's seeds")).as<std::vector<int64_t>>();
+  const int rank = distributed::get_rank();
+  if (std::ranges::find(seeds, own) - seeds.begin() < rank) {
+    at::manual_seed(Random(draw_seed(), {rank}).bits());
+  }
+}
+
+}  // namespace
+
+std::vector<at::Tensor> tensors_in(const Dict& named) {
+  std::unordered_set<const void*> seen;
+  std::vector<at::Tensor> tensors;
+  for (const auto& [name, value] : named) {
+    const auto& tensor = value.as<at::Tensor>();
+    if (tensor.defined() && tensor.layout() == at::kStrided &&
+        seen.insert(tensor.unsafeGetTensorImpl()).second) {
+      tensors.push_back(tensor);
+    }
+  }
+  return tensors;
+}
+
+void share_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer) {
+  if (distributed::get_world_size() == 1) return;
+  engine.share_with_ranks(WhenIdle::stand_in);
+  const auto begin = [model, optimizer](const EngineBase& self) {
+    if (!has_peers()) return;
+    // In a run that goes on, each rank has buffers of its own.
+    Dict named =
+        named_in(model, self.state().iteration == 0 ? tensors_by_name : parameters_by_name);
+    for (const at::Tensor& parameter : parameters_of(*optimizer)) {
+      named[concat('#', named.size())] = parameter;
+    }
+    broadcast_tensors(tensors_in(named), "the trainer's broadcast");
+    separate_random_streams();
+  };
+  const auto end = [model] {
+    broadcast_tensors(tensors_in(named_in(model, buffers_by_name)), "the trainer's last broadcast");
+  };
+  engine.on(events::started, begin, {kDataParallel, Order::first});
+  engine.on(events::completed, end, {kDataParallel, Order::last});
+  if (!engine.is_running() || !has_peers()) return;
+  begin(engine);
+  if (engine.is_shared()) return;
+  warn("supervised_training_step: the run began before the step knew its engine, so every rank",
+       " reads all of the data; call step.attach(engine) before run");
+}
+
+void share_evaluation(EngineBase& engine, const ModelView& model) {
+  if (distributed::get_world_size() == 1) return;
+  engine.share_with_ranks(WhenIdle::skip);
+  const auto begin = [model] {
+    broadcast_tensors(tensors_in(named_in(model, tensors_by_name)), "the evaluator's broadcast");
+  };
+  engine.on(events::started, begin, {kDataParallel, Order::first});
+}
+
+at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count) {
+  if (!has_peers()) return loss;
+  double weight = count.tensor.defined() ? count.tensor.item<double>() : count.number;
+  if (distributed::batch_weight() == 0) weight = 0;
+  const at::Tensor sums = distributed::all_reduce(
+      at::tensor({weight > 0 ? loss.item<double>() * weight : 0, weight}, at::kDouble));
+  return (sums[0] / sums[1]).to(loss.options());
+}
+
+}  // namespace firesteel::detail
