@@ -62,8 +62,9 @@ void serve_trainer(Workload work, torch::Device device, const fs::TrainerOptions
 }
 
 fs::TrainerOptions<> options_of(const std::string& system) {
-  if (system == "firesteel-tuned") return {};
-  if (system == "firesteel-xla") return {};
+  if (system == "firesteel-tuned" || system == "firesteel-xla") {
+    return {.capture = true, .channels_last = true, .keep_gradients = false, .keep_y_pred = false};
+  }
   TORCH_CHECK(system == "firesteel", "unknown system '", system, "'");
   return {};
 }

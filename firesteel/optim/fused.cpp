@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "firesteel/core/planning.h"
+#include "firesteel/cpu/kernels.h"
+#include "firesteel/cpu/tuned_scope.h"
 
 namespace firesteel {
 namespace {
@@ -108,8 +111,60 @@ at::Tensor fused_step(Base& optimizer, const Optimizer::LossClosure& closure, En
   return loss;
 }
 
+bool suits_tuned_kernel(const at::Tensor& parameter) {
+  const at::Tensor& gradient = parameter.grad();
+  return !gradient.defined() ||
+         (parameter.is_cpu() && parameter.scalar_type() == at::kFloat &&
+          gradient.layout() == at::kStrided && parameter.is_non_overlapping_and_dense());
+}
+
+/// Adam in a trainer's step on the CPU: one pass over each group, with no dispatch.
+template <class Options, class State>
+bool tuned_adam_step(Optimizer& optimizer) {
+  if (!detail::cpu::TunedScope::active() || detail::cpu::kernels() == nullptr) return false;
+  for (const auto& group : optimizer.param_groups()) {
+    if (static_cast<const Options&>(group.options()).amsgrad() ||
+        !std::ranges::all_of(group.params(), suits_tuned_kernel)) {
+      return false;
+    }
+  }
+  const at::NoGradGuard no_grad;
+  for (auto& group : optimizer.param_groups()) {
+    const auto& options = static_cast<const Options&>(group.options());
+    const auto [beta1, beta2] = options.betas();
+    c10::SmallVector<detail::cpu::AdamParameter, 32> parts;
+    c10::SmallVector<at::Tensor, 32> gradients;
+    detail::cpu::AdamParameter part{};
+    int64_t step = 0;
+    for (const at::Tensor& parameter : group.params()) {
+      if (!parameter.grad().defined()) continue;
+      auto& state = state_of<State>(optimizer, parameter);
+      if (const int64_t own = ++state.step(); std::exchange(step, own) != own) {
+        part.step_size = static_cast<float>(options.lr() / (1 - std::pow(beta1, step)));
+        part.inverse_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, step)));
+      }
+      part.size = parameter.numel();
+      part.values = parameter.mutable_data_ptr<float>();
+      part.gradient =
+          gradients.emplace_back(like(parameter.grad(), parameter)).const_data_ptr<float>();
+      part.mean = state_for(state.exp_avg(), parameter).template mutable_data_ptr<float>();
+      part.square = state_for(state.exp_avg_sq(), parameter).template mutable_data_ptr<float>();
+      parts.push_back(part);
+      parameter.unsafeGetTensorImpl()->bump_version();
+    }
+    constexpr bool kDecoupled = std::same_as<Options, AdamWOptions>;
+    const double decay = options.weight_decay();
+    detail::cpu::kernels()->adam({parts.data(), std::ssize(parts), beta1, beta2,
+                                  static_cast<float>(options.eps()),
+                                  static_cast<float>(kDecoupled ? 1 - options.lr() * decay : 1),
+                                  static_cast<float>(kDecoupled ? 0 : decay)});
+  }
+  return true;
+}
+
 template <class Options, class State, class Base, class Kernel>
 at::Tensor adam_step(Base& optimizer, const Optimizer::LossClosure& closure, Kernel kernel) {
+  if (!closure && tuned_adam_step<Options, State>(optimizer)) return {};
   return fused_step<Options>(
       optimizer, closure,
       [&](std::vector<Launch>& launches, const at::Tensor& parameter, const Options& options) {

@@ -63,6 +63,18 @@ struct TrainerOptions {
   /// How many XLA devices share each batch, from the model's on, or `all_devices`. By default, what
   /// `firesteel launch --replicas` says, or else 1.
   std::optional<int64_t> replicas{};
+  /// Records the step once for each shape of batch, and then replays it with no autograd.
+  bool capture = false;
+  /// Runs each captured step both ways, and throws if they differ. It implies `capture`.
+  bool check_capture = false;
+  /// Stores the model's weights and the inputs of four dimensions with their channels last.
+  bool channels_last = false;
+  /// On the CPU, the step keeps the memory that it frees, and uses Firesteel's kernels.
+  bool tune_cpu = true;
+  /// If false, the gradients are dropped as soon as the optimizer has used them.
+  bool keep_gradients = true;
+  /// If false, the tensors of `y_pred` are undefined in the step's output.
+  bool keep_y_pred = true;
   /// `(x, y)` to the batch's weight in its window. By default, the length of `y`.
   CountFn count{};
   /// `(batch, device, non_blocking)` to `(x, y)`, as an Example, a pair or a tuple.

@@ -20,7 +20,13 @@ TrainingSettings settings_of(const Options& options) {
           options.gradient_accumulation_steps,
           options.tail,
           options.clip_grad_norm,
-          options.clip_grad_value};
+          options.clip_grad_value,
+          options.capture || options.check_capture,
+          options.check_capture,
+          options.channels_last,
+          options.tune_cpu,
+          options.keep_gradients,
+          options.keep_y_pred};
 }
 
 template <class Model, class LossFn, class Options>
@@ -40,21 +46,26 @@ class TrainingStep {
   auto operator()(EngineBase& engine, const Batch& batch) const {
     core_->attach(engine);
     const auto inputs = prepare(options_, batch, core_->device());
-    const auto& x = inputs.first;
-    const auto& y = inputs.second;
-    std::optional<decltype(predict(options_, model_, x))> first_prediction;
-    at::Tensor first_loss;
-    core_->step(engine, [&]() -> TrainingCore::Loss {
-      auto y_pred = predict(options_, model_, x);
-      at::Tensor loss = call_spread(loss_fn_, y, y_pred);
-      if (!first_prediction) {
-        first_prediction = detached(std::move(y_pred));
-        first_loss = detached(loss);
-      }
-      return {std::move(loss), call_option(options_.count, kCountSamples, x, y)};
-    });
-    return call_option(options_.output_transform, kStandardOutput, detached(x), detached(y),
-                       *first_prediction, first_loss);
+    const auto& [x, y] = inputs;
+    using Predicted = decltype(predict(options_, model_, x));
+    auto shell = inputs;
+    Parts parts = take_parts(shell);
+    const size_t parts_of_x = count_parts(shell.first);
+    core_->lay_out({parts.tensors.data(), parts_of_x});
+
+    const auto forward = [&](at::TensorList tensors) -> Prediction {
+      const auto given = with_parts(shell, tensors);
+      auto y_pred = predict(options_, model_, given.first);
+      at::Tensor loss = call_spread(loss_fn_, given.second, y_pred);
+      const auto kept = std::make_shared<Predicted>(detached(std::move(y_pred)));
+      return {std::move(loss), take_parts(*kept), kept};
+    };
+    const Prediction made =
+        core_->step(engine, parts, forward, call_option(options_.count, kCountSamples, x, y));
+    return call_option(
+        options_.output_transform, kStandardOutput, detached(x), detached(y),
+        with_parts(*static_cast<const Predicted*>(made.shell.get()), made.parts.tensors),
+        made.loss);
   }
 
  private:

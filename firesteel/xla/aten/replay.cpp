@@ -1,5 +1,6 @@
 #include "firesteel/xla/aten/replay.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/AutogradState.h>
 #include <c10/util/ScopeExit.h>
 
@@ -28,6 +29,7 @@ class FunctionReplay final : public Replay {
   /// as the later ones.
   void replace_recorded(const Recorder& recorded);
   std::vector<at::Tensor> run(at::TensorList inputs) override;
+  Effects effects() const override { return effects_; }
 
  private:
   struct Source {
@@ -57,6 +59,7 @@ class FunctionReplay final : public Replay {
   std::vector<std::optional<at::Generator>> generators_;
   std::vector<Target> targets_;
   std::vector<Output> outputs_;
+  Effects effects_;
 };
 
 std::optional<size_t> find_alias(at::TensorList tensors, const at::Tensor& tensor) {
@@ -94,10 +97,14 @@ FunctionReplay::FunctionReplay(const Recorder& recorded, at::TensorList inputs,
     arguments.push_back(source.argument.value);
     sources_.push_back({input ? at::Tensor() : whole_view(source.tensor, source.argument), input});
     if (source.is_written) add_target(source.tensor.storage(), input);
+    if (source.is_written && !input) effects_.changed.push_back(sources_.back().whole);
   }
   for (const Recorder::Draw& draw : recorded.draws) {
     arguments.insert(arguments.end(), {draw.key.low, draw.key.high});
     generators_.push_back(draw.generator);
+    effects_.generators.push_back(draw.generator && draw.generator->defined()
+                                      ? *draw.generator
+                                      : at::detail::getDefaultCPUGenerator());
   }
   const size_t written_sources = targets_.size();
   for (const WeakStorage& made : recorded.made) {

@@ -1,0 +1,227 @@
+#pragma once
+
+// Firesteel's own float32 kernels. simd/ is compiled once for each instruction set and includes
+// this file, so it holds plain data and no inline code. Strides count elements.
+
+#include <cstdint>
+
+namespace firesteel::detail::cpu {
+
+struct Matrix {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+/// `out = a b + bias + addend`, and then the activation. `addend` may be `out`.
+struct Product {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  Matrix a;
+  Matrix b;
+  float* out;
+  int64_t out_stride;
+  const float* bias = nullptr;
+  const float* addend = nullptr;  ///< Laid out as `out` is, and so is `gate`.
+  const float* gate = nullptr;    ///< Where this is at most 0, the result is 0.
+  bool relu = false;
+};
+
+/// The products of two stacks of matrices. Their results follow one another.
+struct Products {
+  Product first;
+  int64_t count;
+  int64_t a_stride;
+  int64_t b_stride;
+};
+
+enum class Formula : uint8_t {
+  add,  ///< a + factor b
+  multiply,
+  divide,
+  relu,
+  gelu,
+  gelu_tanh,
+  sigmoid,
+  silu,
+  // In these, a is the gradient and b what the forward pass saved.
+  relu_backward,
+  gelu_backward,
+  gelu_tanh_backward,
+  sigmoid_backward,
+  silu_backward,
+  tanh_backward,
+};
+
+struct Elementwise {
+  Formula formula;
+  int64_t size;
+  float* out;
+  const float* a;
+  const float* b;  ///< If null, `scalar` stands for each of its elements.
+  float scalar;
+  float factor;
+};
+
+/// Copies a stack of matrices. The target's rows are contiguous, and so are the source's rows or
+/// columns.
+struct Copy {
+  static constexpr int kStackRank = 3;
+  struct Axis {
+    int64_t size = 1;
+    int64_t from_stride = 0;
+    int64_t to_stride = 0;
+  };
+  Axis stack[kStackRank];
+  Axis rows;
+  Axis columns;
+  const float* from;
+  float* to;
+};
+
+struct RowSum {
+  int64_t rows;
+  int64_t columns;
+  const float* in;
+  float* out;
+};
+
+/// Of contiguous rows.
+struct Softmax {
+  int64_t rows;
+  int64_t columns;
+  bool logarithm;
+  const float* in;        ///< For the backward pass, the forward pass's result.
+  const float* gradient;  ///< Null for the forward pass.
+  float* out;
+};
+
+/// Layer norm normalizes each of the contiguous rows, and batch norm each column. The weight, the
+/// bias and each of the gradients that come out may be null.
+struct Normalization {
+  int64_t rows;
+  int64_t columns;
+  const float* in;
+  const float* weight;
+  float* mean;
+  float* inverse_deviation;
+
+  const float* bias;
+  float* out;
+  double epsilon;
+  float* running_mean;
+  float* running_variance;
+  double momentum;
+  bool relu;
+
+  const float* out_gradient;
+  float* in_gradient;
+  float* weight_gradient;
+  float* bias_gradient;
+};
+
+/// A window that slides over channels-last images.
+struct Window {
+  struct Axis {
+    int64_t in;
+    int64_t out;
+    int64_t size;
+    int64_t stride;
+    int64_t padding;
+  };
+  int64_t images;
+  int64_t channels;
+  Axis y;
+  Axis x;
+};
+
+struct MaxPool {
+  Window window;
+  const float* in;  ///< For the backward pass, the gradient of the result.
+  float* out;
+  int64_t* indices;
+  const float* gate;  ///< For the backward pass: where this is at most 0, `in` counts as 0.
+};
+
+/// The weight is channels-last too, and the filters a multiple of 16. The bias and each of the
+/// gradients that come out may be null. The input's needs strides of 1, and less padding than size.
+struct Convolution {
+  Window window;
+  int64_t filters;
+  const float* in;
+  const float* weight;
+
+  const float* bias;
+  float* out;
+  bool relu;
+
+  const float* out_gradient;
+  float* in_gradient;
+  float* weight_gradient;
+  float* bias_gradient;
+};
+
+struct Attention {
+  /// A tensor of batch, head, position and a contiguous last axis.
+  struct Heads {
+    float* data;
+    int64_t batch_stride;
+    int64_t head_stride;
+    int64_t stride;
+  };
+  int64_t batch;
+  int64_t heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t width;
+  float scale;
+  bool causal;
+  Heads query, key, value, out, log_sum;
+  Heads out_gradient, query_gradient, key_gradient, value_gradient;
+};
+
+struct AdamParameter {
+  int64_t size;
+  float* values;
+  const float* gradient;
+  float* mean;
+  float* square;
+  float step_size;           ///< The rate over the first moment's bias correction.
+  float inverse_correction;  ///< One over the root of the second moment's.
+};
+
+struct AdamUpdate {
+  const AdamParameter* parameters;
+  int64_t count;
+  double beta1;
+  double beta2;
+  float epsilon;
+  float shrink;   ///< AdamW's decay: a factor on the values.
+  float penalty;  ///< Adam's: this much of the values is added to the gradient.
+};
+
+struct Kernels {
+  void (*multiply)(const Product&);
+  void (*multiply_stacks)(const Products&);
+  void (*map)(const Elementwise&);
+  void (*copy)(const Copy&);
+  void (*sum_rows)(const RowSum&);
+  void (*softmax)(const Softmax&);
+  void (*layer_norm)(const Normalization&);
+  void (*layer_norm_backward)(const Normalization&);
+  void (*batch_norm)(const Normalization&);
+  void (*batch_norm_backward)(const Normalization&);
+  void (*max_pool)(const MaxPool&);
+  void (*max_pool_backward)(const MaxPool&);
+  void (*convolve)(const Convolution&);
+  void (*convolve_backward)(const Convolution&);
+  void (*attend)(const Attention&);
+  void (*attend_backward)(const Attention&);
+  void (*adam)(const AdamUpdate&);
+};
+
+/// For the instruction set that LibTorch has chosen. Null unless that is AVX2 or AVX-512.
+const Kernels* kernels();
+
+}  // namespace firesteel::detail::cpu

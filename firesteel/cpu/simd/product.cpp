@@ -1,0 +1,200 @@
+// A tile of the result stays in registers while a panel of b, copied to contiguous memory, passes
+// by. Each element is summed in one order, whatever the threads.
+
+#include "firesteel/cpu/simd/simd.h"
+
+namespace FIRESTEEL_SIMD {
+namespace {
+
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = kPanelWidth / kLanes;
+constexpr int64_t kPanelDepth = 256;
+// The rows of a that stay in the second-level cache while the panels pass.
+constexpr int64_t kBlockRows = 96 * kTileRows;
+
+/// `product` cut down to these rows and columns of its result.
+Product part(Product product, Range rows, Range columns) {
+  const int64_t offset = rows.begin * product.out_stride + columns.begin;
+  product.rows = rows.end - rows.begin;
+  product.columns = columns.end - columns.begin;
+  product.a.data += rows.begin * product.a.row_stride;
+  product.b.data += columns.begin * product.b.column_stride;
+  product.out += offset;
+  if (product.bias != nullptr) product.bias += columns.begin;
+  if (product.addend != nullptr) product.addend += offset;
+  if (product.gate != nullptr) product.gate += offset;
+  return product;
+}
+
+template <int kRows, int kVectors, class Last, class F>
+FIRESTEEL_INLINE inline void for_each_in_tile(Last last, const F& visit) {
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+    for (int i = 0; i + 1 < kVectors; ++i) visit(row, i, Whole{i * kLanes});
+    visit(row, kVectors - 1, last);
+  }
+}
+
+template <int kRows, int kVectors, class Last>
+FIRESTEEL_INLINE inline void multiply_tile(const Product& p, Runs runs, int64_t first_row,
+                                           Last last) {
+  Vec sums[kRows][kVectors];
+  const auto each = [&](const auto& visit) FIRESTEEL_INLINE {
+    for_each_in_tile<kRows, kVectors>(
+        last, [&](int row, int i, auto at) FIRESTEEL_INLINE { visit(sums[row][i], row, at); });
+  };
+  each([](Vec& sum, int, auto) FIRESTEEL_INLINE { sum = Vec{}; });
+
+  const float* b = p.b.data;
+  for (int64_t run = 0; run < runs.count; ++run) {
+    const float* a = p.a.data + first_row * p.a.row_stride + run * runs.stride;
+    for (int64_t k = p.depth; k > 0; --k, a += p.a.column_stride, b += p.b.row_stride) {
+      for_each_in_tile<kRows, kVectors>(last, [&](int row, int i, auto) FIRESTEEL_INLINE {
+        sums[row][i] += a[row * p.a.row_stride] * load(b + i * kLanes);
+      });
+    }
+  }
+
+  const int64_t stride = p.out_stride;
+  const int64_t offset = first_row * stride;
+  if (const float* bias = p.bias) {
+    each([&](Vec& sum, int, auto at) FIRESTEEL_INLINE { sum += at.load(bias); });
+  }
+  if (const float* addend = p.addend) {
+    each([&](Vec& sum, int row, auto at)
+             FIRESTEEL_INLINE { sum += at.load(addend + offset + row * stride); });
+  }
+  if (const float* gate = p.gate) {
+    each([&](Vec& sum, int row, auto at)
+             FIRESTEEL_INLINE { sum = gated(sum, at.load(gate + offset + row * stride)); });
+  }
+  if (p.relu) each([](Vec& sum, int, auto) FIRESTEEL_INLINE { sum = relu(sum); });
+  float* const out = p.out + offset;
+  each([&](Vec& sum, int row, auto at) FIRESTEEL_INLINE { at.store(out + row * stride, sum); });
+}
+
+template <int kVectors, int kRows = kTileRows, class Last>
+void multiply_tiles(const Product& panel, Runs runs, Last last, int64_t row = 0) {
+  for (; row + kRows <= panel.rows; row += kRows) {
+    // Two tiles of middle height keep the processor busier than a high and a low one.
+    const int64_t left = panel.rows - row;
+    if (left > kRows && left < 2 * kRows - 2 && kRows > 4) break;
+    multiply_tile<kRows, kVectors>(panel, runs, row, last);
+  }
+  if constexpr (kRows > 1) {
+    if (row < panel.rows) multiply_tiles<kVectors, kRows - 1>(panel, runs, last, row);
+  }
+}
+
+template <int kVectors>
+void multiply_at_most(const Product& panel, Runs runs) {
+  constexpr int64_t kLast = (kVectors - 1) * kLanes;
+  if constexpr (kVectors > 1) {
+    if (panel.columns <= kLast) return multiply_at_most<kVectors - 1>(panel, runs);
+  }
+  if constexpr (kVectors == kTileVectors) {
+    if (panel.columns == kPanelWidth) return multiply_tiles<kVectors>(panel, runs, Whole{kLast});
+  }
+  multiply_tiles<kVectors>(panel, runs, Partial{kLast, panel.columns - kLast});
+}
+
+void pack_and_multiply(Product panel) {
+  alignas(64) float packed[kPanelDepth * kPanelWidth];
+  const int64_t width = whole_vectors(panel.columns);
+  if (panel.b.column_stride != 1 || panel.columns != width || panel.b.row_stride > kPanelWidth) {
+    for (int64_t k = 0; panel.columns != width && k < panel.depth; ++k) {
+      store(packed + (k + 1) * width - kLanes, Vec{});
+    }
+    copy_matrix(panel.b, panel.depth, panel.columns, packed, width);
+    panel.b = {packed, width, 1};
+  }
+  multiply_panel(panel, {});
+}
+
+/// `product` cut down to these terms of its sums. The terms before them are in `out` already.
+Product terms(Product product, Range depth) {
+  if (depth.begin > 0) {
+    product.bias = nullptr;
+    product.addend = product.out;
+  }
+  if (depth.end < product.depth) {
+    product.gate = nullptr;
+    product.relu = false;
+  }
+  product.depth = depth.end - depth.begin;
+  product.a.data += depth.begin * product.a.column_stride;
+  product.b.data += depth.begin * product.b.row_stride;
+  return product;
+}
+
+/// Cuts 0 to `size` into even pieces of at most `limit`, which is a multiple of `grain`.
+template <class F>
+void for_each_piece(int64_t size, int64_t limit, int64_t grain, const F& visit) {
+  const int pieces = static_cast<int>(ceil_div(size, limit));
+  for (int i = 0; i < pieces; ++i) visit(part_of(size, i, pieces, grain));
+}
+
+// Packing b costs about as much as this many rows of the result.
+constexpr int64_t kRowsOfPacking = 12;
+
+int64_t cycles_of(const Product& product) {
+  return cycles_of_products((product.rows + kRowsOfPacking) * whole_vectors(product.columns) *
+                            product.depth);
+}
+
+// Each share packs its columns of b and reads its rows of a, so the cut is chosen for the least of
+// both.
+int shares_down(const Product& product, int shares) {
+  const auto cost = [&](int down) {
+    const int64_t rows = ceil_div(product.rows, down);
+    const int64_t columns = ceil_div(product.columns, kLanes * (shares / down)) * kLanes;
+    return (rows + kRowsOfPacking) * (columns + 4);
+  };
+  if (product.rows >= 16 * kTileRows * shares) return shares;
+  int best = shares;
+  for (int down = 1; down < shares; ++down) {
+    if (shares % down == 0 && cost(down) < cost(best)) best = down;
+  }
+  return best;
+}
+
+}  // namespace
+
+void multiply_panel(const Product& panel, Runs runs) {
+  multiply_at_most<kTileVectors>(panel, runs);
+}
+
+void multiply_here(const Product& product) {
+  for_each_piece(product.rows, kBlockRows, kTileRows, [&](Range rows) {
+    for_each_piece(product.depth, kPanelDepth, kLanes, [&](Range depth) {
+      const Product slab = terms(product, depth);
+      for_each_piece(product.columns, kPanelWidth, kLanes,
+                     [&](Range columns) { pack_and_multiply(part(slab, rows, columns)); });
+    });
+  });
+}
+
+void multiply(const Product& product) {
+  const int shares = shares_for(cycles_of(product));
+  if (shares == 1) return multiply_here(product);
+  const int down = shares_down(product, shares);
+  for_each_share(shares, [&](int share) {
+    multiply_here(part(product, part_of(product.rows, share % down, down, 2),
+                       part_of(product.columns, share / down, shares / down, kLanes)));
+  });
+}
+
+void multiply_stacks(const Products& products) {
+  const int shares = shares_for(products.count * cycles_of(products.first));
+  const bool shares_each = products.count < shares;
+  for_each_index(products.count, shares_each ? 1 : shares, [&](int64_t i) {
+    Product product = products.first;
+    product.a.data += i * products.a_stride;
+    product.b.data += i * products.b_stride;
+    product.out += i * product.rows * product.out_stride;
+    shares_each ? multiply(product) : multiply_here(product);
+  });
+}
+
+}  // namespace FIRESTEEL_SIMD

@@ -1,0 +1,103 @@
+#pragma once
+
+// From a tape's calls to Firesteel's kernels. A rule either returns false and has done nothing, or
+// adds steps that give the call's results in the layouts that were recorded.
+
+#include <map>
+
+#include "firesteel/cpu/matmul.h"
+#include "firesteel/train/capture/step.h"
+
+namespace firesteel::detail::capture {
+
+/// An elementwise call that the kernel before it can do on its way out.
+struct Follower {
+  const Call* call;
+  at::Tensor result;
+  /// The operand that is not the kernel's result, if there is one.
+  at::Tensor other;
+};
+
+class Lowering {
+ public:
+  explicit Lowering(const Tape& tape);
+  std::vector<Step> run(bool tuned);
+
+  /// Adds a step. `read` and `write` then name the tensors for the pointers of the task returned,
+  /// which stay null for an undefined one.
+  template <class Task>
+  Task& launch(void (*kernel)(const Task&), const Task& task) {
+    auto kept = std::make_shared<Task>(task);
+    steps_.push_back({.kernel = [kernel, kept] { kernel(*kept); }});
+    return *kept;
+  }
+  template <class T>
+  void read(T*& pointer, const at::Tensor& tensor) {
+    bind(static_cast<void*>(&pointer), tensor, false);
+  }
+  template <class T>
+  void write(T*& pointer, const at::Tensor& tensor) {
+    bind(static_cast<void*>(&pointer), tensor, true);
+  }
+  /// The step's first operand may lie over one of the same size that it reads.
+  void allow_in_place() { steps_.back().works_in_place = true; }
+
+  /// `tensor`, or a copy of it, with the strides of that format. Call it before `launch`.
+  at::Tensor laid_out(const at::Tensor& tensor, at::MemoryFormat format);
+
+  // The next call on `result`, if it is the only one to need it and is this operation.
+  std::optional<Follower> following_add(const at::Tensor& result) const;
+  std::optional<Follower> following_relu(const at::Tensor& result) const;
+  std::optional<Follower> following_relu_backward(const at::Tensor& result) const;
+  /// Drops the follower's call, and returns the tensor that the kernel must now write.
+  at::Tensor absorb(const Follower& follower);
+  /// Absorbs a following ReLU, if there is one.
+  bool absorb_relu(at::Tensor& result);
+
+  /// The last call before this one that wrote to the tensor's buffer, or null.
+  const Call* writer_of(const at::Tensor& tensor) const;
+
+  const cpu::Kernels& kernels() const { return *cpu::kernels(); }
+
+ private:
+  struct Use {
+    const Call* call;
+    bool writes;
+  };
+
+  void bind(void* pointer, const at::Tensor& tensor, bool is_written);
+  void call_libtorch(const Call& call);
+  /// From the current call on, less those that are absorbed.
+  std::vector<Use> later_uses(const at::Tensor& tensor) const;
+  std::optional<Follower> follower(const at::Tensor& result, std::string_view name,
+                                   std::string_view first, std::string_view second) const;
+
+  const Tape& tape_;
+  const Call* current_ = nullptr;
+  std::unordered_map<BufferId, std::vector<Use>> uses_;
+  std::vector<bool> absorbed_;
+  std::vector<Step> steps_;
+};
+
+using Rule = std::function<bool(Lowering&, const Call&)>;
+using Rules = std::map<std::string, Rule, std::less<>>;
+
+void add_copy_rules(Rules& rules);
+void add_elementwise_rules(Rules& rules);
+void add_image_rules(Rules& rules);
+void add_matrix_rules(Rules& rules);
+void add_row_rules(Rules& rules);
+
+/// Empty if the kernel cannot make this copy.
+std::optional<cpu::Copy> copy_of(const at::Tensor& from, const at::Tensor& to);
+void launch_copy(Lowering& lowering, const cpu::Copy& copy, const at::Tensor& from,
+                 const at::Tensor& to);
+
+/// Whether both are dense floats of one shape, with their elements in the same order.
+bool are_alike(const at::Tensor& a, const at::Tensor& b);
+
+/// Whether each is undefined, or floats with the strides of that format.
+bool are_laid_out(std::initializer_list<at::Tensor> tensors,
+                  at::MemoryFormat format = at::MemoryFormat::Contiguous);
+
+}  // namespace firesteel::detail::capture

@@ -1,0 +1,59 @@
+#include "firesteel/train/capture/model_watch.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace firesteel::detail::capture {
+
+ModelWatch::ModelWatch(const ModelView& model, const torch::optim::Optimizer& optimizer)
+    : optimized_(parameters_of(optimizer)) {
+  std::unordered_set<const void*> known;
+  const auto see = [&](const std::string& name, const at::Tensor& tensor) {
+    if (!tensor.defined() || !known.insert(tensor.unsafeGetTensorImpl()).second) return;
+    seen_.push_back({tensor, name, tensor.has_storage() ? tensor.storage() : c10::Storage(),
+                     tensor.requires_grad()});
+    if (tensor.requires_grad()) leaves_.push_back(tensor);
+  };
+  for (const auto& item : model.named_parameters())
+    see(concat('\'', item.key(), '\''), item.value());
+  for (size_t i = 0; i < optimized_.size(); ++i) see(concat("parameter ", i), optimized_[i]);
+  if (model.module) {
+    for (const auto& item : model.module->named_buffers()) {
+      see(concat('\'', item.key(), '\''), item.value());
+    }
+    modules_ = model.module->modules(/*include_self=*/false);
+    modules_.push_back(model.module);
+  } else if (model.script) {
+    for (const auto& [name, value] : model.script->named_buffers()) {
+      see(concat('\'', name, '\''), value);
+    }
+    for (const torch::jit::Module& child : model.script->modules()) scripts_.push_back(child);
+  }
+}
+
+bool ModelWatch::has_changed(const torch::optim::Optimizer& optimizer) const {
+  auto known = optimized_.begin();
+  for (const auto& group : optimizer.param_groups()) {
+    for (const at::Tensor& parameter : group.params()) {
+      if (known == optimized_.end() || !parameter.is_same(*known++)) return true;
+    }
+  }
+  return known != optimized_.end() || std::ranges::any_of(seen_, [](const Seen& seen) {
+           return seen.tensor.requires_grad() != seen.requires_grad ||
+                  (seen.storage && !seen.tensor.storage().is_alias_of(seen.storage));
+         });
+}
+
+void ModelWatch::describe_modes(std::vector<int64_t>& key) const {
+  for (const auto& module : modules_) key.push_back(module->is_training());
+  for (const torch::jit::Module& script : scripts_) key.push_back(script.is_training());
+}
+
+std::string ModelWatch::name_of(const at::Tensor& tensor) const {
+  const auto found = std::ranges::find_if(seen_, [&](const Seen& seen) {
+    return seen.storage && seen.storage.is_alias_of(tensor.storage());
+  });
+  return found != seen_.end() ? found->name : concat("a tensor of shape ", tensor.sizes());
+}
+
+}  // namespace firesteel::detail::capture

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "firesteel/optim/optimizer_ref.h"
+#include "firesteel/train/model_view.h"
+
+namespace firesteel::detail::capture {
+
+/// The model and the optimizer as recordings found them.
+class ModelWatch {
+ public:
+  ModelWatch(const ModelView& model, const torch::optim::Optimizer& optimizer);
+
+  /// The parameters of either that get gradients, each once.
+  const std::vector<at::Tensor>& leaves() const { return leaves_; }
+  /// Whether the optimizer has other parameters, or a tensor was frozen, thawed or moved.
+  bool has_changed(const torch::optim::Optimizer& optimizer) const;
+  /// Appends whether each module is in training mode.
+  void describe_modes(std::vector<int64_t>& key) const;
+  /// For messages.
+  std::string name_of(const at::Tensor& tensor) const;
+
+ private:
+  struct Seen {
+    at::Tensor tensor;
+    std::string name;
+    c10::Storage storage;
+    bool requires_grad;
+  };
+
+  std::vector<Seen> seen_;
+  std::vector<at::Tensor> leaves_;
+  std::vector<at::Tensor> optimized_;
+  std::vector<std::shared_ptr<torch::nn::Module>> modules_;
+  std::vector<torch::jit::Module> scripts_;
+};
+
+}  // namespace firesteel::detail::capture

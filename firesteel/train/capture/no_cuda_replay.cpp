@@ -1,0 +1,10 @@
+#include "firesteel/train/capture/backends.h"
+
+namespace firesteel::detail::capture {
+
+Recording record_on_cuda(c10::Device /*device*/, at::TensorList /*inputs*/, RecordedBody body,
+                         Workspace& /*workspace*/) {
+  return {body(), nullptr, "Firesteel was built without CUDA's headers, which CUDA graphs need"};
+}
+
+}  // namespace firesteel::detail::capture

@@ -1,0 +1,87 @@
+#pragma once
+
+// A batch or a prediction of any type, as the list of tensors that a recording takes or gives.
+
+#include <ATen/core/Tensor.h>
+#include <c10/util/FunctionRef.h>
+#include <c10/util/SmallVector.h>
+
+#include <bit>
+#include <memory>
+
+#include "firesteel/data/for_each_tensor.h"
+
+namespace firesteel::detail {
+
+struct Parts {
+  c10::SmallVector<at::Tensor, 4> tensors;
+  /// All else that there is: lengths, numbers and the characters of strings.
+  c10::SmallVector<int64_t, 4> structure;
+  /// Whether something is of a type that cannot be looked into.
+  bool is_opaque = false;
+};
+
+/// Calls `visit` on each tensor, defined or not, and describes the rest in `parts`.
+template <class T, class Visit>
+void walk_parts(T& value, Parts& parts, const Visit& visit) {
+  using Plain = std::remove_cv_t<T>;
+  if constexpr (std::same_as<T, at::Tensor>) {
+    visit(value);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    parts.structure.push_back(std::bit_cast<int64_t>(static_cast<double>(value)));
+  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    parts.structure.push_back(static_cast<int64_t>(value));
+  } else if constexpr (ExampleLike<T>) {
+    walk_parts(value.data, parts, visit);
+    if constexpr (requires { value.target; }) walk_parts(value.target, parts, visit);
+  } else if constexpr (TupleLike<T>) {
+    std::apply([&](auto&... items) { (walk_parts(items, parts, visit), ...); }, value);
+  } else if constexpr (requires { value.has_value(), *value; }) {
+    parts.structure.push_back(value.has_value());
+    if (value.has_value()) walk_parts(*value, parts, visit);
+  } else if constexpr (std::ranges::range<T> && !std::ranges::view<Plain> && requires {
+                         requires std::is_lvalue_reference_v<decltype(*std::ranges::begin(value))>;
+                       }) {
+    parts.structure.push_back(std::ranges::distance(value));
+    for (auto& item : value) walk_parts(item, parts, visit);
+  } else if constexpr (!std::is_empty_v<T>) {
+    parts.is_opaque = true;
+  }
+}
+
+/// Moves the tensors out of `value`.
+template <class T>
+Parts take_parts(T& value) {
+  Parts parts;
+  walk_parts(value, parts, [&](at::Tensor& tensor) { parts.tensors.push_back(std::move(tensor)); });
+  return parts;
+}
+
+template <class T>
+size_t count_parts(T& value) {
+  Parts ignored;
+  size_t count = 0;
+  walk_parts(value, ignored, [&](at::Tensor& /*tensor*/) { ++count; });
+  return count;
+}
+
+/// Undoes `take_parts`, with these tensors.
+template <class T>
+T with_parts(T shell, at::TensorList tensors) {
+  Parts ignored;
+  const auto* next = tensors.begin();
+  walk_parts(shell, ignored, [&](at::Tensor& tensor) { tensor = *next++; });
+  return shell;
+}
+
+struct Prediction {
+  at::Tensor loss;
+  Parts parts;
+  /// `y_pred` without its parts.
+  std::shared_ptr<const void> shell;
+};
+
+/// From the parts of `(x, y)`, through the model and the loss.
+using ForwardPass = c10::function_ref<Prediction(at::TensorList)>;
+
+}  // namespace firesteel::detail
