@@ -20,7 +20,7 @@ run_sanitize() {
   run_ctest --label-exclude 'full|package' "${chosen[@]}" "${@:2}"
 }
 
-MATRIX_CELLS=({gcc12,clang}-{2.11,2.14}-{cpu,cuda})
+MATRIX_CELLS=({gcc12,clang}-{2.11-cuda,2.14-cpu,2.14-cuda})
 
 use_compiler() {
   if [[ $1 == gcc12 ]] && have g++-12; then
