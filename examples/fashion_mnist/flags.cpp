@@ -6,14 +6,15 @@
 std::variant<Flags, int> parse_flags(int argc, char** argv) {
   constexpr int kWrongCall = 2;
   Flags flags;
-  CLI::App app("Trains a small CNN on Fashion-MNIST.", "fashion_mnist");
+  CLI::App app("Trains a small CNN on Fashion-MNIST. Started again, it resumes.", "fashion_mnist");
   app.option_defaults()->always_capture_default()->take_last();
   const CLI::Range positive(1, std::numeric_limits<int32_t>::max(), "at least 1");
   app.add_option("--device", flags.device, "auto, cpu, cuda, xla or tpu, with an optional :INDEX");
-  app.add_option("--epochs", flags.epochs)->check(positive);
+  app.add_option("--epochs", flags.epochs, "Passes over the data")->check(positive);
   app.add_option("--limit", flags.limit, "Use the first N samples of each split")->check(positive);
-  app.add_option("--batch-size", flags.batch_size)->check(positive);
-  app.add_option("--seed", flags.seed);
+  app.add_option("--batch-size", flags.batch_size, "Shared by all ranks and replicas")
+      ->check(positive);
+  app.add_option("--seed", flags.seed, "For the weights, the order of the data and dropout");
   app.add_option("--amp", flags.amp, "Mixed precision")
       ->check(CLI::IsMember({"off", "bf16", "fp16"}));
   app.add_option("--accumulate", flags.accumulate, "Batches for each optimizer step")

@@ -25,7 +25,6 @@ fs::Logger attach_logging(fs::SupervisedEngine& trainer, fs::SupervisedEngine& e
                 {.tag = "train",
                  .also = {fs::OptimizerParamsHandler(optimizer), fs::DeviceMemoryHandler(device)}});
   logger.attach(trainer, fs::WeightsHistHandler(model), fs::events::epoch_completed);
-  fs::ConfusionMatrix(10).attach(evaluator, "confusion_matrix");
   logger.attach(evaluator, {.tag = "test"});
 
   if (flags.timeline) {

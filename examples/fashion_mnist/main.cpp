@@ -1,4 +1,5 @@
-// Trains a small CNN on Fashion-MNIST. The code is the same for every device.
+// Trains a small CNN on Fashion-MNIST. The code is the same for every device, and for
+// any number of processes or replicas.
 
 #include <firesteel/firesteel.h>
 #include <torch/torch.h>
@@ -41,16 +42,17 @@ int train(const Flags& flags) {
                            {.batch_size = flags.batch_size, .shuffle = true});
   fs::TensorLoader test_batches(test.images, test.labels, {.batch_size = flags.batch_size});
 
-  const fs::AmpMode amp_mode = flags.amp == "bf16"   ? fs::AmpMode::bf16
-                               : flags.amp == "fp16" ? fs::AmpMode::fp16
-                                                     : fs::AmpMode::off;
+  const fs::AmpMode amp_mode = fs::parse_amp_mode(flags.amp);
   const nn::CrossEntropyLoss loss_fn;
   auto trainer = fs::create_supervised_trainer(model, optimizer, loss_fn,
                                                {.amp_mode = amp_mode,
                                                 .scaler = amp_mode == fs::AmpMode::fp16,
                                                 .gradient_accumulation_steps = flags.accumulate});
-  auto evaluator = fs::create_supervised_evaluator(
-      model, {{"accuracy", fs::Accuracy()}, {"loss", fs::Loss(loss_fn)}}, {.amp_mode = amp_mode});
+  auto evaluator = fs::create_supervised_evaluator(model,
+                                                   {{"accuracy", fs::Accuracy()},
+                                                    {"loss", fs::Loss(loss_fn)},
+                                                    {"confusion_matrix", fs::ConfusionMatrix(10)}},
+                                                   {.amp_mode = amp_mode});
 
   const int64_t steps = flags.epochs * ((batches.size() - 1) / flags.accumulate + 1);
   fs::WarmupCosineScheduler(optimizer, {.total_steps = steps, .warmup_steps = steps / 20})
@@ -63,10 +65,6 @@ int train(const Flags& flags) {
                                  fs::events::epoch_completed});
   const auto stop = fs::stop_on_signal(trainer);
 
-  int64_t evaluated = 0;
-  evaluator.on(fs::events::started, [&] { evaluated = 0; });
-  evaluator.on(fs::events::iteration_completed,
-               [&](auto& engine) { evaluated += engine.state().output.y.size(0); });
   trainer.on(fs::events::epoch_completed, [&] { evaluator.run(test_batches); });
   fs::Logger logger = attach_logging(trainer, evaluator, model, optimizer, flags, out);
 
@@ -76,10 +74,13 @@ int train(const Flags& flags) {
               << "; the same command goes on from there\n";
     return 128 + stop.signal();
   }
-  if (evaluated == 0) evaluator.run(test_batches);  // The run had finished before this process.
-  fs::save_safetensors(out / "model.safetensors", fs::state_dict(model));
+  // If an earlier process finished the run, this one has not evaluated yet.
+  if (evaluator.state().iteration == 0) evaluator.run(test_batches);
+  if (!fs::distributed::is_main_process()) return 0;
 
+  fs::save_safetensors(out / "model.safetensors", fs::state_dict(model));
   const fs::Dict& metrics = evaluator.state().metrics;
+  const auto evaluated = metrics.get<torch::Tensor>("confusion_matrix").sum().item<int64_t>();
   write_result(out / "result.json", {{"device", device.str()},
                                      {"accuracy", metrics.get<double>("accuracy")},
                                      {"loss", metrics.get<double>("loss")},

@@ -25,7 +25,7 @@ struct Flags {
   int64_t batch_size = 2;
   int64_t accumulate = 4;
   double rate = 1e-4;
-  fs::AmpMode amp = fs::AmpMode::bf16;
+  std::string amp = "bf16";
 };
 
 // The text's paragraphs, in pieces of at most `context` tokens and the one before them.
@@ -53,6 +53,7 @@ std::vector<Tensor> read_pieces(const Flags& flags, const Tokenizer& tokenizer) 
 }
 
 fs::Dict fine_tune(const Flags& flags, const Setup& setup) {
+  const fs::AmpMode amp = fs::parse_amp_mode(flags.amp);
   const Tokenizer tokenizer(fs::pretrained_file(flags.model, "merges.txt"));
   const std::vector<Tensor> pieces = read_pieces(flags, tokenizer);
   Gpt2 model = pretrained_gpt2(flags.model);
@@ -72,18 +73,15 @@ fs::Dict fine_tune(const Flags& flags, const Setup& setup) {
     return torch::data::Example<>(tokens.slice(1, 0, -1).clamp_min(0),
                                   tokens.slice(1, 1).flatten());
   };
-  const Tensor index = torch::arange(padded.size());
-  const Tensor held_out = index % 8 == 7;
-  fs::DataLoader batches(padded.subset(index.masked_select(~held_out)), collate,
-                         {.batch_size = flags.batch_size, .shuffle = true});
-  fs::DataLoader test_batches(padded.subset(index.masked_select(held_out)), collate,
-                              {.batch_size = flags.batch_size});
+  const auto parts = fs::random_split(padded, {0.875, 0.125}, setup.seed);
+  fs::DataLoader batches(parts[0], collate, {.batch_size = flags.batch_size, .shuffle = true});
+  fs::DataLoader test_batches(parts[1], collate, {.batch_size = flags.batch_size});
 
   fs::AdamW optimizer(model->parameters(), flags.rate);
   auto trainer = fs::create_supervised_trainer(
       model, optimizer, torch::nn::CrossEntropyLoss(),
-      {.amp_mode = flags.amp,
-       .scaler = flags.amp == fs::AmpMode::fp16,
+      {.amp_mode = amp,
+       .scaler = amp == fs::AmpMode::fp16,
        .gradient_accumulation_steps = flags.accumulate,
        .clip_grad_norm = 1.0,
        .count = [](const Tensor& /*x*/, const Tensor& y) { return y.ne(kIgnored).sum(); }});
@@ -124,7 +122,7 @@ int main(int argc, char** argv) {
                 {"--batch-size", &flags.batch_size, "Samples in a batch"},
                 {"--accumulate", &flags.accumulate, "Batches for each optimizer step"},
                 {"--rate", &flags.rate, "The learning rate"},
-                {"--amp", &flags.amp, "Mixed precision"}}};
+                {"--amp", &flags.amp, "Mixed precision: off, bf16 or fp16"}}};
   return run_program(program, argc, argv,
                      [&](const Setup& setup) { return fine_tune(flags, setup); });
 }

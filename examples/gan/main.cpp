@@ -20,7 +20,7 @@ struct Flags {
   std::string data = "/usr/share/datasets/fashion-mnist";
   int64_t limit = 60000;
   int64_t epochs = 3;
-  fs::AmpMode amp = fs::AmpMode::off;
+  std::string amp = "off";
 };
 
 nn::Sequential make_generator() {
@@ -43,13 +43,14 @@ nn::Sequential make_discriminator() {
 }
 
 fs::Dict train_gan(const Flags& flags, const Setup& setup) {
+  const fs::AmpMode amp = fs::parse_amp_mode(flags.amp);
   const auto loader = [&](const char* name, const fs::TensorLoaderOptions& options) {
     const Split split = read_split(flags.data, name, flags.limit);
     return fs::TensorLoader(2 * unit_range(split.images) - 1, split.labels, options);
   };
   fs::TensorLoader batches =
       loader("train", {.batch_size = 64, .shuffle = true, .drop_last = true});
-  fs::TensorLoader test_batches = loader("t10k", {.batch_size = 256});
+  fs::TensorLoader test_batches = loader("t10k", {.batch_size = 250});
   nn::Sequential generator = make_generator();
   nn::Sequential discriminator = make_discriminator();
   generator->to(setup.device);
@@ -57,9 +58,8 @@ fs::Dict train_gan(const Flags& flags, const Setup& setup) {
 
   const auto step_for = [&](const nn::Sequential& model, const auto& loss_fn) {
     fs::Adam optimizer(model->parameters(), fs::AdamOptions(1e-3).betas({0.5, 0.999}));
-    return fs::supervised_training_step(
-        model, std::move(optimizer), loss_fn,
-        {.amp_mode = flags.amp, .scaler = flags.amp == fs::AmpMode::fp16});
+    return fs::supervised_training_step(model, std::move(optimizer), loss_fn,
+                                        {.amp_mode = amp, .scaler = amp == fs::AmpMode::fp16});
   };
   const auto learn_to_judge = step_for(discriminator, nn::BCEWithLogitsLoss());
   const auto learn_to_fool = step_for(generator, [&](const Tensor& fake, const Tensor& wanted) {
@@ -116,7 +116,7 @@ int main(int argc, char** argv) {
       .flags = {{"--data", &flags.data, "The folder with Fashion-MNIST", "FIRESTEEL_DATA"},
                 {"--limit", &flags.limit, "Use the first N images of each split"},
                 {"--epochs", &flags.epochs, "Passes over the images"},
-                {"--amp", &flags.amp, "Mixed precision"}}};
+                {"--amp", &flags.amp, "Mixed precision: off, bf16 or fp16"}}};
   return run_program(program, argc, argv,
                      [&](const Setup& setup) { return train_gan(flags, setup); });
 }

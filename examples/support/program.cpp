@@ -24,16 +24,6 @@ CLI::Option* add_flag(CLI::App& app, const char* name, double* number) {
   return app.add_option(name, *number)->check(CLI::Range(1e-30, 1e30, "above 0"));
 }
 
-CLI::Option* add_flag(CLI::App& app, const char* name, fs::AmpMode* mode) {
-  static const std::vector<std::string> names{"off", "bf16", "fp16"};
-  const auto set = [mode](const std::string& given) {
-    *mode = static_cast<fs::AmpMode>(std::ranges::find(names, given) - names.begin());
-  };
-  return app.add_option_function<std::string>(name, set)
-      ->check(CLI::IsMember(names))
-      ->default_str(names.at(static_cast<size_t>(*mode)));
-}
-
 void write_numbers(const Setup& setup, const fs::Dict& numbers) {
   nlohmann::ordered_json result{{"device", setup.device.str()}};
   for (const auto& [name, number] : numbers) {
@@ -60,7 +50,7 @@ int run_program(const Program& program, int argc, char** argv,
   CLI::App app(program.description, program.name);
   app.option_defaults()->always_capture_default()->take_last();
   app.add_option("--device", device, "auto, cpu, cuda, xla or tpu, with an optional :INDEX");
-  app.add_option("--seed", seed);
+  app.add_option("--seed", seed, "For all that is random");
   app.add_option("--out", out, "The folder for the results");
   for (const Flag& flag : program.flags) {
     std::visit([&](auto* value) { return add_flag(app, flag.name, value); }, flag.value)

@@ -3,7 +3,6 @@
 // What the examples share and that has nothing to do with training: flags, errors and result.json.
 
 #include <c10/core/Device.h>
-#include <firesteel/amp/autocast.h>
 #include <firesteel/core/value.h>
 
 #include <filesystem>
@@ -15,7 +14,7 @@
 struct Flag {
   const char* name;
   /// Holds the default. A number must be above 0.
-  std::variant<int64_t*, double*, std::string*, firesteel::AmpMode*> value;
+  std::variant<int64_t*, double*, std::string*> value;
   const char* help;
   const char* variable = "";  ///< An environment variable that stands in for the flag.
 };

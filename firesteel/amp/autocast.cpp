@@ -2,7 +2,16 @@
 
 #include <ATen/autocast_mode.h>
 
+#include "firesteel/core/error.h"
+
 namespace firesteel {
+
+AmpMode parse_amp_mode(std::string_view name) {
+  if (name == "off") return AmpMode::off;
+  if (name == "bf16") return AmpMode::bf16;
+  if (name == "fp16") return AmpMode::fp16;
+  detail::fail("parse_amp_mode", "expected off, bf16 or fp16, got '", name, "'");
+}
 
 // LibTorch caches each weight's cast, and notices neither a changed weight nor a changed type. So
 // the cache is emptied at both ends of every scope, nested ones too.

@@ -98,6 +98,7 @@ std::string refusal(long status) {
 // Returns why it failed, if it did. libcurl sends the token only to the host of `url`, and takes a
 // body that is shorter than announced for an error.
 std::optional<std::string> download(const std::string& url, const Path& path) {
+  constexpr long kConnectSeconds = 30;
   constexpr long kSilentSeconds = 300;
   constexpr long kMostRedirects = 10;
   const Curl& curl = Curl::get(kPretrainedFile);
@@ -117,6 +118,7 @@ std::optional<std::string> download(const std::string& url, const Path& path) {
 
   for (const auto& [option, number] : {std::pair(Curl::kFollowLocation, 1L),
                                        {Curl::kMaxRedirects, kMostRedirects},
+                                       {Curl::kConnectTimeout, kConnectSeconds},
                                        {Curl::kNoSignal, 1L},
                                        {Curl::kLowSpeedLimit, 1L},
                                        {Curl::kLowSpeedTime, kSilentSeconds}}) {
