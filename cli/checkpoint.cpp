@@ -206,6 +206,8 @@ struct CheckpointAction {
 void add_checkpoint_action(CLI::App& parent, const CheckpointAction& action) {
   const auto path = std::make_shared<std::string>();
   CLI::App* command = parent.add_subcommand(action.name, action.description);
+  command->footer(std::string("Example: firesteel checkpoint ") + action.name +
+                  " runs/cpu/checkpoints");
   command->add_option(action.argument, *path)->required();
   const CLI::Option* json = command->add_flag("--json", "Print one JSON document");
   command->callback([action, path, json] {
@@ -224,6 +226,7 @@ void add_checkpoint_action(CLI::App& parent, const CheckpointAction& action) {
 void add_checkpoint_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("checkpoint", "List, show and verify checkpoints");
   command.require_subcommand(1);
+  command.footer("Example: firesteel checkpoint list runs/cpu/checkpoints");
   add_checkpoint_action(command, {"list", "List a folder's checkpoints, the newest last", "DIR",
                                   list_folder, print_list});
   add_checkpoint_action(command, {"show", "Describe a file, or a folder's newest checkpoint",

@@ -32,19 +32,22 @@ void add_device_commands(CLI::App& app) {
     std::vector<std::string> command;
   };
   const auto given = std::make_shared<Arguments>();
-  const auto add = [&](const char* name, const char* help) {
+  const auto add = [&](const char* name, const char* help, const std::string& example) {
     CLI::App* const command = app.add_subcommand(name, help);
+    command->footer("Example: firesteel " + example);
     command->add_flag("--json", given->json, "Print one JSON document");
     return command;
   };
 
-  CLI::App* const devices = add("devices", "Show the devices, and how full each core is");
+  CLI::App* const devices =
+      add("devices", "Show the devices, and how full each core is", "devices --tpu v5e-4");
   devices
       ->add_option("--tpu", given->slice, "Describe a slice that need not be here, such as v5e-4")
       ->check(slice_problem);
   devices->callback([given] { print_devices(given->slice, given->json); });
 
-  CLI::App* const plan = add("plan", "Compile a program's training step for TPUs, without one");
+  CLI::App* const plan = add("plan", "Compile a program's training step for TPUs, without one",
+                             "plan --tpu v5e-1,v6e-1 -- fashion_mnist --device auto");
   plan->add_option("--tpu", given->slices, "Slices, such as v5e-1,v6e-1")
       ->required()
       ->delimiter(',')
@@ -56,7 +59,7 @@ void add_device_commands(CLI::App& app) {
       ->required();
   plan->callback([given] { print_plans(given->slices, given->command, given->plan, given->json); });
 
-  add("ops", "List the operators that the XLA device runs itself")->callback([given] {
+  add("ops", "List the operators that the XLA device runs itself", "ops --json")->callback([given] {
     print_operators(given->json);
   });
 }

@@ -14,6 +14,7 @@ void add_report_command(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command =
       app.add_subcommand("report", "Write the HTML report of a run, or compare runs");
+  command->footer("Example: firesteel report runs/cpu runs/xla --output both.html");
   command->add_option("DIR", arguments->runs, "A run's folder, or its JSON Lines or CSV file")
       ->required();
   command->add_option("-o,--output", arguments->output,

@@ -8,3 +8,6 @@ firesteel_test_defaults(docs_examples)
 set_target_properties(docs_examples PROPERTIES UNITY_BUILD OFF)
 # Examples name results that they do not use, and their `main` is in a namespace here.
 target_compile_options(docs_examples PRIVATE -fPIE -Wno-unused -Wno-unused-parameter -Wno-return-type)
+
+firesteel_python_test(docs.manual cpu tests/docs/test_manual.py)
+firesteel_python_test(docs.help cpu tests/docs/test_help.py)
