@@ -32,7 +32,7 @@ Value with_tensors_changed(const Value& value, const Change& change) {
 
 using BufferForm = std::pair<at::ScalarType, std::vector<int64_t>>;
 
-BufferForm form_of(const at::Tensor& tensor) {
+BufferForm buffer_form(const at::Tensor& tensor) {
   return {tensor.scalar_type(), tensor.sizes().vec()};
 }
 
@@ -40,10 +40,10 @@ BufferForm form_of(const at::Tensor& tensor) {
 std::vector<at::Tensor> match_buffers(const std::vector<at::Tensor>& tensors,
                                       const std::vector<at::Tensor>& buffers) {
   std::multimap<BufferForm, at::Tensor> unused;
-  for (const at::Tensor& buffer : buffers) unused.emplace(form_of(buffer), buffer);
+  for (const at::Tensor& buffer : buffers) unused.emplace(buffer_form(buffer), buffer);
   std::vector<at::Tensor> matches;
   for (const at::Tensor& tensor : tensors) {
-    const auto fit = unused.find(form_of(tensor));
+    const auto fit = unused.find(buffer_form(tensor));
     matches.push_back(fit == unused.end() ? at::Tensor() : unused.extract(fit).mapped());
   }
   return matches;

@@ -60,7 +60,7 @@ BatchStatistics statistics_of_all_ranks(const at::Tensor& x) {
   const int64_t count = distributed::batch_weight() > 0 ? x.size(0) * x.size(2) : 0;
   at::Tensor own = at::zeros({3, x.size(1)}, x.options().dtype(at::kDouble));
   if (count > 0) {
-    const auto [variance, mean] = at::var_mean(x, {0, 2}, /*unbiased=*/false);
+    const auto [variance, mean] = at::var_mean(x, at::IntArrayRef{0, 2}, /*unbiased=*/false);
     const at::Tensor wide = mean.to(at::kDouble);
     own = at::stack({at::ones_like(wide), wide, variance + wide.square()}) * count;
   }
@@ -86,8 +86,8 @@ struct NormalizeOverRanks : torch::autograd::Function<NormalizeOverRanks> {
     const auto& [normalized, inverse_deviation, count] = std::tie(saved[0], saved[1], saved[2]);
     const at::Tensor& gradient = gradients[0];
     const double unit = gradient_unit < 0 ? distributed::batch_weight() : gradient_unit.load();
-    const at::Tensor own =
-        at::stack({gradient.sum({0, 2}, true)[0], (gradient * normalized).sum({0, 2}, true)[0]});
+    const at::Tensor own = at::stack({gradient.sum(at::IntArrayRef{0, 2}, true)[0],
+                                      (gradient * normalized).sum(at::IntArrayRef{0, 2}, true)[0]});
     const at::Tensor sums =
         summed_over_ranks(unit > 0 ? own * unit : at::zeros_like(own), "backward");
     const at::Tensor means = sums / (count * (unit > 0 ? unit : 1));

@@ -29,7 +29,7 @@ class FunctionReplay final : public Replay {
   /// as the later ones.
   void replace_recorded(const Recorder& recorded);
   std::vector<at::Tensor> run(at::TensorList inputs) override;
-  Effects effects() const override { return effects_; }
+  detail::Effects effects() const override { return effects_; }
 
  private:
   struct Source {
@@ -59,7 +59,7 @@ class FunctionReplay final : public Replay {
   std::vector<std::optional<at::Generator>> generators_;
   std::vector<Target> targets_;
   std::vector<Output> outputs_;
-  Effects effects_;
+  detail::Effects effects_;
 };
 
 std::optional<size_t> find_alias(at::TensorList tensors, const at::Tensor& tensor) {
