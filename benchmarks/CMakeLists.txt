@@ -5,3 +5,4 @@ firesteel_program(bench_logging logging/main.cpp
   ${PROJECT_SOURCE_DIR}/examples/fashion_mnist/logging.cpp)
 firesteel_program(bench_activations activations/main.cpp)
 firesteel_program(bench_xla xla/main.cpp steps/workloads.cpp)
+firesteel_program(bench_distributed distributed/main.cpp steps/workloads.cpp)

@@ -74,9 +74,11 @@ class Tape {
 
   at::Tensor take_tensor(at::IntArrayRef shape, at::ScalarType type) {
     take(-offset_ & (kAlignment - 1));
-    const int64_t begin = offset_;
-    take(c10::multiply_integers(shape) * static_cast<int64_t>(c10::elementSize(type)));
-    return bytes_.defined() ? bytes_.slice(0, begin, offset_).view(type).view(shape) : at::Tensor();
+    char* const place =
+        take(c10::multiply_integers(shape) * static_cast<int64_t>(c10::elementSize(type)));
+    if (place == nullptr) return {};
+    // A storage of its own: a generator's `set_state` misreads a tensor that has an offset.
+    return at::from_blob(place, shape, [keep = bytes_](void* /*place*/) {}, at::dtype(type));
   }
 
   void write_number(int64_t number) {

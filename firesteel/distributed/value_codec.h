@@ -9,7 +9,7 @@
 namespace firesteel::detail {
 
 at::Tensor pack_value(const Value& value);
-/// Its tensors are on the CPU, and are views of `bytes`.
+/// Its tensors are on the CPU, and share the memory of `bytes`.
 Value unpack_value(const at::Tensor& bytes);
 
 }  // namespace firesteel::detail

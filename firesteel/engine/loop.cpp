@@ -4,6 +4,7 @@
 
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/distributed/batch_weight.h"
+#include "firesteel/distributed/ranks.h"
 
 namespace firesteel::detail {
 namespace {
@@ -42,6 +43,13 @@ void Loop::finish(EngineBase& engine) {
 }
 
 void Loop::defer(std::function<void(EngineBase&)> action, std::string name) {
+  if (shared_ && !has_peers()) {
+    // What one rank has asked for alone, it also does alone.
+    action = [inner = std::move(action)](EngineBase& engine) {
+      const distributed::LocalScope alone;
+      inner(engine);
+    };
+  }
   deferred_.push_back({std::move(action), std::move(name), Order::normal});
 }
 
@@ -94,7 +102,10 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
   }
   agree_on_requests("the start of a run or of a step");
   if (until == Until::started) return;
-  while (due_requests().load(std::memory_order_relaxed) == 0 || serve_requests(engine)) {
+  const auto is_asked = [this] { return due_requests().load(std::memory_order_relaxed) != 0; };
+  // An iteration falls through its phases, which is much faster than to jump to each.
+  const auto goes_on_to = [&](Phase next) { return phase_ == next && !is_asked(); };
+  while (!is_asked() || serve_requests(engine)) {
     const bool pause = stepped && until == Until::one_iteration;
     switch (phase_) {
       case Phase::open_epoch:
@@ -114,20 +125,23 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
         mark_step_boundary();
         phase_ = Phase::fetch;
         if (cursor_.has_data() && !store_batch_) dispatcher.fire(engine, events::get_batch_started);
-        break;
+        if (!goes_on_to(Phase::fetch)) break;
+        [[fallthrough]];
       case Phase::fetch:
         fetch(engine);
-        break;
+        if (!goes_on_to(Phase::advance)) break;
+        [[fallthrough]];
       case Phase::advance:
         ++state_.iteration;
         ++state_.iteration_in_epoch;
         phase_ = Phase::process;
         if (!skips_iteration()) dispatcher.fire(engine, events::iteration_started);
-        break;
+        if (!goes_on_to(Phase::process)) break;
+        [[fallthrough]];
       case Phase::process:
         process(engine);
         stepped = true;
-        agree_on_requests("the end of an iteration");
+        if (shared_) agree_on_requests("the end of an iteration");
         break;
       case Phase::close_epoch:
         close_epoch(engine);
@@ -217,7 +231,8 @@ void Loop::process(EngineBase& engine) {
       phase_ = Phase::open_iteration;
       if (shared_) exchange_batch_weight(outer_weight);
     });
-    const ActivityScope in_step(ActivityScope::step);
+    std::optional<ActivityScope> in_step;  // Only a deferred back end asks.
+    if (has_step_boundary_hook()) in_step.emplace(ActivityScope::step);
     dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_started},
                        [&] { step_(engine); });
   }
@@ -227,7 +242,7 @@ void Loop::process(EngineBase& engine) {
     dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_completed},
                        mark_step_boundary);
   }
-  settle(engine);
+  if (!deferred_.empty()) settle(engine);
 }
 
 void Loop::close_epoch(EngineBase& engine) {

@@ -1,0 +1,103 @@
+// Who sees which sample, and what the metrics make of it.
+
+#include "tests/distributed/helpers.h"
+
+namespace {
+
+using namespace fs::testing;
+
+at::Tensor unchanged(const at::Tensor& x) { return x; }
+
+at::Tensor sorted_from_all_ranks(const std::vector<at::Tensor>& own) {
+  const at::Tensor joined = own.empty() ? torch::empty({0}) : torch::cat(own).flatten().cpu();
+  return std::get<0>(dist::all_gather(joined).sort());
+}
+
+TEST(Evaluation, SeesEachSampleOnce) {
+  for (int64_t size = 1; size <= 17; ++size) {
+    const at::Tensor ids = torch::arange(size, at::kFloat);
+    auto evaluator =
+        fs::create_supervised_evaluator([](const at::Tensor& x) { return x * 0; },
+                                        {{"mean", fs::MeanAbsoluteError()}}, {.device = device()});
+    std::vector<at::Tensor> seen;
+    evaluator.on(fs::events::iteration_completed,
+                 [&] { seen.push_back(evaluator.state().output.y.cpu()); });
+    const auto& state = evaluator.run(fs::TensorLoader(ids, ids, {.batch_size = 5}));
+    EXPECT_TRUE(close(sorted_from_all_ranks(seen), ids, 0, 0)) << size;
+    EXPECT_DOUBLE_EQ(state.metrics.get<double>("mean"), static_cast<double>(size - 1) / 2);
+  }
+}
+
+TEST(Evaluation, TakesARankWithNoData) {
+  auto evaluator = fs::create_supervised_evaluator([](const at::Tensor& x) { return x * 0; },
+                                                   {{"median", fs::MedianAbsoluteError()}});
+  evaluator.run(rank() == 0 ? batches_of({{1, 2, 3}}) : Batches());
+  EXPECT_EQ(evaluator.state().metrics.get<double>("median"), 2);
+}
+
+TEST(Evaluation, MergesMetricsOfEveryKindOfState) {
+  const at::Tensor scores = torch::rand({23}).to(device());
+  const at::Tensor labels = torch::randint(2, {23}, at::kFloat).to(device());
+  const auto metrics = [] {
+    return fs::MetricSet{{"sums", fs::RootMeanSquaredError()},
+                         {"maximum", fs::MaximumAbsoluteError()},
+                         {"moments", fs::PearsonCorrelation()},
+                         {"rows", fs::ROC_AUC()},
+                         {"derived", fs::MeanAbsoluteError().pow(2)}};
+  };
+  auto evaluator = fs::create_supervised_evaluator(&unchanged, metrics());
+  evaluator.run(fs::TensorLoader(scores, labels, {.batch_size = 7}));
+  for (auto [name, whole] : metrics()) {
+    whole.update(scores, labels);
+    const auto merged = evaluator.state().metrics.get<double>(name);
+    EXPECT_NEAR(merged, whole.compute().as<double>(), 1e-6) << name;
+    EXPECT_TRUE(is_same_on_all_ranks(torch::tensor(merged, at::kDouble))) << name;
+  }
+}
+
+TEST(Evaluation, MergesAMetricThatHasNoEngine) {
+  fs::MeanAbsoluteError error;
+  if (rank() < 2) {
+    const at::Tensor own = rank() == 0 ? column({1, 1, 1}) : column({5});
+    error.update(own, own * 0);
+  }
+  EXPECT_EQ(error.across_ranks().compute().as<double>(), 2);
+}
+
+TEST(Evaluation, RunsOnOneRankAlone) {
+  const at::Tensor x = column({1, 2, 3, 6});
+  auto evaluator = fs::create_supervised_evaluator(&unchanged, {{"mean", fs::MeanAbsoluteError()}});
+  dist::one_rank_only([&] {
+    evaluator.run(fs::TensorLoader(x, x * 0, {.batch_size = 2}));
+    EXPECT_EQ(evaluator.state().metrics.get<double>("mean"), 3);
+  })();
+  EXPECT_EQ(evaluator.state().iteration, rank() == 0 ? 2 : 0);
+}
+
+TEST(Sharding, ShufflesWithNoRepeatThoughSeedsDiffer) {
+  const fs::Dataset ids(21, [](int64_t index) { return torch::tensor(static_cast<float>(index)); });
+  auto loader =
+      dist::auto_dataloader(ids, {.batch_size = 5, .shuffle = true, .seed = rank(), .workers = 2});
+  std::vector<at::Tensor> seen;
+  auto engine = fs::make_engine<at::Tensor>([&](fs::EngineBase& self, const at::Tensor& batch) {
+    if (!self.state().stand_in) seen.push_back(batch);
+  });
+  engine.on(fs::events::epoch_completed, [&] {
+    EXPECT_TRUE(
+        close(sorted_from_all_ranks(std::exchange(seen, {})), torch::arange(21, at::kFloat)));
+  });
+  EXPECT_EQ(engine.run(loader, {.max_epochs = 2}).iteration, 10);
+}
+
+TEST(Sharding, DealsOutASamplerWithNoPadding) {
+  const at::Tensor ids = torch::arange(11, at::kFloat);
+  const dist::DistributedProxySampler sampler(fs::random_sampler(), 11);
+  auto evaluator = fs::create_supervised_evaluator(&unchanged);
+  std::vector<at::Tensor> seen;
+  evaluator.on(fs::events::iteration_completed,
+               [&] { seen.push_back(evaluator.state().output.y); });
+  evaluator.run(fs::TensorLoader(ids, ids, {.batch_size = 1, .seed = rank(), .sampler = sampler}));
+  EXPECT_TRUE(close(sorted_from_all_ranks(seen), ids));
+}
+
+}  // namespace
