@@ -26,7 +26,7 @@ def main() -> None:
         model.to(memory_format=torch.channels_last)
         inputs = inputs.to(memory_format=torch.channels_last)
     model = torch.nn.parallel.DistributedDataParallel(
-        model, broadcast_buffers=not tuned, gradient_as_bucket_view=tuned, static_graph=tuned
+        model, forward_sync_buffers=not tuned, gradient_as_bucket_view=tuned, static_graph=tuned
     )
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=tuned or None)
     trainer = create_supervised_trainer(model, optimizer, torch.nn.CrossEntropyLoss())
