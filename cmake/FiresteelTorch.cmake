@@ -41,6 +41,11 @@ if(NOT FIRESTEEL_TORCH_VERSION VERSION_GREATER_EQUAL 2.11)
     "${FIRESTEEL_TORCH_PREFIX} is ${FIRESTEEL_TORCH_VERSION}.")
 endif()
 
+# With C++20, CMake scans each source for modules, and fails if clang came without its scanner.
+if(CMAKE_CXX_COMPILER_CLANG_SCAN_DEPS MATCHES "NOTFOUND$")
+  set(CMAKE_CXX_SCAN_FOR_MODULES OFF CACHE BOOL "Off, since clang-scan-deps was not found")
+endif()
+
 add_library(firesteel::torch INTERFACE IMPORTED GLOBAL)
 target_compile_features(firesteel::torch INTERFACE cxx_std_20)
 target_include_directories(firesteel::torch INTERFACE
