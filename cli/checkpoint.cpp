@@ -199,6 +199,7 @@ struct CheckpointAction {
   const char* name;
   const char* description;
   const char* argument;
+  const char* argument_help;
   Document (*run)(const Path&);
   void (*print)(const Document&);
 };
@@ -208,7 +209,7 @@ void add_checkpoint_action(CLI::App& parent, const CheckpointAction& action) {
   CLI::App* command = parent.add_subcommand(action.name, action.description);
   command->footer(std::string("Example: firesteel checkpoint ") + action.name +
                   " runs/cpu/checkpoints");
-  command->add_option(action.argument, *path)->required();
+  command->add_option(action.argument, *path, action.argument_help)->required();
   const CLI::Option* json = command->add_flag("--json", "Print one JSON document");
   command->callback([action, path, json] {
     const Document document = action.run(*path);
@@ -228,11 +229,13 @@ void add_checkpoint_command(CLI::App& app) {
   command.require_subcommand(1);
   command.footer("Example: firesteel checkpoint list runs/cpu/checkpoints");
   add_checkpoint_action(command, {"list", "List a folder's checkpoints, the newest last", "DIR",
-                                  list_folder, print_list});
-  add_checkpoint_action(command, {"show", "Describe a file, or a folder's newest checkpoint",
-                                  "PATH", show_file, print_file});
-  add_checkpoint_action(command, {"verify", "Check every byte of a file, or of a folder's files",
-                                  "PATH", verify_files, print_verdicts});
+                                  "A folder of checkpoints", list_folder, print_list});
+  add_checkpoint_action(command,
+                        {"show", "Describe a file, or a folder's newest checkpoint", "PATH",
+                         "A file, or a folder of checkpoints", show_file, print_file});
+  add_checkpoint_action(command,
+                        {"verify", "Check every byte of a file, or of a folder's files", "PATH",
+                         "A file, or a folder of checkpoints", verify_files, print_verdicts});
 }
 
 }  // namespace firesteel::cli

@@ -28,6 +28,7 @@ void add_launch_command(CLI::App& app) {
           ->add_option("--replicas", arguments->replicas,
                        "Start one process that drives this many XLA devices, or all")
           ->check(CLI::Range(1, 1 << 16) | CLI::IsMember({"all"}))
+          ->option_text("N|all")
           ->excludes(nproc, nnodes);
   command->add_option("--node-rank", options.node_rank, "Which host this is, from 0");
   command->add_option("--master-addr", options.master_addr, "The address of host 0");

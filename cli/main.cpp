@@ -10,7 +10,7 @@ constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
 
 int run_command(int argc, char** argv) {
-  CLI::App app("Inspects devices, plans and checkpoints for programs that train with Firesteel.",
+  CLI::App app("Launches, plans and inspects the runs of programs that train with Firesteel.",
                "firesteel");
   app.set_version_flag("--version", FIRESTEEL_VERSION);
   app.require_subcommand(1);
@@ -18,6 +18,7 @@ int run_command(int argc, char** argv) {
   firesteel::cli::add_checkpoint_command(app);
   firesteel::cli::add_launch_command(app);
   firesteel::cli::add_report_command(app);
+  app.footer("Example: firesteel plan --help");
   try {
     app.parse(argc, argv);
   } catch (const CLI::RuntimeError& exit) {

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,9 +14,13 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted(main.parent.name for main in ROOT.glob("examples/*/main.cpp"))
 
 
+def help_of(*words):
+    return subprocess.check_output([*words, "--help"], text=True)
+
+
 def check_help(program, *command):
     """Returns the commands under this one."""
-    text = run(program, *command, "--help").stdout
+    text = help_of(program, *command)
     usage, found, example = text.partition("Example: ")
     assert found, f"{program.name} {command} has no example"
     words = shlex.split(example.split("\n\n")[0])
@@ -50,7 +55,7 @@ def test_run_answers_without_installing_anything(tmp_path):
 )
 def test_run_lists_the_flags_of_the_program_behind_it(command, program):
     def flags(*words):
-        return set(re.findall(r"--[a-z-]+", run(*words, "--help").stdout)) - {"--help"}
+        return set(re.findall(r"--[a-z-]+", help_of(*words))) - {"--help"}
 
     assert flags(ROOT / "run", command) == flags(*program)
 

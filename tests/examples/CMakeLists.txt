@@ -2,9 +2,9 @@ add_executable(example_probe probe.cpp)
 firesteel_test_defaults(example_probe)
 
 foreach(device IN ITEMS cpu xla cuda)
-  set(test tests/examples/test_examples.py -k)
-  firesteel_python_test(examples.${device} ${device} ${test} "${device} and not whole")
-  firesteel_python_test(examples.${device}.full "${device};full" ${test} "${device} and whole")
+  set(test tests/examples/test_examples.py -k ${device} -m)
+  firesteel_python_test(examples.${device} ${device} ${test} "not full")
+  firesteel_python_test(examples.${device}.full "${device};full" ${test} full)
   firesteel_python_test(examples.pretrained.${device} ${device}
     tests/examples/test_pretrained.py -k ${device})
   block()

@@ -9,6 +9,10 @@ def device(request):
     return request.param
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: runs only under `./run test --full`")
+
+
 def pytest_sessionfinish(session):
     """CTest reports a run in which all was skipped as skipped."""
     counts = session.config.pluginmanager.get_plugin("terminalreporter").stats

@@ -1,4 +1,4 @@
-"""The examples that need no download. A test with `whole` in its name runs one with its defaults."""
+"""The examples that need no download."""
 
 import json
 import math
@@ -10,6 +10,11 @@ from torch import nn
 
 from tests.examples.programs import same, train
 from tests.xla.processes import BUILD, run
+
+# Most of a short run on XLA is compiling, so there each example runs only once by default.
+full_on_xla = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("xla", marks=pytest.mark.full), "cuda"], indirect=True
+)
 
 
 def test_the_heat_model_damps_each_wave_as_the_equation_says(device, tmp_path):
@@ -52,6 +57,12 @@ def test_the_saved_policy_balances_the_pole(device, tmp_path):
     assert episode_lengths(policy, 1000).mean() > 400
 
 
+def test_the_gan_starts_to_learn(device, tmp_path):
+    result = train("gan", device, tmp_path, "--limit=512", "--epochs=1")
+    assert result["distance"] < result["untrained_distance"] and result["compiles"] <= 4
+
+
+@full_on_xla
 def test_the_gan_learns_and_resumes(device, tmp_path):
     whole = train("gan", device, tmp_path / "whole", "--limit=2048", "--epochs=3")
     assert whole["distance"] < 0.7 * whole["untrained_distance"]
@@ -61,6 +72,7 @@ def test_the_gan_learns_and_resumes(device, tmp_path):
         assert same(resumed["weights"], whole["weights"])
 
 
+@pytest.mark.full
 def test_the_whole_gan_comes_close_to_real_images(device, tmp_path):
     result = train("gan", device, tmp_path)
     assert result["distance"] < result["untrained_distance"] / 10
@@ -86,6 +98,13 @@ def tiny_gpt2(folder, dropout):
     return "--model", folder, "--rate=0.01"
 
 
+def test_gpt2_learns_in_bf16(device, tmp_path):
+    flags = *tiny_gpt2(tmp_path / "model", dropout=0), "--batch-size=1", "--accumulate=3"
+    result = train("fine_tune_gpt2", device, tmp_path / "out", *flags, "--epochs=1")
+    assert result["perplexity"] < result["pretrained_perplexity"] / 5
+
+
+@full_on_xla
 def test_gpt2_resumes_in_bf16(device, tmp_path):
     flags = tiny_gpt2(tmp_path / "model", dropout=0.1)
     whole = train("fine_tune_gpt2", device, tmp_path / "whole", *flags)
@@ -97,6 +116,7 @@ def test_gpt2_resumes_in_bf16(device, tmp_path):
     assert device == "cuda" or same(resumed["weights"], whole["weights"])
 
 
+@full_on_xla
 def test_a_window_of_uneven_texts_is_one_large_batch(device, tmp_path):
     flags = *tiny_gpt2(tmp_path / "model", dropout=0), "--amp=off", "--epochs=1"
     window = train("fine_tune_gpt2", device, tmp_path / "a", *flags, "--batch-size=1")
