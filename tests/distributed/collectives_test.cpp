@@ -29,7 +29,7 @@ TEST(Ranks, DescribeOneHost) {
   EXPECT_EQ(dist::is_main_process(), rank() == 0);
   if (!device().is_cuda()) return;
   EXPECT_EQ(device().index(), rank());
-  EXPECT_EQ(dist::backend(), "nccl");
+  EXPECT_EQ(dist::backend(), dist::available_backends().back());
 }
 
 TEST(Collectives, ReduceNumbers) {

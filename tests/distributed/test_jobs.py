@@ -17,6 +17,7 @@ from safetensors.numpy import load_file
 
 BUILD = Path(os.environ["FIRESTEEL_BUILD_DIR"])
 WORKER = BUILD / "tests/bin/distributed_worker"
+FAKE_TPU = BUILD / "lib/fake_tpu.so"
 DATA = Path(os.environ.get("FIRESTEEL_DATA", "/usr/share/datasets/fashion-mnist"))
 PATIENCE = 600
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
@@ -274,7 +275,7 @@ def test_restarts_run_out(jobs):
 def test_four_ranks_and_then_two_and_then_three_match_one_process(jobs, tmp_path):
     _, _, error = train(jobs, tmp_path / "one", [])
     train(jobs, tmp_path / "many", launch("--nproc=4"), "terminate", 3, 11)
-    train(jobs, tmp_path / "many", launch("--nproc=2"), "terminate", 1, 13)
+    train(jobs, tmp_path / "many", launch("--nproc=2"), "signal", 1, 13)
     assert train(jobs, tmp_path / "many", launch("--nproc=3")) == pytest.approx(
         (13, 16, error), 1e-5
     )
@@ -291,6 +292,27 @@ def test_without_gloo_one_process_trains_and_more_are_told_why_not(jobs, tmp_pat
         jobs.run(WORKER, "hello", LD_PRELOAD=library, **by_hand(0, 2, free_port())),
     ):
         assert result.returncode == 1 and "libgloo-dev" in result.stderr
+
+
+@pytest.mark.skipif(not FAKE_TPU.exists(), reason="the XLA plugin is not installed")
+def test_of_two_tpu_hosts_the_first_writes_and_both_resume(jobs, tmp_path):
+    def on_host(host, *fault):
+        report = tmp_path / "report.json"
+        variables = {"FIRESTEEL_XLA_PLUGIN": FAKE_TPU, "FIRESTEEL_XLA_REPORT": report}
+        variables |= {"FAKE_TPU_HOST": host, "WORKER_DEVICE": "tpu"}
+        lines = lines_of(jobs.run(WORKER, "train", tmp_path / "run", *fault, **variables))
+        return lines, json.loads(report.read_text())["executions"]
+
+    lines, programs = on_host(1, "terminate", 0, 11)
+    assert lines == [] and not (tmp_path / "run").exists()
+    (line,), programs_of_first = on_host(0, "terminate", 0, 11)
+    assert line.startswith("0 11 ") and (tmp_path / "run/metrics.csv").exists()
+    assert programs == programs_of_first
+
+    written = {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")}
+    # It would die at iteration 3 if it started anew.
+    assert on_host(1, "kill", 0, 3)[0] == []
+    assert {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")} == written
 
 
 def demo(out):

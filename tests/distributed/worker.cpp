@@ -27,6 +27,7 @@ void hello() {
 
 void strike(const std::string& fault, fs::EngineBase& trainer) {
   if (fault == "kill") std::raise(SIGKILL);
+  if (fault == "signal") std::raise(SIGTERM);
   if (fault == "freeze") std::raise(SIGSTOP);
   while (fault == "hang") pause();
   if (fault == "throw") throw std::runtime_error("a bug");
@@ -40,13 +41,19 @@ void train(const std::vector<std::string>& arguments) {
   torch::manual_seed(0);
   const torch::Tensor x = torch::randn({50, 4});
   nn::Sequential model(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 4));
+  const char* device = std::getenv("WORKER_DEVICE");
+  model->to(fs::device(device != nullptr ? device : "cpu"));
   fs::AdamW optimizer(model->parameters(), 0.01);
   auto trainer = fs::create_supervised_trainer(model, optimizer, nn::MSELoss(),
                                                {.gradient_accumulation_steps = 2});
   fs::MeanAbsoluteError().attach(trainer, "error");
+  fs::RunningAverage().attach(trainer, "loss");
+  fs::stop_on_signal(trainer);
   const auto resume = fs::save_and_resume(
       trainer, folder,
       {.on = fs::events::iteration_completed.every(5), .write = {.background = false}});
+
+  fs::Logger(trainer, {.folder = folder}).attach(trainer);
 
   const char* restarts = std::getenv("TORCHELASTIC_RESTART_COUNT");
   if (arguments.size() > 2 && std::stoi(arguments.at(3)) == dist::get_rank() &&

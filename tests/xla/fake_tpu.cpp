@@ -1,6 +1,6 @@
 // A PJRT plugin for tests. It computes with the CPU plugin, and behaves as a TPU v2 with 8 cores:
 // memory statistics, a column-major layout, and the larger structs of a newer API. The FAKE_TPU_
-// variables make it slow, old, of another kind, or fail a compile.
+// variables make it slow, old, of another kind, one of two hosts, or fail a compile.
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -173,6 +173,22 @@ void override_memory(PJRT_Api& api) {
   };
 }
 
+// The first half of the cores are those of the host that FAKE_TPU_HOST names.
+void override_hosts(PJRT_Api& api) {
+  api.PJRT_Client_AddressableDevices = [](PJRT_Client_AddressableDevices_Args* args) {
+    PJRT_Error* const error = cpu->PJRT_Client_AddressableDevices(args);
+    args->num_addressable_devices = kCores / 2;
+    return error;
+  };
+  api.PJRT_DeviceDescription_ProcessIndex = [](PJRT_DeviceDescription_ProcessIndex_Args* args) {
+    PJRT_DeviceDescription_Id_Args id{.struct_size = sizeof(id),
+                                      .device_description = args->device_description};
+    PJRT_Error* const error = cpu->PJRT_DeviceDescription_Id(&id);
+    args->process_index = (std::stoi(setting("FAKE_TPU_HOST")) + id.id / (kCores / 2)) % 2;
+    return error;
+  };
+}
+
 PJRT_Error* execute(PJRT_LoadedExecutable_Execute_Args* args) {
   if (PJRT_Error* const error = refuse_if_short(args->options)) return error;
   if (PJRT_Error* const error = cpu->PJRT_LoadedExecutable_Execute(args)) return error;
@@ -194,6 +210,7 @@ PJRT_Api make_api() {
   api.pjrt_api_version.minor_version = std::stoi(setting("FAKE_TPU_API", "120"));
   override_errors(api);
   override_memory(api);
+  if (setting("FAKE_TPU_HOST") != nullptr) override_hosts(api);
   api.PJRT_Client_Create = create_client;
   api.PJRT_DeviceDescription_Attributes = list_attributes;
   api.PJRT_LoadedExecutable_Execute = execute;
