@@ -69,7 +69,8 @@ endfunction()
 include(${PROJECT_SOURCE_DIR}/cmake/Fuzzers.cmake)
 
 foreach(folder IN ITEMS
-    core engine devices xla data optim metrics checkpoint train handlers logging
+    core engine devices xla data optim metrics checkpoint train capture cpu handlers logging
+    distributed
     demo examples docs package soak)
   add_subdirectory(${folder})
 endforeach()

@@ -1,6 +1,7 @@
 firesteel_sources(
   HEADERS memory.h
-  SOURCES indexed.cpp kept_memory.cpp kernels.cpp matmul.cpp tuned_scope.cpp workers.cpp)
+  SOURCES indexed.cpp kept_memory.cpp kernels.cpp matmul.cpp tuned_operators.cpp tuned_scope.cpp
+    workers.cpp)
 
 # The kernels are compiled once for each instruction set, and optimized in every kind of build.
 function(firesteel_kernels instruction_set)

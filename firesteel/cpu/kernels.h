@@ -213,6 +213,7 @@ struct Kernels {
   void (*batch_norm)(const Normalization&);
   void (*batch_norm_backward)(const Normalization&);
   void (*max_pool)(const MaxPool&);
+  void (*max_pool_planes)(const MaxPool&);  ///< For images of one channel.
   void (*max_pool_backward)(const MaxPool&);
   void (*convolve)(const Convolution&);
   void (*convolve_backward)(const Convolution&);

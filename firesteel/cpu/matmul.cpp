@@ -1,75 +1,27 @@
 #include "firesteel/cpu/matmul.h"
 
-#include <ATen/ATen.h>
-#include <ATen/EmptyTensor.h>
-#include <torch/library.h>
+#include <ATen/Parallel.h>
 
-#include "firesteel/cpu/tuned_scope.h"
+#include <cmath>
 
 namespace firesteel::detail::cpu {
 namespace {
 
-// LibTorch's BLAS is MKL, which reaches less than half of an AMD processor's rate. On others, it
-// loses only where its cost of a call counts.
+// Elsewhere, LibTorch's BLAS loses only where its cost of a call counts.
 bool beats_blas(int64_t rows, int64_t columns, int64_t depth) {
-#ifdef __x86_64__
-  if (__builtin_cpu_is("amd") && rows > 1 && columns >= 4) return true;
-#endif
+  if (has_slow_blas() && rows >= 4 && columns >= 4) return true;
   return rows * std::max<int64_t>(columns, 16) * depth <= 1 << 18;
 }
 
-at::Tensor new_result(Product& product, const at::Tensor& a, const at::Tensor& b,
-                      at::IntArrayRef sizes) {
-  at::Tensor result = at::detail::empty_cpu(sizes, at::kFloat);
-  product.a.data = a.const_data_ptr<float>();
-  product.b.data = b.const_data_ptr<float>();
-  product.out = result.mutable_data_ptr<float>();
-  return result;
-}
-
-std::optional<Product> tuned_product(const at::Tensor& a, const at::Tensor& b, int64_t rank) {
-  return TunedScope::active() && a.dim() == rank ? product_of(a, b) : std::nullopt;
-}
-
-constexpr c10::DispatchKeySet kBackends(c10::DispatchKeySet::FULL_AFTER,
-                                        c10::DispatchKey::BackendSelect);
-
-at::Tensor tuned_mm(c10::DispatchKeySet keys, const at::Tensor& a, const at::Tensor& b) {
-  auto product = tuned_product(a, b, 2);
-  if (!product) return at::_ops::mm::redispatch(keys & kBackends, a, b);
-  at::Tensor result = new_result(*product, a, b, {product->rows, product->columns});
-  kernels()->multiply(*product);
-  return result;
-}
-
-at::Tensor tuned_addmm(c10::DispatchKeySet keys, const at::Tensor& bias, const at::Tensor& a,
-                       const at::Tensor& b, const at::Scalar& beta, const at::Scalar& alpha) {
-  auto product = tuned_product(a, b, 2);
-  if (!product || !is_bias(bias, beta, alpha, *product)) {
-    return at::_ops::addmm::redispatch(keys & kBackends, bias, a, b, beta, alpha);
-  }
-  at::Tensor result = new_result(*product, a, b, {product->rows, product->columns});
-  product->bias = bias.const_data_ptr<float>();
-  kernels()->multiply(*product);
-  return result;
-}
-
-at::Tensor tuned_bmm(c10::DispatchKeySet keys, const at::Tensor& a, const at::Tensor& b) {
-  auto product = tuned_product(a, b, 3);
-  if (!product) return at::_ops::bmm::redispatch(keys & kBackends, a, b);
-  at::Tensor result = new_result(*product, a, b, {a.size(0), product->rows, product->columns});
-  kernels()->multiply_stacks({*product, a.size(0), a.stride(0), b.stride(0)});
-  return result;
-}
-
-// This key comes just before every device's kernel, and these operators have no use for it.
-TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
-  library.impl("mm", TORCH_FN(tuned_mm));
-  library.impl("addmm", TORCH_FN(tuned_addmm));
-  library.impl("bmm", TORCH_FN(tuned_bmm));
-}
-
 }  // namespace
+
+bool has_slow_blas() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
 
 bool is_plain_float(const at::Tensor& tensor) {
   return tensor.defined() && tensor.is_cpu() && tensor.layout() == at::kStrided &&
@@ -95,6 +47,27 @@ bool is_bias(const at::Tensor& bias, const at::Scalar& beta, const at::Scalar& a
              const Product& product) {
   return is_plain_float(bias) && bias.dim() == 1 && bias.size(0) == product.columns &&
          bias.is_contiguous() && beta.equal(1) && alpha.equal(1);
+}
+
+bool has_contiguous_rows(const at::Tensor& tensor) {
+  return is_plain_float(tensor) && tensor.dim() == 4 && tensor.stride(3) == 1;
+}
+
+std::optional<Attention> attention_of(const at::Tensor& query, const at::Tensor& key,
+                                      const at::Tensor& value, std::optional<double> scale,
+                                      bool causal) {
+  constexpr int64_t kMostKeys = 2048;
+  if (kernels() == nullptr || !has_contiguous_rows(query) || !has_contiguous_rows(key) ||
+      !has_contiguous_rows(value) || !(scale.value_or(1) > 0) || key.sizes() != value.sizes() ||
+      key.sizes().slice(0, 2) != query.sizes().slice(0, 2) || key.size(3) != query.size(3) ||
+      key.size(2) > kMostKeys || query.size(0) * query.size(1) < at::get_num_threads() ||
+      !beats_blas(query.size(2), key.size(2), key.size(3))) {
+    return std::nullopt;
+  }
+  return Attention{query.size(0), query.size(1),
+                   query.size(2), key.size(2),
+                   query.size(3), static_cast<float>(scale.value_or(1 / std::sqrt(query.size(3)))),
+                   causal};
 }
 
 }  // namespace firesteel::detail::cpu

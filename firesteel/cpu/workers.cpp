@@ -51,8 +51,12 @@ void run_shares(int shares, void (*work)(const void*, int), const void* context)
 }
 
 Scratch::Scratch(int64_t size)
-    : data(static_cast<float*>(keeping_allocator().raw_allocate(size * sizeof(float)))) {}
+    : data(size == 0
+               ? nullptr
+               : static_cast<float*>(keeping_allocator().raw_allocate(size * sizeof(float)))) {}
 
-Scratch::~Scratch() { keeping_allocator().raw_deallocate(data); }
+Scratch::~Scratch() {
+  if (data != nullptr) keeping_allocator().raw_deallocate(data);
+}
 
 }  // namespace firesteel::detail::cpu

@@ -58,7 +58,8 @@ int64_t Dispatcher::count(Event event) const {
 }
 
 void Dispatcher::call_handlers(EngineBase& engine, Event event) {
-  const ActivityScope in_handler(ActivityScope::other);
+  std::optional<ActivityScope> in_handler;  // Only a deferred back end asks.
+  if (has_step_boundary_hook()) in_handler.emplace(ActivityScope::other);
   ++depth_;
   const auto leave = c10::make_scope_exit([this] {
     if (--depth_ == 0) retired_.clear();

@@ -118,8 +118,12 @@ void find_parameter_gradients(const Convolution& task) {
   const PaddedImages images(window, shares);
   // The weight's gradient, transposed, and then the bias's.
   const PartialSums sums(shares, (size + 1) * filters);
+  // In place, the rows of a panel of the gradient would crowd into a few sets of the cache.
+  const int64_t panel_size = band * window.x.out * kPanelWidth;
+  const Scratch panels(shares * panel_size);
   for_each_share(shares, [&](int share) {
     float* const sum = sums.start(share);
+    float* const panel = panels.data + share * panel_size;
     images.for_each(share, task.in, [&](int64_t image, const float* padded) {
       for (int64_t y = 0; y < window.y.out; y += band) {
         const Runs rows{min(band, window.y.out - y), window.y.stride * images.line};
@@ -127,6 +131,8 @@ void find_parameter_gradients(const Convolution& task) {
             task.out_gradient + (image * window.y.out + y) * window.x.out * filters;
         add_rows(gradient, {0, rows.count * window.x.out}, filters, sum + size * filters);
         for_each_panel(filters, [&](int64_t first, int64_t count) {
+          copy_matrix({gradient + first, filters, 1}, rows.count * window.x.out, count, panel,
+                      count);
           for (int64_t i = 0; i < window.y.size; ++i) {
             float* const out = sum + i * line_size * filters + first;
             const Matrix lines{padded + y * rows.stride + i * images.line, 1,
@@ -135,7 +141,7 @@ void find_parameter_gradients(const Convolution& task) {
                             count,
                             window.x.out,
                             lines,
-                            {gradient + first, filters, 1},
+                            {panel, count, 1},
                             out,
                             filters,
                             nullptr,

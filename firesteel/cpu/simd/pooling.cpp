@@ -64,6 +64,42 @@ void max_pool(const MaxPool& task) {
   });
 }
 
+// Each lane has an output of its own. A place in the padding is moved to the edge of the image,
+// which only repeats a value of the window.
+void max_pool_planes(const MaxPool& task) {
+  const Window& window = task.window;
+  const int64_t outputs = outputs_of_image(window);
+  const int64_t taps = window.y.size * window.x.size;
+  const Scratch memory(taps * whole_vectors(outputs));
+  auto* const table = reinterpret_cast<Ints*>(memory.data);
+  const auto inside = [](const Window::Axis& axis, int64_t output, int64_t tap) {
+    return max(0, min(output * axis.stride - axis.padding + tap, axis.in - 1));
+  };
+  for (int64_t i = 0; i < whole_vectors(outputs); ++i) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      table[i / kLanes * taps + tap][i % kLanes] = static_cast<int32_t>(
+          inside(window.y, i / window.x.out, tap / window.x.size) * window.x.in +
+          inside(window.x, i % window.x.out, tap % window.x.size));
+    }
+  }
+  for_each_index(window.images, shares_of_pooling(window), [=](int64_t image) {
+    const float* const in = task.in + image * image_size(window);
+    for_each_vector(outputs, [=](auto at) {
+      const Ints* const candidates = table + at.index / kLanes * taps;
+      Vec largest = broadcast(-kInfinity);
+      Ints places = candidates[0];
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const Vec x = gather(in, candidates[tap]);
+        const Ints wins = (x > largest) | (x != x);  // NOLINT(misc-redundant-*)
+        largest = wins ? x : largest;
+        places = wins ? candidates[tap] : places;
+      }
+      at.store(task.out + image * outputs, largest);
+      store_indices(at, task.indices + image * outputs, places);
+    });
+  });
+}
+
 void max_pool_backward(const MaxPool& task) {
   const Window& window = task.window;
   const auto tiles = [](const Window::Axis& axis) {

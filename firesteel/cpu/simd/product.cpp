@@ -159,29 +159,45 @@ int shares_down(const Product& product, int shares) {
   return best;
 }
 
+// A row of a's copy: the depth of a panel, and a line that keeps the rows in different cache sets.
+constexpr int64_t kPackedRow = kPanelDepth + 16;
+
+/// With `room` for a block of rows, a is copied there, so that its rows are contiguous.
+void multiply_blocks(const Product& product, float* room) {
+  for_each_piece(product.rows, kBlockRows, kTileRows, [&](Range rows) {
+    for_each_piece(product.depth, kPanelDepth, kLanes, [&](Range depth) {
+      Product slab = part(terms(product, depth), rows, {0, product.columns});
+      if (room != nullptr) {
+        copy_matrix(slab.a, slab.rows, slab.depth, room, kPackedRow);
+        slab.a = {room, kPackedRow, 1};
+      }
+      for_each_piece(product.columns, kPanelWidth, kLanes, [&](Range columns) {
+        pack_and_multiply(part(slab, {0, slab.rows}, columns));
+      });
+    });
+  });
+}
+
 }  // namespace
 
 void multiply_panel(const Product& panel, Runs runs) {
   multiply_at_most<kTileVectors>(panel, runs);
 }
 
-void multiply_here(const Product& product) {
-  for_each_piece(product.rows, kBlockRows, kTileRows, [&](Range rows) {
-    for_each_piece(product.depth, kPanelDepth, kLanes, [&](Range depth) {
-      const Product slab = terms(product, depth);
-      for_each_piece(product.columns, kPanelWidth, kLanes,
-                     [&](Range columns) { pack_and_multiply(part(slab, rows, columns)); });
-    });
-  });
-}
+void multiply_here(const Product& product) { multiply_blocks(product, nullptr); }
 
 void multiply(const Product& product) {
   const int shares = shares_for(cycles_of(product));
-  if (shares == 1) return multiply_here(product);
-  const int down = shares_down(product, shares);
+  const int down = shares == 1 ? 1 : shares_down(product, shares);
+  // The copy pays if a tile's reads would lie far apart, and many panels use them.
+  const bool packs =
+      product.a.column_stride >= 256 && product.depth >= 128 && product.columns >= 256;
+  const int64_t room_size = packs ? min(product.rows, kBlockRows) * kPackedRow : 0;
+  const Scratch room(shares * room_size);
   for_each_share(shares, [&](int share) {
-    multiply_here(part(product, part_of(product.rows, share % down, down, 2),
-                       part_of(product.columns, share / down, shares / down, kLanes)));
+    multiply_blocks(part(product, part_of(product.rows, share % down, down, 2),
+                         part_of(product.columns, share / down, shares / down, kLanes)),
+                    packs ? room.data + share * room_size : nullptr);
   });
 }
 

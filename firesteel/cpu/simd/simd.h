@@ -18,6 +18,7 @@ void layer_norm_backward(const Normalization& task);
 void batch_norm(const Normalization& task);
 void batch_norm_backward(const Normalization& task);
 void max_pool(const MaxPool& task);
+void max_pool_planes(const MaxPool& task);
 void max_pool_backward(const MaxPool& task);
 void convolve(const Convolution& task);
 void convolve_backward(const Convolution& task);

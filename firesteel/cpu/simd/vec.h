@@ -81,6 +81,13 @@ inline Vec zip_high(Vec a, Vec b) {
 
 #endif
 
+FIRESTEEL_INLINE inline Vec gather(const float* from, const Ints& places) {
+  Vec x{};
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = from[places[lane]];
+  return x;
+}
+
 /// A place in a row: `at.load(row)` is the vector there.
 struct Whole {
   int64_t index;

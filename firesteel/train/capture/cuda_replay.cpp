@@ -3,7 +3,7 @@
 
 #include <ATen/ATen.h>
 #include <ATen/cuda/CUDAGraph.h>
-#include <c10/cuda/CUDAGuard.h>
+#include <c10/core/StreamGuard.h>
 
 #include <algorithm>
 
@@ -79,9 +79,11 @@ class GraphReplay final : public Replay {
 
 Recording record_on_cuda(c10::Device device, at::TensorList inputs, RecordedBody body,
                          Workspace& workspace) {
-  c10::cuda::getCurrentCUDAStream(device.index()).synchronize();
-  const c10::cuda::CUDAStream side = c10::cuda::getStreamFromPool(false, device.index());
-  const c10::cuda::CUDAStreamGuard on_side(side);
+  const c10::impl::VirtualGuardImpl cuda(device.type());
+  cuda.getStream(device).synchronize();
+  const c10::Stream side = cuda.getStreamFromGlobalPool(device);
+  const c10::StreamGuard on_side(side);
+  const BackwardOnThisThread here;
   Trace traced = trace(device, inputs, body);
   side.synchronize();
   Recording recording = std::move(traced.recording);

@@ -107,6 +107,13 @@ std::vector<Lowering::Use> Lowering::later_uses(const at::Tensor& tensor) const 
   return uses;
 }
 
+bool Lowering::is_touched_before(const Call& call, const at::Tensor& tensor,
+                                 bool only_writes) const {
+  return std::ranges::any_of(later_uses(tensor), [&](const Use& use) {
+    return use.call < &call && (use.writes || !only_writes);
+  });
+}
+
 // The follower's work moves up to the current call, past the calls between the two.
 std::optional<Follower> Lowering::follower(const at::Tensor& result, std::string_view name,
                                            std::string_view first, std::string_view second) const {
@@ -119,19 +126,14 @@ std::optional<Follower> Lowering::follower(const at::Tensor& result, std::string
   if (!has_same_elements(operand, result) || !are_alike(operand, found.result)) return std::nullopt;
 
   const bool is_needed = uses.back().call != &call || result.storage().nbytes() != result.nbytes();
-  const auto is_touched_before = [&](const at::Tensor& tensor, bool only_writes) {
-    return std::ranges::any_of(later_uses(tensor), [&](const Use& use) {
-      return use.call < &call && (use.writes || !only_writes);
-    });
-  };
   if (!found.result.is_alias_of(result) &&
-      (is_needed || is_touched_before(found.result, false) ||
+      (is_needed || is_touched_before(call, found.result, false) ||
        std::ranges::count(uses_.at(buffer_of(found.result)), current_, &Use::call) > 0)) {
     return std::nullopt;
   }
   if (found.other.defined() &&
       (!are_alike(found.other, operand) || found.other.is_alias_of(result) ||
-       is_touched_before(found.other, true))) {
+       is_touched_before(call, found.other, true))) {
     return std::nullopt;
   }
   return found;
@@ -142,6 +144,22 @@ std::optional<Follower> Lowering::following_add(const at::Tensor& result) const 
     auto found = follower(result, name, "self", "other");
     if (!found) found = follower(result, name, "other", "self");
     if (found && (*found->call)["alpha"].toScalar().equal(1)) return found;
+  }
+  return std::nullopt;
+}
+
+std::optional<Follower> Lowering::following_bias(const at::Tensor& result,
+                                                 const cpu::Product& product) const {
+  for (const char* name : {"add.Tensor", "add_.Tensor"}) {
+    auto found = follower(result, name, "self", "");
+    if (!found) continue;
+    const Call& call = *found->call;
+    found->other = call.tensor("other");
+    if (cpu::is_bias(found->other, 1, call["alpha"].toScalar(), product) &&
+        found->result.is_contiguous() && found->result.size(-1) == product.columns &&
+        !found->other.is_alias_of(result) && !is_touched_before(call, found->other, true)) {
+      return found;
+    }
   }
   return std::nullopt;
 }

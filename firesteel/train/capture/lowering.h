@@ -47,6 +47,8 @@ class Lowering {
 
   // The next call on `result`, if it is the only one to need it and is this operation.
   std::optional<Follower> following_add(const at::Tensor& result) const;
+  std::optional<Follower> following_bias(const at::Tensor& result,
+                                         const cpu::Product& product) const;
   std::optional<Follower> following_relu(const at::Tensor& result) const;
   std::optional<Follower> following_relu_backward(const at::Tensor& result) const;
   /// Drops the follower's call, and returns the tensor that the kernel must now write.
@@ -69,6 +71,7 @@ class Lowering {
   void call_libtorch(const Call& call);
   /// From the current call on, less those that are absorbed.
   std::vector<Use> later_uses(const at::Tensor& tensor) const;
+  bool is_touched_before(const Call& call, const at::Tensor& tensor, bool only_writes) const;
   std::optional<Follower> follower(const at::Tensor& result, std::string_view name,
                                    std::string_view first, std::string_view second) const;
 

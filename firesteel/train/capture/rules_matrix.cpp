@@ -1,7 +1,4 @@
-#include <ATen/Parallel.h>
-
 #include <algorithm>
-#include <cmath>
 
 #include "firesteel/train/capture/lowering.h"
 
@@ -10,7 +7,7 @@ namespace {
 
 bool lower_product(Lowering& lowering, const Call& call) {
   const bool has_bias = call.name() == "addmm";
-  const at::Tensor bias = has_bias ? call.tensor("self") : at::Tensor();
+  at::Tensor bias = has_bias ? call.tensor("self") : at::Tensor();
   const at::Tensor a = call.tensor(has_bias ? "mat1" : "self");
   const at::Tensor b = call.tensor("mat2");
   at::Tensor result = call.results[0];
@@ -21,6 +18,10 @@ bool lower_product(Lowering& lowering, const Call& call) {
     return false;
   }
   cpu::Product& task = lowering.launch(lowering.kernels().multiply, *product);
+  if (const auto row = has_bias ? std::nullopt : lowering.following_bias(result, *product)) {
+    bias = row->other;
+    result = lowering.absorb(*row);
+  }
   if (const auto add = lowering.following_add(result)) {
     lowering.read(task.addend, add->other);
     result = lowering.absorb(*add);
@@ -50,34 +51,25 @@ bool lower_bmm(Lowering& lowering, const Call& call) {
   return true;
 }
 
-bool has_contiguous_rows(const at::Tensor& tensor) {
-  return cpu::is_plain_float(tensor) && (tensor.dim() == 3 || tensor.stride(3) == 1);
-}
-
 bool lower_attention(Lowering& lowering, const Call& call) {
-  constexpr int64_t kMostKeys = 2048;
+  using cpu::has_contiguous_rows;
   const at::Tensor query = call.tensor("query");
   const at::Tensor key = call.tensor("key");
   const at::Tensor value = call.tensor("value");
   const bool backward = call.tensor("grad_out").defined();
-  const double scale = call["scale"].isNone() ? 1 / std::sqrt(static_cast<double>(query.size(3)))
-                                              : call["scale"].toDouble();
-  if (call.tensor("attn_mask").defined() || call["dropout_p"].toDouble() != 0 || !(scale > 0) ||
-      !std::ranges::all_of(call.results, has_contiguous_rows) ||
-      !std::ranges::all_of(std::array{query, key, value}, has_contiguous_rows) ||
-      (backward && !has_contiguous_rows(call.tensor("out"))) || key.sizes() != value.sizes() ||
-      key.sizes().slice(0, 2) != query.sizes().slice(0, 2) || key.size(2) > kMostKeys ||
-      query.size(0) * query.size(1) < at::get_num_threads()) {
+  const auto attention = cpu::attention_of(query, key, value, call["scale"].toOptional<double>(),
+                                           call["is_causal"].toBool());
+  if (!attention || call.tensor("attn_mask").defined() || call["dropout_p"].toDouble() != 0 ||
+      !has_contiguous_rows(backward ? call.tensor("out") : call.results[0]) ||
+      (backward && !std::ranges::all_of(call.results, has_contiguous_rows))) {
     return false;
   }
   at::Tensor gradient = call.tensor("grad_out");
   if (backward && !has_contiguous_rows(gradient)) {
     gradient = lowering.laid_out(gradient, at::MemoryFormat::Contiguous);
   }
-  auto& task =
-      lowering.launch(backward ? lowering.kernels().attend_backward : lowering.kernels().attend,
-                      {query.size(0), query.size(1), query.size(2), key.size(2), query.size(3),
-                       static_cast<float>(scale), call["is_causal"].toBool()});
+  auto& task = lowering.launch(
+      backward ? lowering.kernels().attend_backward : lowering.kernels().attend, *attention);
   const auto pointer = [](cpu::Attention::Heads& heads, const at::Tensor& tensor) -> float*& {
     heads = {nullptr, tensor.stride(0), tensor.stride(1), tensor.stride(2)};
     return heads.data;

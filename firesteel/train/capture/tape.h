@@ -5,6 +5,7 @@
 // it at some. So a view needs no operator, and aliasing is as it was.
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/AutogradState.h>
 
 #include <unordered_map>
 
@@ -75,6 +76,19 @@ struct Tape {
   std::vector<at::Tensor> outputs;
   std::vector<Outer> outers;
   std::vector<Witness> witnesses;
+};
+
+/// While it lives, a backward pass on CUDA runs on the thread that asks for it, as on the CPU.
+class BackwardOnThisThread {
+ public:
+  BackwardOnThisThread() { state_.set_multithreading_enabled(false); }
+  ~BackwardOnThisThread() { state_.set_multithreading_enabled(was_enabled_); }
+  BackwardOnThisThread(const BackwardOnThisThread&) = delete;
+  BackwardOnThisThread& operator=(const BackwardOnThisThread&) = delete;
+
+ private:
+  c10::AutogradState& state_ = c10::AutogradState::get_tls_state();
+  bool was_enabled_ = state_.get_multithreading_enabled();
 };
 
 struct Trace {

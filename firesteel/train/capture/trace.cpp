@@ -242,6 +242,7 @@ Trace trace(c10::Device device, at::TensorList inputs, RecordedBody body) {
     {
       current_tracer = &tracer;
       const auto stop = c10::make_scope_exit([] { current_tracer = nullptr; });
+      const BackwardOnThisThread here;
       const c10::impl::IncludeDispatchKeyGuard tracing(kTraceKey);
       recording.outputs = body();
     }

@@ -41,7 +41,10 @@ const Contents& Recorder::contents_of(const at::Tensor& tensor) {
     // Two storages may hold one node now, and differ later.
     held.value =
         emit("stablehlo.optimization_barrier", held.value, held.value.dtype(), held.value.shape());
-    source = &sources.emplace_back(Source{view_like(tensor, tensor.storage()), std::move(held)});
+    const WeakTensor owner(tensor.is_view() ? tensor._base().getIntrusivePtr()
+                                            : tensor.getIntrusivePtr());
+    source =
+        &sources.emplace_back(Source{view_like(tensor, tensor.storage()), std::move(held), owner});
   }
   return source->is_written ? cell.contents() : source->argument;
 }

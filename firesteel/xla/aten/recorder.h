@@ -26,10 +26,13 @@ RandomKey draw_key(const std::optional<at::Generator>& generator);
 /// still run as always. It needs the graph lock throughout.
 class Recorder {
  public:
+  using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
   /// A storage from before the recording, whose contents are an argument.
   struct Source {
     at::Tensor tensor;  ///< Any view of it.
     Contents argument;  ///< What it held, behind a node of its own.
+    WeakTensor owner;   ///< The tensor through which it was reached, or the base of that view.
     bool is_written = false;
   };
   struct Draw {

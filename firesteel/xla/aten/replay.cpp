@@ -30,6 +30,9 @@ class FunctionReplay final : public Replay {
   void replace_recorded(const Recorder& recorded);
   std::vector<at::Tensor> run(at::TensorList inputs) override;
   detail::Effects effects() const override { return effects_; }
+  bool is_stale() const override {
+    return std::ranges::any_of(owners_, &Recorder::WeakTensor::expired);
+  }
 
  private:
   struct Source {
@@ -60,6 +63,7 @@ class FunctionReplay final : public Replay {
   std::vector<Target> targets_;
   std::vector<Output> outputs_;
   detail::Effects effects_;
+  std::vector<Recorder::WeakTensor> owners_;
 };
 
 std::optional<size_t> find_alias(at::TensorList tensors, const at::Tensor& tensor) {
@@ -96,6 +100,7 @@ FunctionReplay::FunctionReplay(const Recorder& recorded, at::TensorList inputs,
     const auto input = find_alias(inputs, source.tensor);
     arguments.push_back(source.argument.value);
     sources_.push_back({input ? at::Tensor() : whole_view(source.tensor, source.argument), input});
+    if (!input && !source.owner.expired()) owners_.push_back(source.owner);
     if (source.is_written) add_target(source.tensor.storage(), input);
     if (source.is_written && !input) effects_.changed.push_back(sources_.back().whole);
   }
@@ -213,6 +218,9 @@ Recording record(at::TensorList inputs, RecordedBody body) {
   for (const Recorder::Source& source : recorder.sources) {
     if (source.tensor.device() != recorder.sources.front().tensor.device()) {
       recorder.give_up("it uses several devices");
+    }
+    if (source.tensor.storage().use_count() == 1) {
+      recorder.give_up("it keeps a tensor that it computed in the place of one that it read");
     }
   }
   if (recorder.obstacle.empty()) {

@@ -1,0 +1,241 @@
+// What keeps working under capture.
+
+#include "tests/capture/training.h"
+
+#include "firesteel/handlers/checkpoint/resume.h"
+#include "firesteel/handlers/schedulers/decay.h"
+#include "firesteel/train/activation_checkpoint.h"
+
+namespace firesteel::testing {
+namespace {
+
+namespace nn = torch::nn;
+
+at::Tensor drop_half(const at::Tensor& x) { return at::dropout(x, 0.5, true); }
+
+void expect_replayed(const Variation& variation, int recordings = 1) {
+  const auto training = captured_like_plain(variation);
+  EXPECT_EQ(training->model->calls, calls_of(recordings));
+  EXPECT_THAT(training->warnings, ::testing::Not(::testing::HasSubstr("capture")));
+}
+
+/// Calls `change` after the third step.
+std::function<void(Training&)> halfway(const std::function<void(Training&)>& change) {
+  return [=](Training& t) {
+    t.trainer.on(events::iteration_completed.once(3), [&t, change] { change(t); });
+  };
+}
+
+TEST(Capture, RecordsOnceAndTrainsAlike) {
+  expect_replayed({});
+  expect_replayed({.options = {.tune_cpu = false}});
+}
+
+TEST(Capture, RecordsOnceForEachShape) {
+  expect_replayed({.set_up = [](Training& t) { t.add_batch(9); }}, 2);
+}
+
+TEST(Capture, TakesBatchesThatAreViews) {
+  expect_replayed({.set_up = [](Training& t) {
+    const at::Tensor all = torch::randn({15, 12}).to(device());
+    t.data[0].data = all.slice(0, 0, 5).slice(1, 0, 12, 2);
+    t.data[1].data = all.view({30, 6}).slice(0, 7, 12);
+  }});
+}
+
+TEST(Capture, DrawsNewDropoutMasks) { expect_replayed({.middle = drop_half}); }
+
+TEST(Capture, FollowsASchedule) {
+  expect_replayed({.set_up = [](Training& t) {
+    t.trainer.on(events::iteration_started,
+                 StepScheduler(t.optimizer, {.step_size = 1, .gamma = 0.5}));
+  }});
+}
+
+TEST(Capture, ReadsATensorThatChangesInPlace) {
+  const at::Tensor factor = torch::ones({}, device());
+  expect_replayed({.middle = [&](const at::Tensor& x) { return x * factor; },
+                   .set_up =
+                       [&](Training& t) {
+                         factor.fill_(1);
+                         t.trainer.on(events::iteration_completed, [&] { factor.mul_(0.8); });
+                       }});
+}
+
+TEST(Capture, AccumulatesUnevenBatchesAndClips) {
+  expect_replayed(
+      {.options = {.gradient_accumulation_steps = 3, .clip_grad_norm = 0.5, .clip_grad_value = 0.1},
+       .set_up =
+           [](Training& t) {
+             t.add_batch(9);
+             std::swap(t.data[1], t.data[3]);
+           }},
+      2);
+}
+
+TEST(Capture, WeighsByACountFromTheDeviceEvenOfZero) {
+  const auto count = [](const at::Tensor& /*x*/, const at::Tensor& y) {
+    return Count(y.ge(0).sum());
+  };
+  expect_replayed(
+      {.options = {.gradient_accumulation_steps = 3, .count = count}, .set_up = [](Training& t) {
+         t.data[0].target[0] = -100;
+         t.data[1].target.fill_(-100);
+       }});
+}
+
+TEST(Capture, RunsUnderAutocast) {
+  expect_replayed({.options = {.amp_mode = AmpMode::bf16}, .tolerance = 0.05});
+}
+
+TEST(Capture, FollowsTheScalerThroughOverflowsAndGrowth) {
+  std::vector<double> scales;
+  const auto scaler = std::make_shared<GradScaler>(
+      GradScalerOptions{.init_scale = 1e10, .backoff_factor = 1e-4, .growth_interval = 2});
+  const Dict fresh = scaler->state_dict();
+  const auto training =
+      captured_like_plain({.options = {.amp_mode = AmpMode::fp16, .scaler = scaler},
+                           .set_up =
+                               [&](Training& /*training*/) {
+                                 scales.push_back(scaler->get_scale());
+                                 scaler->load_state_dict(fresh);
+                               },
+                           .tolerance = 0.01});
+  EXPECT_EQ(training->model->calls, calls_of(1));
+  EXPECT_EQ(training->trainer.state().skipped_steps, 2);
+  EXPECT_NEAR(scales[1], 400, 0.01);
+}
+
+TEST(Capture, HandlersSeeAndChangeTheGradients) {
+  expect_replayed({.set_up = [](Training& t) {
+    t.trainer.on(events::gradients_ready, [&t] { t.model->first->weight.mutable_grad().neg_(); });
+  }});
+}
+
+TEST(Capture, RecordsAgainForAnotherMode) {
+  expect_replayed({.set_up = halfway([](Training& t) { t.model->norm->eval(); })}, 2);
+}
+
+TEST(Capture, RecordsAgainWhenAParameterIsFrozenThawedOrMoved) {
+  expect_replayed(
+      {.set_up = halfway([](Training& t) { t.model->last->bias.requires_grad_(false); })}, 2);
+  expect_replayed(
+      {.set_up =
+           [](Training& t) {
+             t.model->first->weight.requires_grad_(false);
+             halfway([](Training& later) { later.model->first->weight.requires_grad_(true); })(t);
+           }},
+      2);
+  expect_replayed({.set_up = halfway([](Training& t) {
+                     t.model->last->weight.set_data(t.model->last->weight.detach() * 2);
+                   })},
+                  2);
+}
+
+TEST(Capture, GivesGradientsToParametersOutsideTheOptimizer) {
+  std::vector<at::Tensor> sums;
+  expect_replayed({.set_up = [&](Training& t) {
+    auto& parameters = t.optimizer.param_groups()[0].params();
+    parameters.erase(parameters.begin());
+    t.trainer.on(events::completed, [&] { sums.push_back(t.model->first->weight.grad()); });
+  }});
+  EXPECT_TRUE(close(sums.at(0), sums.at(1), 1e-4, 1e-4));
+}
+
+TEST(Capture, ReplaysCheckpointedActivations) {
+  expect_replayed({.middle = [](const at::Tensor& x) {
+    return checkpoint_activations([](const at::Tensor& y) { return y.exp().sin(); }, x);
+  }});
+}
+
+TEST(Capture, AResumedRunHasTheSameBits) {
+  const TrainerOptions<> options{
+      .gradient_accumulation_steps = 2, .tail = Tail::carry, .capture = true};
+  Training whole(options, drop_half);
+  whole.run(3);
+  const TemporaryFolder folder;
+  for (const int64_t epochs : {1, 3}) {
+    Training part(options, drop_half);
+    save_and_resume(part.trainer, folder.path(), {.quiet = true});
+    part.run(epochs);
+    if (epochs == 1) continue;
+    whole.outputs.erase(whole.outputs.begin(), whole.outputs.begin() + 3);
+    expect_same_training(part, whole, 0);
+  }
+}
+
+TEST(Capture, ServesAnOptimizerThatTakesAClosure) {
+  const auto train = [](bool capture) {
+    const auto model = Training::make_network(std::identity());
+    auto trainer = create_supervised_trainer(
+        model,
+        torch::optim::LBFGS(model->parameters(), torch::optim::LBFGSOptions(0.1).max_iter(3)),
+        nn::CrossEntropyLoss(), {.capture = capture});
+    trainer.step({torch::randn({5, 6}), torch::randint(3, {5})});
+    return model;
+  };
+  const auto captured = train(true);
+  EXPECT_EQ(captured->calls, calls_of(1));
+  EXPECT_TRUE(close(captured->last->weight, train(false)->last->weight, 1e-3, 1e-4));
+}
+
+TEST(Capture, TakesAndGivesTuplesWithNumbers) {
+  using Pair = std::tuple<at::Tensor, at::Tensor>;
+  using Batch = std::pair<std::tuple<at::Tensor, double>, at::Tensor>;
+  const at::Tensor weight = torch::ones({}, torch::device(device()).requires_grad(true));
+  int calls = 0;
+  auto trainer = create_supervised_trainer<Batch>(
+      [&](const at::Tensor& x, double factor) { return ++calls, Pair(x * weight, x * factor); },
+      SGD({weight}, 0.5),
+      [](const Pair& out, const at::Tensor& /*y*/) {
+        return (std::get<0>(out) * std::get<1>(out)).sum();
+      },
+      TrainerOptions{.capture = true,
+                     .output_transform = [](const auto& /*x*/, const auto& /*y*/, const Pair& out,
+                                            const auto& /*loss*/) { return std::get<1>(out); }});
+  for (const auto& [x, factor] : {std::pair(1., 2.), {2., 3.}, {3., 2.}}) {
+    trainer.step({{torch::full({1}, x), factor}, torch::zeros({1})});
+    EXPECT_EQ(trainer.state().output.item<double>(), x * factor);
+  }
+  EXPECT_EQ(calls, calls_of(2));
+  EXPECT_EQ(weight.item<double>(), 1 - 0.5 * (2 + 12 + 18));
+}
+
+TEST(TunedSettings, DropTheGradientsAndThePrediction) {
+  Training plain({});
+  plain.run();
+  EXPECT_TRUE(plain.model->last->weight.grad().defined());
+  for (const bool capture : {false, true}) {
+    Training lean({.capture = capture, .keep_gradients = false, .keep_y_pred = false});
+    lean.trainer.on(events::optimizer_stepped,
+                    [&] { EXPECT_TRUE(lean.model->last->weight.grad().defined()); });
+    lean.run();
+    EXPECT_FALSE(lean.model->last->weight.grad().defined());
+    EXPECT_FALSE(lean.outputs.at(5).y_pred.defined());
+    EXPECT_TRUE(close(lean.outputs[5].loss, plain.outputs[5].loss, 1e-4));
+  }
+}
+
+TEST(TunedSettings, ChannelsLastTrainsAlike) {
+  const auto train = [](const TrainerOptions<>& options) {
+    torch::manual_seed(0);
+    nn::Sequential model(nn::Conv2d(nn::Conv2dOptions(1, 16, 3).padding(1)), nn::BatchNorm2d(16),
+                         nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(), nn::Linear(144, 3));
+    model->to(device());
+    const std::vector<torch::data::Example<>> data{
+        {torch::randn({4, 1, 6, 6}), torch::randint(3, {4})}};
+    create_supervised_trainer(model, SGD(model->parameters(), 0.05), nn::CrossEntropyLoss(),
+                              options)
+        .run(data, {.max_epochs = 3});
+    return std::vector{model->parameters()[0], model->buffers()[0], model->buffers()[1]};
+  };
+  const auto plain = train({.tune_cpu = false});
+  for (const bool capture : {false, true}) {
+    const auto turned = train({.capture = capture, .channels_last = true});
+    EXPECT_EQ(turned[0].stride(1), device().is_xla() ? 9 : 1);
+    for (size_t i = 0; i < plain.size(); ++i) EXPECT_TRUE(close(turned[i], plain[i], 1e-3, 1e-4));
+  }
+}
+
+}  // namespace
+}  // namespace firesteel::testing
