@@ -177,7 +177,7 @@ bool Group::contains(int rank) const { return std::ranges::binary_search(ranks_,
 
 Group new_group(std::vector<int> ranks) {
   std::ranges::sort(ranks);
-  const Group world = Group::world();
+  Group world = Group::world();
   if (ranks.empty() || !std::ranges::includes(world.ranks(), ranks)) {
     detail::fail("new_group", "expected some of ", detail::name_ranks(world.ranks()),
                  ", each once, got ", ranks.empty() ? "none" : detail::name_ranks(ranks));

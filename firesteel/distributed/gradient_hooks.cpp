@@ -23,6 +23,7 @@ struct GradientListeners final : PostAccumulateGradHook {
 }  // namespace
 
 void on_gradient(const at::Tensor& parameter, std::function<bool()> listener) {
+  torch::autograd::impl::materialize_autograd_meta(parameter);  // A frozen one may have none yet.
   std::unique_ptr<PostAccumulateGradHook>& hook =
       torch::autograd::impl::post_acc_grad_hooks(parameter);
   if (dynamic_cast<GradientListeners*>(hook.get()) == nullptr) {

@@ -276,6 +276,20 @@ TEST(Reduction, SendsABucketAgainIfItChangedOnItsWay) {
   Buckets::expect_gradient(all.third, 1 + 1.0 / ranks());
 }
 
+TEST(Reduction, TakesAParameterThatIsThawedLater) {
+  const auto model = std::make_shared<nn::Module>();
+  const at::Tensor trained = model->register_parameter("trained", column({0}));
+  const at::Tensor frozen = model->register_parameter("frozen", column({0}), false);
+  dist::auto_model(model, {.device = device()});
+  ((trained + frozen) * 2 * rank()).sum().backward();
+  EXPECT_FLOAT_EQ(trained.grad().item<float>(), ranks() - 1);
+  EXPECT_FALSE(frozen.grad().defined());
+
+  frozen.requires_grad_();
+  (frozen * 2 * rank()).sum().backward();
+  EXPECT_FLOAT_EQ(frozen.grad().item<float>(), ranks() - 1);
+}
+
 TEST(Training, GivesEachRankRandomNumbersOfItsOwn) {
   for (int run = 0; run < 2; ++run) {
     torch::manual_seed(1);
