@@ -1,6 +1,7 @@
 // bench_xla compile SLICE FILE: what the TPU compiler says of a StableHLO program.
+// bench_xla train WORKLOAD: some steps at the TPU's default precision, for `firesteel plan`.
 // bench_xla record BLOCKS: the host's time for a step of `gpt` with that many blocks.
-// Each prints one JSON object. compare.py drives them.
+// compare.py drives them.
 
 #include <firesteel/firesteel.h>
 #include <torch/torch.h>
@@ -21,6 +22,18 @@ void compile_for_tpu(const std::string& slice, const std::string& path) {
       fs::detail::parse_slice(slice), fs::detail::concat(std::ifstream(path).rdbuf()), 0);
   std::cout << R"({"bytes": )" << program.bytes << R"(, "seconds": )"
             << (program.seconds ? fs::detail::concat(*program.seconds) : "null") << "}\n";
+}
+
+void train(const std::string& workload) {
+  at::globalContext().setFloat32MatmulPrecision("medium");
+  const torch::Device device = fs::device("xla");
+  Workload work = make_workload(workload);
+  work.model->to(device);
+  auto trainer = fs::create_supervised_trainer(
+      work.model, fs::AdamW(work.model->parameters()), torch::nn::CrossEntropyLoss(),
+      {.capture = true, .keep_gradients = false, .keep_y_pred = false});
+  const std::vector<torch::data::Example<>> data{{work.inputs, work.targets}};
+  trainer.run(data, {.max_epochs = 1, .epoch_length = 5});
 }
 
 // The device is idle when a step begins, so a step takes only its recording and its launch.
@@ -54,13 +67,18 @@ void time_recording(int blocks) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 3 && words[0] == "compile") {
     compile_for_tpu(words[1], words[2]);
+  } else if (words.size() == 2 && words[0] == "train") {
+    train(words[1]);
   } else {
     TORCH_CHECK(words.size() == 2 && words[0] == "record",
-                "usage: bench_xla compile SLICE FILE, or bench_xla record BLOCKS");
+                "usage: bench_xla compile SLICE FILE | train WORKLOAD | record BLOCKS");
     time_recording(std::stoi(words[1]));
   }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -46,7 +46,7 @@ const struct ReportAtExit {
 bool targets_tpu() {
   const bool is_settled = is_planning() || xla::client_is_started() ||
                           xla::pjrt::environment_variable("FIRESTEEL_XLA_PLUGIN");
-  return is_settled ? xla::device_properties().at(0).platform == "tpu" : xla::pjrt::wants_tpu();
+  return is_settled ? xla::is_tpu() : xla::pjrt::wants_tpu();
 }
 
 bool has_plugin() {

@@ -104,6 +104,29 @@ def test_a_window_counts_all_its_batches_and_reports_reads_and_fallbacks():
 
 
 @needs_libtpu
+def test_a_captured_step_that_drops_its_gradients_is_found():
+    command = "--json", "--tpu", "v5e-1", "--", SCENARIOS, "train_captured"
+    (plan,) = json.loads(run(FIRESTEEL, "plan", *command).stdout)["plans"]
+    assert (plan["parameter_bytes"], plan["optimizer_state_bytes"]) == (
+        1 << 20,
+        approx(2 << 20, abs=8),
+    )
+    assert plan["estimated_step_seconds"] > 0
+
+
+@needs_libtpu
+def test_replicas_share_the_work_of_a_step():
+    command = "--tpu", "v5e-1,v5e-4,v5e-256", "--", SCENARIOS, "train_stack", 1024, 2, 1
+    plans = json.loads(run(FIRESTEEL, "plan", "--json", "--replicas", *command).stdout)["plans"]
+    assert [(plan["replicas"], plan["fits"]) for plan in plans] == [(n, True) for n in (1, 4, 256)]
+    whole = 5 * 2 * 256 * 1024**2
+    for plan in plans:
+        assert plan["parameter_bytes"] == 8 << 20
+        # Each replica also takes the whole optimizer step, at about 15 operations a weight.
+        assert plan["flops"] == approx(whole / plan["replicas"], abs=20 * 2 * 1024**2)
+
+
+@needs_libtpu
 def test_a_program_that_never_steps_is_an_error():
     done = run(FIRESTEEL, "plan", "--tpu", "v5e-1", "--", SCENARIOS, "stay_on_cpu", status=1)
     assert "to take an optimizer step on the device" in done.stderr

@@ -1,6 +1,6 @@
 firesteel_test(xla_operators DEVICES xla SLOW
   SOURCES aliasing_test.cpp models_test.cpp random_test.cpp training_ops_test.cpp)
-firesteel_test(xla_runtime DEVICES xla SOURCES replicas_test.cpp runtime_test.cpp)
+firesteel_test(xla_runtime THREADS DEVICES xla SOURCES replicas_test.cpp runtime_test.cpp)
 
 add_executable(xla_scenarios scenarios.cpp)
 firesteel_test_defaults(xla_scenarios)
@@ -13,6 +13,13 @@ target_include_directories(fake_tpu SYSTEM PRIVATE ${FIRESTEEL_PJRT_INCLUDE_DIR}
 target_compile_definitions(fake_tpu PRIVATE FIRESTEEL_XLA_CPU_PLUGIN="${FIRESTEEL_XLA_CPU_PLUGIN}")
 target_link_libraries(fake_tpu PRIVATE ${CMAKE_DL_LIBS})
 
+# A TPU has lowerings and buffer types of its own. Its maximum keeps NaN, hence the flag.
+firesteel_add_test(xla_operators.fake_tpu xla ${CMAKE_COMMAND} -E env
+  FIRESTEEL_XLA_PLUGIN=$<TARGET_FILE:fake_tpu> XLA_FLAGS=--xla_cpu_enable_fast_min_max=false
+  $<TARGET_FILE:test_xla_operators> --device=xla
+  --gtest_brief=1 --gtest_filter=TrainingOps.*:Models.UNet)
+
+firesteel_python_test(xla_replicas xla tests/xla/replicas_test.py)
 firesteel_python_test(xla_process xla tests/xla/process_test.py)
 firesteel_python_test(xla_conformance xla tests/xla/conformance_test.py -s -k sample)
 firesteel_python_test(xla_conformance.full "xla;full" tests/xla/conformance_test.py -s -k whole)

@@ -91,6 +91,17 @@ void train_stack(const Words& words) {
       20, {torch::ones({256, width}), torch::ones({256, width})}));
 }
 
+// One layer, whose step is captured and leaves no gradient behind.
+void train_captured(const Words& /*words*/) {
+  torch::nn::Linear model(torch::nn::LinearOptions(512, 512).bias(false));
+  model->to(fs::device("auto"));
+  auto trainer =
+      fs::create_supervised_trainer(model, fs::Adam(model->parameters()), torch::nn::MSELoss(),
+                                    {.capture = true, .keep_gradients = false});
+  trainer.run(
+      std::vector<torch::data::Example<>>(20, {torch::ones({8, 512}), torch::ones({8, 512})}));
+}
+
 // SLICE FILE...: prints the programs that the TPU compiler refuses.
 void compile_for_tpu(const Words& words) {
   for (const std::string& path : std::span(words).subspan(1)) {
@@ -113,6 +124,7 @@ int main(int argc, char** argv) {
       {"misbehave", misbehave},
       {"train_on_one_core", train_on_one_core},
       {"train_stack", train_stack},
+      {"train_captured", train_captured},
       {"compile_for_tpu", compile_for_tpu}};
   try {
     scenarios.at(argv[1])({argv + 2, argv + argc});

@@ -98,6 +98,60 @@ TEST_F(TrainingOps, ForeachAndAmpKernels) {
   });
 }
 
+TEST_F(TrainingOps, MaxPoolsSendTheGradientToTheFirstGreatestElement) {
+  const Tensor tied = torch::randint(3, {2, 3, 9, 8}, torch::kFloat).requires_grad_();
+  expect_as_on_cpu({tied}, [](const Tensors& in) {
+    Tensors results;
+    for (const auto& [pooled, places] :
+         {torch::max_pool2d_with_indices(in[0], 2), torch::max_pool2d_with_indices(in[0], 3, 2, 1),
+          torch::max_pool2d_with_indices(in[0], 2, 2, 0, 1, /*ceil_mode=*/true),
+          torch::max_pool2d_with_indices(in[0], 2, 1, 0, /*dilation=*/2)}) {
+      results.insert(
+          results.end(),
+          {pooled, places, torch::autograd::grad({pooled.square().sum() + pooled.sum()}, in)[0]});
+    }
+    return results;
+  });
+}
+
+TEST_F(TrainingOps, MaxPoolsBackwardFollowsTheIndicesThatItIsGiven) {
+  expect_as_on_cpu({torch::randn({1, 2, 4, 4})}, [](const Tensors& in) {
+    const auto [least, places] = torch::max_pool2d_with_indices(-in[0], 2);
+    return Tensors{
+        torch::max_pool2d_with_indices_backward(least, in[0], 2, 2, 0, 1, false, places)};
+  });
+}
+
+TEST_F(TrainingOps, LongIntegersKeepBothHalves) {
+  const Tensor large = torch::tensor({(int64_t{3} << 40) + 7, int64_t{-5}, -(int64_t{1} << 33)});
+  expect_as_on_cpu(
+      {large, large[0]},
+      [](const Tensors& in) {
+        const Tensor shifted = in[0] + (int64_t{1} << 35);
+        fs::sync(in[0].device());
+        return Tensors{shifted % 1000, (shifted - in[1]).floor_divide(1 << 30), in[1] % 1000};
+      },
+      0);
+}
+
+TEST_F(TrainingOps, AttentionOverMoreKeysThanQueries) {
+  const auto heads = [](int64_t length, int64_t width) {
+    return torch::randn({2, 3, length, width}).requires_grad_();
+  };
+  expect_as_on_cpu({heads(4, 8), heads(6, 8), heads(6, 5)}, [](const Tensors& in) {
+    Tensors results;
+    for (const bool is_causal : {false, true}) {
+      const auto scale = is_causal ? std::nullopt : std::optional(0.7);
+      const Tensor y =
+          torch::scaled_dot_product_attention(in[0], in[1], in[2], {}, 0, is_causal, scale);
+      results.push_back(y);
+      for (const Tensor& grad : torch::autograd::grad({y.square().sum()}, in))
+        results.push_back(grad);
+    }
+    return results;
+  });
+}
+
 TEST_F(TrainingOps, MaskedAssignmentStaysOnTheDevice) {
   expect_as_on_cpu({torch::arange(12.0).view({4, 3})}, [](const Tensors& in) {
     const Tensor rows = in[0].select(1, 0) > 4;

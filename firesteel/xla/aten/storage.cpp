@@ -117,6 +117,7 @@ Value read(const at::Tensor& tensor) {
 
 void write(const at::Tensor& tensor, const Value& value) {
   if (tensor.numel() == 0) return;
+  if (is_planning()) note_possible_update(tensor);
   cell_of(tensor).set(write_view(contents_of(tensor), view_of(tensor), apply_flags(tensor, value)));
   if (Recorder* const recorder = Recorder::current()) recorder->note_write(tensor);
 }

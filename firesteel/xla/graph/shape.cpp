@@ -11,6 +11,7 @@ namespace {
 
 constexpr OpForm kReshape{"stablehlo.reshape"};
 constexpr OpForm kTranspose{"stablehlo.transpose", "permutation = $array"};
+constexpr OpForm kConcatenate{"stablehlo.concatenate", "dimension = $int : i64"};
 
 bool made_by(const Value& x, const OpForm& form) { return x.node()->form.hash() == form.hash(); }
 bool is_uniform(const Value& x) { return x.node()->kind == Node::Kind::constant; }
@@ -30,6 +31,19 @@ void require_distinct_dims(IntArrayRef dims, int64_t rank) {
     require(dims[i] >= 0 && dims[i] < rank && std::count(dims.begin(), &dims[i], dims[i]) == 0,
             "distinct dimensions that the tensor has");
   }
+}
+
+// ATen stacks by joining the parts and then splitting that dimension. This is the dimension, if `x`
+// was made so.
+std::optional<int64_t> stacked_along(const Value& x) {
+  if (!made_by(x, kReshape) || !made_by(x.node()->operands[0], kConcatenate)) return std::nullopt;
+  const Node& joined = *x.node()->operands[0].node();
+  const int64_t dim = joined.words[0];
+  if (dim >= x.rank() || x.size(dim) != std::ssize(joined.operands)) return std::nullopt;
+  Shape each(x.shape());
+  each.erase(each.begin() + dim);
+  const auto fits = [&](const Value& part) { return part.shape() == IntArrayRef(each); };
+  return std::ranges::all_of(joined.operands, fits) ? std::optional(dim) : std::nullopt;
 }
 
 }  // namespace
@@ -59,6 +73,13 @@ Value reshape(const Value& x, IntArrayRef shape) {
                               : emit(kReshape, x, x.dtype(), shape);
 }
 
+Value before_reshape(const Value& x) { return made_by(x, kReshape) ? x.node()->operands[0] : x; }
+
+std::pair<Value, Shape> before_permute(const Value& x) {
+  if (!made_by(x, kTranspose)) return {x, dim_range(0, x.rank())};
+  return {x.node()->operands[0], Shape(IntArrayRef(x.node()->words).slice(1))};
+}
+
 Value flatten(const Value& x) { return reshape(x, {x.numel()}); }
 
 Value unsqueeze(const Value& x, int64_t dim) {
@@ -79,6 +100,14 @@ Value permute(const Value& x, IntArrayRef order) {
   require_distinct_dims(order, x.rank());
   if (std::ranges::is_sorted(order)) {
     return x;
+  }
+  // The compiler then lays out each part where it is computed, and does not copy the whole.
+  if (const auto dim = stacked_along(x)) {
+    Values parts;
+    for (const Value& part : before_reshape(x).node()->operands) {
+      parts.push_back(permute(unsqueeze(part, *dim), order));
+    }
+    return concatenate(parts, std::ranges::find(order, *dim) - order.begin());
   }
   Shape mapped(order);
   if (made_by(x, kTranspose)) {
@@ -224,8 +253,7 @@ Value concatenate(ValueList parts, int64_t dim) {
     return filled.front();
   }
   shape[dim] = length;
-  return emit({"stablehlo.concatenate", "dimension = $int : i64"}, filled, first.dtype(), shape,
-              {dim});
+  return emit(kConcatenate, filled, first.dtype(), shape, {dim});
 }
 
 Value stack(ValueList parts, int64_t dim) {

@@ -10,6 +10,11 @@ Shape dim_range(int64_t begin, int64_t end);
 
 /// One size may be -1.
 Value reshape(const Value& x, IntArrayRef shape);
+/// What `x` is a reshape of, or else `x`.
+Value before_reshape(const Value& x);
+/// What `x` is a permutation of, or else `x`, and which of its dimensions each of `x`'s is.
+std::pair<Value, Shape> before_permute(const Value& x);
+
 Value flatten(const Value& x);
 Value unsqueeze(const Value& x, int64_t dim);
 Value squeeze(const Value& x, int64_t dim);

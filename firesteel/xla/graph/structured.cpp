@@ -182,6 +182,22 @@ Value reduce_window(const Value& x, const Operand& initial, const Window& window
   return reduce_window(ValueList(x), initial.as(x.dtype()), window, as_list_combiner(combine))[0];
 }
 
+bool multiplies_in_one_pass(ScalarType dtype) { return precision_for(dtype) == 0; }
+
+Value scatter_to_maxima(const Value& x, const Value& grad, const Window& window) {
+  static constexpr OpForm kForm{
+      "stablehlo.select_and_scatter",
+      "window_dimensions = $array, window_strides = $array, padding = $pairs"};
+  const ResolvedWindow w(window, x.shape(), window.sizes);
+  std::vector<Region> regions;
+  regions.push_back(pair_region(x.dtype(), [](const Value& a, const Value& b) {
+    return (a >= b) | (is_nan(a) & ~is_nan(b));
+  }));
+  regions.push_back(pair_region(x.dtype(), add_pair));
+  return emit(kForm, {x, grad, constant(0, x.dtype())}, {x.type()}, std::move(regions),
+              {w.sizes, w.strides, w.padding})[0];
+}
+
 Value gather(const Value& x, const Value& indices, const GatherDims& dims,
              IntArrayRef slice_sizes) {
   static constexpr OpForm kForm{

@@ -41,6 +41,9 @@ struct Window {
 Value reduce_window(const Value& x, const Operand& initial, const Window& window, Combiner combine);
 Values reduce_window(ValueList xs, ValueList initial, const Window& window, ListCombiner combine);
 
+/// The gradient of a maximum over each window of `x`: `grad` goes to the first greatest element.
+Value scatter_to_maxima(const Value& x, const Value& grad, const Window& window);
+
 struct GatherDims {
   Shape offset_dims{};
   Shape collapsed_slice_dims{};
@@ -89,6 +92,9 @@ struct DotDims {
 /// multiplied in float32, unless LibTorch's float32 matmul precision was lowered.
 Value dot_general(const Value& a, const Value& b, const DotDims& dims,
                   std::optional<ScalarType> result_dtype = std::nullopt);
+
+/// Whether a TPU multiplies this dtype as bfloat16, and not as a sum of several such products.
+bool multiplies_in_one_pass(ScalarType dtype);
 
 /// Where the dimensions of a convolution's operand or result are. For the kernel, `batch` is its
 /// output feature and `feature` its input feature. The spatial dimensions are the others, in order.

@@ -1,4 +1,5 @@
 #include "firesteel/xla/ops/families.h"
+#include "firesteel/xla/runtime/client.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -51,8 +52,8 @@ struct Convolution {
                         .result_dtype = opmath(y.dtype())});
   }
 
-  // For a first layer, with its few channels. The TPU compiler takes seven times as long over the
-  // same as a convolution, whose window is then the whole image.
+  // For a first layer, with its few channels. At full precision, the TPU compiler takes minutes
+  // over the same as a convolution, whose window is then the whole image.
   Value to_weight_by_patches(const Value& x, const Value& y, IntArrayRef weight,
                              const Window& window) const {
     Shape low{0, 0};
@@ -86,7 +87,9 @@ struct Convolution {
       window.padding_high.push_back(padding_after(i, x.size(i + 2), weight[i + 2], y.size(i + 2)));
     }
     constexpr int64_t kSmallPatch = 32;
-    if (groups == 1 && c10::multiply_integers(weight.slice(1)) <= kSmallPatch) {
+    const bool needs_no_patches = is_tpu() && multiplies_in_one_pass(x.dtype());
+    if (!needs_no_patches && groups == 1 &&
+        c10::multiply_integers(weight.slice(1)) <= kSmallPatch) {
       return to_weight_by_patches(x, y, weight, window);
     }
     return convolution(x, y, {window, {1, 0}, {1, 0}, {1, 0}, 1, groups, opmath(x.dtype())});

@@ -3,10 +3,66 @@
 namespace firesteel::detail::xla {
 namespace {
 
+// The product of the last two dimensions. It reads a transposed operand as that lies.
+Value contract(const Value& a, const Value& b) {
+  const auto [left, left_dims] = before_permute(a);
+  const auto [right, right_dims] = before_permute(b);
+  const int64_t rows = a.rank() - 2;
+  return dot_general(left, right,
+                     {Shape(IntArrayRef(left_dims).slice(0, rows)),
+                      Shape(IntArrayRef(right_dims).slice(0, rows)),
+                      {left_dims[rows + 1]},
+                      {right_dims[rows]}},
+                     opmath(a.dtype()));
+}
+
+// A batch of matrices, with its one batch dimension as several.
+Value with_batch(const Value& x, IntArrayRef batch) {
+  const auto [matrices, dims] = before_permute(x);
+  const bool is_transposed = dims == Shape{0, 2, 1};
+  const Value& plain = is_transposed ? matrices : x;
+  Shape shape(batch);
+  shape.append({plain.size(1), plain.size(2)});
+  return is_transposed ? transpose(reshape(plain, shape), -1, -2) : reshape(plain, shape);
+}
+
+// The several dimensions that the rows of `matrix` were merged from, or none.
+Shape merged_rows(const Value& matrix) {
+  const IntArrayRef whole = before_reshape(matrix).shape();
+  for (size_t count = 2; count < whole.size(); ++count) {
+    const IntArrayRef rows = whole.slice(0, count);
+    if (c10::multiply_integers(rows) == matrix.size(0)) return Shape(rows);
+  }
+  return {};
+}
+
+Value with_rows(const Value& matrix, Shape rows) {
+  rows.push_back(matrix.size(1));
+  return reshape(matrix, rows);
+}
+
+// `linear` merges its input's leading dimensions, which on a TPU can be a copy. This undoes it.
+Value multiply_matrices(const Value& a, const Value& b) {
+  const auto [left, left_dims] = before_permute(a);
+  const auto [right, right_dims] = before_permute(b);
+  const ScalarType dtype = opmath(a.dtype());
+  Shape rows = merged_rows(left);
+  if (left_dims[0] == 0) {
+    if (rows.empty()) return contract(a, b);
+    const DotDims dims{{}, {}, {std::ssize(rows)}, {right_dims[0]}};
+    return reshape(dot_general(with_rows(left, rows), right, dims, dtype), {a.size(0), b.size(1)});
+  }
+  if (right_dims[0] != 0 || a.size(1) != b.size(0)) return contract(a, b);
+  if (rows.empty()) rows = merged_rows(right);
+  if (rows.empty()) return contract(a, b);
+  const Shape summed = dim_range(0, std::ssize(rows));
+  return dot_general(with_rows(left, rows), with_rows(right, rows), {{}, {}, summed, summed},
+                     dtype);
+}
+
 // `a` `[..., n, k]` times `b` `[..., k, m]`, in the dtype that PyTorch accumulates in.
 Value multiply(const Value& a, const Value& b, int64_t rank) {
   require(a.rank() == rank && b.rank() == rank && !a.is_bool(), "matrices of numbers");
-  const Shape batch = dim_range(0, rank - 2);
   // A TPU has no matrix product of 64-bit integers.
   if (a.dtype() == c10::kLong) {
     require(
@@ -14,7 +70,21 @@ Value multiply(const Value& a, const Value& b, int64_t rank) {
         "shapes that can be multiplied");
     return reduce_sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2});
   }
-  return dot_general(a, b, {batch, batch, {rank - 1}, {rank - 2}}, opmath(a.dtype()));
+  if (rank == 2) return multiply_matrices(a, b);
+  if (a.size(0) == b.size(0)) {
+    // `matmul` merges the batch dimensions, which hides the transposes before it.
+    for (const Value& operand : {a, b}) {
+      const Value merged = before_permute(operand).first;
+      const Value whole = before_reshape(merged);
+      if (whole.rank() > 3 && merged.size(0) == a.size(0) &&
+          whole.shape().slice(whole.rank() - 2) == merged.shape().slice(1)) {
+        const IntArrayRef batch = whole.shape().slice(0, whole.rank() - 2);
+        return reshape(contract(with_batch(a, batch), with_batch(b, batch)),
+                       {a.size(0), a.size(1), b.size(2)});
+      }
+    }
+  }
+  return contract(a, b);
 }
 
 // beta * x + alpha * product. With a beta of 0, not even NaN in `x` counts.

@@ -43,12 +43,21 @@ Values norm_gradients(const Value& grad, const Value& x, const Statistics& stati
                       const Value& weight, const std::optional<Shape>& dims,
                       IntArrayRef shared_dims) {
   const Value standard = statistics.standardize(x);
-  Value inner = affine(grad, weight, {});
-  if (dims)
-    inner =
-        inner - mean_over(inner, *dims, true) - standard * mean_over(inner * standard, *dims, true);
-  return {inner * statistics.inverse_deviation, reduce_sum(grad * standard, shared_dims),
-          reduce_sum(grad, shared_dims)};
+  const Value weight_grad = reduce_sum(grad * standard, shared_dims, true);
+  const Value bias_grad = reduce_sum(grad, shared_dims, true);
+  Value inner;
+  if (dims && IntArrayRef(*dims) == shared_dims) {
+    // The weight is constant over `dims`, so the two sums serve again.
+    const int64_t count = count_over(x, shared_dims);
+    inner = affine(grad - bias_grad / count - standard * (weight_grad / count), weight, {});
+  } else {
+    inner = affine(grad, weight, {});
+    if (dims) {
+      inner = inner - mean_over(inner, *dims, true) -
+              standard * mean_over(inner * standard, *dims, true);
+    }
+  }
+  return {inner * statistics.inverse_deviation, weight_grad, bias_grad};
 }
 
 Values as_wanted(Values grads, OutputMask wanted, const Value& x, const Type& parameter) {

@@ -3,6 +3,7 @@
 #include "firesteel/xla/ops/axis_map.h"
 #include "firesteel/xla/ops/families.h"
 #include "firesteel/xla/ops/positions.h"
+#include "firesteel/xla/runtime/client.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -102,8 +103,7 @@ Values greatest_of(const Value& candidates, const Value& positions, IntArrayRef 
   return {reshape(best, output), reshape(place, output).to(c10::kLong)};
 }
 
-Values max_pool(const Value& x, const Pool& pool) {
-  require(!x.is_bool(), "numbers, not bool");
+Values max_pool_with_places(const Value& x, const Pool& pool) {
   if (pool.is_tiling)
     return greatest_of(pool.tiles(x), pool.tile_positions(x), pool.place_dims(), pool.output);
   const Value flat = planes(x, x.rank() - pool.first);
@@ -114,6 +114,35 @@ Values max_pool(const Value& x, const Pool& pool) {
         return Values{where(second, b[0], a[0]), where(second, b[1], a[1])};
       });
   return {best[0], best[1].to(c10::kLong)};
+}
+
+// A TPU has its own way to pool and to send the gradient back, in which no indices are computed.
+bool pools_without_places(const Value& x, const Pool& pool) {
+  return is_tpu() && x.is_floating() && x.dtype() != c10::kDouble &&
+         std::ranges::max(pool.window.window_dilations) == 1;
+}
+
+Values max_pool(const Value& x, const Pool& pool) {
+  require(!x.is_bool(), "numbers, not bool");
+  Values best = max_pool_with_places(x, pool);
+  if (pools_without_places(x, pool)) {
+    best[0] = reduce_window(x, lowest(x.dtype()), pool.window,
+                            [](Arg a, Arg b) { return maximum(a, b); });
+  }
+  return best;
+}
+
+// Whether the one operator that recorded `result` took `x`.
+bool comes_from(const Value& result, const Value& x) {
+  return std::ranges::any_of(result.node()->operands, [&](const Value& operand) {
+    return operand.node() == x.node() ||
+           (operand.node()->source == result.node()->source && comes_from(operand, x));
+  });
+}
+
+bool are_places_of_maxima(const Value& indices, const Value& x) {
+  const std::string_view source = indices.node()->source;
+  return source.starts_with("aten::max_pool") && comes_from(indices, x);
 }
 
 // An image of `shape` with `values` at `places`.
@@ -127,6 +156,9 @@ Value spread(const Value& values, const Value& places, IntArrayRef shape, int64_
 }
 
 Value max_pool_backward(const Value& grad, const Value& x, const Pool& pool, const Value& indices) {
+  if (pools_without_places(x, pool) && are_places_of_maxima(indices, x)) {
+    return scatter_to_maxima(x, grad, pool.window);
+  }
   const Value places = indices.to(c10::kInt);
   if (!pool.is_tiling) return spread(grad, places, x.shape(), x.rank() - pool.first, add_up);
   const Value chosen = reshape(places, pool.split(false)) == pool.tile_positions(x);

@@ -20,6 +20,8 @@ bool name_contains(const files::path& plugin, std::string_view part) {
 }
 
 NamedValues cpu_options() {
+  // Or the plugin prints a line for each program that it partitions.
+  setenv("TF_CPP_MIN_LOG_LEVEL", "1", /*replace=*/0);
   if (const auto count = positive_environment_variable("CPU_NUM_DEVICES")) {
     return {{"cpu_device_count", *count}};
   }

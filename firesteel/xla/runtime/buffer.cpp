@@ -93,6 +93,13 @@ stablehlo::TensorType to_tensor_type(const Type& type) {
   return {spelling_of(type.dtype).element, {type.shape.begin(), type.shape.end()}};
 }
 
+Type stored_type(const Type& type) {
+  if ((type.dtype != c10::kLong && type.dtype != c10::kUInt64) || !is_tpu()) return type;
+  Type words{c10::kUInt32, type.shape};
+  words.shape.push_back(2);
+  return words;
+}
+
 Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement) {
   auto node = std::make_unique<Node>(Node::Kind::buffer, OpForm("buffer"), type.dtype, type.shape);
   node->payload = std::make_unique<DeviceBuffer>(std::move(handles), type, placement);
@@ -103,7 +110,7 @@ Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement pl
 Value upload(const Type& type, const void* data, Placement placement) {
   ++counters().transfers_to_device;
   if (is_planning()) return adopt_buffer({}, type, placement);
-  Type part = type;
+  Type part = stored_type(type);
   if (placement.in_parts) part.shape[0] /= placement.replicas;
   const int64_t bytes = bytes_of(part);
   DeviceBuffer::Handles handles;
@@ -112,7 +119,7 @@ Value upload(const Type& type, const void* data, Placement placement) {
     Counters::Memory& memory = counters().memory.at(device);
     memory.peak = std::max(memory.peak.load(), memory.bytes + bytes);
     handles.push_back(client().upload(
-        client().devices().at(device), spelling_of(type.dtype).pjrt, part.shape,
+        client().devices().at(device), spelling_of(part.dtype).pjrt, part.shape,
         static_cast<const std::byte*>(data) + (placement.in_parts ? replica * bytes : 0)));
   }
   return adopt_buffer(std::move(handles), type, placement);
@@ -127,7 +134,7 @@ void download(const Node& buffer, void* data) {
   }
   const auto bytes = static_cast<size_t>(held.bytes_each());
   for (int part = 0; part < buffer.split; ++part) {
-    held.on(part).copy_to_host(buffer.type.shape.size(),
+    held.on(part).copy_to_host(stored_type(buffer.type).shape.size(),
                                {static_cast<std::byte*>(data) + part * bytes, bytes});
   }
 }

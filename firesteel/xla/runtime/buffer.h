@@ -59,6 +59,11 @@ int64_t bytes_of(const Type& type);
 bool is_storable(ScalarType dtype);
 stablehlo::TensorType to_tensor_type(const Type& type);
 
+/// The type of the buffer that holds a value. On a TPU, a 64-bit integer is its low and its high
+/// word along a last dimension. The compiler would split it so itself, but with calls that leave it
+/// unable to estimate the program's time.
+Type stored_type(const Type& type);
+
 Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement);
 
 /// `data` is the whole array, row-major, in both directions.

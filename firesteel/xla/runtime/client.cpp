@@ -92,6 +92,11 @@ const std::vector<DeviceProperties>& device_properties() {
 
 int device_count() { return std::min(static_cast<int>(device_properties().size()), kMostDevices); }
 
+bool is_tpu() {
+  static const bool answer = device_properties().at(0).platform == "tpu";
+  return answer;
+}
+
 const pjrt::Device& device_at(DeviceIndex index) { return client().devices().at(index); }
 
 DeviceIndex& current_device() {

@@ -14,9 +14,10 @@ using c10::DeviceIndex;
 const pjrt::Client& client();
 bool client_is_started();
 
-/// These start the client. While a program is planned, the first two give the planned devices.
+/// These start the client. While a program is planned, the first three give the planned devices.
 const std::vector<DeviceProperties>& device_properties();
 int device_count();
+bool is_tpu();
 const pjrt::Device& device_at(DeviceIndex index);
 
 /// The device that an XLA tensor with no index goes to on this thread.

@@ -38,15 +38,6 @@ Fingerprint compiler_identity() {
   return identity;
 }
 
-void dump(const std::string& text, const Trace& trace) {
-  const auto folder = pjrt::environment_variable("FIRESTEEL_XLA_DUMP");
-  if (!folder) return;
-  std::error_code ignored;
-  std::filesystem::create_directories(*folder, ignored);
-  const auto path = std::filesystem::path(*folder) / (trace.fingerprint.hex() + ".mlir");
-  if (!(std::ofstream(path) << text << std::flush)) warn("xla: cannot write ", path.string());
-}
-
 std::string operators_of(const Trace& trace) {
   std::set<std::string_view> names;
   for (const Node* node : trace.nodes) {
@@ -73,7 +64,6 @@ std::optional<pjrt::Executable> load(const DiskCache& cache, const Fingerprint& 
 pjrt::Executable compile(const Trace& trace, DeviceIndex device) {
   static const Fingerprint identity = compiler_identity();
   const std::string text = program_text(trace);
-  dump(text, trace);
   const auto options = pjrt::CompileOptions::on(
       client().platform(), replicas_of(device, trace.replicas).device_ids, trace.parameter_count());
   Fingerprint key = identity;

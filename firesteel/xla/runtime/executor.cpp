@@ -36,7 +36,7 @@ Executor::Program& Executor::program_for(const Trace& trace, Cut cut) {
     if (const auto memory = program.executable.memory()) {
       program.fresh_bytes = memory->total() - memory->arguments;
     }
-    if (client().platform() == "tpu") {
+    if (is_tpu()) {
       program.flops =
           std::max(pjrt::find_value<double>(program.executable.costs(), "flops").value_or(0), 0.0);
     }

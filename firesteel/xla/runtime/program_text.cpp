@@ -1,10 +1,12 @@
 #include "firesteel/xla/runtime/program_text.h"
 
 #include <bit>
+#include <fstream>
 #include <ranges>
 #include <unordered_map>
 
 #include "firesteel/xla/graph/shape.h"
+#include "firesteel/xla/pjrt/discovery.h"
 #include "firesteel/xla/runtime/buffer.h"
 #include "firesteel/xla/runtime/replicas.h"
 #include "firesteel/xla/stablehlo/writer.h"
@@ -21,15 +23,17 @@ class ProgramWriter {
   std::string write_module(const Trace& trace) {
     for (size_t i = 0; i < trace.buffers.size(); ++i) {
       const int64_t output = trace.donated_to[i];
-      scopes_.back()[trace.buffers[i]] = {
-          writer_.parameter(to_tensor_type(trace.buffers[i]->type),
-                            output < 0 ? std::nullopt : std::optional<size_t>(output),
-                            is_in_parts(*trace.buffers[i], trace.replicas))};
+      scopes_.back()[trace.buffers[i]] = {parameter(
+          trace.buffers[i]->type, output < 0 ? std::nullopt : std::optional<size_t>(output),
+          is_in_parts(*trace.buffers[i], trace.replicas))};
     }
     for (size_t pack = 0; pack < kPackDtypes.size(); ++pack) {
       unpack(trace.scalars.at(pack), kPackDtypes.at(pack));
     }
-    return writer_.finish(write_nodes(trace), trace.output_in_parts);
+    Writer::Ids results = write_nodes(trace);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = store(results[i], trace.outputs[i]->type);
+    return writer_.finish(results, trace.output_in_parts);
   }
 
   std::string write_function(const Trace& trace, ValueList arguments) {
@@ -71,9 +75,21 @@ class ProgramWriter {
     return writer_.operation(form, words, {operand}, {to_tensor_type(type)})[0];
   }
 
+  Writer::Id parameter(const Type& type, std::optional<size_t> donated_to = std::nullopt,
+                       bool in_parts = false) {
+    const Type stored = stored_type(type);
+    const Writer::Id id = writer_.parameter(to_tensor_type(stored), donated_to, in_parts);
+    return stored == type ? id : apply("stablehlo.bitcast_convert", id, type);
+  }
+
+  Writer::Id store(Writer::Id id, const Type& type) {
+    const Type stored = stored_type(type);
+    return stored == type ? id : apply("stablehlo.bitcast_convert", id, stored);
+  }
+
   void unpack(const std::vector<const Node*>& scalars, ScalarType packed) {
     if (scalars.empty()) return;
-    const Writer::Id pack = writer_.parameter(to_tensor_type({packed, {std::ssize(scalars)}}));
+    const Writer::Id pack = parameter({packed, {std::ssize(scalars)}});
     for (int64_t i = 0; i < std::ssize(scalars); ++i) {
       const Type& type = scalars[i]->type;
       Writer::Id id = apply(
@@ -173,10 +189,21 @@ class ProgramWriter {
   std::vector<Scope> scopes_{1};
 };
 
+void dump(const std::string& text, const Trace& trace) {
+  const auto folder = pjrt::environment_variable("FIRESTEEL_XLA_DUMP");
+  if (!folder) return;
+  std::error_code ignored;
+  std::filesystem::create_directories(*folder, ignored);
+  const auto path = std::filesystem::path(*folder) / (trace.fingerprint.hex() + ".mlir");
+  if (!(std::ofstream(path) << text << std::flush)) warn("xla: cannot write ", path.string());
+}
+
 }  // namespace
 
 std::string program_text(const Trace& trace) {
-  return ProgramWriter(trace.replicas).write_module(trace);
+  std::string text = ProgramWriter(trace.replicas).write_module(trace);
+  dump(text, trace);
+  return text;
 }
 
 std::shared_ptr<const Function> make_function(ValueList arguments, ValueList results) {

@@ -6,7 +6,7 @@
 
 namespace firesteel::detail::xla {
 
-/// The trace as a StableHLO module.
+/// The trace as a StableHLO module, which FIRESTEEL_XLA_DUMP gets too.
 std::string program_text(const Trace& trace);
 
 /// The graph from `arguments` to `results`, in which every other scalar becomes a constant. Null if

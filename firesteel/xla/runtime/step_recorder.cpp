@@ -32,6 +32,14 @@ class StepRecorder {
     trainable_.insert_or_assign(cell_address(base), WeakTensor(base.getIntrusivePtr()));
   }
 
+  // The gradient may be gone by the end of the graph.
+  void note_write(const at::Tensor& tensor) {
+    const auto found = trainable_.find(cell_address(tensor));
+    if (found == trainable_.end()) return;
+    const at::Tensor parameter(found->second.lock());
+    trains_ = trains_ || (parameter.defined() && parameter.grad().defined());
+  }
+
   void record(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
     std::unordered_set<const void*> gradients;
     std::erase_if(trainable_, [](const auto& entry) { return entry.second.expired(); });
@@ -113,6 +121,8 @@ StepRecorder& step_recorder() {
 }  // namespace
 
 void note_possible_parameter(const at::Tensor& tensor) { step_recorder().note(tensor); }
+
+void note_possible_update(const at::Tensor& tensor) { step_recorder().note_write(tensor); }
 
 void record_planned_graph(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
   step_recorder().record(trace, cells, cut);

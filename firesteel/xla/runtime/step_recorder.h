@@ -12,6 +12,7 @@ namespace firesteel::detail::xla {
 
 /// Call it for each tensor that is read.
 void note_possible_parameter(const at::Tensor& tensor);
+void note_possible_update(const at::Tensor& tensor);
 
 /// `cells` are those of the trace's roots.
 void record_planned_graph(const Trace& trace, const std::vector<Cell*>& cells, Cut cut);
