@@ -70,8 +70,10 @@ int train(const Flags& flags) {
 
   const auto& state = trainer.run(batches, {.max_epochs = flags.epochs});
   if (stop.signal() != 0) {
-    std::cerr << "fashion_mnist: stopped after iteration " << state.iteration
-              << "; the same command goes on from there\n";
+    if (fs::distributed::is_main_process()) {
+      std::cerr << "fashion_mnist: stopped after iteration " << state.iteration
+                << "; the same command goes on from there\n";
+    }
     return 128 + stop.signal();
   }
   // If an earlier process finished the run, this one has not evaluated yet.
