@@ -41,7 +41,10 @@ class Training {
 
   void start(const std::optional<std::filesystem::path>& log_folder, int64_t epochs) {
     timed([&] {
-      if (log_folder) attach_logging(trainer_, evaluator_, model_, optimizer_, flags_, *log_folder);
+      if (log_folder) {
+        fs::ConfusionMatrix(10).attach(evaluator_, "confusion_matrix");
+        attach_logging(trainer_, evaluator_, model_, optimizer_, flags_, *log_folder);
+      }
       trainer_.start(batches_, {.max_epochs = epochs});
     });
   }

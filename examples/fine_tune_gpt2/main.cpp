@@ -98,8 +98,10 @@ fs::Dict fine_tune(const Flags& flags, const Setup& setup) {
   // A folder that Transformers, and this program, can load.
   fs::save_safetensors(setup.out / "model.safetensors", fs::state_dict(model));
   for (const char* name : {"config.json", "merges.txt"}) {
-    std::filesystem::copy_file(fs::pretrained_file(flags.model, name), setup.out / name,
-                               std::filesystem::copy_options::overwrite_existing);
+    const std::string text =
+        c10::str(std::ifstream(fs::pretrained_file(flags.model, name)).rdbuf());
+    TORCH_CHECK(std::ofstream(setup.out / name) << text << std::flush, "cannot write ",
+                setup.out / name);
   }
   return {{"pretrained_perplexity", before},
           {"perplexity", perplexity()},

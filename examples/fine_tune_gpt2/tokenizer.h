@@ -31,7 +31,7 @@ class Tokenizer {
     std::getline(file, left);
     TORCH_CHECK(left.starts_with("#version"), "expected ", merges, " to start with '#version'");
     while (file >> left >> right) {
-      ranks_.emplace(left + ' ' + right, ranks_.size());
+      ranks_.emplace(c10::str(left, ' ', right), ranks_.size());
       tokens_.emplace(left + right, tokens_.size());
     }
   }

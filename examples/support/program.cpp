@@ -2,6 +2,7 @@
 
 #include <firesteel/data/utilities.h>
 #include <firesteel/devices/device.h>
+#include <firesteel/distributed/ranks.h>
 
 #include <CLI/CLI.hpp>
 #include <fstream>
@@ -64,7 +65,8 @@ int run_program(const Program& program, int argc, char** argv,
     const Setup setup{fs::device(device), seed, out};
     std::filesystem::create_directories(setup.out);
     fs::manual_seed(seed);
-    write_numbers(setup, train(setup));
+    const fs::Dict numbers = train(setup);
+    if (fs::distributed::is_main_process()) write_numbers(setup, numbers);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -39,13 +39,14 @@ std::pair<fs::Dataset<Sample>, int64_t> read_images(const Flags& flags) {
 
 fs::Dict transfer(const Flags& flags, const Setup& setup) {
   const auto [images, classes] = read_images(flags);
-  const auto prepare = [side = flags.size](const Sample& sample) {
-    const auto image = transforms::center_crop(transforms::resize(sample.data, side), {side, side});
-    return Sample(transforms::normalize(image, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}),
-                  sample.target);
+  const auto prepare = [side = flags.size](Sample sample) {
+    sample.data = transforms::center_crop(transforms::resize(sample.data, side), {side, side});
+    sample.data = transforms::normalize(sample.data, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225});
+    return sample;
   };
-  const auto flip = [](const Sample& sample, fs::Random& random) {
-    return Sample(transforms::random_horizontal_flip(sample.data, random), sample.target);
+  const auto flip = [](Sample sample, fs::Random& random) {
+    sample.data = transforms::random_horizontal_flip(sample.data, random);
+    return sample;
   };
   const auto parts = fs::random_split(images.map(prepare), {0.8, 0.2}, setup.seed);
   fs::DataLoader batches(parts[0].map(flip), {.batch_size = std::min<int64_t>(32, parts[0].size()),
