@@ -142,6 +142,63 @@ TEST(Capture, GivesGradientsToParametersOutsideTheOptimizer) {
   EXPECT_TRUE(close(sums.at(0), sums.at(1), 1e-4, 1e-4));
 }
 
+TEST(Capture, GivesGradientsToASecondModel) {
+  nn::Linear critic(8, 8);
+  critic->to(device());
+  std::vector<at::Tensor> gradients;
+  const auto take = [&] { gradients.push_back(std::move(critic->weight.mutable_grad())); };
+  expect_replayed({.middle = [&](const at::Tensor& x) { return critic(x); },
+                   .set_up = [&](Training& t) { t.trainer.on(events::epoch_completed, take); }},
+                  2);
+  EXPECT_TRUE(close(gradients.at(1), gradients.at(3), 1e-4, 1e-4));
+}
+
+TEST(Capture, ReplaysAGradientInTheForwardPass) {
+  expect_replayed({.middle = [](const at::Tensor& x) {
+    const at::Tensor point = x.detach().requires_grad_(true);
+    return torch::autograd::grad({(point * x).sin().sum()}, {point}, {}, true, true)[0];
+  }});
+}
+
+TEST(Capture, ReplaysManyKindsOfLayers) {
+  nn::ModuleList all;
+  const auto add = [&](auto module) { return all->push_back(module), module; };
+  auto lstm = add(nn::LSTM(4, 4));
+  auto gru = add(nn::GRU(4, 4));
+  auto block =
+      add(nn::TransformerEncoderLayer(nn::TransformerEncoderLayerOptions(4, 2).dim_feedforward(6)));
+  auto image = add(nn::Sequential(nn::ConvTranspose2d(2, 4, 3), nn::GroupNorm(2, 4), nn::PReLU(),
+                                  nn::Dropout2d(0.2), nn::ReflectionPad2d(1), nn::Conv2d(4, 2, 3),
+                                  nn::InstanceNorm2d(2), nn::AdaptiveAvgPool2d(2)));
+  all->to(device());
+  for (const Transform& layer : std::vector<Transform>{
+           [&](const at::Tensor& x) { return std::get<0>(gru(std::get<0>(lstm(x)))); },
+           [&](const at::Tensor& x) { return block(x); },
+           [&](const at::Tensor& x) { return image->forward(x.view({5, 2, 2, 2})); },
+           [](const at::Tensor& x) {
+             return x.gather(2, x.argsort(int64_t{2})).cumsum(1) + at::randn_like(x);
+           }}) {
+    const auto training = captured_like_plain(
+        {.middle = [&](const at::Tensor& x) { return layer(x.view({5, 2, 4})).reshape({5, 8}); },
+         .tolerance = 2e-3});
+    EXPECT_LE(training->model->calls, calls_of(2)) << training->warnings;
+  }
+}
+
+TEST(Capture, ReplaysAScriptModule) {
+  const auto train = [](bool capture) {
+    torch::jit::Module model("Scale");
+    const at::Tensor weight = torch::ones({3}, torch::device(device()).requires_grad(true));
+    model.register_parameter("weight", weight, false);
+    model.define("def forward(self, x):\n  return torch.tanh(x * self.weight) * 2\n");
+    auto trainer =
+        create_supervised_trainer(model, SGD({weight}, 0.1), nn::MSELoss(), {.capture = capture});
+    for (int i = 0; i < 4; ++i) trainer.step({torch::arange(3.) - i, torch::ones({3})});
+    return weight;
+  };
+  EXPECT_TRUE(close(train(true), train(false)));
+}
+
 TEST(Capture, ReplaysCheckpointedActivations) {
   expect_replayed({.middle = [](const at::Tensor& x) {
     return checkpoint_activations([](const at::Tensor& y) { return y.exp().sin(); }, x);

@@ -78,8 +78,9 @@ template <int kVectors, int kRows = kTileRows, class Last>
 void multiply_tiles(const Product& panel, Runs runs, Last last, int64_t row = 0) {
   for (; row + kRows <= panel.rows; row += kRows) {
     // Two tiles of middle height keep the processor busier than a high and a low one.
-    const int64_t left = panel.rows - row;
-    if (left > kRows && left < 2 * kRows - 2 && kRows > 4) break;
+    if constexpr (kRows > 4) {
+      if (const int64_t left = panel.rows - row; left > kRows && left < 2 * kRows - 2) break;
+    }
     multiply_tile<kRows, kVectors>(panel, runs, row, last);
   }
   if constexpr (kRows > 1) {

@@ -89,7 +89,8 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
 }
 
 Capturer::Tensors Capturer::run_passes(const Parts& batch, at::TensorList inputs,
-                                       ForwardPass forward, Prediction& made) const {
+                                       ForwardPass forward, Prediction& made,
+                                       std::vector<WeakLeaf>* reached) const {
   const GradientReducer::Pass own_pass;
   const GradientsSetAside earlier(watch_->leaves());
   auto tensors = batch.tensors;
@@ -108,13 +109,15 @@ Capturer::Tensors Capturer::run_passes(const Parts& batch, at::TensorList inputs
   if (const int64_t steps = settings_.accumulation_steps; steps > 1) {
     loss = loss * (1 / static_cast<double>(steps));
   }
+  if (reached != nullptr) *reached = leaves_under(loss);
   loss.backward();
   for (const at::Tensor& leaf : watch_->leaves()) outputs.push_back(leaf.grad());
   return outputs;
 }
 
 void Capturer::make_room() {
-  if (++recordings_ > kMostRecordings && 4 * recordings_ > steps_ &&
+  ++recordings_;
+  if (recordings_ > kMostRecordings && 4 * recordings_ > steps_ &&
       !std::exchange(has_warned_of_cost_, true)) {
     warn("capture: ", recordings_, " of ", steps_,
          " steps had to be recorded, which is slower than",
@@ -133,7 +136,8 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
   for (const at::Tensor& input : inputs) {
     versions.push_back(copies.emplace_back(input.clone())._version());
   }
-  const auto body = [&] { return run_passes(batch, copies, forward, made); };
+  std::vector<WeakLeaf> reached;
+  const auto body = [&] { return run_passes(batch, copies, forward, made, &reached); };
   const bool tuned = settings_.tune_cpu && !settings_.check_capture;
   Recording recording = device_.is_xla()    ? xla_backend::record(copies, body)
                         : device_.is_cuda() ? record_on_cuda(device_, copies, body, workspace_)
@@ -146,7 +150,12 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
     inputs[i].copy_(copies[i]);
     recording.obstacle = "it changes its batch in place";
   }
-  if (recording.obstacle.empty()) {
+  if (watch_->adopt(reached)) {
+    // They have this step's gradients already. The next recording has theirs among its outputs.
+    entries_.clear();
+    recording.outputs.resize(1 + made.parts.tensors.size() + watch_->leaves().size());
+    if (std::exchange(has_failed_before_, true)) give_up("it trains other tensors in each step");
+  } else if (recording.obstacle.empty()) {
     entries_[key_] = {std::move(recording.replay), made.shell, steps_};
     has_failed_before_ = false;
   } else if (std::exchange(has_failed_before_, true)) {  // A first call may just fill a cache.

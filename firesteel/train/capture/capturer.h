@@ -37,7 +37,7 @@ class Capturer {
   /// The batch's defined tensors and then the loss scale, if there is one. Sets `key_`.
   Tensors inputs_of(const Parts& batch);
   Tensors run_passes(const Parts& batch, at::TensorList inputs, ForwardPass forward,
-                     Prediction& made) const;
+                     Prediction& made, std::vector<WeakLeaf>* reached = nullptr) const;
   Tensors record(const Parts& batch, at::TensorList inputs, ForwardPass forward, Prediction& made);
   Tensors check(Replay& replay, const Parts& batch, at::TensorList inputs,
                 ForwardPass forward) const;

@@ -121,7 +121,7 @@ std::optional<Follower> Lowering::follower(const at::Tensor& result, std::string
   if (uses.empty() || uses[0].call == std::to_address(tape_.calls.end())) return std::nullopt;
   const Call& call = *uses[0].call;
   if (call.name() != name) return std::nullopt;
-  const Follower found{&call, call.results[0], call.tensor(second)};
+  Follower found{&call, call.results[0], call.tensor(second)};
   const at::Tensor operand = call.tensor(first);
   if (!has_same_elements(operand, result) || !are_alike(operand, found.result)) return std::nullopt;
 

@@ -1,19 +1,47 @@
 #include "firesteel/train/capture/model_watch.h"
 
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
 #include <algorithm>
-#include <unordered_set>
 
 namespace firesteel::detail::capture {
 
+std::vector<WeakLeaf> leaves_under(const at::Tensor& loss) {
+  std::vector<WeakLeaf> leaves;
+  std::vector<const torch::autograd::Node*> open{loss.grad_fn().get()};
+  std::unordered_set<const torch::autograd::Node*> visited{nullptr};
+  while (!open.empty()) {
+    const torch::autograd::Node* const node = open.back();
+    open.pop_back();
+    if (!visited.insert(node).second) continue;
+    if (const auto* const sink = dynamic_cast<const torch::autograd::AccumulateGrad*>(node)) {
+      leaves.emplace_back(sink->variable.getIntrusivePtr());
+    }
+    for (const auto& edge : node->next_edges()) open.push_back(edge.function.get());
+  }
+  return leaves;
+}
+
+bool ModelWatch::see(std::string name, const at::Tensor& tensor) {
+  if (!tensor.defined() || !known_.insert(tensor.unsafeGetTensorImpl()).second) return false;
+  seen_.push_back({tensor, std::move(name),
+                   tensor.has_storage() ? tensor.storage() : c10::Storage(),
+                   tensor.requires_grad()});
+  if (tensor.requires_grad()) leaves_.push_back(tensor);
+  return true;
+}
+
+bool ModelWatch::adopt(const std::vector<WeakLeaf>& leaves) {
+  bool any = false;
+  for (const WeakLeaf& leaf : leaves) {
+    if (auto alive = leaf.lock())
+      any |= see("a tensor outside the model", at::Tensor(std::move(alive)));
+  }
+  return any;
+}
+
 ModelWatch::ModelWatch(const ModelView& model, const torch::optim::Optimizer& optimizer)
     : optimized_(parameters_of(optimizer)) {
-  std::unordered_set<const void*> known;
-  const auto see = [&](const std::string& name, const at::Tensor& tensor) {
-    if (!tensor.defined() || !known.insert(tensor.unsafeGetTensorImpl()).second) return;
-    seen_.push_back({tensor, name, tensor.has_storage() ? tensor.storage() : c10::Storage(),
-                     tensor.requires_grad()});
-    if (tensor.requires_grad()) leaves_.push_back(tensor);
-  };
   for (const auto& item : model.named_parameters())
     see(concat('\'', item.key(), '\''), item.value());
   for (size_t i = 0; i < optimized_.size(); ++i) see(concat("parameter ", i), optimized_[i]);
@@ -35,7 +63,8 @@ bool ModelWatch::has_changed(const torch::optim::Optimizer& optimizer) const {
   auto known = optimized_.begin();
   for (const auto& group : optimizer.param_groups()) {
     for (const at::Tensor& parameter : group.params()) {
-      if (known == optimized_.end() || !parameter.is_same(*known++)) return true;
+      if (known == optimized_.end() || !parameter.is_same(*known)) return true;
+      ++known;
     }
   }
   return known != optimized_.end() || std::ranges::any_of(seen_, [](const Seen& seen) {

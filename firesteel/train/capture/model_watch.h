@@ -1,9 +1,16 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "firesteel/optim/optimizer_ref.h"
 #include "firesteel/train/model_view.h"
 
 namespace firesteel::detail::capture {
+
+using WeakLeaf = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
+/// The tensors that a backward pass from `loss` gives gradients to.
+std::vector<WeakLeaf> leaves_under(const at::Tensor& loss);
 
 /// The model and the optimizer as recordings found them.
 class ModelWatch {
@@ -12,6 +19,8 @@ class ModelWatch {
 
   /// The parameters of either that get gradients, each once.
   const std::vector<at::Tensor>& leaves() const { return leaves_; }
+  /// Adds those that are new and still alive, such as a second model's. Returns whether any was.
+  bool adopt(const std::vector<WeakLeaf>& leaves);
   /// Whether the optimizer has other parameters, or a tensor was frozen, thawed or moved.
   bool has_changed(const torch::optim::Optimizer& optimizer) const;
   /// Appends whether each module is in training mode.
@@ -27,7 +36,10 @@ class ModelWatch {
     bool requires_grad;
   };
 
+  bool see(std::string name, const at::Tensor& tensor);
+
   std::vector<Seen> seen_;
+  std::unordered_set<const void*> known_;
   std::vector<at::Tensor> leaves_;
   std::vector<at::Tensor> optimized_;
   std::vector<std::shared_ptr<torch::nn::Module>> modules_;

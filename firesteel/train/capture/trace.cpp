@@ -31,6 +31,12 @@ std::vector<at::Tensor> real_tensors_in(c10::ArrayRef<c10::IValue> values) {
 }
 
 bool asks_for_layout(const Call& call) {
+  // LibTorch's attention modules ask so whether two arguments are one tensor.
+  if (call.name() == "equal") {
+    const at::Tensor a = call.tensor("self");
+    const at::Tensor b = call.tensor("other");
+    return a.sizes() != b.sizes() || (a.is_alias_of(b) && is_same_view(a, b));
+  }
   static const std::set<std::string> questions{"_fused_sdp_choice", "_has_same_storage_numel",
                                                "is_pinned", "is_same_size", "is_set_to"};
   return questions.contains(call.name());

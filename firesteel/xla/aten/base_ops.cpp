@@ -66,6 +66,8 @@ c10::Scalar local_scalar(const Tensor& self) {
 }
 
 bool equal(const Tensor& a, const Tensor& b) {
+  // As on CUDA. LibTorch's attention modules ask this in each call, and a read would cut the graph.
+  if (a.is_same(b)) return true;
   return a.sizes() == b.sizes() && a.eq(b).all().item<bool>();
 }
 
