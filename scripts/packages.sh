@@ -86,6 +86,13 @@ unpack_debian_package() {
 
 need_xla_plugin() { install_once xla "$XLA_CPU_WHEEL" unpack_wheel "$XLA_CPU_WHEEL"; }
 
+# Google's network cards and disks have the same vendor, so it takes a TPU's device file too.
+machine_has_tpu() {
+  local root=${FIRESTEEL_TEST_ROOT:-}
+  grep -qsx 0x1ae0 "$root"/sys/bus/pci/devices/*/vendor &&
+    { compgen -G "$root/dev/accel[0-9]*" || compgen -G "$root/dev/vfio/[0-9]*"; } >/dev/null
+}
+
 # The TPU compiler. Google publishes it for x86-64 only.
 need_libtpu() {
   [[ $(uname -m) == x86_64 ]] || return 0

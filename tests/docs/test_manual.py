@@ -1,8 +1,10 @@
-"""The links of the manual, and the API reference."""
+"""The manual's links and promises, and the API reference."""
 
 import html
 import os
+import platform
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -51,6 +53,29 @@ def test_code_is_compiled_or_quotes_a_file():
     for page in PAGES:
         for block in re.findall(r"```c\+\+\n(.*?)```", page.read_text(), re.S):
             assert re.sub(r"\s", "", block) in code, f"{page.name}: {block}"
+
+
+@pytest.mark.parametrize(
+    ("vendor", "device_file", "installs"),
+    [
+        ("0x1ae0", "accel0", True),
+        ("0x1ae0", "vfio/2", True),
+        ("0x1ae0", "vfio/vfio", False),
+        ("0x10de", "vfio/2", False),
+    ],
+)
+def test_the_demo_installs_libtpu_on_a_tpu_vm(tmp_path, vendor, device_file, installs):
+    """On a mock machine, with the steps that install and build replaced."""
+    shutil.copy(ROOT / "run", tmp_path)
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    with open(tmp_path / "scripts/help.sh", "a") as last_sourced:
+        last_sourced.write('install_once() { echo "$1"; }\nbuild() { exit; }\n')
+    for name in ["sys/bus/pci/devices/0000:00:04.0/vendor", f"dev/{device_file}"]:
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(vendor + "\n")
+    variables = {"PATH": os.environ["PATH"], "FIRESTEEL_TEST_ROOT": str(tmp_path)}
+    installed = subprocess.check_output([tmp_path / "run", "demo"], env=variables, text=True)
+    assert ("libtpu" in installed.split()) == (installs and platform.machine() == "x86_64")
 
 
 @pytest.mark.skipif(not DOXYGEN.exists(), reason="`./run docs` has not installed Doxygen")
