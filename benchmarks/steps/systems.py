@@ -54,6 +54,7 @@ class Worker:
         settings = {
             "OMP_NUM_THREADS": str(THREADS),
             "PJRT_DEVICE": "CPU",
+            "CPU_NUM_DEVICES": "1",  # As the peers have by default.
             "JAX_PLATFORMS": "cpu",
             "TPU_SKIP_MDS_QUERY": "1",
             "FIRESTEEL_QUIET": "1",

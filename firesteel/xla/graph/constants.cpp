@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "firesteel/xla/graph/math.h"
+#include "firesteel/xla/graph/node_pool.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -60,7 +61,7 @@ int64_t to_word(const Scalar& value, ScalarType dtype) {
 }
 
 Value number(Node::Kind kind, IntArrayRef shape, const Scalar& value, ScalarType dtype) {
-  auto node = std::make_unique<Node>(kind, OpForm("number"), dtype, shape);
+  auto node = new_node(kind, OpForm("number"), dtype, shape);
   node->words.push_back(to_word(value, dtype));
   return Value(std::move(node));
 }
@@ -111,7 +112,7 @@ Value table(IntArrayRef shape, ScalarType dtype, std::span<const std::byte> byte
   }
   auto contents = std::make_unique<Table>();
   contents->bytes.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  auto node = std::make_unique<Node>(Node::Kind::table, OpForm("table"), dtype, shape);
+  auto node = new_node(Node::Kind::table, OpForm("table"), dtype, shape);
   node->payload = std::move(contents);
   return Value(std::move(node));
 }

@@ -4,6 +4,7 @@
 #include <c10/util/flat_hash_map.h>
 
 #include "firesteel/xla/graph/hash.h"
+#include "firesteel/xla/graph/node_pool.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -72,8 +73,7 @@ Region region(const std::vector<Type>& arguments, RegionBody body) {
 
   Region made;
   for (const Type& type : arguments) {
-    auto node =
-        std::make_unique<Node>(Node::Kind::argument, OpForm("argument"), type.dtype, type.shape);
+    auto node = new_node(Node::Kind::argument, OpForm("argument"), type.dtype, type.shape);
     node->region_level = level;
     made.arguments.emplace_back(std::move(node));
   }

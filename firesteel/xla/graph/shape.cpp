@@ -38,7 +38,7 @@ void require_distinct_dims(IntArrayRef dims, int64_t rank) {
 std::optional<int64_t> stacked_along(const Value& x) {
   if (!made_by(x, kReshape) || !made_by(x.node()->operands[0], kConcatenate)) return std::nullopt;
   const Node& joined = *x.node()->operands[0].node();
-  const int64_t dim = joined.words[0];
+  const int64_t dim = joined.words[1];
   if (dim >= x.rank() || x.size(dim) != std::ssize(joined.operands)) return std::nullopt;
   Shape each(x.shape());
   each.erase(each.begin() + dim);

@@ -6,6 +6,7 @@
 
 #include "firesteel/xla/graph/constants.h"
 #include "firesteel/xla/graph/hash.h"
+#include "firesteel/xla/graph/node_pool.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -68,7 +69,7 @@ Value emit_simple(Node::Kind kind, const OpForm& form, ValueList operands, Scala
   if (has_no_elements(shape)) {
     return zeros(shape, dtype);
   }
-  auto node = std::make_unique<Node>(kind, form, dtype, shape);
+  auto node = new_node(kind, form, dtype, shape);
   attach(*node, operands, attributes);
   return Value(std::move(node));
 }
@@ -82,8 +83,7 @@ Values results_of(const Value& operation, const std::vector<Type>& types,
       values.push_back(zeros(type.shape, type.dtype));
       continue;
     }
-    auto result =
-        std::make_unique<Node>(Node::Kind::result, OpForm("result"), type.dtype, type.shape);
+    auto result = new_node(Node::Kind::result, OpForm("result"), type.dtype, type.shape);
     result->operands.push_back(operation);
     result->words.push_back(static_cast<int64_t>(values.size()));
     if (!splits.empty()) result->split = splits[values.size()];
@@ -117,7 +117,7 @@ Value::Value(std::unique_ptr<Node> node) : node_(node.release()) {
 void Value::destroy(Node* node) noexcept {
   c10::SmallVector<Node*, 32> dead{node};
   while (!dead.empty()) {
-    const std::unique_ptr<Node> doomed(dead.pop_back_val());
+    Node* const doomed = dead.pop_back_val();
     doomed->payload.reset();
     for (Value& operand : doomed->operands) {
       Node* const below = std::exchange(operand.node_, nullptr);
@@ -125,6 +125,7 @@ void Value::destroy(Node* node) noexcept {
         dead.push_back(below);
       }
     }
+    recycle(doomed);
   }
 }
 
@@ -176,7 +177,7 @@ Value emit_elementwise(const OpForm& form, ValueList operands, ScalarType dtype,
 
 Values emit(const OpForm& form, ValueList operands, std::vector<Type> results,
             std::vector<Region> regions, Attributes attributes) {
-  auto node = std::make_unique<Node>(Node::Kind::compound, form, c10::kBool, IntArrayRef());
+  auto node = new_node(Node::Kind::compound, form, c10::kBool, IntArrayRef());
   attach(*node, operands, attributes);
   for (const Region& region : regions) {
     node->operands.append(region.captures.begin(), region.captures.end());
@@ -191,7 +192,7 @@ Values emit(const OpForm& form, ValueList operands, std::vector<Type> results,
 }
 
 Values call(std::shared_ptr<const Function> function, ValueList arguments) {
-  auto node = std::make_unique<Node>(Node::Kind::call, OpForm("call"), c10::kBool, IntArrayRef());
+  auto node = new_node(Node::Kind::call, OpForm("call"), c10::kBool, IntArrayRef());
   attach(*node, arguments, {});
   node->split = function->replicas;
   const Function& called = *function;

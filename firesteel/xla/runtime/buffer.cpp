@@ -7,6 +7,7 @@
 
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/xla_activity.h"
+#include "firesteel/xla/graph/node_pool.h"
 #include "firesteel/xla/runtime/counters.h"
 #include "firesteel/xla/runtime/replicas.h"
 
@@ -101,7 +102,7 @@ Type stored_type(const Type& type) {
 }
 
 Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement) {
-  auto node = std::make_unique<Node>(Node::Kind::buffer, OpForm("buffer"), type.dtype, type.shape);
+  auto node = new_node(Node::Kind::buffer, OpForm("buffer"), type.dtype, type.shape);
   node->payload = std::make_unique<DeviceBuffer>(std::move(handles), type, placement);
   if (placement.in_parts) node->split = placement.replicas;
   return Value(std::move(node));

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "firesteel/core/planning.h"
+#include "firesteel/xla/graph/node_pool.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -58,7 +59,7 @@ const Replicas& replicas_of(DeviceIndex first, int count) {
 }
 
 Value split_rows(const Value& x, int count) {
-  auto node = std::make_unique<Node>(Node::Kind::operation, OpForm("split"), x.dtype(), x.shape());
+  auto node = new_node(Node::Kind::operation, OpForm("split"), x.dtype(), x.shape());
   node->operands.push_back(x);
   node->split = count;
   return Value(std::move(node));
