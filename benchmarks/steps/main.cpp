@@ -50,11 +50,11 @@ void serve_plain_loop(Workload work, torch::Device device) {
 }
 
 void serve_trainer(Workload work, torch::Device device, const fs::TrainerOptions<>& options) {
-  const std::vector<torch::data::Example<>> data{{work.inputs, work.targets}};
   fs::AdamW optimizer(work.model->parameters(), kRate);
   auto trainer =
       fs::create_supervised_trainer(work.model, optimizer, torch::nn::CrossEntropyLoss(), options);
   serve([&](int64_t steps) {
+    const std::vector<torch::data::Example<>> data(steps, {work.inputs, work.targets});
     trainer.run(data, {.max_epochs = 1, .epoch_length = steps, .restart = true});
     fs::wait(device);
     return trainer.state().output.loss.item<double>();
