@@ -79,8 +79,9 @@ std::string short_number(double value) {
   const double size = std::abs(value);
   if (is_whole(value, 1e7)) return exact_number(value);
   if (size < 1e-3 || size >= 1e7) return number_text(value, std::chars_format::scientific, 2);
+  if (std::isnan(value)) return number_text(value, std::chars_format::fixed, 0);
   const int decimals = size < 1 ? 4 : std::max(0, 3 - static_cast<int>(std::log10(size)));
-  return number_text(value, std::chars_format::fixed, std::isnan(value) ? 0 : decimals);
+  return number_text(value, std::chars_format::fixed, decimals);
 }
 
 std::string clock_time(double seconds) {
