@@ -183,6 +183,33 @@ std::tuple<at::Tensor, at::Tensor> tuned_max_pool(c10::DispatchKeySet keys, cons
   return {out, indices};
 }
 
+bool is_tuned_gelu(const at::Tensor& x, std::string_view approximate) {
+  return TunedScope::active() && kernels() != nullptr && is_plain_float(x) && x.is_contiguous() &&
+         (approximate == "none" || approximate == "tanh");
+}
+
+at::Tensor mapped(Formula formula, const at::Tensor& a, const float* b) {
+  at::Tensor out = at::empty_like(a);
+  kernels()->map({formula, a.numel(), out.mutable_data_ptr<float>(), a.const_data_ptr<float>(), b});
+  return out;
+}
+
+at::Tensor tuned_gelu(c10::DispatchKeySet keys, const at::Tensor& x, std::string_view approximate) {
+  if (!is_tuned_gelu(x, approximate))
+    return at::_ops::gelu::redispatch(keys & kBackends, x, approximate);
+  return mapped(approximate == "none" ? Formula::gelu : Formula::gelu_tanh, x, nullptr);
+}
+
+at::Tensor tuned_gelu_backward(c10::DispatchKeySet keys, const at::Tensor& gradient,
+                               const at::Tensor& x, std::string_view approximate) {
+  if (!is_tuned_gelu(x, approximate) || !is_tuned_gelu(gradient, approximate) ||
+      gradient.sizes() != x.sizes()) {
+    return at::_ops::gelu_backward::redispatch(keys & kBackends, gradient, x, approximate);
+  }
+  return mapped(approximate == "none" ? Formula::gelu_backward : Formula::gelu_tanh_backward,
+                gradient, x.const_data_ptr<float>());
+}
+
 // This key comes just before every device's kernel, and these operators have no use for it.
 TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
   library.impl("mm", TORCH_FN(tuned_mm));
@@ -191,6 +218,8 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
   library.impl("_scaled_dot_product_flash_attention_for_cpu", TORCH_FN(tuned_attention));
   library.impl("_scaled_dot_product_flash_attention_for_cpu_backward",
                TORCH_FN(tuned_attention_backward));
+  library.impl("gelu", TORCH_FN(tuned_gelu));
+  library.impl("gelu_backward", TORCH_FN(tuned_gelu_backward));
   library.impl("max_pool2d_with_indices", TORCH_FN(tuned_max_pool));
 }
 

@@ -12,6 +12,41 @@ constexpr int64_t kPanelDepth = 256;
 // The rows of a that stay in the second-level cache while the panels pass.
 constexpr int64_t kBlockRows = 96 * kTileRows;
 
+/// Asks for the memory of a matrix ahead of its use, a part at a time.
+class Lookahead {
+ public:
+  Lookahead(Matrix matrix, int64_t rows, int64_t columns, int64_t parts) : run_(matrix.data) {
+    const bool by_row = matrix.column_stride == 1;
+    if (!by_row && matrix.row_stride != 1) return;
+    runs_ = by_row ? rows : columns;
+    length_ = by_row ? columns : rows;
+    stride_ = by_row ? matrix.row_stride : matrix.column_stride;
+    lines_ = min(kMostLines, ceil_div(runs_ * ceil_div(length_, kLine), parts));
+  }
+
+  void fetch_part() {
+    for (int64_t i = 0; i < lines_ && runs_ > 0; ++i) {
+      __builtin_prefetch(run_ + offset_, 0, 2);
+      offset_ += kLine;
+      if (offset_ < length_) continue;
+      offset_ = 0;
+      run_ += stride_;
+      --runs_;
+    }
+  }
+
+ private:
+  static constexpr int64_t kLine = 16;
+  static constexpr int64_t kMostLines = 24;
+
+  const float* run_;
+  int64_t runs_ = 0;
+  int64_t length_ = 0;
+  int64_t stride_ = 0;
+  int64_t lines_ = 0;
+  int64_t offset_ = 0;
+};
+
 /// `product` cut down to these rows and columns of its result.
 Product part(Product product, Range rows, Range columns) {
   const int64_t offset = rows.begin * product.out_stride + columns.begin;
@@ -75,32 +110,34 @@ FIRESTEEL_INLINE inline void multiply_tile(const Product& p, Runs runs, int64_t 
 }
 
 template <int kVectors, int kRows = kTileRows, class Last>
-void multiply_tiles(const Product& panel, Runs runs, Last last, int64_t row = 0) {
+void multiply_tiles(const Product& panel, Runs runs, Lookahead* next, Last last, int64_t row = 0) {
   for (; row + kRows <= panel.rows; row += kRows) {
     // Two tiles of middle height keep the processor busier than a high and a low one.
     if constexpr (kRows > 4) {
       if (const int64_t left = panel.rows - row; left > kRows && left < 2 * kRows - 2) break;
     }
+    if (next != nullptr) next->fetch_part();
     multiply_tile<kRows, kVectors>(panel, runs, row, last);
   }
   if constexpr (kRows > 1) {
-    if (row < panel.rows) multiply_tiles<kVectors, kRows - 1>(panel, runs, last, row);
+    if (row < panel.rows) multiply_tiles<kVectors, kRows - 1>(panel, runs, next, last, row);
   }
 }
 
 template <int kVectors>
-void multiply_at_most(const Product& panel, Runs runs) {
+void multiply_at_most(const Product& panel, Runs runs, Lookahead* next) {
   constexpr int64_t kLast = (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
-    if (panel.columns <= kLast) return multiply_at_most<kVectors - 1>(panel, runs);
+    if (panel.columns <= kLast) return multiply_at_most<kVectors - 1>(panel, runs, next);
   }
   if constexpr (kVectors == kTileVectors) {
-    if (panel.columns == kPanelWidth) return multiply_tiles<kVectors>(panel, runs, Whole{kLast});
+    if (panel.columns == kPanelWidth)
+      return multiply_tiles<kVectors>(panel, runs, next, Whole{kLast});
   }
-  multiply_tiles<kVectors>(panel, runs, Partial{kLast, panel.columns - kLast});
+  multiply_tiles<kVectors>(panel, runs, next, Partial{kLast, panel.columns - kLast});
 }
 
-void pack_and_multiply(Product panel) {
+void pack_and_multiply(Product panel, Lookahead* next) {
   alignas(64) float packed[kPanelDepth * kPanelWidth];
   const int64_t width = whole_vectors(panel.columns);
   if (panel.b.column_stride != 1 || panel.columns != width || panel.b.row_stride > kPanelWidth) {
@@ -110,7 +147,7 @@ void pack_and_multiply(Product panel) {
     copy_matrix(panel.b, panel.depth, panel.columns, packed, width);
     panel.b = {packed, width, 1};
   }
-  multiply_panel(panel, {});
+  multiply_at_most<kTileVectors>(panel, {}, next);
 }
 
 /// `product` cut down to these terms of its sums. The terms before them are in `out` already.
@@ -165,6 +202,8 @@ constexpr int64_t kPackedRow = kPanelDepth + 16;
 
 /// With `room` for a block of rows, a is copied there, so that its rows are contiguous.
 void multiply_blocks(const Product& product, float* room) {
+  // A small b is in the cache. Of a large one, the tiles of each panel fetch the next.
+  const bool looks_ahead = product.depth * product.columns >= 8192;
   for_each_piece(product.rows, kBlockRows, kTileRows, [&](Range rows) {
     for_each_piece(product.depth, kPanelDepth, kLanes, [&](Range depth) {
       Product slab = part(terms(product, depth), rows, {0, product.columns});
@@ -172,8 +211,15 @@ void multiply_blocks(const Product& product, float* room) {
         copy_matrix(slab.a, slab.rows, slab.depth, room, kPackedRow);
         slab.a = {room, kPackedRow, 1};
       }
-      for_each_piece(product.columns, kPanelWidth, kLanes, [&](Range columns) {
-        pack_and_multiply(part(slab, {0, slab.rows}, columns));
+      const Product later = terms(product, {depth.end, min(product.depth, depth.end + slab.depth)});
+      for_each_piece(slab.columns, kPanelWidth, kLanes, [&](Range columns) {
+        const Product panel = part(slab, {0, slab.rows}, columns);
+        if (!looks_ahead) return pack_and_multiply(panel, nullptr);
+        const Product rest =
+            columns.end < slab.columns ? part(slab, {}, {columns.end, slab.columns}) : later;
+        Lookahead next(rest.b, rest.depth, min(rest.columns, kPanelWidth),
+                       ceil_div(slab.rows, kTileRows));
+        pack_and_multiply(panel, &next);
       });
     });
   });
@@ -182,7 +228,7 @@ void multiply_blocks(const Product& product, float* room) {
 }  // namespace
 
 void multiply_panel(const Product& panel, Runs runs) {
-  multiply_at_most<kTileVectors>(panel, runs);
+  multiply_at_most<kTileVectors>(panel, runs, nullptr);
 }
 
 void multiply_here(const Product& product) { multiply_blocks(product, nullptr); }
