@@ -223,7 +223,9 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(
-    "fault", FAULTS, ids=lambda fault: f"{fault}-full" if fault in ("freeze", "exit") else fault
+    "fault",
+    FAULTS,
+    ids=lambda fault: f"{fault}-full" if fault in ("freeze", "exit", "throw") else fault,
 )
 def test_a_fault_ends_the_job_and_names_the_rank(jobs, tmp_path, fault):
     # The time-out holds for the start too, which a busy machine must manage.
@@ -295,7 +297,7 @@ def test_without_gloo_one_process_trains_and_more_are_told_why_not(jobs, tmp_pat
 
 
 @pytest.mark.skipif(not FAKE_TPU.exists(), reason="the XLA plugin is not installed")
-def test_of_two_tpu_hosts_the_first_writes_and_both_resume(jobs, tmp_path):
+def test_of_two_tpu_hosts_the_first_writes_and_both_resume_in_full(jobs, tmp_path):
     def on_host(host, *fault):
         report = tmp_path / "report.json"
         variables = {"FIRESTEEL_XLA_PLUGIN": FAKE_TPU, "FIRESTEEL_XLA_REPORT": report}
@@ -349,7 +351,7 @@ def test_the_demo_writes_everything_once(unbroken_demo):
 def test_the_demo_survives_the_death_of_a_rank(jobs, tmp_path, unbroken_demo, launcher):
     options = ["--nproc-per-node=2", "--max-restarts=1", f"--master-port={free_port()}"]
     start = torchrun if launcher == "torchrun" else launch
-    job = jobs.start(*start(*options, "--master-addr=127.0.0.1"), *demo(tmp_path))
+    job = jobs.start(*start(*options, "--master-addr=127.0.0.1"), *demo(tmp_path), TMPDIR=tmp_path)
     wait_until(lambda: jobs.living("RANK=1\0") or job.poll() is not None)
     (victim,) = jobs.living("RANK=1\0")
     wait_until(lambda: any(tmp_path.glob("checkpoints/checkpoint_*")) or job.poll() is not None)
