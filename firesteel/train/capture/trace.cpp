@@ -221,7 +221,7 @@ void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::j
 bool claim_trace_key() {
   static const bool claimed = [] {
     try {
-      auto* const library =
+      static auto* const library =
           new torch::Library(torch::Library::IMPL, "_", kTraceKey, __FILE__, __LINE__);
       library->fallback(torch::CppFunction::makeFromBoxedFunction<intercept>());
       return true;
