@@ -241,10 +241,31 @@ void multiply(const Product& product) {
       product.a.column_stride >= 256 && product.depth >= 128 && product.columns >= 256;
   const int64_t room_size = packs ? min(product.rows, kBlockRows) * kPackedRow : 0;
   const Scratch room(shares * room_size);
-  for_each_share(shares, [&](int share) {
-    multiply_blocks(part(product, part_of(product.rows, share % down, down, 2),
-                         part_of(product.columns, share / down, shares / down, kLanes)),
-                    packs ? room.data + share * room_size : nullptr);
+  // Cores are seldom equally fast, so a thread that is done takes the last pieces of other shares.
+  constexpr int kMostShares = 64;
+  constexpr int kPieces = 4;
+  const bool balances =
+      shares > 1 && shares <= kMostShares && cycles_of(product) >= shares * 100'000L;
+  int taken[kMostShares] = {};
+  for_each_share(shares, [&](int own) {
+    float* const own_room = packs ? room.data + own * room_size : nullptr;
+    const auto part_of_share = [&](int share) {
+      return part(product, part_of(product.rows, share % down, down, 2),
+                  part_of(product.columns, share / down, shares / down, kLanes));
+    };
+    if (!balances) return multiply_blocks(part_of_share(own), own_room);
+    for (int i = 0; i < shares; ++i) {
+      const int share = (own + i) % shares;
+      const Product whole = part_of_share(share);
+      for (int piece = 0;
+           (piece = __atomic_fetch_add(&taken[share], 1, __ATOMIC_RELAXED)) < kPieces;) {
+        // The first piece is five eighths, and each other one eighth.
+        Range columns = part_of(whole.columns, 8 - kPieces + piece, 8, kPanelWidth);
+        if (piece == 0) columns.begin = 0;
+        if (columns.begin == columns.end) continue;
+        multiply_blocks(part(whole, {0, whole.rows}, columns), piece == 0 ? own_room : nullptr);
+      }
+    }
   });
 }
 
