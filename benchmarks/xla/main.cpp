@@ -36,7 +36,7 @@ void train(const std::string& workload) {
   trainer.run(data, {.max_epochs = 1, .epoch_length = 5});
 }
 
-// The device is idle when a step begins, so a step takes only its recording and its launch.
+// The clock stops before the graph ends, and the device is idle meanwhile.
 void time_recording(int blocks) {
   constexpr int kBlocksEach = 4;
   constexpr int kSteps = 21;
@@ -54,13 +54,16 @@ void time_recording(int blocks) {
   const std::vector<torch::data::Example<>> data{
       {work.inputs.slice(0, 0, 1).to(device), work.targets.slice(0, 0, tokens).to(device)}};
   std::vector<double> seconds;
-  for (int step = 0; step < kSteps; ++step) {
-    const auto start = std::chrono::steady_clock::now();
-    trainer.run(data, {.max_epochs = 1, .restart = true});
+  std::chrono::steady_clock::time_point start;
+  trainer.on(fs::events::iteration_started, [&] {
+    fs::wait(device);
+    start = std::chrono::steady_clock::now();
+  });
+  trainer.on(fs::events::iteration_completed, [&] {
     seconds.push_back(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-    fs::wait(device);
-  }
+  });
+  trainer.run(data, {.max_epochs = kSteps});
   std::ranges::sort(seconds);
   std::cout << R"({"seconds": )" << seconds[kSteps / 2] << "}\n";
 }
