@@ -162,7 +162,7 @@ TEST(Capture, ReplaysAGradientInTheForwardPass) {
 
 TEST(Capture, ReplaysManyKindsOfLayers) {
   nn::ModuleList all;
-  const auto add = [&](auto module) { return all->push_back(module), module; };
+  const auto add = [&](const auto& module) { return all->push_back(module), module; };
   auto lstm = add(nn::LSTM(4, 4));
   auto gru = add(nn::GRU(4, 4));
   auto block =
