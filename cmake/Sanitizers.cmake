@@ -7,12 +7,10 @@ if(NOT FIRESTEEL_SANITIZE)
   return()
 endif()
 
-set(suppressions ${PROJECT_SOURCE_DIR}/tests/sanitizers)
 set(sanitizer_environment
-  LSAN_OPTIONS=print_suppressions=0:suppressions=${suppressions}/leaks.txt
   UBSAN_OPTIONS=print_stacktrace=1
   # TSan cannot see how LibTorch and XLA, which it did not compile, order their own accesses.
-  TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1:suppressions=${suppressions}/races.txt)
+  TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
 
 # A Python that loads libfiresteel.so must load ASan first, and then the library that throws.
 if(FIRESTEEL_SANITIZE MATCHES address)
