@@ -1,4 +1,5 @@
-# What the tests need in a build with FIRESTEEL_SANITIZE. Sets sanitizer_environment.
+# What the tests need in a build with FIRESTEEL_SANITIZE. Sets sanitizer_environment and
+# sanitizer_filter.
 
 # The programs of the tests that are labelled `threads`.
 add_custom_target(threaded_tests)
@@ -7,6 +8,8 @@ if(NOT FIRESTEEL_SANITIZE)
   return()
 endif()
 
+# A sanitizer holds freed memory back, so resident memory says nothing there.
+set(sanitizer_filter :*LeaveMemoryFlat)
 set(sanitizer_environment
   UBSAN_OPTIONS=print_stacktrace=1
   # TSan cannot see how LibTorch and XLA, which it did not compile, order their own accesses.
