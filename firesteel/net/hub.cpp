@@ -87,7 +87,7 @@ struct Download {
 };
 
 std::string refusal(long status) {
-  const std::string answer = detail::concat("the hub answered ", status);
+  std::string answer = detail::concat("the hub answered ", status);
   if (status == 404) return answer + "; check the names of the model, its revision and the file";
   if (status == 401 || status == 403) {
     return answer + "; check the model's name, and set HF_TOKEN if it is private or gated";

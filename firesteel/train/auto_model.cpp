@@ -14,7 +14,7 @@ namespace {
 
 // Such a layer has no tensor by which the operator could know it.
 void refuse_bare_batch_norms(const torch::nn::Module& module) {
-  if (module.name().find("torch::nn::BatchNorm") == 0 && module.parameters().empty() &&
+  if (module.name().starts_with("torch::nn::BatchNorm") && module.parameters().empty() &&
       module.buffers().empty()) {
     fail("auto_model", "sync_bn needs each batch norm to be affine or to track running statistics");
   }
