@@ -23,6 +23,18 @@ function(firesteel_sources)
   set_source_files_properties(${ARG_SOURCES} TARGET_DIRECTORY firesteel PROPERTIES UNITY_GROUP ${group})
 endfunction()
 
+# firesteel_backend(NAME DEFINITION FOLDER...)
+# Compiles NAME.cpp alone, with a back end's definition and headers.
+function(firesteel_backend name definition)
+  target_sources(firesteel PRIVATE ${name}.cpp)
+  set(options ${ARGN})
+  list(REMOVE_ITEM options ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+  list(TRANSFORM options PREPEND -isystem)
+  set_source_files_properties(${name}.cpp TARGET_DIRECTORY firesteel PROPERTIES
+    COMPILE_DEFINITIONS "${definition}" COMPILE_OPTIONS "${options}"
+    SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # A folder uses only the folders on earlier lines.
 foreach(folder IN ITEMS
     core

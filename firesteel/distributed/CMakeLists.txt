@@ -5,23 +5,12 @@ firesteel_sources(
     one_rank.cpp ranks.cpp reducer.cpp replicated_model.cpp store.cpp sync_batch_norm.cpp
     value_codec.cpp watchdog.cpp world.cpp)
 
-# Compiles NAME.cpp alone, with a back end's definition and headers.
-function(firesteel_backend name definition)
-  target_sources(firesteel PRIVATE ${name}.cpp)
-  list(TRANSFORM ARGN PREPEND -isystem)
-  set_source_files_properties(${name}.cpp TARGET_DIRECTORY firesteel PROPERTIES
-    COMPILE_DEFINITIONS ${definition} COMPILE_OPTIONS "${ARGN}"
-    SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
-endfunction()
-
 # LibTorch holds Gloo's code, and its headers include Gloo's, which it does not ship.
 option(FIRESTEEL_GLOO "Train on several processes, if Gloo's headers are found" ON)
 find_path(FIRESTEEL_GLOO_INCLUDE_DIR gloo/rendezvous/store.h
   HINTS ${FIRESTEEL_TORCH_PREFIX}/include ${PROJECT_SOURCE_DIR}/.deps/gloo/include)
 if(FIRESTEEL_GLOO AND FIRESTEEL_GLOO_INCLUDE_DIR)
-  set(headers ${FIRESTEEL_GLOO_INCLUDE_DIR})
-  list(REMOVE_ITEM headers ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
-  firesteel_backend(gloo USE_C10D_GLOO ${headers})
+  firesteel_backend(gloo USE_C10D_GLOO ${FIRESTEEL_GLOO_INCLUDE_DIR})
   set_property(GLOBAL PROPERTY FIRESTEEL_HAS_GLOO ON)
 else()
   message(STATUS "Without Gloo's headers (Debian's libgloo-dev), Firesteel trains in one process")
@@ -44,7 +33,6 @@ if(EXISTS ${torch_cuda})
   list(REMOVE_DUPLICATES headers)
 endif()
 if(headers AND NOT headers MATCHES NOTFOUND)
-  list(REMOVE_ITEM headers ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
   firesteel_backend(nccl USE_C10D_NCCL ${headers})
   target_link_libraries(firesteel PRIVATE ${torch_cuda} ${FIRESTEEL_TORCH_LIBRARY_DIR}/libc10_cuda.so)
 else()

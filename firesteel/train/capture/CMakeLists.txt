@@ -9,8 +9,9 @@ if(EXISTS ${FIRESTEEL_TORCH_LIBRARY_DIR}/libtorch_cuda.so)
     PATH_SUFFIXES include
     DOC "The folder of cuda_runtime.h, or OFF to build without CUDA graphs")
   if(FIRESTEEL_CUDA_INCLUDE_DIR)
-    set(cuda_replay cuda_replay.cpp)
-    target_include_directories(firesteel SYSTEM PRIVATE ${FIRESTEEL_CUDA_INCLUDE_DIR})
+    set(cuda_replay "")
+    # For this file alone: NCCL's may take its headers from another version of CUDA.
+    firesteel_backend(cuda_replay "" ${FIRESTEEL_CUDA_INCLUDE_DIR})
     target_link_libraries(firesteel PRIVATE
       ${FIRESTEEL_TORCH_LIBRARY_DIR}/libtorch_cuda.so ${FIRESTEEL_TORCH_LIBRARY_DIR}/libc10_cuda.so)
   else()
