@@ -51,8 +51,9 @@ target_compile_features(firesteel::torch INTERFACE cxx_std_20)
 target_include_directories(firesteel::torch INTERFACE
   ${FIRESTEEL_TORCH_PREFIX}/include ${FIRESTEEL_TORCH_PREFIX}/include/torch/csrc/api/include)
 # No symbol of libtorch.so is used, but loading it is what registers the CUDA kernels.
+# libstdc++ comes first, since the 2.11 wheel exports a std::filesystem::remove_all that crashes.
 target_link_libraries(firesteel::torch INTERFACE
-  "-Wl,--push-state,--no-as-needed,${FIRESTEEL_TORCH_LIBRARY_DIR}/libtorch.so,--pop-state"
+  "-Wl,--push-state,--no-as-needed,-lstdc++,${FIRESTEEL_TORCH_LIBRARY_DIR}/libtorch.so,--pop-state"
   ${_firesteel_torch_cpu} ${FIRESTEEL_TORCH_LIBRARY_DIR}/libc10.so)
 # LibTorch finds its own dependencies at run time, in places that the linker does not search.
 target_link_options(firesteel::torch INTERFACE LINKER:--allow-shlib-undefined)
