@@ -9,6 +9,7 @@
 #include <future>
 #include <thread>
 
+#include "firesteel/core/command_line.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/plan_files.h"
@@ -18,29 +19,18 @@
 namespace firesteel {
 namespace {
 
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // Returns the wait status.
-int run_planned(std::vector<std::string> command, const std::string& folder, int64_t replicas) {
-  std::vector<std::string> environment{detail::concat(detail::kPlanFolderVariable, '=', folder),
-                                       detail::concat(detail::kReplicasVariable, '=', replicas)};
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (!std::string_view(*variable).starts_with(detail::concat(detail::kReplicasVariable, '='))) {
-      environment.emplace_back(*variable);
-    }
-  }
+int run_planned(const std::vector<std::string>& command, const std::string& folder,
+                int64_t replicas) {
+  const detail::CommandLine line(command,
+                                 {detail::concat(detail::kPlanFolderVariable, '=', folder),
+                                  detail::concat(detail::kReplicasVariable, '=', replicas)});
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, command[0].c_str(), &actions, nullptr,
-                                 pointers_to(command).data(), pointers_to(environment).data());
+  const int error =
+      posix_spawnp(&child, line.program(), &actions, nullptr, line.arguments(), line.environment());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) detail::fail("plan", "cannot start '", command[0], "': ", std::strerror(error));
   int status = 0;

@@ -6,41 +6,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
 
+#include "firesteel/core/command_line.h"
 #include "firesteel/core/error.h"
 
 namespace firesteel::detail {
-namespace {
-
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-void add_inherited(std::vector<std::string>& variables) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string_view name = text.substr(0, text.find('=') + 1);
-    if (std::ranges::none_of(variables, [&](const auto& own) { return own.starts_with(name); })) {
-      variables.emplace_back(text);
-    }
-  }
-}
-
-}  // namespace
 
 ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::string> variables) {
-  add_inherited(variables);
-  const std::vector<char*> arguments = c_strings(command);
-  const std::vector<char*> environment = c_strings(variables);
   const std::string where = "cannot run " + command.at(0);
+  const CommandLine line(std::move(command), std::move(variables));
   std::array<int, 2> report{};  // A successful exec closes it, and a failed one writes its errno.
   if (pipe2(report.data(), O_CLOEXEC) != 0) fail(where, c10::utils::str_error(errno));
 
@@ -50,7 +27,7 @@ ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::st
   if (id_ == 0) {
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == parent) execvpe(arguments[0], arguments.data(), environment.data());
+    if (getppid() == parent) execvpe(line.program(), line.arguments(), line.environment());
     error = errno;
     _exit(write(report[1], &error, sizeof error) > 0 ? 1 : 2);
   }
