@@ -54,7 +54,10 @@ int train(const Flags& flags) {
                                                     {"confusion_matrix", fs::ConfusionMatrix(10)}},
                                                    {.amp_mode = amp_mode});
 
-  const int64_t steps = flags.epochs * ((batches.size() - 1) / flags.accumulate + 1);
+  const int64_t steps =
+      fs::count_optimizer_steps({.max_epochs = flags.epochs,
+                                 .epoch_length = batches.size(),
+                                 .gradient_accumulation_steps = flags.accumulate});
   fs::WarmupCosineScheduler(optimizer, {.total_steps = steps, .warmup_steps = steps / 20})
       .attach(trainer);
   fs::RunningAverage().attach(trainer, "loss");

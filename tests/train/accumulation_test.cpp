@@ -1,9 +1,12 @@
 #include "firesteel/handlers/schedulers/scheduler.h"
+#include "firesteel/train/step_count.h"
 #include "tests/train/problems.h"
 
 namespace {
 
+using fs::testing::error_of;
 using fs::testing::Slope;
+using ::testing::HasSubstr;
 
 fs::Count unmasked(const torch::Tensor& /*x*/, const torch::Tensor& y) { return y.ne(0).sum(); }
 fs::Count unmasked_on_host(const torch::Tensor& x, const torch::Tensor& y) {
@@ -29,6 +32,23 @@ TEST(Accumulation, CarriesAShortWindowIntoTheNextEpoch) {
   auto trainer = slope.trainer({.gradient_accumulation_steps = 2, .tail = fs::Tail::carry});
   EXPECT_EQ(trainer.run(Slope::batches({{1}, {3}, {5}}), {.max_epochs = 3}).optimizer_steps, 4);
   EXPECT_NEAR(slope.w.item<double>(), -(2 + 3 + 4 + 2), 1e-5);
+}
+
+TEST(Accumulation, TheStepsOfARunAreCountedAhead) {
+  EXPECT_EQ(fs::count_optimizer_steps({3, 5, 4, fs::Tail::flush}), 6);
+  EXPECT_EQ(fs::count_optimizer_steps({3, 5, 4, fs::Tail::carry}), 3);
+  for (const fs::Tail tail : {fs::Tail::flush, fs::Tail::carry}) {
+    for (const int64_t window : {1, 2, 4, 5, 13}) {
+      Slope slope;
+      auto trainer = slope.trainer({.gradient_accumulation_steps = window, .tail = tail});
+      trainer.run(Slope::batches({{1}, {1}, {1}, {1}}), {.max_epochs = 3});
+      EXPECT_EQ(fs::count_optimizer_steps({3, 4, window, tail}), trainer.state().optimizer_steps);
+    }
+  }
+  EXPECT_THAT(error_of([] { fs::count_optimizer_steps({.max_epochs = 2}); }),
+              HasSubstr("at least 1, got 2, 0 and 1"));
+  EXPECT_THAT(error_of([] { fs::count_optimizer_steps({INT64_MAX, 2}); }),
+              HasSubstr("fewer than 2^63 batches"));
 }
 
 TEST(Accumulation, AMaskedBatchAddsNothingAndAMaskedWindowTakesNoStep) {
