@@ -27,6 +27,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/FiresteelTorch.cmake)
 include(cmake/FiresteelDeploy.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(firesteel)

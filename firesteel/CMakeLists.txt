@@ -5,6 +5,9 @@ set_target_properties(firesteel PROPERTIES UNITY_BUILD_MODE GROUP)
 target_link_libraries(firesteel
   PUBLIC firesteel::torch
   PRIVATE nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+if(cuda_headers)
+  target_link_libraries(firesteel PRIVATE ${cuda_libraries})
+endif()
 target_include_directories(firesteel SYSTEM PRIVATE ${FIRESTEEL_PJRT_INCLUDE_DIR})
 target_compile_definitions(firesteel PRIVATE
   FIRESTEEL_XLA_CPU_PLUGIN="${FIRESTEEL_XLA_CPU_PLUGIN}" FIRESTEEL_VERSION="${PROJECT_VERSION}")
