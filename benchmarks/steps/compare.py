@@ -7,7 +7,7 @@ import statistics
 import sys
 from contextlib import ExitStack
 
-from systems import SYSTEMS, THREADS, Worker
+from systems import SYSTEMS, THREADS, start
 from tables import Result, format_tables
 
 WORKLOADS = ["tiny", "mlp", "cnn", "gpt", "engine"]
@@ -18,7 +18,7 @@ def measure(workload: str, systems: list[str], device: str, rounds: int) -> list
     with ExitStack() as stack:
         workers = []
         for system in systems:
-            workers.append(Worker(system, workload, device, stack))
+            workers.append(start(system, workload, device, stack))
             workers[-1].warm_up()
         table = [[worker.take_turn() for worker in workers] for _ in range(rounds)]
         return [

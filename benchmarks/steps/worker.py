@@ -1,0 +1,64 @@
+"""A process that is sent a number of steps, and answers with their seconds and the last loss."""
+
+import math
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+ROUND_SECONDS = 0.3
+# OpenMP's threads spin for a while after their work, on the cores that the next system needs.
+PAUSE_SECONDS = 0.25
+
+
+class Worker:
+    """One system on one workload."""
+
+    def __init__(
+        self, system: str, command: Sequence[str | Path], settings: dict[str, str], stack: ExitStack
+    ) -> None:
+        self.system = system
+        time.sleep(PAUSE_SECONDS)
+        start = time.perf_counter()
+        self.process = stack.enter_context(
+            subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+                env=os.environ | settings,
+            )
+        )
+        self.seconds_each(1)
+        self.startup_seconds = time.perf_counter() - start
+        self.steps = 1
+
+    def warm_up(self) -> None:
+        self.seconds_each(4)
+        self.steps = 3
+        for _ in range(2):
+            self.steps = max(3, round(ROUND_SECONDS / self.seconds_each(self.steps)))
+
+    def take_turn(self) -> float:
+        """The microseconds of a step."""
+        time.sleep(PAUSE_SECONDS)
+        return 1e6 * self.seconds_each(self.steps)
+
+    def seconds_each(self, steps: int) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(steps, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        if not answer:
+            sys.exit(f"bench: {self.system} ended with status {self.process.wait()}")
+        seconds, loss = map(float, answer.split())
+        if not math.isfinite(loss):
+            sys.exit(f"bench: {self.system} reached a loss of {loss}")
+        return seconds / steps
+
+    def peak_bytes(self) -> int:
+        """The most memory that the process has had resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
