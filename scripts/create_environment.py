@@ -31,6 +31,8 @@ def main() -> None:
     parser.add_argument("specs", nargs="+")
     arguments = parser.parse_args()
     asyncio.run(create(arguments.prefix, arguments.cache, arguments.specs))
+    # rattler's threads can still hold Python objects, and then crash the interpreter's shutdown.
+    os._exit(0)
 
 
 if __name__ == "__main__":
