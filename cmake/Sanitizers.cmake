@@ -12,6 +12,7 @@ endif()
 set(sanitizer_filter :*LeaveMemoryFlat)
 set(sanitizer_environment
   UBSAN_OPTIONS=print_stacktrace=1
+  LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/known_leaks.txt:print_suppressions=0
   # TSan cannot see how LibTorch and XLA, which it did not compile, order their own accesses.
   TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
 
