@@ -26,11 +26,12 @@ set(headers nlohmann/json.hpp zlib.h png.h jpeglib.h xxhash.h)
 if(FIRESTEEL_BUILD_CLI OR FIRESTEEL_BUILD_EXAMPLES OR FIRESTEEL_BUILD_TESTS)
   list(APPEND headers CLI/CLI.hpp)
 endif()
-set(pjrt_suffixes PATH_SUFFIXES xla_plugins/xla_cpu_pjrt/include include)
+# A toolchain file or a conda build may confine searches to its root, which the wheel is not in.
+set(pjrt_search PATH_SUFFIXES xla_plugins/xla_cpu_pjrt/include include CMAKE_FIND_ROOT_PATH_BOTH)
 if(FIRESTEEL_FETCH)
   firesteel_fetch_unless_found(libraries CMAKE_PREFIX_PATH HEADERS ${headers})
   firesteel_fetch_unless_found(xla FIRESTEEL_XLA_ROOT HEADERS pjrt_c_api.h
-    SEARCH HINTS ${FIRESTEEL_XLA_ROOT} ${pjrt_suffixes})
+    SEARCH HINTS ${FIRESTEEL_XLA_ROOT} ${pjrt_search})
   if(FIRESTEEL_GLOO OR NOT DEFINED FIRESTEEL_GLOO)
     firesteel_fetch_unless_found(gloo CMAKE_PREFIX_PATH HEADERS gloo/rendezvous/store.h
       SEARCH HINTS ${FIRESTEEL_TORCH_PREFIX}/include ${PROJECT_SOURCE_DIR}/.deps/gloo/include)
@@ -50,7 +51,7 @@ if(CLI/CLI.hpp IN_LIST headers)
   find_package(CLI11 2.1 REQUIRED)
 endif()
 
-find_path(FIRESTEEL_PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${FIRESTEEL_XLA_ROOT} ${pjrt_suffixes})
+find_path(FIRESTEEL_PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${FIRESTEEL_XLA_ROOT} ${pjrt_search})
 if(NOT FIRESTEEL_PJRT_INCLUDE_DIR)
   message(FATAL_ERROR "pjrt_c_api.h was not found in FIRESTEEL_XLA_ROOT ('${FIRESTEEL_XLA_ROOT}'). "
     "Run `pip install --no-deps --target DIR xla-cpu-pjrt` and pass -DFIRESTEEL_XLA_ROOT=DIR.")

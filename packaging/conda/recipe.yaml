@@ -26,7 +26,8 @@ build:
     cmake -S firesteel -B build -G Ninja ${CMAKE_ARGS} -DCMAKE_BUILD_TYPE=Release \
       -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_INSTALL_PREFIX="$PREFIX" \
       -DCMAKE_INSTALL_LIBDIR=lib -DFIRESTEEL_TORCH="$PREFIX" -DFIRESTEEL_XLA_ROOT="$SRC_DIR/xla" \
-      -DCMAKE_INCLUDE_PATH="$SRC_DIR/gloo/include" -DFIRESTEEL_FETCH=OFF -DFIRESTEEL_BUILD_EXAMPLES=OFF
+      -DFIRESTEEL_GLOO_INCLUDE_DIR="$SRC_DIR/gloo/include" -DFIRESTEEL_FETCH=OFF \
+      -DFIRESTEEL_BUILD_EXAMPLES=OFF
     cmake --build build --parallel "$CPU_COUNT"
     cmake --install build
   dynamic_linking:
@@ -65,6 +66,7 @@ tests:
       - cmake -S firesteel/tests/package/consumer -B consumer -G Ninja
       - cmake --build consumer
       - consumer/consumer xla
+      - firesteel launch --nproc 2 -- consumer/consumer cpu
 
 about:
   summary: The training library for LibTorch, on CPU, CUDA and TPU

@@ -1,4 +1,4 @@
 cxx_compiler: [clangxx]
-cxx_compiler_version: ["22.1.0"]
+cxx_compiler_version: ["21.1"]
 c_stdlib: [sysroot]
 c_stdlib_version: ["2.28"]
