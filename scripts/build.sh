@@ -68,6 +68,7 @@ configure() {
     rm -f "$BUILD/configured"
     cmake -S "$ROOT" -B "$BUILD" --preset "$PRESET" "${options[@]}" >"$BUILD/configure.log" 2>&1 ||
       die "cmake failed:"$'\n'"$(tail -n 30 "$BUILD/configure.log")"
+    sed -n '/^CMake Warning at/,/^Call Stack\|^$/p' "$BUILD/configure.log" >&2
     touch "$BUILD/configured" ${BUILD_TESTS:+"$BUILD/configured-tests"}
   ) 9>"$BUILD/lock"
 }

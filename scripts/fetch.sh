@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# fetch.sh libraries|xla|gloo FOLDER: installs in FOLDER what a build without ./run found missing.
+# fetch.sh libraries|xla|gloo|cccl FOLDER: installs in FOLDER what CMake found missing.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
@@ -13,5 +13,6 @@ case $1 in
 libraries) need_portable_environment libraries ;;
 xla) need_xla_plugin ;;
 gloo) need_gloo ;;
-*) die "expected libraries, xla or gloo, got '$1'" ;;
+cccl) need_cccl ;;
+*) die "expected libraries, xla, gloo or cccl, got '$1'" ;;
 esac

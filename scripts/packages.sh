@@ -3,6 +3,7 @@
 
 XLA_CPU_WHEEL=xla-cpu-pjrt==0.0.1
 LIBTPU_WHEEL=libtpu==0.0.55
+CCCL_WHEEL=nvidia-cuda-cccl==13.0.85
 RATTLER_WHEEL=py-rattler==0.30.0
 
 has_pip() { python3 -m pip --version >/dev/null 2>&1; }
@@ -64,8 +65,9 @@ unpack_wheel() {
     python=$DEPS/pip/bin/python
   fi
   "$python" -m pip download --quiet --no-cache-dir --no-deps --only-binary :all: \
-    --python-version 3.12 --platform "manylinux_2_27_$(uname -m)" \
-    --platform "manylinux_2_31_$(uname -m)" --dest "$2/wheel" "$1"
+    --python-version 3.12 --platform "manylinux2014_$(uname -m)" \
+    --platform "manylinux_2_27_$(uname -m)" --platform "manylinux_2_31_$(uname -m)" \
+    --dest "$2/wheel" "$1"
   "$python" -m zipfile --extract "$2"/wheel/*.whl "$2"
   rm -r "$2/wheel"
 }
@@ -85,6 +87,9 @@ unpack_debian_package() {
 }
 
 need_xla_plugin() { install_once xla "$XLA_CPU_WHEEL" unpack_wheel "$XLA_CPU_WHEEL"; }
+
+# CUDA's headers include <nv/target>, which does not come with the torch wheel.
+need_cccl() { install_once cccl "$CCCL_WHEEL" unpack_wheel "$CCCL_WHEEL"; }
 
 # Google's network cards and disks have the same vendor, so it takes a TPU's device file too.
 machine_has_tpu() {
