@@ -19,6 +19,11 @@ function(firesteel_defaults target)
     # gcc 12 gives the first for c10::SmallVector, and the second takes unity sources for headers.
     "$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-subobject-linkage>"
     "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  # From 18 on, clang mangles the const_data_ptr<T> of older LibTorches unlike the gcc that built them.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18
+      AND FIRESTEEL_TORCH_VERSION VERSION_LESS 2.14)
+    target_compile_options(${target} PRIVATE -fclang-abi-compat=17)
+  endif()
   if(FIRESTEEL_SANITIZE)
     target_compile_options(${target} PRIVATE
       -fsanitize=${FIRESTEEL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -55,6 +55,8 @@ require_own_libraries() {
 use_tree() {
   ! grep -rF -e "$BUILD" -e "$ROOT/firesteel" "$TREE/lib/cmake" || fail "the tree names the checkout"
   [[ -z $(find "$TREE" -name 'libtpu*' -o -type l) ]] || fail "the tree holds libtpu or a link"
+  ! grep -E 'undefined symbol|not found' <(ldd -r "$TREE/lib/libfiresteel.so" 2>&1) ||
+    fail "the library needs what LibTorch does not have"
   build_consumer -DCMAKE_PREFIX_PATH="$TREE"
   require_own_libraries "$WORK/build/consumer" "$DEVICE"
   require_own_libraries "$TREE/bin/firesteel" devices
