@@ -124,7 +124,8 @@ check_mismatch() {
 # Each export is Firesteel's, and an installed header or internal_exports.txt has its outermost name.
 check_exports() {
   install_and_move
-  nm --dynamic --defined-only --format=just-symbols "$TREE/lib/libfiresteel.so" >"$WORK/symbols"
+  nm --dynamic --defined-only --extern-only --format=just-symbols "$TREE/lib/libfiresteel.so" \
+    >"$WORK/symbols"
   ! grep -Ev '^_Z[A-Za-z0-9_]{0,12}N[KRO]*9firesteel' "$WORK/symbols" || fail "these are not Firesteel's"
   grep -rhv '^ *//' "$TREE/include" | grep -Eo '\w+' | sort -u >"$WORK/public"
   # A mangled name is a row of lengths, each with that many characters.
