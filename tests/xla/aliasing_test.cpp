@@ -95,6 +95,13 @@ void check_programs(uint64_t first, uint64_t last) {
 TEST(Aliasing, RandomPrograms) { check_programs(0, 25); }
 TEST(SlowAliasing, RandomPrograms) { check_programs(25, 500); }
 
+TEST(Aliasing, ACloneOfAViewWithGapsKeepsTheOrderOfItsStrides) {
+  const Tensor gaps = torch::ones({4, 5}, fs::testing::device()).t().slice(0, 0, 5, 2);
+  EXPECT_THAT(gaps.clone().strides().vec(), testing::ElementsAre(1, 3));
+  EXPECT_THAT(torch::zeros_like(gaps).strides().vec(), testing::ElementsAre(1, 3));
+  EXPECT_TRUE(gaps.clone(torch::MemoryFormat::Contiguous).is_contiguous());
+}
+
 TEST(Aliasing, OtherDtypesOverlapsAndResizes) {
   fs::testing::expect_as_on_cpu({torch::randn({4, 6})}, [](const Tensors& in) {
     const Tensor& x = in[0];

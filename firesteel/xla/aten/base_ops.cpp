@@ -1,6 +1,7 @@
 #include "firesteel/xla/aten/base_ops.h"
 
 #include <ATen/ATen.h>
+#include <ATen/ExpandUtils.h>
 #include <ATen/NativeFunctions.h>
 #include <ATen/native/Resize.h>
 
@@ -34,6 +35,20 @@ Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, optional<ScalarType
                      optional<c10::Layout> layout, optional<c10::Device> device,
                      optional<bool> pin_memory) {
   return checked_new(sizes, strides, dtype, layout, device, pin_memory);
+}
+
+// For a tensor with gaps or overlaps, LibTorch keeps the order of the strides on the CPU and not on
+// XLA. That order decides whether a `reshape` of a clone is a view.
+Tensor empty_like(const Tensor& self, optional<ScalarType> dtype, optional<c10::Layout> layout,
+                  optional<c10::Device> device, optional<bool> pin_memory,
+                  optional<c10::MemoryFormat> format) {
+  Tensor like = at::native::empty_like(self, dtype, layout, device, pin_memory, format);
+  if (format.value_or(c10::MemoryFormat::Preserve) == c10::MemoryFormat::Preserve &&
+      like.layout() == c10::kStrided && !self.is_non_overlapping_and_dense()) {
+    like.unsafeGetTensorImpl()->set_sizes_and_strides(
+        self.sizes(), at::infer_dense_strides(self.sizes(), self.strides()));
+  }
+  return like;
 }
 
 Tensor efficient_zeros(IntArrayRef sizes, optional<ScalarType> dtype, optional<c10::Layout> layout,
@@ -122,6 +137,7 @@ std::vector<std::string> register_base_operators(torch::Library& library) {
   };
   add("empty.memory_format", TORCH_FN(empty));
   add("empty_strided", TORCH_FN(empty_strided));
+  add("empty_like", TORCH_FN(empty_like));
   add("_efficientzerotensor", TORCH_FN(efficient_zeros));
   add("resize_", TORCH_FN(resize));
   add("_copy_from", TORCH_FN(copy_from));
