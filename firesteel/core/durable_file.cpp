@@ -91,14 +91,12 @@ DurableFile::~DurableFile() {
 void DurableFile::append(std::string_view bytes) {
   overwrite(size_, bytes);
   size_ += bytes.size();
-#ifdef __linux__
   // The disk then works while the rest is being written, and the sync has little left to do.
   if (size_ - flushed_ >= kWritebackBytes) {
     ::sync_file_range(descriptor_, static_cast<off_t>(flushed_),
                       static_cast<off_t>(size_ - flushed_), SYNC_FILE_RANGE_WRITE);
     flushed_ = size_;
   }
-#endif
 }
 
 void DurableFile::overwrite(uint64_t offset, std::string_view bytes) {

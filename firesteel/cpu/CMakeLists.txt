@@ -17,7 +17,7 @@ function(firesteel_kernels instruction_set)
   target_sources(firesteel PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   firesteel_kernels(avx2 -mavx2)
   firesteel_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()

@@ -192,9 +192,7 @@ int64_t kept_cpu_memory() { return static_cast<int64_t>(detail::cpu::Pool::insta
 
 void release_cpu_memory() {
   detail::cpu::Pool::instance().release();
-#ifdef __GLIBC__
   malloc_trim(0);
-#endif
 }
 
 }  // namespace firesteel

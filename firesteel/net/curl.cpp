@@ -9,7 +9,7 @@ namespace {
 
 void* open_libcurl(std::string_view who) {
   std::string reasons;
-  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"}) {
+  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
     if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
     if (reasons.empty()) reasons = dlerror();
   }
