@@ -49,6 +49,9 @@ requirements:
     - nlohmann_json
     - xxhash
     - zlib
+  run:
+    # Loaded at first use, by the model hub and MLflow, so no run export brings it.
+    - libcurl
   ignore_run_exports:
     from_package: [xxhash]
 
@@ -63,6 +66,7 @@ tests:
         - ninja
     script:
       - firesteel devices
+      - grep -q '"libcurl' "$PREFIX"/conda-meta/firesteel-*.json
       - cmake -S firesteel/tests/package/consumer -B consumer -G Ninja
       - cmake --build consumer
       - consumer/consumer xla
