@@ -27,40 +27,23 @@ has_recent_cmake() {
     printf '3.25\n%s\n' "$(cmake --version | awk 'NR == 1 { print $3 }')" | sort --version-sort --check=quiet
 }
 
-need_libraries() {
-  need_portable_environment libraries
-  need_xla_plugin
-  need_gloo
-}
-
 need_build_tools() {
   if uses_pinned_torch; then
-    need_environment toolchain
+    need toolchain
     PATH=$DEPS/toolchain/bin:$PATH
   elif ! has_recent_cmake; then
-    need_portable_environment cmake
+    need cmake
     PATH=$DEPS/cmake/bin:$PATH
   fi
-  need_libraries
-}
-
-need_test_tools() {
-  need_build_tools
-  need_portable_environment gtest
-  BUILD_TESTS=yes
-}
-
-need_oracles() {
-  need_environment python
-  need_environment trackers
-  need_libtpu
+  need libraries xla
+  [[ -d /usr/include/gloo ]] || want gloo
 }
 
 configure() {
   local options=()
   [[ $BUILD_TESTS ]] && options+=(-DFIRESTEEL_BUILD_TESTS=ON)
   # The oracles load libfiresteel.so, so their PyTorch must be the LibTorch of the build.
-  uses_pinned_torch || options+=("-DFIRESTEEL_TEST_PYTHON=${FIRESTEEL_PYTHON:-none}")
+  uses_pinned_torch || options+=("-DFIRESTEEL_TEST_PYTHON=${FIRESTEEL_PYTHON:-}")
   [[ -f $BUILD/CMakeCache.txt ]] || ! have ninja || options+=(-G Ninja)
   mkdir -p "$BUILD"
   (
@@ -77,7 +60,7 @@ configure() {
 job_count() {
   local by_memory
   by_memory=$(awk '/^MemTotal:/ { print int($2 / 2000000) + 1 }' /proc/meminfo)
-  echo $((by_memory < $(nproc) ? by_memory : $(nproc)))
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((by_memory < $(nproc) ? by_memory : $(nproc)))}"
 }
 
 # build TARGET...
@@ -89,10 +72,6 @@ build() {
   [[ -f $BUILD/configured && -f $BUILD/configured${BUILD_TESTS:+-tests} ]] || configure
   flock "$BUILD/lock" cmake --build "$BUILD" --parallel "$(job_count)" --target "$@" |
     { grep --line-buffered -v '^ninja: no work to do' || true; } >&2
-}
-
-run_ctest() {
-  ctest --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
 }
 
 install_prefix() {

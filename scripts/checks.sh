@@ -11,13 +11,13 @@ run_sanitize() {
   esac
   BUILD=$ROOT/build/$PRESET
   need_test_tools
-  need_environment symbolizer
+  need symbolizer
   PATH=$PATH:$DEPS/symbolizer/bin
-  need_data
-  need_oracles
+  chosen+=(--label-exclude 'full|package' "${@:2}")
   configure
+  provide_for_tests "${chosen[@]}"
   build "${targets[@]}"
-  run_ctest --label-exclude 'full|package' "${chosen[@]}" "${@:2}"
+  run_ctest "${chosen[@]}"
 }
 
 MATRIX_CELLS=({gcc12,clang}-{2.11-cuda,2.14-cpu,2.14-cuda})
@@ -26,7 +26,7 @@ use_compiler() {
   if [[ $1 == gcc12 ]] && have g++-12; then
     CXX=$(command -v g++-12)
   else
-    need_environment "$1"
+    need "$1"
     if [[ $1 == gcc12 ]]; then CXX=$DEPS/$1/bin/g++; else CXX=$DEPS/$1/bin/clang++; fi
   fi
   export CXX
@@ -35,7 +35,7 @@ use_compiler() {
 use_libtorch() {
   local name=libtorch-$1
   [[ $1 == 2.14-cpu ]] && name=toolchain
-  need_environment "$name"
+  need "$name"
   TORCH=$DEPS/$name
   [[ $1 == *-cuda ]] && TORCH=$TORCH/lib/python3.13/site-packages/torch
   export FIRESTEEL_TORCH=$TORCH

@@ -1,8 +1,9 @@
-"""Creates a conda-forge environment with py-rattler, on a machine that has no conda client."""
+"""Creates a conda-forge environment with py-rattler."""
 
 import argparse
 import asyncio
 import os
+import sys
 from pathlib import Path
 
 from rattler import Gateway, VirtualPackage, install, solve
@@ -14,25 +15,31 @@ def as_match_spec(spec: str) -> str:
     return " ".join([name, f"{rest[0]}.*", *rest[1:]]) if rest else name
 
 
-async def create(prefix: Path, cache: Path, specs: list[str]) -> None:
+async def create(channel: str, prefix: Path, cache: Path, specs: list[str]) -> None:
     records = await solve(
-        ["conda-forge"],
+        [channel],
         [as_match_spec(spec) for spec in specs],
         gateway=Gateway(cache_dir=cache / "repodata"),
         virtual_packages=VirtualPackage.detect(),
     )
-    await install(records, target_prefix=prefix, cache_dir=cache, show_progress=os.isatty(2))
+    await install(records, target_prefix=prefix, cache_dir=cache, show_progress=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--channel", required=True)
     parser.add_argument("--prefix", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("specs", nargs="+")
     arguments = parser.parse_args()
-    asyncio.run(create(arguments.prefix, arguments.cache, arguments.specs))
+    status = 0
+    try:
+        asyncio.run(create(arguments.channel, arguments.prefix, arguments.cache, arguments.specs))
+    except Exception as error:
+        print(*str(error).split(), file=sys.stderr, flush=True)  # ./run quotes the last line.
+        status = 1
     # rattler's threads can still hold Python objects, and then crash the interpreter's shutdown.
-    os._exit(0)
+    os._exit(status)
 
 
 if __name__ == "__main__":

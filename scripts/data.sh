@@ -13,12 +13,14 @@ declare -A DATA_CHECKSUMS=(
 )
 
 need_data() {
-  [[ ${FIRESTEEL_DATA:-} ]] && return
-  need_downloaded_data
-  export FIRESTEEL_DATA=$DEPS/fashion-mnist
+  [[ ${FIRESTEEL_DATA:-} ]] || need fashion-mnist
+  export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}
 }
 
-need_downloaded_data() { install_once fashion-mnist "fashion-mnist 1" fetch_data; }
+want_data() {
+  [[ ${FIRESTEEL_DATA:-} ]] || want fashion-mnist
+  export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}
+}
 
 fetch_data() {
   local folder=$1 source
@@ -30,7 +32,7 @@ fetch_data() {
       return
     fi
   done
-  die "could not get Fashion-MNIST from Debian's dataset-fashion-mnist or from $PUBLISHER." \
+  refuse "neither Debian's dataset-fashion-mnist nor $PUBLISHER gave it whole." \
     "Put its four files in a folder, and pass --data FOLDER or set FIRESTEEL_DATA"
 }
 
@@ -54,11 +56,7 @@ data_from_debian_package() {
 data_from_publisher() {
   local name
   for name in "${!DATA_CHECKSUMS[@]}"; do
-    if have curl; then
-      curl --fail --silent --show-error --location --retry 2 --output "$1/$name.gz" "$PUBLISHER/$name.gz"
-    else
-      python3 -c 'import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])' \
-        "$PUBLISHER/$name.gz" "$1/$name.gz"
-    fi || return
+    python3 -c 'import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])' \
+      "$PUBLISHER/$name.gz" "$1/$name.gz" || return
   done
 }

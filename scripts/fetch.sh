@@ -4,15 +4,12 @@ set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 source "$ROOT/scripts/common.sh"
-source "$ROOT/scripts/packages.sh"
-source "$ROOT/scripts/gloo.sh"
+source "$ROOT/scripts/parts.sh"
 DEPS=$2
 BUILD=$2
 
 case $1 in
-libraries) need_portable_environment libraries ;;
-xla) need_xla_plugin ;;
-gloo) need_gloo ;;
-cccl) need_cccl ;;
+libraries | xla) need "$1" ;;
+gloo | cccl) want "$1" ;;
 *) die "expected libraries, xla, gloo or cccl, got '$1'" ;;
 esac

@@ -26,6 +26,7 @@ Commands:
   exec      run a command with the tools, the examples and an installed Firesteel
   docs      write the API reference
   bundle    pack what a machine with no network needs
+  gpu       build, test and benchmark on a GPU, with no network
   package   make an archive or a conda package
   sanitize  run the tests under a sanitizer
   matrix    build and test with each compiler and LibTorch
@@ -34,27 +35,13 @@ Example: ./run demo --help
 END
 }
 
+# The flags are read from the program's source, since building it to ask would take minutes.
 help_demo() {
-  cat <<'END'
-usage: ./run demo [FLAGS]
-
-Trains a small CNN on Fashion-MNIST. Started again with the same --out, it resumes.
-
-  --device NAME         auto, cpu, cuda, xla or tpu, with an optional :INDEX
-  --epochs N            passes over the data
-  --limit N             use the first N samples of each split
-  --batch-size N        shared by all ranks and replicas
-  --seed N              for the weights, the order of the data and dropout
-  --amp off|bf16|fp16   mixed precision
-  --accumulate K        batches for each optimizer step
-  --checkpoint-every N  in iterations
-  --data DIR            the folder with the four IDX files; by default they are fetched
-  --out DIR             the folder for the results; runs/DEVICE by default
-  --mlflow URL          also log to this MLflow server
-  --timeline            record timeline.json, for Perfetto
-
-Example: ./run demo --device xla --amp bf16 --epochs 1
-END
+  printf '%s\n\n' 'usage: ./run demo [FLAGS]' \
+    'Trains a small CNN on Fashion-MNIST. Started again with the same --out, it resumes.'
+  tr -d '\n' <"$ROOT/examples/fashion_mnist/flags.cpp" | grep -Eo '"--[a-z-]+",[^"]*"[^"]*"' |
+    awk -F'"' '{ printf "  %-20s%s\n", $2, $4 }'
+  printf '\n%s\n' 'Example: ./run demo --device xla --amp bf16 --epochs 1'
 }
 
 help_test() {
@@ -62,7 +49,8 @@ help_test() {
 usage: ./run test [--full] [CTEST FLAGS]
 
 Runs the tests. --full adds the slow ones: whole examples, the operator database, fuzzers and soaks.
-Choose tests with --tests-regex NAME, or with --label-regex cpu|xla|cuda.
+Choose tests with --tests-regex NAME, or with --label-regex cpu|xla|cuda. The end of the run lists
+what was skipped, and why.
 
 Example: ./run test --tests-regex checkpoint --label-regex xla
 END
@@ -78,21 +66,7 @@ Example: ./run lint
 END
 }
 
-help_bench() {
-  cat <<'END'
-usage: ./run bench [FLAGS]
-
-Times a training step beside its peers. docs/speed.md names the systems and the workloads.
-
-  --only SYSTEM,...     by default all
-  --workloads NAME,...  by default all
-  --device cpu|cuda     by default cpu
-  --rounds N            the turns of each system
-  --json                print JSON in place of tables
-
-Example: ./run bench --only firesteel,ignite --workloads tiny,mlp
-END
-}
+help_bench() { "${COMPARE[@]}" --help; }
 
 help_exec() {
   cat <<'END'
@@ -119,12 +93,14 @@ help_bundle() {
   cat <<'END'
 usage: ./run bundle [--full]
 
-Packs the libraries and the data into firesteel-bundle.tar.gz, for a machine with no network and
-its own LibTorch. --full adds CMake and XLA's CPU plugin.
+Packs the libraries, the data and Ignite into firesteel-bundle.tar.gz, for a machine with no network
+and its own LibTorch. --full adds CMake and XLA's CPU plugin.
 
 Example: ./run bundle --full
 END
 }
+
+help_gpu() { gpu_check python3 --help; }
 
 help_package() {
   cat <<'END'

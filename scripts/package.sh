@@ -9,9 +9,7 @@ package_archive() {
 }
 
 package_conda() {
-  need_xla_plugin
-  need_gloo
-  need_environment rattler-build
+  need xla gloo rattler-build
   PATH=$DEPS/rattler-build/bin:$PATH rattler-build build --channel conda-forge \
     --recipe "$ROOT/packaging/conda/recipe.yaml" --package-format conda:3 --output-dir "$1"
 }

@@ -59,6 +59,7 @@ def build_precompiled_headers(batches: list[Batch], build: Path) -> None:
 def fingerprint(batch: Batch) -> str:
     seen: set[Path] = set()
     waiting = [ROOT / ".clang-tidy", ROOT / "scripts/environments/lint.txt", *batch.sources]
+    roots = [Path(flag[2:]) for flag in batch.flags if flag.startswith("-I")]
     digest = hashlib.sha256(repr(batch.flags).encode())
     while waiting:
         path = waiting.pop()
@@ -66,7 +67,7 @@ def fingerprint(batch: Batch) -> str:
             seen.add(path)
             text = path.read_text()
             digest.update(text.encode())
-            waiting += [ROOT / name for name in PROJECT_INCLUDE.findall(text)]
+            waiting += [root / name for name in PROJECT_INCLUDE.findall(text) for root in roots]
     return digest.hexdigest()
 
 

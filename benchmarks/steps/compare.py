@@ -5,33 +5,52 @@ import json
 import os
 import statistics
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from systems import SYSTEMS, THREADS, start
+from systems import SYSTEMS, THREADS, environment_to_install, is_installed, start
 from tables import Result, format_tables
+from worker import Worker, WorkerFailed
 
 WORKLOADS = ["tiny", "mlp", "cnn", "gpt", "engine"]
 ENGINES = ["firesteel", "ignite"]
 
 
-def measure(workload: str, systems: list[str], device: str, rounds: int) -> list[Result]:
+def measure(
+    workload: str, systems: list[str], arguments: argparse.Namespace, failures: list[str]
+) -> list[Result]:
+    """A system that fails is named in `failures`, and the others go on."""
+    times: dict[Worker, list[float]] = {}
+
+    @contextmanager
+    def noting_failure() -> Iterator[None]:
+        try:
+            yield
+        except WorkerFailed as failure:
+            failures.append(f"{failure} on {workload}")
+
     with ExitStack() as stack:
-        workers = []
         for system in systems:
-            workers.append(start(system, workload, device, stack))
-            workers[-1].warm_up()
-        table = [[worker.take_turn() for worker in workers] for _ in range(rounds)]
+            with noting_failure():
+                worker = start(system, workload, arguments.device, stack, arguments.timeout)
+                worker.warm_up()
+                times[worker] = []
+        for _ in range(arguments.rounds):
+            earlier, times = times, {}
+            for worker, turns in earlier.items():
+                with noting_failure():
+                    times[worker] = [*turns, worker.take_turn()]
         return [
             {
                 "workload": workload,
                 "system": worker.system,
-                "median_us": round(statistics.median(times), 4),
-                "min_us": round(min(times), 4),
-                "max_us": round(max(times), 4),
+                "median_us": round(statistics.median(turns), 4),
+                "min_us": round(min(turns), 4),
+                "max_us": round(max(turns), 4),
                 "startup_seconds": round(worker.startup_seconds, 3),
                 "peak_bytes": worker.peak_bytes(),
             }
-            for worker, times in zip(workers, zip(*table, strict=True), strict=True)
+            for worker, turns in times.items()
         ]
 
 
@@ -43,31 +62,42 @@ def choose(parser: argparse.ArgumentParser, given: str | None, known: list[str])
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="./run bench",
+        description=__doc__,
+        epilog="Example: ./run bench --only firesteel,ignite --workloads tiny,mlp",
+    )
     parser.add_argument("--only", metavar="SYSTEM,...", help=f"some of {', '.join(SYSTEMS)}")
     parser.add_argument("--workloads", metavar="NAME,...", help=f"some of {', '.join(WORKLOADS)}")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=7, help="turns of each system (default 7)")
     parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
-    # For ./run, which installs what this file then lists.
-    parser.add_argument("--list-environments", metavar="FILE", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--timeout", type=float, default=900, help="seconds for a system to answer (default 900)"
+    )
+    # For ./run, which installs what is then listed.
+    parser.add_argument("--list-environments", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     on_cpu = arguments.device == "cpu"
     known = [name for name, system in SYSTEMS.items() if on_cpu or system.on_cuda]
-    arguments.only = choose(parser, arguments.only, known)
+    arguments.systems = choose(parser, arguments.only, known)
     arguments.workloads = choose(parser, arguments.workloads, WORKLOADS)
     if arguments.rounds < 1:
         parser.error(f"expected at least 1 round, got {arguments.rounds}")
+    if not 0 < arguments.timeout <= 1e6:
+        parser.error(f"expected a timeout above 0 and up to 1000000, got {arguments.timeout}")
     return arguments
 
 
-def main() -> None:
+def main() -> int:
     arguments = parse_arguments()
-    systems, device = arguments.only, arguments.device
     if arguments.list_environments:
-        with open(arguments.list_environments, "w") as file:
-            print(*{SYSTEMS[name].environment or "python" for name in systems}, file=file)
-        return
+        print(*sorted({environment_to_install(name) or "" for name in arguments.systems}))
+        return 0
+    systems = list(filter(is_installed, arguments.systems))
+    missing = [f"{name} is not installed" for name in arguments.systems if name not in systems]
+    # A missing system is a failure only if it was asked for by name.
+    failures, skipped = (missing, []) if arguments.only else ([], missing)
     # XLA has no setting for its threads, and takes the cores that it is given.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     results: list[Result] = []
@@ -76,14 +106,18 @@ def main() -> None:
         print(f"bench: measuring {workload}", file=sys.stderr)
         if workload == "engine":
             engines = [name for name in systems if name in ENGINES]
-            engine = measure(workload, engines, device, arguments.rounds)
+            engine = measure(workload, engines, arguments, failures)
         else:
-            results += measure(workload, systems, device, arguments.rounds)
+            results += measure(workload, systems, arguments, failures)
     if arguments.json:
-        print(json.dumps({"results": results, "engine": engine}, indent=2))
+        report = {"results": results, "engine": engine, "failures": failures, "skipped": skipped}
+        print(json.dumps(report, indent=2))
     else:
         print(format_tables(results, engine))
+    for line in [*(f"skipped, since {cause}" for cause in skipped), *failures]:
+        print(f"bench: {line}", file=sys.stderr)
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,6 +1,7 @@
 """The systems of the benchmark, each of which runs in a process of its own."""
 
 import os
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -32,16 +33,24 @@ SYSTEMS = {
 }
 
 
-def program_of(system: System, build: Path) -> list[str | Path]:
-    if system.environment is None:
-        return [build / "bin/bench_steps"]
-    python: str | Path = DEPS / system.environment / "bin/python"
-    if system.environment == "python":
-        python = os.environ.get("FIRESTEEL_PYTHON", python)
-    return [python, HERE / system.script]
+def environment_to_install(system: str) -> str | None:
+    environment = SYSTEMS[system].environment
+    return None if environment == "python" and os.environ.get("FIRESTEEL_PYTHON") else environment
 
 
-def start(system: str, workload: str, device: str, stack: ExitStack) -> Worker:
+def program_of(system: str) -> list[str | Path]:
+    if SYSTEMS[system].environment is None:
+        return [Path(os.environ["FIRESTEEL_BUILD_DIR"], "bin/bench_steps")]
+    environment = environment_to_install(system)
+    python = DEPS / environment / "bin/python" if environment else os.environ["FIRESTEEL_PYTHON"]
+    return [python, HERE / SYSTEMS[system].script]
+
+
+def is_installed(system: str) -> bool:
+    return shutil.which(program_of(system)[0]) is not None
+
+
+def start(system: str, workload: str, device: str, stack: ExitStack, timeout: float) -> Worker:
     build = Path(os.environ["FIRESTEEL_BUILD_DIR"])
     settings = {
         "OMP_NUM_THREADS": str(THREADS),
@@ -58,5 +67,5 @@ def start(system: str, workload: str, device: str, stack: ExitStack) -> Worker:
     }
     if system == "torch-xla":  # Its wheel does not find the environment's libpython.
         settings["LD_LIBRARY_PATH"] = str(DEPS / "torch-xla/lib")
-    command = [*program_of(SYSTEMS[system], build), system, workload, device]
-    return Worker(system, command, settings, stack)
+    command = [*program_of(system), system, workload, device]
+    return Worker(system, command, settings, stack, timeout)

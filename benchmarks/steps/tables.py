@@ -22,18 +22,26 @@ def table(title: str, columns: list[str], rows: dict[str, list[str]]) -> str:
 
 def format_tables(results: list[Result], engine: list[Result]) -> str:
     workloads = list(dict.fromkeys(row["workload"] for row in results))
-    by_system: dict[str, list[Result]] = {}
+    by_system: dict[str, dict[str, Result]] = {}
     for row in results:
-        by_system.setdefault(row["system"], []).append(row)
+        by_system.setdefault(row["system"], {})[row["workload"]] = row
 
     def of_each(title: str, cell: Callable[[Result], str]) -> str:
-        rows = {f"`{system}`": list(map(cell, rows)) for system, rows in by_system.items()}
+        rows = {
+            f"`{system}`": [cell(row[name]) if name in row else "failed" for name in workloads]
+            for system, row in by_system.items()
+        }
         return table(title, workloads, rows)
+
+    def ratio(mine: Result | None, theirs: Result | None) -> str:
+        return f"{theirs['median_us'] / mine['median_us']:.2f}x" if mine and theirs else ""
+
+    def megabytes(row: Result) -> str:
+        return f"{row['peak_bytes'] / 1e6:.0f}" if row["peak_bytes"] else ""
 
     ratios = {
         f"`{ours}` over `{peer}`": [
-            f"{theirs['median_us'] / mine['median_us']:.2f}x"
-            for mine, theirs in zip(by_system[ours], by_system[peer], strict=True)
+            ratio(by_system[ours].get(name), by_system[peer].get(name)) for name in workloads
         ]
         for ours, peer in RATIOS
         if ours in by_system and peer in by_system
@@ -44,7 +52,7 @@ def format_tables(results: list[Result], engine: list[Result]) -> str:
         tables += [
             of_each("Microseconds a step", times.format_map),
             of_each("Seconds to the first step", "{startup_seconds:.2f}".format_map),
-            of_each("Peak memory, MB", lambda row: f"{row['peak_bytes'] / 1e6:.0f}"),
+            of_each("Peak memory, MB", megabytes),
         ]
     if engine:
         rows = {f"`{row['system']}`": [f"{1e3 * row['median_us']:.0f}"] for row in engine}

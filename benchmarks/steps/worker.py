@@ -1,9 +1,10 @@
 """A process that is sent a number of steps, and answers with their seconds and the last loss."""
 
+import contextlib
 import math
 import os
+import select
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -14,13 +15,22 @@ ROUND_SECONDS = 0.3
 PAUSE_SECONDS = 0.25
 
 
+class WorkerFailed(Exception):
+    pass
+
+
 class Worker:
     """One system on one workload."""
 
     def __init__(
-        self, system: str, command: Sequence[str | Path], settings: dict[str, str], stack: ExitStack
+        self,
+        system: str,
+        command: Sequence[str | Path],
+        settings: dict[str, str],
+        stack: ExitStack,
+        timeout: float | None = None,
     ) -> None:
-        self.system = system
+        self.system, self.timeout = system, timeout
         time.sleep(PAUSE_SECONDS)
         start = time.perf_counter()
         self.process = stack.enter_context(
@@ -49,16 +59,21 @@ class Worker:
 
     def seconds_each(self, steps: int) -> float:
         assert self.process.stdin and self.process.stdout
-        print(steps, file=self.process.stdin, flush=True)
+        with contextlib.suppress(BrokenPipeError):  # Its end shows in the answer.
+            os.write(self.process.stdin.fileno(), b"%d\n" % steps)
+        if not select.select([self.process.stdout], [], [], self.timeout)[0]:
+            self.process.kill()
+            raise WorkerFailed(f"{self.system} gave no answer in {self.timeout:g} s")
         answer = self.process.stdout.readline()
         if not answer:
-            sys.exit(f"bench: {self.system} ended with status {self.process.wait()}")
+            raise WorkerFailed(f"{self.system} ended with status {self.process.wait()}")
         seconds, loss = map(float, answer.split())
         if not math.isfinite(loss):
-            sys.exit(f"bench: {self.system} reached a loss of {loss}")
+            raise WorkerFailed(f"{self.system} reached a loss of {loss}")
         return seconds / steps
 
-    def peak_bytes(self) -> int:
-        """The most memory that the process has had resident."""
+    def peak_bytes(self) -> int | None:
+        """The most memory that the process has had resident. Some sandboxes do not tell."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+        words = status.partition("VmHWM:")[2].split()
+        return 1024 * int(words[0]) if words else None

@@ -10,10 +10,7 @@ from pathlib import Path
 
 import pytest
 
-DATA = Path(os.environ.get("FIRESTEEL_DATA", "/usr/share/datasets/fashion-mnist"))
 EPOCH_LENGTH = 32
-
-pytestmark = pytest.mark.skipif(not DATA.exists(), reason="FIRESTEEL_DATA has no Fashion-MNIST")
 
 
 class Demo:

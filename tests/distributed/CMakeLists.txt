@@ -6,10 +6,11 @@ firesteel_test_defaults(test_distributed)
 target_link_libraries(test_distributed PRIVATE firesteel_test_support)
 add_dependencies(test_distributed firesteel_cli)
 add_dependencies(threaded_tests test_distributed)
+add_dependencies(cuda_tests test_distributed)
 
 get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
 if(NOT has_gloo)
-  firesteel_add_test(distributed cpu sh -c "echo 'skipped: built without Gloo' && exit 77")
+  firesteel_skipped_test(distributed cpu "this build lacks Gloo's headers")
   return()
 endif()
 

@@ -18,11 +18,9 @@ from safetensors.numpy import load_file
 BUILD = Path(os.environ["FIRESTEEL_BUILD_DIR"])
 WORKER = BUILD / "tests/bin/distributed_worker"
 FAKE_TPU = BUILD / "lib/fake_tpu.so"
-DATA = Path(os.environ.get("FIRESTEEL_DATA", "/usr/share/datasets/fashion-mnist"))
 PATIENCE = 600
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
-
-needs_data = pytest.mark.skipif(not DATA.exists(), reason="FIRESTEEL_DATA has no Fashion-MNIST")
+NO_XLA = os.environ.get("FIRESTEEL_TEST_NO_XLA", "")
 
 
 class Jobs:
@@ -296,7 +294,7 @@ def test_without_gloo_one_process_trains_and_more_are_told_why_not(jobs, tmp_pat
         assert result.returncode == 1 and "libgloo-dev" in result.stderr
 
 
-@pytest.mark.skipif(not FAKE_TPU.exists(), reason="the XLA plugin is not installed")
+@pytest.mark.skipif(bool(NO_XLA), reason=NO_XLA)
 def test_of_two_tpu_hosts_the_first_writes_and_both_resume_in_full(jobs, tmp_path):
     def on_host(host, *fault):
         report = tmp_path / "report.json"
@@ -338,7 +336,6 @@ def unbroken_demo(tmp_path_factory):
     return out
 
 
-@needs_data
 def test_the_demo_writes_everything_once(unbroken_demo):
     assert result_in(unbroken_demo)["resumed_from_iteration"] == 0
     assert len(list(unbroken_demo.rglob("events.out.*"))) == 1
@@ -346,7 +343,6 @@ def test_the_demo_writes_everything_once(unbroken_demo):
     assert len(rows) == len(set(rows)) > 2
 
 
-@needs_data
 @pytest.mark.parametrize("launcher", ["torchrun", "launch-full"])
 def test_the_demo_survives_the_death_of_a_rank(jobs, tmp_path, unbroken_demo, launcher):
     options = ["--nproc-per-node=2", "--max-restarts=1", f"--master-port={free_port()}"]
@@ -361,7 +357,6 @@ def test_the_demo_survives_the_death_of_a_rank(jobs, tmp_path, unbroken_demo, la
     assert weights_in(tmp_path) == weights_in(unbroken_demo)
 
 
-@needs_data
 def test_the_demo_trains_across_two_network_namespaces(jobs, tmp_path, unbroken_demo):
     script = ["unshare", "--map-root-user", "--net", Path(__file__).with_name("two_hosts.sh")]
     if not (shutil.which("unshare") and shutil.which("ip")):

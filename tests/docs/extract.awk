@@ -1,7 +1,7 @@
 # Turns the ```cpp blocks of Markdown files into one C++ file. A block with `int main` is a whole
-# program; any other is the body of a function that has the objects of context.h at hand.
+# program; any other is the body of a function that has the objects of the header `context` at hand.
 
-BEGIN { print "#include \"tests/docs/context.h\"" }
+BEGIN { print "#include \"" context "\"\nint main() {}" }
 
 /^```cpp/ { inside = 1; body = ""; start = FNR + 1; next }
 

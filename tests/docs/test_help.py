@@ -3,7 +3,6 @@
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -41,23 +40,21 @@ def test_the_firesteel_command():
 
 
 def test_run_answers_without_installing_anything(tmp_path):
-    (tmp_path / "run").symlink_to(ROOT / "run")
-    (tmp_path / "scripts").symlink_to(ROOT / "scripts")
-    commands = re.findall(r"^run_(\w+)\(\)", (ROOT / "run").read_text(), re.M)
-    assert set(commands) <= set(check_help(tmp_path / "run"))
+    names = ["benchmarks", "examples", "run", "scripts"]
+    for name in names:
+        (tmp_path / name).symlink_to(ROOT / name)
+    scripts = "".join(path.read_text() for path in [ROOT / "run", *ROOT.glob("scripts/*.sh")])
+    commands = set(re.findall(r"^run_(\w+)\(\)", scripts, re.M)) - {"ctest"}
+    assert commands == set(check_help(tmp_path / "run"))
     check_tree(tmp_path / "run")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["run", "scripts"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == names
 
 
-@pytest.mark.parametrize(
-    ("command", "program"),
-    [("demo", [DEMO]), ("bench", [sys.executable, "-B", ROOT / "benchmarks/steps/compare.py"])],
-)
-def test_run_lists_the_flags_of_the_program_behind_it(command, program):
+def test_run_lists_the_flags_of_the_demo():
     def flags(*words):
         return set(re.findall(r"--[a-z-]+", help_of(*words))) - {"--help"}
 
-    assert flags(ROOT / "run", command) == flags(*program)
+    assert flags(ROOT / "run", "demo") == flags(DEMO)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

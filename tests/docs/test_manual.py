@@ -2,9 +2,7 @@
 
 import html
 import os
-import platform
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -55,30 +53,7 @@ def test_code_is_compiled_or_quotes_a_file():
             assert re.sub(r"\s", "", block) in code, f"{page.name}: {block}"
 
 
-@pytest.mark.parametrize(
-    ("vendor", "device_file", "installs"),
-    [
-        ("0x1ae0", "accel0", True),
-        ("0x1ae0", "vfio/2", True),
-        ("0x1ae0", "vfio/vfio", False),
-        ("0x10de", "vfio/2", False),
-    ],
-)
-def test_the_demo_installs_libtpu_on_a_tpu_vm(tmp_path, vendor, device_file, installs):
-    """On a mock machine, with the steps that install and build replaced."""
-    shutil.copy(ROOT / "run", tmp_path)
-    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
-    with open(tmp_path / "scripts/help.sh", "a") as last_sourced:
-        last_sourced.write('install_once() { echo "$1"; }\nbuild() { exit; }\n')
-    for name in ["sys/bus/pci/devices/0000:00:04.0/vendor", f"dev/{device_file}"]:
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(vendor + "\n")
-    variables = {"PATH": os.environ["PATH"], "FIRESTEEL_TEST_ROOT": str(tmp_path)}
-    installed = subprocess.check_output([tmp_path / "run", "demo"], env=variables, text=True)
-    assert ("libtpu" in installed.split()) == (installs and platform.machine() == "x86_64")
-
-
-@pytest.mark.skipif(not DOXYGEN.exists(), reason="`./run docs` has not installed Doxygen")
+@pytest.mark.skipif(not DOXYGEN.exists(), reason="Doxygen is not installed")
 def test_the_reference_has_all_that_the_library_exports(tmp_path):
     subprocess.run([ROOT / "scripts/reference.sh", DOXYGEN, tmp_path], check=True)
 

@@ -1,5 +1,8 @@
 add_executable(example_probe probe.cpp)
 firesteel_test_defaults(example_probe)
+if(FIRESTEEL_BUILD_EXAMPLES)
+  add_dependencies(cuda_tests example_probe examples)
+endif()
 
 foreach(device IN ITEMS cpu xla cuda)
   set(test tests/examples/test_examples.py -k ${device} -m)
@@ -7,10 +10,7 @@ foreach(device IN ITEMS cpu xla cuda)
   firesteel_python_test(examples.${device}.full "${device};full" ${test} full)
   firesteel_python_test(examples.pretrained.${device} ${device}
     tests/examples/test_pretrained.py -k ${device})
-  block()
-    set(FIRESTEEL_TEST_PYTHON ${PROJECT_SOURCE_DIR}/.deps/models/bin/python)
-    firesteel_python_test(examples.transformers.${device}.full "${device};full"
-      tests/examples/test_transformers.py -k ${device})
-  endblock()
+  firesteel_python_test(examples.transformers.${device}.full "${device};full;needs-models"
+    tests/examples/test_transformers.py -k ${device})
 endforeach()
 firesteel_python_test(examples.hub cpu tests/examples/test_hub.py)

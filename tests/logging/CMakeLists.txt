@@ -11,16 +11,13 @@ firesteel_fuzzer(logs
   LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 
-set(FIRESTEEL_TRACKERS_PYTHON ${PROJECT_SOURCE_DIR}/.deps/trackers/bin/python CACHE FILEPATH
-  "A Python with the packages of scripts/environments/trackers.txt")
-set(FIRESTEEL_TEST_PYTHON ${FIRESTEEL_TRACKERS_PYTHON})
-firesteel_python_test(logging.files cpu tests/logging/test_files.py)
+set(labels cpu needs-trackers)
+firesteel_python_test(logging.files "${labels}" tests/logging/test_files.py)
 if(FIRESTEEL_BUILD_EXAMPLES)
   set(demo_test tests/logging/test_demo.py)
 endif()
 # In one process, so that they share a server.
-firesteel_python_test(logging.mlflow cpu tests/logging/test_mlflow.py
-  ${demo_test})
+firesteel_python_test(logging.mlflow "${labels}" tests/logging/test_mlflow.py ${demo_test})
 if(FIRESTEEL_BUILD_CLI)
-  firesteel_python_test(logging.report cpu tests/logging/test_report.py)
+  firesteel_python_test(logging.report "${labels}" tests/logging/test_report.py)
 endif()

@@ -33,7 +33,7 @@ class Rendered(HTMLParser):
         super().__init__()
         browser = next(filter(None, map(shutil.which, BROWSERS)), None)
         if browser is None:
-            pytest.skip(f"needs one of {BROWSERS}")
+            pytest.skip(f"this machine has no browser: {', '.join(BROWSERS)}")
         options = [
             "--headless",
             "--no-sandbox",  # It cannot start as root otherwise.

@@ -37,8 +37,8 @@ Tensor solve(const Options& options) {
 
 TEST(Fused, MatchPython) {
   const fs::testing::TemporaryFolder folder;
-  if (!std::filesystem::exists(FIRESTEEL_TEST_PYTHON))
-    GTEST_SKIP() << "there is no FIRESTEEL_TEST_PYTHON";
+  if (std::string_view(FIRESTEEL_TEST_PYTHON).empty())
+    GTEST_SKIP() << "there is no Python to compare with: set FIRESTEEL_PYTHON";
   const auto command =
       c10::str(std::filesystem::path(FIRESTEEL_TEST_PYTHON), ' ',
                fs::testing::source_path("tests/optim/oracle.py"), ' ', folder / "expected");

@@ -11,8 +11,8 @@ trap 'rm -rf "$WORK"' EXIT
 TREE="$WORK/moved tree"
 unset CMAKE_PREFIX_PATH FIRESTEEL_XLA_PLUGIN
 
-DEVICE=cpu
-[[ -e $BUILD/lib/firesteel/xla_cpu_pjrt.so ]] && DEVICE=xla
+DEVICE=xla
+[[ ${FIRESTEEL_TEST_NO_XLA:-} ]] && DEVICE=cpu
 
 fail() {
   printf '%s\n' "$@" >&2

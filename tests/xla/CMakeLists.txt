@@ -21,11 +21,9 @@ firesteel_add_test(xla_operators.fake_tpu xla ${CMAKE_COMMAND} -E env
 
 firesteel_python_test(xla_replicas xla tests/xla/replicas_test.py)
 firesteel_python_test(xla_process xla tests/xla/process_test.py)
-firesteel_python_test(xla_conformance xla tests/xla/conformance_test.py -s -k sample)
-firesteel_python_test(xla_conformance.full "xla;full" tests/xla/conformance_test.py -s -k whole)
+firesteel_python_test(xla_conformance "xla;needs-libtpu" tests/xla/conformance_test.py -s -k sample)
+firesteel_python_test(xla_conformance.full "xla;full;needs-libtpu"
+  tests/xla/conformance_test.py -s -k whole)
 set_tests_properties(xla_conformance.full PROPERTIES TIMEOUT 14400)
 
-block()
-  set(FIRESTEEL_TEST_PYTHON ${PROJECT_SOURCE_DIR}/.deps/models/bin/python)
-  firesteel_python_test(xla_pretrained.full "xla;full" tests/xla/pretrained_test.py)
-endblock()
+firesteel_python_test(xla_pretrained.full "xla;full;needs-models" tests/xla/pretrained_test.py)

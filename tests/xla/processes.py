@@ -15,7 +15,8 @@ SCENARIOS = BUILD / "tests/bin/xla_scenarios"
 FAKE_TPU = BUILD / "lib/fake_tpu.so"
 
 needs_libtpu = pytest.mark.skipif(
-    not os.environ.get("TPU_LIBRARY_PATH"), reason="TPU_LIBRARY_PATH names no libtpu"
+    not os.environ.get("TPU_LIBRARY_PATH"),
+    reason="libtpu is missing: set TPU_LIBRARY_PATH to the path of a libtpu.so",
 )
 
 

@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# The offline bundle, and the GPU check that builds from it.
+
+BUNDLE=$ROOT/firesteel-bundle.tar.gz
+BUNDLE_PARTS=(libraries gtest xla gloo cccl fashion-mnist ignite)
+
+run_bundle() {
+  local name names=("${BUNDLE_PARTS[@]}") files=() left_out=() notes
+  case $* in
+  "") left_out=(--exclude=xla_cpu_pjrt.so) ;;
+  --full) names+=(cmake) ;;
+  *) die "expected bundle or bundle --full, got '$*'" ;;
+  esac
+  for name in "${names[@]}"; do
+    if [[ $name == gloo ]]; then want gloo; else need "$name"; fi
+    [[ ! -d $DEPS/$name ]] || files+=(".deps/$name" ".deps/stamps/$name")
+  done
+  notes=$(mktemp -d)
+  if ((${#left_out[@]})); then
+    # It tells the tests that the plugin is missing on purpose.
+    mkdir -p "$notes/.deps/xla"
+    touch "$notes/.deps/xla/plugin-left-out"
+    files+=(-C "$notes" .deps/xla/plugin-left-out)
+  fi
+  tar -czf "$BUNDLE.partial" -C "$ROOT" --exclude=share/doc --exclude=man --exclude=__pycache__ \
+    "${left_out[@]}" "${files[@]}"
+  rm -r "$notes"
+  mv "$BUNDLE.partial" "$BUNDLE"
+  say "wrote ${BUNDLE##*/} ($(du -m --apparent-size "$BUNDLE" | cut -f1) MiB);" \
+    "take it to the checkout on the other machine"
+}
+
+unpack_bundle() {
+  local stamp=$DEPS/stamps/bundle sum
+  sum=$(cksum <"$BUNDLE")
+  is_installed "$DEPS" "$stamp" "$sum" && return
+  say "unpacking ${BUNDLE##*/}"
+  mkdir -p "$DEPS"
+  tar -xzf "$BUNDLE" -C "$DEPS" --strip-components 1 --no-same-owner ||
+    die "${BUNDLE##*/} could not be unpacked; make it again with ./run bundle"
+  printf '%s\n' "$sum" >"$stamp"
+}
+
+run_gpu() {
+  if [[ -f $BUNDLE ]]; then
+    unpack_bundle
+  else
+    need libraries gtest xla cccl fashion-mnist
+    want gloo ignite
+  fi
+  export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}
+  CMAKE_BUILD_PARALLEL_LEVEL=$(job_count) gpu_check "${FIRESTEEL_PYTHON:-python3}" "$@"
+}
+
+# gpu_check PYTHON ARGUMENT...
+gpu_check() { PYTHONPATH=$ROOT/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$1" -B -m gpu_check "${@:2}"; }

@@ -1,0 +1,33 @@
+"""Builds the CUDA suites and the benchmark, and goes on past a file that does not compile."""
+
+import re
+import sys
+
+from .machine import BUILD
+from .stage import Command, Stage
+
+
+def configure(stage: Stage) -> None:
+    machine = stage.results.machine
+    python = "" if machine["missing_test_modules"] else sys.executable
+    options = "-DFIRESTEEL_BUILD_TESTS=ON", "-DFIRESTEEL_FETCH=OFF"
+    words = ["cmake", "--fresh", "--preset", "system", "-G", "Ninja", "-B", str(BUILD), *options]
+    words.append(f"-DFIRESTEEL_TEST_PYTHON={python}")
+    outcome = stage.execute(Command(words, {"FIRESTEEL_TORCH": machine["torch_folder"]}))
+    # Also if it passed: it names the compiler, and warns of CUDA's headers that are missing.
+    stage.add("configure", outcome.record() | {"output": outcome.stdout + outcome.stderr})
+
+
+def run(stage: Stage) -> None:
+    if stage.is_new:
+        # So that a program that no longer builds is not tested in its earlier form.
+        for program in [*BUILD.glob("bin/*"), *BUILD.glob("tests/bin/*")]:
+            program.unlink()
+    if "configure" not in stage.jobs:
+        configure(stage)
+    if stage.jobs["configure"]["status"] == "failed":
+        return
+    words = "cmake", "--build", str(BUILD), "--target", "cuda_tests", "bench_steps", "--", "-k0"
+    outcome = stage.execute(Command(words))
+    outcome.stdout = re.sub(r"^\[\d+/\d+\] .*\n", "", outcome.stdout, flags=re.M)
+    stage.add("compile", outcome.record(kept_characters=1_000_000))

@@ -1,0 +1,99 @@
+"""Runs the CUDA suites side by side, so that a case that crashes or hangs hides no other.
+
+A CUDA error spoils its process for every later case. So a C++ suite that fails is run again with a
+process for each case, and a Python suite, which is slow to run whole, always gets one for each.
+"""
+
+import json
+import re
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from .machine import BUILD, ROOT
+from .results import Record
+from .stage import Command, Stage
+
+SUITE_SECONDS = 120
+MOST_AT_ONCE = 8
+
+
+def property_of(test: Record, name: str) -> list[str]:
+    values = [each["value"] for each in test.get("properties", []) if each["name"] == name]
+    return [values[0]] if values and isinstance(values[0], str) else sum(values, [])
+
+
+def list_suites(stage: Stage) -> dict[str, Command]:
+    """A rehearsal adds each one's run on the CPU. One that was not built has no words."""
+    words = "ctest", "--test-dir", str(BUILD), "--show-only=json-v1", "--label-exclude", "full"
+    tests = json.loads(stage.execute(Command(words)).stdout)["tests"]
+    names = {test["name"] for test in tests if "cuda" in property_of(test, "LABELS")}
+    variables = {"HF_HUB_OFFLINE": "1"}
+    if stage.results.rehearsal:
+        names |= {name.replace(".cuda", ".cpu") for name in names}
+    else:
+        variables["FIRESTEEL_TEST_HAS_GPU"] = "1"
+    return {
+        test["name"]: Command(
+            test.get("command", []),
+            variables | dict(each.split("=", 1) for each in property_of(test, "ENVIRONMENT")),
+            Path(property_of(test, "WORKING_DIRECTORY")[0]),
+            SUITE_SECONDS,
+        )
+        for test in tests
+        if test["name"] in names
+    }
+
+
+def is_pytest(suite: Command) -> bool:
+    return Path(suite.words[0]) == ROOT / "tests/support/pytest.sh"
+
+
+def cases_of_pytest(stage: Stage, suite: Command) -> dict[str, Command]:
+    listing = stage.execute(replace(suite, words=[*suite.words, "--collect-only"]))
+    cases = re.findall(r"^\S*::(.+)", listing.stdout, re.M) if listing.status == 0 else []
+    return {
+        case: replace(
+            suite, words=[f"{w}::{case}" if str(w).endswith(".py") else w for w in suite.words]
+        )
+        for case in cases
+    }
+
+
+def cases_of_gtest(stage: Stage, suite: Command) -> dict[str, Command]:
+    # Under `firesteel launch`, the program comes after `--`.
+    program = suite.words[suite.words.index("--") + 1 :] if "--" in suite.words else suite.words
+    listing = stage.execute(replace(suite, words=[*program, "--gtest_list_tests"]))
+    groups = re.findall(r"^(\S+\.)(?: .*)?\n((?:  .*\n)+)", listing.stdout, re.M)
+    cases = [group + line.split()[0] for group, lines in groups for line in lines.splitlines()]
+    return {case: replace(suite, words=[*suite.words, f"--gtest_filter={case}"]) for case in cases}
+
+
+def run_or_split(stage: Stage, name: str, suite: Command) -> dict[str, Command]:
+    """Returns the cases that are to run alone."""
+    if not suite.words:
+        stage.add_failure(name, "it was not built")
+        return {}
+    if is_pytest(suite):
+        cases = cases_of_pytest(stage, suite)
+        if not cases:
+            stage.run_job(name, suite)  # To record why.
+    else:
+        cases = {} if stage.run_job(name, suite) else cases_of_gtest(stage, suite)
+    return {f"{name}:{case}": command for case, command in cases.items()}
+
+
+def run_suites(stage: Stage, suites: dict[str, Command]) -> None:
+    with ThreadPoolExecutor(min(MOST_AT_ONCE, stage.results.machine["cores"])) as pool:
+
+        def start_cases(name: str) -> list[Future[bool]]:
+            cases = run_or_split(stage, name, suites[name])
+            return [pool.submit(stage.run_job, *case) for case in cases.items()]
+
+        for suite in [pool.submit(start_cases, name) for name in suites]:
+            for case in suite.result():
+                case.result()
+
+
+def run(stage: Stage) -> None:
+    run_suites(stage, list_suites(stage))

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Runs the tests of a build.
+
+run_test() {
+  local filter=(--label-exclude full) targets=(all)
+  if [[ ${1:-} == --full ]]; then
+    shift
+    filter=()
+    targets+=(fuzzers)
+  fi
+  need_test_tools
+  configure
+  provide_for_tests "${filter[@]}" "$@"
+  build "${targets[@]}"
+  run_ctest "${filter[@]}" "$@"
+}
+
+need_test_tools() {
+  need_build_tools
+  need gtest
+  # Without Gloo the distributed suites are skipped, which CI must not pass over.
+  [[ -z ${CI:-} || -d /usr/include/gloo ]] || need gloo
+  BUILD_TESTS=yes
+}
+
+# provide_for_tests CTEST_FLAG...: installs the parts that the chosen tests name, in labels such as
+# `needs-trackers`. A build with the user's own LibTorch may have no network, and gets only the data.
+provide_for_tests() {
+  need_data
+  use_installed_libtpu
+  uses_pinned_torch || return 0
+  if xla_runs_on_tpu; then want_libtpu; fi
+  local part
+  for part in $(ctest --test-dir "$BUILD" --show-only=json-v1 "$@" |
+    sed -n 's/^ *"needs-\([a-z]*\)",\?$/\1/p' | sort -u); do
+    case $part in
+    python) need python ;;
+    libtpu) want_libtpu ;;
+    *) want "$part" ;;
+    esac
+  done
+}
+
+run_ctest() {
+  local status=0 log=$BUILD/Testing/Temporary/LastTest.log
+  rm -f "$log"
+  ctest --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" || status=$?
+  [[ ! -f $log ]] || awk -f "$ROOT/scripts/skipped.awk" "$log"
+  return $status
+}
