@@ -35,7 +35,9 @@ need_build_tools() {
     need cmake
     PATH=$DEPS/cmake/bin:$PATH
   fi
-  need libraries xla
+  need libraries
+  # Only a build against the user's LibTorch may be offline, with the bundle that lacks XLA's plugin.
+  if uses_pinned_torch || [[ ! -f $DEPS/xla/plugin-left-out ]]; then need xla; fi
   [[ -d /usr/include/gloo ]] || want gloo
 }
 

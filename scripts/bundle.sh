@@ -7,7 +7,7 @@ BUNDLE_PARTS=(libraries gtest xla gloo cccl fashion-mnist ignite)
 run_bundle() {
   local name names=("${BUNDLE_PARTS[@]}") files=() left_out=() notes
   case $* in
-  "") left_out=(--exclude=xla_cpu_pjrt.so) ;;
+  "") left_out=(--exclude=xla_cpu_pjrt.so --exclude=stamps/xla) ;;
   --full) names+=(cmake) ;;
   *) die "expected bundle or bundle --full, got '$*'" ;;
   esac
@@ -17,7 +17,7 @@ run_bundle() {
   done
   notes=$(mktemp -d)
   if ((${#left_out[@]})); then
-    # It tells the tests that the plugin is missing on purpose.
+    # In place of the stamp, a note tells the build that the plugin is missing on purpose.
     mkdir -p "$notes/.deps/xla"
     touch "$notes/.deps/xla/plugin-left-out"
     files+=(-C "$notes" .deps/xla/plugin-left-out)
@@ -42,15 +42,19 @@ unpack_bundle() {
 }
 
 run_gpu() {
+  (gpu_check "$@" --check-flags)
   if [[ -f $BUNDLE ]]; then
     unpack_bundle
   else
-    need libraries gtest xla cccl fashion-mnist
-    want gloo ignite
+    say "there is no ${BUNDLE##*/} in the checkout, so what is missing must be downloaded"
+    need libraries gtest fashion-mnist
+    [[ -f $DEPS/xla/plugin-left-out ]] || need xla
+    want gloo cccl ignite
   fi
   export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}
-  CMAKE_BUILD_PARALLEL_LEVEL=$(job_count) gpu_check "${FIRESTEEL_PYTHON:-python3}" "$@"
+  CMAKE_BUILD_PARALLEL_LEVEL=$(job_count) gpu_check "$@"
 }
 
-# gpu_check PYTHON ARGUMENT...
-gpu_check() { PYTHONPATH=$ROOT/scripts${PYTHONPATH:+:$PYTHONPATH} exec "$1" -B -m gpu_check "${@:2}"; }
+gpu_check() {
+  PYTHONPATH=$ROOT/scripts${PYTHONPATH:+:$PYTHONPATH} exec "${FIRESTEEL_PYTHON:-python3}" -B -m gpu_check "$@"
+}

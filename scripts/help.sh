@@ -100,7 +100,7 @@ Example: ./run bundle --full
 END
 }
 
-help_gpu() { gpu_check python3 --help; }
+help_gpu() { gpu_check --help; }
 
 help_package() {
   cat <<'END'

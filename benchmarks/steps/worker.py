@@ -67,7 +67,11 @@ class Worker:
         answer = self.process.stdout.readline()
         if not answer:
             raise WorkerFailed(f"{self.system} ended with status {self.process.wait()}")
-        seconds, loss = map(float, answer.split())
+        try:
+            seconds, loss = map(float, answer.split())
+        except ValueError:
+            self.process.kill()
+            raise WorkerFailed(f"{self.system} printed {answer!r} in place of its time") from None
         if not math.isfinite(loss):
             raise WorkerFailed(f"{self.system} reached a loss of {loss}")
         return seconds / steps

@@ -30,11 +30,15 @@ def parse_arguments() -> argparse.Namespace:
         "--out", type=Path, metavar="FILE", help="by default build/gpu/results.json"
     )
     parser.add_argument("--rehearse", action="store_true", help="use the CPU in place of a GPU")
+    # For ./run, which asks before it installs anything.
+    parser.add_argument("--check-flags", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.check_flags:
+        return 0
     machine = describe_machine()
     if not machine["gpus"] and not arguments.rehearse:
         sys.exit(f"gpu: torch {machine['torch']} sees no GPU; pass --rehearse to use the CPU")
@@ -46,11 +50,13 @@ def main() -> int:
     for name in names:
         work, seconds = STAGES[name]
         Stage(name, results, seconds).run(work)
-        if stop_requested.is_set() or not results.is_finished("build"):
+        if stop_requested.is_set() or not results.has_build():
             break
     print(results.summary(list(STAGES)))
     statuses = {results.status(name) for name in ([arguments.stage] if arguments.stage else STAGES)}
-    return 0 if statuses == {"passed"} else 1 if statuses <= {"passed", "failed"} else 3
+    if "unfinished" in statuses or (stop_requested.is_set() and "not started" in statuses):
+        return 3
+    return 0 if statuses == {"passed"} else 1
 
 
 sys.exit(main())

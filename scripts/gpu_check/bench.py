@@ -8,12 +8,13 @@ from .machine import BUILD, ROOT
 from .stage import Command, Stage
 
 WORKLOADS = "tiny", "mlp", "cnn", "gpt"
-# torch.compile is slow to start, so its turn comes when the other figures are safe.
+# The systems that take turns, and the seconds that each has to answer. torch.compile is slow to
+# start, so its turn comes when the other figures are safe.
 GROUPS = {
-    "": "firesteel,firesteel-tuned,libtorch,ignite,ignite-tuned",
-    " beside torch.compile": "firesteel-tuned,ignite-compile",
+    "": ("firesteel,firesteel-tuned,libtorch,ignite,ignite-tuned", 60),
+    " beside torch.compile": ("firesteel-tuned,ignite-compile", 150),
 }
-ANSWER_SECONDS = 100
+JOB_SECONDS = 330
 
 
 def run(stage: Stage) -> None:
@@ -25,13 +26,13 @@ def run(stage: Stage) -> None:
     }
     device = "cpu" if stage.results.rehearsal else "cuda"
     words = [sys.executable, "-B", "benchmarks/steps/compare.py", "--json", f"--device={device}"]
-    words += ["--rounds=5", f"--timeout={ANSWER_SECONDS}"]
-    for suffix, systems in GROUPS.items():
+    for suffix, (systems, seconds) in GROUPS.items():
         for workload in WORKLOADS:
             if workload + suffix in stage.jobs:
                 continue
             chosen = [f"--only={systems}", f"--workloads={workload}"]
-            outcome = stage.execute(Command(words + chosen, variables, seconds=3 * ANSWER_SECONDS))
+            chosen += ["--rounds=5", f"--timeout={seconds}"]
+            outcome = stage.execute(Command(words + chosen, variables, seconds=JOB_SECONDS))
             record = outcome.record()
             if outcome.stdout:
                 report = json.loads(outcome.stdout)

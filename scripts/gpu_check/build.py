@@ -14,8 +14,11 @@ def configure(stage: Stage) -> None:
     words = ["cmake", "--fresh", "--preset", "system", "-G", "Ninja", "-B", str(BUILD), *options]
     words.append(f"-DFIRESTEEL_TEST_PYTHON={python}")
     outcome = stage.execute(Command(words, {"FIRESTEEL_TORCH": machine["torch_folder"]}))
-    # Also if it passed: it names the compiler, and warns of CUDA's headers that are missing.
-    stage.add("configure", outcome.record() | {"output": outcome.stdout + outcome.stderr})
+    # It keeps the output also if it passed, since that names the compiler.
+    record = outcome.record() | {"output": outcome.stdout + outcome.stderr}
+    # Such as that a header is missing, so that NCCL or CUDA graphs are not compiled.
+    messages = re.findall(r"^CMake (?:Warning|Error).*(?:\n  .*)*", outcome.stderr, re.M)
+    stage.add("configure", record | {"messages": [" ".join(each.split()) for each in messages]})
 
 
 def run(stage: Stage) -> None:
@@ -30,4 +33,5 @@ def run(stage: Stage) -> None:
     words = "cmake", "--build", str(BUILD), "--target", "cuda_tests", "bench_steps", "--", "-k0"
     outcome = stage.execute(Command(words))
     outcome.stdout = re.sub(r"^\[\d+/\d+\] .*\n", "", outcome.stdout, flags=re.M)
-    stage.add("compile", outcome.record(kept_characters=1_000_000))
+    errors = re.findall(r"^\S+: (?:fatal )?error: .*", outcome.stdout, re.M)
+    stage.add("compile", outcome.record(kept_characters=1_000_000) | {"messages": errors[:10]})

@@ -23,6 +23,8 @@ def fingerprint(settings: object) -> str:
 
 def stages_to_run(results: Results, chosen: str | None) -> list[str]:
     """Also forgets what these stages are to do again."""
+    if results.is_finished("build") and not results.has_build():
+        results.stages.clear()
     if chosen is None:
         if all(map(results.is_finished, STAGES)):
             results.stages.clear()

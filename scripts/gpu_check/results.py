@@ -25,6 +25,10 @@ class Results:
     def is_finished(self, stage: str) -> bool:
         return self.status(stage) in ("passed", "failed")
 
+    def has_build(self) -> bool:
+        """Whether all that compiles has been compiled."""
+        return self.is_finished("build") and "compile" in self.stages["build"]["jobs"]
+
     def save(self) -> None:
         """Whole or not at all, since the machine can be taken away at any moment."""
         keys = "rehearsal", "machine", "sources", "stages"
@@ -50,13 +54,16 @@ class Results:
                 lines[-1] += f" ({sum(stage['seconds']):.0f} s{jobs})"
                 for title, job in sorted(stage["jobs"].items()):
                     lines += [f"  {title}: {note}" for note in notes_of(job)]
-        if not all(map(self.is_finished, stages)):
+        if self.is_finished("build") and not self.has_build():
+            lines.append("Nothing could be built. Mend that, and run ./run gpu again.")
+        elif not all(map(self.is_finished, stages)):
             lines.append("Run ./run gpu again, with the same flags, to go on.")
         return "\n".join([*lines, f"The results are in {self.paths[-1]}"])
 
 
 def notes_of(job: Record) -> list[str]:
     notes = [f"FAILED, {job['cause']}"] if job["status"] == "failed" else []
+    notes += job.get("messages", [])
     if job["status"] == "skipped":
         notes += job["notes"][:1]
     if times := [f"{row['system']} {row['median_us']:.0f}" for row in job.get("results", [])]:

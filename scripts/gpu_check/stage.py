@@ -17,6 +17,7 @@ from .machine import ROOT
 from .results import Record, Results
 
 SKIPPED = 77
+HUNG = "it did not end in time"
 KEPT_CHARACTERS = 30_000
 
 stop_requested = threading.Event()
@@ -54,7 +55,7 @@ class Outcome:
             if len(output) > kept_characters:
                 half = kept_characters // 2
                 output = f"{output[:half]}\n[...]\n{output[-half:]}"
-            cause = "it did not end in time" if self.status is None else f"status {self.status}"
+            cause = HUNG if self.status is None else f"status {self.status}"
             record |= {"status": "failed", "cause": cause, "output": output}
         return record
 

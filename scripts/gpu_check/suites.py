@@ -12,10 +12,10 @@ from pathlib import Path
 
 from .machine import BUILD, ROOT
 from .results import Record
-from .stage import Command, Stage
+from .stage import HUNG, Command, Stage
 
 SUITE_SECONDS = 120
-MOST_AT_ONCE = 8
+MOST_AT_ONCE = 6
 
 
 def property_of(test: Record, name: str) -> list[str]:
@@ -84,15 +84,21 @@ def run_or_split(stage: Stage, name: str, suite: Command) -> dict[str, Command]:
 
 
 def run_suites(stage: Stage, suites: dict[str, Command]) -> None:
+    all_cases: dict[str, Command] = {}
     with ThreadPoolExecutor(min(MOST_AT_ONCE, stage.results.machine["cores"])) as pool:
 
         def start_cases(name: str) -> list[Future[bool]]:
             cases = run_or_split(stage, name, suites[name])
+            all_cases.update(cases)
             return [pool.submit(stage.run_job, *case) for case in cases.items()]
 
         for suite in [pool.submit(start_cases, name) for name in suites]:
             for case in suite.result():
                 case.result()
+    # Processes take turns on a GPU, so a case that often waits for it may only have been slowed.
+    for name, command in all_cases.items():
+        if stage.jobs[name].get("cause") == HUNG and "alone" not in stage.jobs[name]:
+            stage.add(name, stage.execute(command).record() | {"alone": True})
 
 
 def run(stage: Stage) -> None:

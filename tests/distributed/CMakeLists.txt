@@ -10,7 +10,7 @@ add_dependencies(cuda_tests test_distributed)
 
 get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
 if(NOT has_gloo)
-  firesteel_skipped_test(distributed cpu "this build lacks Gloo's headers")
+  firesteel_skipped_test(distributed "cpu;cuda" "this build lacks Gloo's headers")
   return()
 endif()
 

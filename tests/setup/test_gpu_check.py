@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from scripts.gpu_check import plan
+from scripts.gpu_check import build, plan
 from scripts.gpu_check import results as results_module
 from scripts.gpu_check.results import Results
 from scripts.gpu_check.stage import Command, Stage
@@ -105,7 +105,8 @@ def test_a_stage_in_which_nothing_passed_has_failed(open_results, tmp_path, work
 )
 def test_what_a_later_command_runs_and_keeps(open_results, statuses, chosen, to_run, kept):
     results = open_results()
-    results.stages = {n: {"status": s} for n, s in zip(plan.STAGES, statuses.split(), strict=False)}
+    for name, status in zip(plan.STAGES, statuses.split(), strict=False):
+        results.stages[name] = {"status": status, "jobs": {"compile": {}}}
     assert plan.stages_to_run(results, chosen) == to_run.split()
     assert list(results.stages) == kept.split()
 
@@ -113,3 +114,15 @@ def test_what_a_later_command_runs_and_keeps(open_results, statuses, chosen, to_
 def test_the_programs_of_other_sources_are_not_tested(open_results):
     with pytest.raises(SystemExit, match="needs a finished build"):
         plan.stages_to_run(open_results(), "test")
+
+
+def test_a_failed_configure_is_shown_and_tried_again(open_results, checkout, monkeypatch):
+    checkout.add_program("bin/cmake", "printf 'CMake Error at a:1:\\n  no Ninja\\n' >&2; exit 1")
+    monkeypatch.setenv("PATH", str(checkout.root / "bin"))
+    monkeypatch.setattr(build, "BUILD", checkout.build)
+    results = open_results()
+    results.machine |= {"missing_test_modules": [], "torch_folder": "torch"}
+    Stage("build", results, 600).run(build.run)
+    assert "configure: CMake Error at a:1: no Ninja" in results.summary(list(plan.STAGES))
+    assert not list(checkout.build.glob("bin/*")), "an earlier build's programs are gone"
+    assert plan.stages_to_run(open_results(), None) == list(plan.STAGES)

@@ -1,6 +1,8 @@
 """Which parts each command installs, and what it does when one cannot be had."""
 
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -115,6 +117,26 @@ def test_aarch64_is_refused_before_any_download(checkout, command):
     assert checkout.installed() == set()
 
 
+def test_the_small_bundle_stands_in_for_xla_only_with_the_users_libtorch(checkout):
+    checkout.offer_wheel("pytorch_ignite", "0.5.2")
+    checkout.offer_wheel("packaging", "25.0")
+    checkout.offer_wheel("nvidia_cuda_cccl", "13.0.85")
+    checkout.run("bundle")
+    shutil.rmtree(checkout.root / ".deps")
+    subprocess.run(["tar", "-xzf", "firesteel-bundle.tar.gz"], cwd=checkout.root, check=True)
+    offline = {"FIRESTEEL_TORCH": str(checkout.root), "PIP_FIND_LINKS": "", "REAL_CONDA": "1"}
+    checkout.run("exec", "true", **offline)
+    assert "xla" not in checkout.installed()
+    checkout.run("bundle", "--full")
+    assert "xla" in checkout.installed()
+    assert not (checkout.root / ".deps/xla/plugin-left-out").exists()
+
+
+def test_a_wrong_gpu_stage_is_refused_before_any_download(checkout):
+    assert "invalid choice" in checkout.run("gpu", "bogus", status=2).stderr
+    assert checkout.installed() == set()
+
+
 def test_a_python_without_pip_is_named(checkout):
     checkout.add_program("bin/python3", "exit 1")
     (message,) = checkout.run("docs", status=1, REAL_CONDA="1").messages
@@ -137,7 +159,14 @@ def test_the_benchmark_measures_what_it_can(checkout):
     checkout.run("bench", *flags, "--only=firesteel,jax", status=1, REFUSED="jax")
 
 
-def test_a_benchmark_that_hangs_is_ended(checkout):
-    checkout.add_program("build/pinned/bin/bench_steps", "exec sleep 600")
-    done = checkout.run("bench", "--only=firesteel", "--workloads=tiny", "--timeout=0.1", status=1)
-    assert "firesteel gave no answer in 0.1 s on tiny" in done.stderr
+@pytest.mark.parametrize(
+    ("script", "timeout", "words"),
+    [
+        ("exec sleep 600", 0.1, "gave no answer in 0.1 s"),
+        ("echo hello; exec sleep 600", 600, "printed 'hello\\n' in place of its time"),
+    ],
+)
+def test_a_benchmark_with_no_answer_is_ended(checkout, script, timeout, words):
+    checkout.add_program("build/pinned/bin/bench_steps", script)
+    flags = "--only=firesteel", "--workloads=tiny", f"--timeout={timeout}"
+    assert f"bench: firesteel {words} on tiny" in checkout.run("bench", *flags, status=1).stderr
