@@ -65,7 +65,7 @@ def notes_of(job: Record) -> list[str]:
     notes = [f"FAILED, {job['cause']}"] if job["status"] == "failed" else []
     notes += job.get("messages", [])
     if job["status"] == "skipped":
-        notes += job["notes"][:1]
+        notes.append("skipped, since " + job["notes"][0].partition(": ")[2])
     if times := [f"{row['system']} {row['median_us']:.0f}" for row in job.get("results", [])]:
         notes.append("microseconds a step: " + ", ".join(times))
     return notes
