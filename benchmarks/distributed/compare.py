@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "steps"))
-from worker import Worker
+from worker import Worker, WorkerFailed
 
 HERE = Path(__file__).resolve().parent
 SYSTEMS = ["firesteel", "ignite", "firesteel-tuned", "ignite-tuned"]
@@ -57,4 +57,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except WorkerFailed as failure:
+        sys.exit(f"bench: {failure}")
