@@ -1,6 +1,5 @@
 """Steers driver.cpp, and reads what it leaves."""
 
-import csv
 import json
 import math
 import os
@@ -77,19 +76,10 @@ class Trainer:
         return self._errors.read()
 
 
-def read_csv(folder):
-    """The (step, value) pairs of metrics.csv, by name."""
-    points = {}
-    with open(folder / "metrics.csv", newline="", encoding="utf-8") as file:
-        for row in csv.DictReader(file, strict=True):
-            name = row["name"].removeprefix("'")
-            points.setdefault(name, []).append((int(row["step"]), float(row["value"])))
-    return points
-
-
 def read_events(folder):
     # With no purging, so that a step that was written twice shows twice.
-    return EventAccumulator(str(folder), {"scalars": 0}, purge_orphaned_data=False).Reload()
+    keep_all = {"scalars": 0, "histograms": 0}
+    return EventAccumulator(str(folder), keep_all, purge_orphaned_data=False).Reload()
 
 
 def wait_until(condition, seconds=120):

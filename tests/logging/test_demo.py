@@ -6,7 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from driver import BUILD, environment, read_csv, read_events, wait_until
+from driver import BUILD, environment, read_events, wait_until
+
+from tests.logging.readers import read_csv
 
 
 def write_split(folder, name, count):

@@ -10,12 +10,14 @@ import sys
 from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
-from driver import Trainer, read_csv, read_events, wait_until
+from driver import Trainer, read_events, wait_until
 from PIL import Image
 from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
 from tensorboard.context import RequestContext
 from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
+
+from tests.logging.readers import read_csv
 
 
 def read_lines(folder):

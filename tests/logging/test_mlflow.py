@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import Trainer, read_csv, wait_until
+from driver import Trainer, wait_until
 from PIL import Image
 from servers import Gateway
+
+from tests.logging.readers import read_csv
 
 TOKEN = "tok-3f9a1c"
 PASSWORD = "p@ss/w:rd"

@@ -1,6 +1,5 @@
 """Runs `firesteel report`, and opens the page in Chromium or Chrome if there is one."""
 
-import json
 import math
 import re
 import shutil
@@ -11,6 +10,8 @@ import numpy as np
 import pytest
 from driver import BUILD, Trainer
 
+from tests.logging.readers import data_in
+
 BROWSERS = ["chromium", "chromium-browser", "google-chrome"]
 HEADER = "step,epoch,time,name,value\n"
 MARKUP = "</script><!--<script><b id=made>x</b>"
@@ -19,11 +20,6 @@ MARKUP = "</script><!--<script><b id=made>x</b>"
 def report(*arguments, cwd):
     command = [BUILD / "bin/firesteel", "report", *arguments]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-
-
-def data_in(page):
-    (data,) = re.findall(r'type="application/json">(.*?)</script>', page.read_text("utf-8"))
-    return json.loads(data)
 
 
 class Rendered(HTMLParser):

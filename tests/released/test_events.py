@@ -1,14 +1,11 @@
 """TensorBoard reads a resumed run's event files, old and new, as one history."""
 
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
+from tests.logging.driver import read_events
 from tests.released.stored import WHOLE, assert_same_curves, resume
 
 
 def read(folder):
-    # With no purging, so that a step that was written twice shows twice.
-    sizes = {"scalars": 0, "histograms": 0}
-    events = EventAccumulator(str(folder), sizes, purge_orphaned_data=False).Reload()
+    events = read_events(folder)
     tags = events.Tags()
     curves = {tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in tags["scalars"]}
     for tag in tags["histograms"]:

@@ -1,15 +1,14 @@
 """Runs that the released build stopped end where its unbroken runs did."""
 
-import csv
 import json
 import os
-import re
 import shutil
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from tests.logging.readers import data_in, read_csv
 from tests.released.stored import STOPPED, WHOLE, assert_same_curves, resume
 from tests.xla.processes import FIRESTEEL, run
 
@@ -29,21 +28,12 @@ def assert_ends_as_the_unbroken_run(stopped, folder):
     torch.testing.assert_close(*weights, rtol=0, atol=3e-3 if stopped == "scaler" else 1e-4)
 
 
-def curves_of_csv(folder):
-    curves = {}
-    with open(folder / "metrics.csv", newline="") as file:
-        for row in csv.DictReader(file):
-            curves.setdefault(row["name"], []).append((int(row["step"]), float(row["value"])))
-    return curves
-
-
 def records_of(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def run_in_report(page):
-    (data,) = re.findall(r'type="application/json">(.*?)</script>', page.read_text("utf-8"))
-    (shown,) = json.loads(data)["runs"]
+    (shown,) = data_in(page)["runs"]
     curves = {name: list(zip(c["step"], c["mean"], strict=True)) for name, c in shown["curves"]}
     return shown | {"curves": curves}
 
@@ -61,17 +51,17 @@ def test_a_stopped_run_ends_as_the_unbroken_one(stopped, device, tmp_path):
 def test_two_ranks_end_as_the_unbroken_ones(tmp_path):
     resume("ranks", tmp_path, ranks=2)
     assert_ends_as_the_unbroken_run("ranks", tmp_path)
-    assert_same_curves(curves_of_csv(tmp_path), curves_of_csv(WHOLE / "ranks"))
+    assert_same_curves(read_csv(tmp_path), read_csv(WHOLE / "ranks"))
 
 
 def test_the_logs_and_the_report_go_on_as_one_history(tmp_path):
     resume("window", tmp_path)
-    whole = curves_of_csv(WHOLE / "window")
+    whole = read_csv(WHOLE / "window")
     assert not list(tmp_path.glob("*.old*"))
-    assert_same_curves(curves_of_csv(tmp_path), whole)
-    for name, points in curves_of_csv(STOPPED / "window").items():
+    assert_same_curves(read_csv(tmp_path), whole)
+    for name, points in read_csv(STOPPED / "window").items():
         saved = [point for point in points if point[0] <= STOPPED_AT["window"]]
-        assert curves_of_csv(tmp_path)[name][: len(saved)] == saved
+        assert read_csv(tmp_path)[name][: len(saved)] == saved
 
     def contents(folder):
         kinds = "scalars", "histograms", "matrices"
