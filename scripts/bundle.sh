@@ -2,10 +2,9 @@
 # The offline bundle, and the GPU check that builds from it.
 
 BUNDLE=$ROOT/firesteel-bundle.tar.gz
-BUNDLE_PARTS=(libraries gtest xla gloo cccl fashion-mnist ignite)
 
 run_bundle() {
-  local name names=("${BUNDLE_PARTS[@]}") files=() left_out=() notes
+  local name names=(libraries gtest xla gloo cccl fashion-mnist ignite) files=() left_out=() notes
   case $* in
   "") left_out=(--exclude=xla_cpu_pjrt.so --exclude=stamps/xla) ;;
   --full) names+=(cmake) ;;
@@ -51,7 +50,7 @@ run_gpu() {
     [[ -f $DEPS/xla/plugin-left-out ]] || need xla
     want gloo cccl ignite
   fi
-  export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}
+  use_installed_data
   CMAKE_BUILD_PARALLEL_LEVEL=$(job_count) gpu_check "$@"
 }
 

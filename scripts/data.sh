@@ -14,13 +14,15 @@ declare -A DATA_CHECKSUMS=(
 
 need_data() {
   [[ ${FIRESTEEL_DATA:-} ]] || need fashion-mnist
-  export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}
+  use_installed_data
 }
 
 want_data() {
   [[ ${FIRESTEEL_DATA:-} ]] || want fashion-mnist
-  export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}
+  use_installed_data
 }
+
+use_installed_data() { export FIRESTEEL_DATA=${FIRESTEEL_DATA:-$DEPS/fashion-mnist}; }
 
 fetch_data() {
   local folder=$1 source

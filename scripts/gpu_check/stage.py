@@ -83,15 +83,15 @@ class Stage:
         self.entry["status"] = "unfinished"
         self.results.save()
         print(f"gpu: {self.name}, for at most {self.deadline - self.start:.0f} s", flush=True)
-        with contextlib.suppress(OutOfTime):
-            try:
-                work(self)
-            except OutOfTime:
-                raise
-            except Exception as error:  # The later stages can still tell something.
-                self.add_failure("the stage itself", repr(error), traceback.format_exc())
+        try:
+            work(self)
             statuses = {job["status"] for job in self.jobs.values()}
             self.entry["status"] = "passed" if statuses - {"skipped"} == {"passed"} else "failed"
+        except OutOfTime:
+            pass  # It stays unfinished.
+        except Exception as error:  # The later stages can still tell something.
+            self.add_failure("the stage itself", repr(error), traceback.format_exc())
+            self.entry["status"] = "failed"
         self.entry["seconds"].append(round(time.monotonic() - self.start))
         self.results.save()
 

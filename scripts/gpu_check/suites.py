@@ -18,16 +18,15 @@ SUITE_SECONDS = 120
 MOST_AT_ONCE = 6
 
 
-def property_of(test: Record, name: str) -> list[str]:
-    values = [each["value"] for each in test.get("properties", []) if each["name"] == name]
-    return [values[0]] if values and isinstance(values[0], str) else sum(values, [])
+def properties_of(test: Record) -> Record:
+    return {each["name"]: each["value"] for each in test["properties"]}
 
 
 def list_suites(stage: Stage) -> dict[str, Command]:
     """A rehearsal adds each one's run on the CPU. One that was not built has no words."""
     words = "ctest", "--test-dir", str(BUILD), "--show-only=json-v1", "--label-exclude", "full"
     tests = json.loads(stage.execute(Command(words)).stdout)["tests"]
-    names = {test["name"] for test in tests if "cuda" in property_of(test, "LABELS")}
+    names = {test["name"] for test in tests if "cuda" in properties_of(test)["LABELS"]}
     variables = {"HF_HUB_OFFLINE": "1"}
     if stage.results.rehearsal:
         names |= {name.replace(".cuda", ".cpu") for name in names}
@@ -36,8 +35,9 @@ def list_suites(stage: Stage) -> dict[str, Command]:
     return {
         test["name"]: Command(
             test.get("command", []),
-            variables | dict(each.split("=", 1) for each in property_of(test, "ENVIRONMENT")),
-            Path(property_of(test, "WORKING_DIRECTORY")[0]),
+            variables
+            | dict(each.split("=", 1) for each in properties_of(test).get("ENVIRONMENT", [])),
+            Path(properties_of(test)["WORKING_DIRECTORY"]),
             SUITE_SECONDS,
         )
         for test in tests
