@@ -58,8 +58,7 @@ fs::Dict train_gan(const Flags& flags, const Setup& setup) {
 
   const auto step_for = [&](const nn::Sequential& model, const auto& loss_fn) {
     fs::Adam optimizer(model->parameters(), fs::AdamOptions(1e-3).betas({0.5, 0.999}));
-    return fs::supervised_training_step(model, std::move(optimizer), loss_fn,
-                                        {.amp_mode = amp, .scaler = amp == fs::AmpMode::fp16});
+    return fs::supervised_training_step(model, std::move(optimizer), loss_fn, {.amp_mode = amp});
   };
   const auto learn_to_judge = step_for(discriminator, nn::BCEWithLogitsLoss());
   const auto learn_to_fool = step_for(generator, [&](const Tensor& fake, const Tensor& wanted) {

@@ -9,6 +9,7 @@
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/optim/optimizer_ref.h"
+#include "firesteel/optim/ties.h"
 
 namespace firesteel {
 namespace {
@@ -46,11 +47,17 @@ void GradScaler::unscale(Optimizer& optimizer) {
     detail::fail("GradScaler::unscale", "these gradients are unscaled already; call update first");
   }
   const at::NoGradGuard no_grad;
-  const auto lists = detail::gradient_lists(parameters_of(optimizer));
+  auto lists = detail::gradient_lists(parameters_of(optimizer));
+  for (auto& list : lists) {
+    for (at::Tensor& gradient : list) {
+      if (gradient.is_complex()) gradient = at::view_as_real(gradient);
+    }
+  }
   if (std::ranges::any_of(lists, [](const auto& list) { return list[0].dtype() == at::kHalf; })) {
     detail::fail("GradScaler::unscale",
                  "expected float32 parameters, got half ones, whose unscaled",
-                 " gradients would underflow; keep the model in float32 and let autocast cast it");
+                 " gradients would underflow; keep the model in float32 and let autocast cast it, "
+                 "or train with .scaler = false");
   }
   at::Tensor any;
   for (const auto& list : lists) {
@@ -75,6 +82,7 @@ bool GradScaler::overflowed(Optimizer& optimizer) {
 }
 
 bool GradScaler::step(Optimizer& optimizer) {
+  detail::drop_repeats(optimizer);
   const bool skip = overflowed(optimizer);
   if (std::exchange(find(optimizer)->stepped, true)) {
     detail::fail("GradScaler::step", "this optimizer has stepped already; call update first");

@@ -1,6 +1,7 @@
 #include "firesteel/checkpoint/checkpoint_file.h"
 
 #include <algorithm>
+#include <array>
 
 #include "firesteel/checkpoint/checksum.h"
 #include "firesteel/checkpoint/json.h"
@@ -13,6 +14,10 @@ namespace {
 
 using detail::refuse;
 using detail::TensorEntry;
+
+// The files of all have one layout. They differ in the states that the library puts in them.
+constexpr std::array kKnownFormats{"1", "2"};
+static_assert(kKnownFormats.size() == kCheckpointFormat);
 
 // Covers what the header means and not how it is spelled, so other tools may write it anew.
 std::string header_checksum(const std::string& format, const Dict& metadata,
@@ -44,7 +49,6 @@ bool header_is_sound(const std::string& format, const detail::SafetensorsHeader&
 // Opens the file, checks its header, and calls `use(file, header)`.
 template <class Use>
 auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
-  const std::string known = std::to_string(kCheckpointFormat);
   std::string format;
   auto result = detail::reading(path, [&] {
     const detail::InputFile file(path);
@@ -53,10 +57,12 @@ auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
       refuse("it is not a Firesteel checkpoint; load_weights reads plain safetensors files");
     }
     format = header.metadata.get<std::string>("firesteel.format");
-    const bool sound = header_is_sound(known, header);
     using Result = std::optional<decltype(use(file, header))>;
-    if (format != known && !sound) return Result();
-    if (format != known || !sound) refuse("it is corrupt: the checksum of its header is wrong");
+    const auto is_sound_as = [&](const char* version) { return header_is_sound(version, header); };
+    if (std::ranges::count(kKnownFormats, format) == 0 &&
+        std::ranges::none_of(kKnownFormats, is_sound_as))
+      return Result();
+    if (!is_sound_as(format.c_str())) refuse("it is corrupt: the checksum of its header is wrong");
     const Value checksums =
         detail::parse_json(header.metadata.get<std::string>("firesteel.checksums"));
     for (TensorEntry& entry : header.tensors) {
@@ -67,8 +73,8 @@ auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
   // Not a FileError: a run that resumes must stop here, and not fall back to an older file.
   if (!result) {
     detail::fail("cannot read " + path.string(), "it has the checkpoint format ",
-                 detail::in_quotes(format), ", and this Firesteel knows ", known,
-                 "; it needs a newer Firesteel");
+                 detail::in_quotes(format), ", and this Firesteel knows those up to ",
+                 kCheckpointFormat, "; it needs a newer Firesteel");
   }
   return std::move(*result);
 }
@@ -120,7 +126,7 @@ CheckpointSummary inspect_checkpoint(const std::filesystem::path& path) {
   return with_checkpoint(
       path, [](const detail::InputFile& file, const detail::SafetensorsHeader& header) {
         CheckpointSummary summary{
-            .format = kCheckpointFormat,
+            .format = std::stoll(header.metadata.get<std::string>("firesteel.format")),
             .bytes = static_cast<int64_t>(file.size()),
             .info = detail::decode_state(header.metadata.get<std::string>("firesteel.info"), {}),
             .state_json = header.metadata.get<std::string>("firesteel.state")};

@@ -12,7 +12,7 @@
 namespace firesteel {
 
 /// The version of the format that is written. Every earlier one is read.
-inline constexpr int64_t kCheckpointFormat = 1;
+inline constexpr int64_t kCheckpointFormat = 2;
 
 /// Writes `state` as one safetensors file, durably, and returns when it is on the disk. `info`
 /// holds no tensors, and can be read without the state.

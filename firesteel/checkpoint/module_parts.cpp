@@ -90,16 +90,24 @@ void detail::set_evaluating_modules(const ModuleRef& module,
 }
 
 std::vector<std::string> detail::frozen_parameters(const ModuleRef& module) {
+  return frozen_among(parameters_by_name(module));
+}
+
+void detail::set_frozen_parameters(const ModuleRef& module, const std::vector<std::string>& names) {
+  set_frozen_among(parameters_by_name(module), names);
+}
+
+std::vector<std::string> detail::frozen_among(const Dict& parameters) {
   std::vector<std::string> names;
-  for (const auto& [name, parameter] : parameters_by_name(module)) {
+  for (const auto& [name, parameter] : parameters) {
     if (!parameter.as<at::Tensor>().requires_grad()) names.push_back(name);
   }
   return names;
 }
 
-void detail::set_frozen_parameters(const ModuleRef& module, const std::vector<std::string>& names) {
+void detail::set_frozen_among(const Dict& parameters, const std::vector<std::string>& names) {
   const std::set<std::string> frozen(names.begin(), names.end());
-  for (const auto& [name, value] : parameters_by_name(module)) {
+  for (const auto& [name, value] : parameters) {
     const auto& parameter = value.as<at::Tensor>();
     const bool trains = !frozen.contains(name);
     if (parameter.requires_grad() != trains) parameter.set_requires_grad(trains);

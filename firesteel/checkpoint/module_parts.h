@@ -19,5 +19,8 @@ void set_evaluating_modules(const ModuleRef& module, const std::vector<std::stri
 /// The names of the parameters that require no gradient.
 std::vector<std::string> frozen_parameters(const ModuleRef& module);
 void set_frozen_parameters(const ModuleRef& module, const std::vector<std::string>& names);
+/// The same for any named parameters.
+std::vector<std::string> frozen_among(const Dict& parameters);
+void set_frozen_among(const Dict& parameters, const std::vector<std::string>& names);
 
 }  // namespace firesteel::detail

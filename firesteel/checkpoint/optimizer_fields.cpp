@@ -8,6 +8,8 @@
 #include <torch/optim/rmsprop.h>
 #include <torch/optim/sgd.h>
 
+#include <cstring>
+
 #include "firesteel/core/error.h"
 
 namespace firesteel::detail {
@@ -133,14 +135,25 @@ struct FieldReader {
   // differently for others.
   void place(const char* name, at::Tensor& tensor) const {
     if (!tensor.defined()) return;
-    if (elementwise && tensor.sizes() != parameter.sizes()) {
-      throw Error(
-          concat("expected ", name, " of shape ", parameter.sizes(), ", got ", tensor.sizes()));
-    }
     const at::NoGradGuard no_grad;
-    tensor = elementwise && tensor.layout() == at::kStrided
-                 ? at::empty_like(parameter).copy_(tensor)
-                 : tensor.to(tensor.options().device(parameter.device()), false, /*copy=*/true);
+    if (!elementwise || tensor.layout() != at::kStrided) {
+      tensor = tensor.to(tensor.options().device(parameter.device()), false, /*copy=*/true);
+      return;
+    }
+    // A complex parameter is stepped as pairs of reals. Format 1 has complex squares, of which each
+    // part gets half the magnitude.
+    if (tensor.is_complex() && parameter.is_complex()) {
+      const bool is_square = std::string_view(name) == "sum" || std::strstr(name, "sq") != nullptr;
+      tensor =
+          is_square ? at::stack({tensor.abs(), tensor.abs()}, -1) / 2 : at::view_as_real(tensor);
+    }
+    const at::Tensor model = parameter.is_complex() ? at::view_as_real(parameter) : parameter;
+    if (tensor.sizes() != model.sizes()) {
+      throw Error(concat("expected ", name, " of shape ", model.sizes(), ", got ", tensor.sizes()));
+    }
+    const bool is_widened =
+        at::isReducedFloatingType(model.scalar_type()) && tensor.scalar_type() == at::kFloat;
+    tensor = at::empty_like(model, is_widened ? at::kFloat : model.scalar_type()).copy_(tensor);
   }
 
   const Dict& saved;
@@ -150,8 +163,8 @@ struct FieldReader {
 
 [[noreturn]] void refuse_unknown_state() {
   throw Error(
-      "this optimizer has state of a type that is not LibTorch's; derive it from "
-      "firesteel::StatefulOptimizer as well");
+      "this optimizer has state of a type that is not LibTorch's; override its save and load, or "
+      "derive it from firesteel::StatefulOptimizer as well");
 }
 
 template <class OwnOptions, class OwnState>

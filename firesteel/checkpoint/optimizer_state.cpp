@@ -1,15 +1,16 @@
 #include "firesteel/checkpoint/optimizer_state.h"
 
 #include <map>
-#include <mutex>
 
 #include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/optimizer_archive.h"
 #include "firesteel/checkpoint/optimizer_fields.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/tensor_load.h"
 #include "firesteel/core/input_file.h"
 #include "firesteel/optim/auto_optim.h"
+#include "firesteel/optim/wide_weights.h"
 
 namespace firesteel {
 namespace detail {
@@ -17,6 +18,9 @@ namespace {
 
 using torch::optim::Optimizer;
 using Names = std::vector<std::string>;
+
+// In the state of a 16-bit parameter: the copy that is stepped in its place.
+constexpr std::string_view kFloat32 = "float32";
 
 struct NamedGroups {
   NamedGroups(const Optimizer& optimizer, const Dict& known) {
@@ -97,7 +101,10 @@ void restore_optimizer(Optimizer& optimizer, const NamedGroups& own, const Dict&
   for (const auto& [name, saved] : state.get<Dict>("state")) {
     const auto& parameter = own.parameters.get<at::Tensor>(name);
     try {
-      loaded[parameter.unsafeGetTensorImpl()] = fields.load(saved.as<Dict>(), parameter);
+      const Dict& entries = saved.as<Dict>();
+      if (entries.size() > (entries.contains(kFloat32) ? 1 : 0)) {
+        loaded[parameter.unsafeGetTensorImpl()] = fields.load(entries, parameter);
+      }
     } catch (const Error& error) {
       refuse("for ", in_quotes(name), ", ", error.what());
     }
@@ -109,52 +116,79 @@ void restore_optimizer(Optimizer& optimizer, const NamedGroups& own, const Dict&
 
   if (auto* custom = dynamic_cast<StatefulOptimizer*>(&optimizer)) {
     custom->load_state_dict(state.get<Dict>("own"));
+  } else if (state.contains("archive")) {
+    load_through_archive(optimizer, state.get<Dict>("archive"));
   } else {
     optimizer.state() = std::move(loaded);
-    OptimizerShards::keep_own_state(optimizer);
   }
+  if (auto* wide = dynamic_cast<WideWeights*>(&optimizer)) {
+    for (const auto& [name, parameter] : own.parameters) {
+      const Value* saved = state.get<Dict>("state").find(name);
+      const Value* copy = saved != nullptr ? saved->as<Dict>().find(kFloat32) : nullptr;
+      wide->set_float32_copy(parameter.as<at::Tensor>(),
+                             copy != nullptr ? copy->as<at::Tensor>() : at::Tensor());
+    }
+  }
+  OptimizerShards::keep_own_state(optimizer);
   for (size_t i = 0; i < groups.size(); ++i) {
     if (options[i] != nullptr) fields.load(groups[i].options(), *options[i]);
   }
   values.apply();
 }
 
-Dict describe_optimizer(const Optimizer& optimizer, const NamedGroups& own) {
+Value::List describe_groups(const Optimizer& optimizer, const NamedGroups& own) {
   const OptimizerFields& fields = OptimizerFields::of(optimizer);
-  const auto* custom = dynamic_cast<const StatefulOptimizer*>(&optimizer);
   Value::List groups;
   for (const auto& group : optimizer.param_groups()) {
     groups.emplace_back(
         Dict{{"parameters", own.groups[groups.size()]}, {"options", fields.save(group.options())}});
   }
+  return groups;
+}
+
+Dict describe_optimizer(const Optimizer& optimizer, const NamedGroups& own) {
+  const OptimizerFields& fields = OptimizerFields::of(optimizer);
+  const auto* custom = dynamic_cast<const StatefulOptimizer*>(&optimizer);
+  const Value archive =
+      custom != nullptr ? Value() : save_through_archive(optimizer, fields.name() != "custom");
+  const auto* wide = dynamic_cast<const WideWeights*>(&optimizer);
   Dict states;
-  for (const auto& [name, parameter] : own.parameters) {
-    const auto found = optimizer.state().find(parameter.as<at::Tensor>().unsafeGetTensorImpl());
-    if (custom == nullptr && found != optimizer.state().end() && found->second) {
-      states[name] = fields.save(*found->second);
+  for (const auto& [name, value] : own.parameters) {
+    const auto& parameter = value.as<at::Tensor>();
+    const auto found = optimizer.state().find(parameter.unsafeGetTensorImpl());
+    Dict entries;
+    if (custom == nullptr && archive.is_null() && found != optimizer.state().end() &&
+        found->second) {
+      entries = fields.save(*found->second);
     }
-  }
-  if (custom == nullptr && fields.name() == "custom") {
-    static std::once_flag once;
-    std::call_once(once, [] {
-      warn("only the learning rate of a custom optimizer is saved; if it has more state, derive it",
-           " from firesteel::StatefulOptimizer as well");
-    });
+    if (wide != nullptr && wide->float32_copy(parameter).defined())
+      entries[kFloat32] = wide->float32_copy(parameter);
+    if (!entries.empty()) states[name] = std::move(entries);
   }
   Dict described{{"kind", "optimizer"},
                  {"type", fields.name()},
-                 {"groups", std::move(groups)},
+                 {"groups", describe_groups(optimizer, own)},
                  {"state", std::move(states)},
                  {"parameters", detached(own.loose)},
                  {"own", custom != nullptr ? Value(custom->state_dict()) : Value()}};
+  if (!archive.is_null()) described["archive"] = archive;
   if (OptimizerShards::is_sharded(optimizer)) {
-    if (custom != nullptr) refuse("the shards of a StatefulOptimizer cannot be joined, or saved");
+    if (custom != nullptr || !archive.is_null())
+      refuse("the shards of an optimizer that saves itself cannot be joined, or saved");
     described["sharded"] = true;
   }
   return described;
 }
 
 }  // namespace
+
+Value::List optimizer_groups(const Optimizer& optimizer, const Dict& named_parameters) {
+  return describe_groups(optimizer, {optimizer, named_parameters});
+}
+
+Dict loose_parameters(const Optimizer& optimizer, const Dict& named_parameters) {
+  return NamedGroups(optimizer, named_parameters).loose;
+}
 
 Dict optimizer_state(const Optimizer& optimizer, const Dict& named_parameters) {
   try {

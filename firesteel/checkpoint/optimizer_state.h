@@ -7,7 +7,8 @@
 namespace firesteel {
 
 /// A second base class for an optimizer of your own, through which its state is saved. One that has
-/// the options and the state of one of LibTorch's needs none.
+/// the options and the state of one of LibTorch's needs none, nor does one that overrides
+/// LibTorch's `save` and `load`.
 class FIRESTEEL_API StatefulOptimizer {
  public:
   virtual ~StatefulOptimizer() = default;
@@ -29,6 +30,12 @@ namespace detail {
 Dict optimizer_state(const torch::optim::Optimizer& optimizer, const Dict& named_parameters);
 void load_optimizer_state(torch::optim::Optimizer& optimizer, const Dict& named_parameters,
                           const Dict& state);
+
+/// The entry "groups" of that state.
+Value::List optimizer_groups(const torch::optim::Optimizer& optimizer,
+                             const Dict& named_parameters);
+/// The parameters that are not among `named_parameters`, by the names that the state gives them.
+Dict loose_parameters(const torch::optim::Optimizer& optimizer, const Dict& named_parameters);
 
 }  // namespace detail
 }  // namespace firesteel

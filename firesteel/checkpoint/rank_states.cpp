@@ -13,6 +13,7 @@
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/distributed/value_codec.h"
+#include "firesteel/engine/rank_shares.h"
 
 namespace firesteel::detail {
 namespace {
@@ -105,80 +106,6 @@ Dict with_changes(Value state, const Value& changes, bool extend = false) {
   return state.as<Dict>("a rank's state");
 }
 
-Value plus_scaled(const Value* sum, const Value& gradient, double factor) {
-  if (!is_dict(gradient)) {
-    const at::Tensor scaled = gradient.as<at::Tensor>() * factor;
-    return sum != nullptr ? sum->as<at::Tensor>() + scaled : scaled;
-  }
-  at::Tensor indices = gradient.as<Dict>().get<at::Tensor>("indices");
-  at::Tensor values = gradient.as<Dict>().get<at::Tensor>("values") * factor;
-  if (sum != nullptr) {
-    indices = at::cat({sum->as<Dict>().get<at::Tensor>("indices"), indices}, 1);
-    values = at::cat({sum->as<Dict>().get<at::Tensor>("values"), values});
-  }
-  return Dict{{"indices", indices}, {"values", values}};
-}
-
-// A window's gradients are in units of its largest count.
-Dict joined_windows(Dict window, const std::vector<Dict>& shares) {
-  double largest = 0;
-  double total = 0;
-  for (const Dict& share : shares) {
-    largest = std::max(largest, share.get<double>("largest_count"));
-    total += share.get<double>("total_count");
-  }
-  Dict sums;
-  for (const Dict& share : shares) {
-    const double factor = largest > 0 ? share.get<double>("largest_count") / largest : 0;
-    for (const auto& [name, gradient] : share.get<Dict>("gradients")) {
-      Value sum = plus_scaled(sums.find(name), gradient, factor);
-      sums[name] = std::move(sum);
-    }
-  }
-  window["largest_count"] = largest;
-  window["total_count"] = total;
-  window["gradients"] = std::move(sums);
-  return window;
-}
-
-void warn_if_place_is_lost(const Dict& engine) {
-  const Value& data = engine.get<Dict>("data").at("state");
-  if (engine.get<std::string>("next") != "iteration" || !distributed::is_main_process() ||
-      engine.get<Dict>("data").get<int64_t>("position") == 0 ||
-      (is_dict(data) && data.as<Dict>().contains("pass_batch_size"))) {
-    return;
-  }
-  warn("the checkpoint was saved by another number of ranks, and the data is not one of",
-       " Firesteel's loaders, so the rest of this epoch may repeat or leave out samples");
-}
-
-// `state`, with what adds up over ranks taken from `shares`, the saved ranks that this one
-// succeeds.
-Dict taking_over(Dict state, const std::vector<Dict>& shares) {
-  if (state.contains("largest_count") && state.contains("gradients")) {
-    return joined_windows(std::move(state), shares);
-  }
-  if (state.contains("metric") && state.contains("parts")) {
-    state["shares"] = shares;
-    return state;
-  }
-  if (is_state_of("module", state) || is_state_of("optimizer", state)) return state;
-  if (is_state_of("engine", state)) {
-    warn_if_place_is_lost(state);
-    if (shares.empty()) state.erase("random");
-  }
-  for (const auto& [key, item] : Dict(state)) {
-    if (!is_dict(item)) continue;
-    std::vector<Dict> parts;
-    for (const Dict& share : shares) {
-      const Value* part = share.find(key);
-      if (part != nullptr && is_dict(*part)) parts.push_back(part->as<Dict>());
-    }
-    state[key] = taking_over(item.as<Dict>(), parts);
-  }
-  return state;
-}
-
 bool needs_all_ranks(const SavedObjects& objects, const Dict& state) {
   if (distributed::get_world_size() == 1) return false;
   bool shared = false;
@@ -243,7 +170,7 @@ Dict own_rank_state(const Dict& whole) {
     shares.push_back(saved == 0 ? first : with_changes(first, others[saved - 1]));
   }
   if (std::ssize(others) + 1 == size) return shares[0];
-  return taking_over(shares.empty() ? first : shares[0], shares);
+  return pack_shares(first, shares);
 }
 
 }  // namespace firesteel::detail

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "firesteel/checkpoint/beginnings.h"
 #include "firesteel/checkpoint/generator_state.h"
 #include "firesteel/checkpoint/module_parts.h"
 #include "firesteel/checkpoint/optimizer_state.h"
@@ -9,6 +10,10 @@
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/tensor_load.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/engine/access.h"
+#include "firesteel/engine/migration.h"
+#include "firesteel/engine/rank_shares.h"
+#include "firesteel/optim/ties.h"
 
 namespace firesteel {
 namespace detail {
@@ -19,6 +24,62 @@ void load_or_refuse(const Dict& targets, const Dict& state, TensorLoad::Types ty
   const TensorLoad load(targets, state, types);
   if (!load.report().ok()) refuse("the saved ", what, " differs from this one: ", load.report());
   load.apply();
+}
+
+SavedObjects modules_among(SavedObjects objects) {
+  std::erase_if(objects, [](const SavedObject& saved) {
+    return !std::holds_alternative<ModuleRef>(saved.object);
+  });
+  return objects;
+}
+
+// The module's name is part of a parameter's only if the optimizer spans several.
+ParameterNames names_for(const torch::optim::Optimizer& optimizer, const SavedObjects& modules) {
+  std::set<const void*> unnamed;
+  for (const at::Tensor& parameter : parameters_of(optimizer))
+    unnamed.insert(parameter.unsafeGetTensorImpl());
+  Dict qualified;
+  Dict plain;
+  int used = 0;
+  for (const SavedObject& module : modules) {
+    Dict own = parameters_by_name(std::get<ModuleRef>(module.object));
+    const size_t before = unnamed.size();
+    for (const auto& [name, parameter] : own) {
+      unnamed.erase(parameter.as<at::Tensor>().unsafeGetTensorImpl());
+      qualified[module.name + '/' + name] = parameter;
+    }
+    if (unnamed.size() < before && ++used == 1) plain = std::move(own);
+  }
+  ParameterNames names{used > 1 ? qualified : plain, qualified};
+  for (const auto& [name, parameter] : plain) names.all[name] = parameter;
+  return names;
+}
+
+Tracking tracking_of(const SavedObject& saved, const SavedObjects& all) {
+  if (const auto* module = std::get_if<ModuleRef>(&saved.object)) {
+    return {.settings = [module = *module] { return module_settings(module); },
+            .reconcile =
+                [module = *module](Dict state, const Dict& first, const Dict& own,
+                                   const std::string& key) {
+                  return reconcile_module(module, std::move(state), {first, own, key});
+                }};
+  }
+  if (const auto* optimizer = std::get_if<OptimizerRef>(&saved.object)) {
+    drop_repeats(**optimizer);
+    const auto names = [optimizer = *optimizer, modules = modules_among(all)] {
+      return names_for(*optimizer, modules);
+    };
+    return {.alias = &**optimizer,
+            .settings = [optimizer = *optimizer,
+                         names] { return optimizer_settings(*optimizer, names().used); },
+            .reconcile =
+                [optimizer = *optimizer, names](Dict state, const Dict& first, const Dict& own,
+                                                const std::string& key) {
+                  return reconcile_optimizer(*optimizer, names(), std::move(state),
+                                             {first, own, key});
+                }};
+  }
+  return {.is_users = !std::holds_alternative<EngineRef>(saved.object)};
 }
 
 // Gives each kind of object the one protocol.
@@ -45,9 +106,22 @@ struct Adapter {
   }
 
   AnyStateful operator()(const OptimizerRef& optimizer) const {
-    const auto names = [optimizer, modules = modules()] { return names_for(*optimizer, modules); };
-    return {[=] { return optimizer_state(*optimizer, names()); },
-            [=](const Dict& state) { load_optimizer_state(*optimizer, names(), state); }};
+    const auto names = [optimizer, modules = modules_among(all)] {
+      return names_for(*optimizer, modules).used;
+    };
+    const auto save = [=] {
+      const Dict named = names();
+      Dict state = optimizer_state(*optimizer, named);
+      state["frozen"] = frozen_among(loose_parameters(*optimizer, named));
+      return state;
+    };
+    const auto load = [=, exact = tracked](const Dict& state) {
+      load_optimizer_state(*optimizer, names(), state);
+      if (!exact || !state.contains("frozen")) return;
+      set_frozen_among(loose_parameters(*optimizer, names()),
+                       state.get<std::vector<std::string>>("frozen"));
+    };
+    return {save, load};
   }
 
   AnyStateful operator()(const EngineRef& engine) const {
@@ -57,7 +131,13 @@ struct Adapter {
       state["random"] = random_state_dict();
       return state;
     };
-    return {save, [engine](const Dict& state) { engine.get().load_state_dict(state); }};
+    const auto load = [engine, is_inner = tracked](const Dict& state) {
+      // Format 1 does not say so itself: an inner engine is between two runs when it is saved.
+      Dict own = migrate_engine_state(state);
+      if (is_inner && state.get<int64_t>("version") == 1) own["idle"] = true;
+      engine.get().load_state_dict(own);
+    };
+    return {save, load, Loop::merge_ranks};
   }
 
   AnyStateful operator()(const at::Tensor& tensor) const {
@@ -75,50 +155,28 @@ struct Adapter {
             }};
   }
 
-  SavedObjects modules() const {
-    SavedObjects found = all;
-    std::erase_if(found, [](const SavedObject& saved) {
-      return !std::holds_alternative<ModuleRef>(saved.object);
-    });
-    return found;
-  }
-
-  // The module's name is part of a parameter's only if the optimizer spans several.
-  static Dict names_for(const torch::optim::Optimizer& optimizer, const SavedObjects& modules) {
-    std::set<const void*> unnamed;
-    for (const at::Tensor& parameter : parameters_of(optimizer)) {
-      unnamed.insert(parameter.unsafeGetTensorImpl());
-    }
-    Dict qualified;
-    Dict plain;
-    int used = 0;
-    for (const SavedObject& module : modules) {
-      Dict own = parameters_by_name(std::get<ModuleRef>(module.object));
-      const size_t before = unnamed.size();
-      for (const auto& [name, parameter] : own) {
-        unnamed.erase(parameter.as<at::Tensor>().unsafeGetTensorImpl());
-        qualified[module.name + '/' + name] = parameter;
-      }
-      if (unnamed.size() < before && ++used == 1) plain = std::move(own);
-    }
-    return used > 1 ? qualified : plain;
-  }
-
   const SavedObjects& all;
   bool tracked;
 };
 
 // What runs between the load and the first step, such as the making of a loader or a handler of
-// `started`, has drawn its numbers in the saved run already.
+// `started`, has drawn its numbers in the saved run already. Before more epochs on new data it has
+// not.
 void restore_generators(EngineBase& engine, const Dict& random) {
   load_random_state_dict(random);
   const auto again = [random](EngineBase& /*engine*/) { load_random_state_dict(random); };
   constexpr const char* kName = "random generators";
-  if (engine.is_running()) return engine.defer(again, kName);
+  const auto is_same_run = [iteration = engine.state().iteration](const EngineBase& self) {
+    return self.state().iteration == iteration && !history_of(self).is_new_leg;
+  };
+  if (engine.is_running()) {
+    if (is_same_run(engine)) engine.defer(again, kName);
+    return;
+  }
   const auto handle = std::make_shared<HandlerHandle>();
-  const auto once = [handle, again, iteration = engine.state().iteration](EngineBase& self) {
+  const auto once = [=](EngineBase& self) {
     handle->remove();
-    if (self.state().iteration == iteration) self.defer(again, kName);
+    if (is_same_run(self)) self.defer(again, kName);
   };
   *handle = engine.on(events::started, once, {kName, Order::last});
 }
@@ -162,17 +220,22 @@ Dict state_of_objects(const SavedObjects& objects) {
 }
 
 void load_objects(const SavedObjects& objects, const Dict& state) {
-  std::vector<const Dict*> parts;
+  std::vector<Dict> parts;
   for (const SavedObject& saved : objects) {
-    parts.push_back(is_whole(objects, state) ? &state : find_saved_object(state, saved.name));
-    if (parts.back() == nullptr) refuse("it holds no ", in_quotes(saved.name));
+    const auto part = part_of_shares(state, [&](const Dict& share) {
+      return is_whole(objects, share) ? &share : find_saved_object(share, saved.name);
+    });
+    if (!part) refuse("it holds no ", in_quotes(saved.name));
+    parts.push_back(*part);
   }
   bool first_engine = true;
   for (size_t i = 0; i < objects.size(); ++i) {
-    std::visit(Adapter{objects, false}, objects[i].object).load_state_dict(*parts[i]);
+    const AnyStateful object = std::visit(Adapter{objects, false}, objects[i].object);
+    const Dict own = merged_for(object, parts[i]);
+    object.load_state_dict(own);
     const auto* engine = std::get_if<EngineRef>(&objects[i].object);
-    if (engine != nullptr && parts[i]->contains("random") && std::exchange(first_engine, false)) {
-      restore_generators(engine->get(), parts[i]->get<Dict>("random"));
+    if (engine != nullptr && own.contains("random") && std::exchange(first_engine, false)) {
+      restore_generators(engine->get(), own.get<Dict>("random"));
     }
   }
 }
@@ -187,8 +250,14 @@ void track(EngineBase& engine, const SavedObjects& objects) {
       detail::fail("track", "an engine cannot track itself, as ", detail::in_quotes(name));
     }
   }
-  for (const auto& [name, object] : objects) {
-    engine.track(name, std::visit(detail::Adapter{objects, true}, object));
+  // The modules first, since an optimizer's state has the shapes that they are given.
+  for (const bool modules : {true, false}) {
+    for (const SavedObject& saved : objects) {
+      if (std::holds_alternative<ModuleRef>(saved.object) != modules) continue;
+      detail::track_state(engine, saved.name,
+                          std::visit(detail::Adapter{objects, true}, saved.object),
+                          detail::tracking_of(saved, objects));
+    }
   }
 }
 

@@ -46,9 +46,4 @@ Dict host_snapshot(const Dict& state, SnapshotMemory& memory);
 /// The dense tensors of `state`, with tied ones once.
 std::vector<at::Tensor> distinct_tensors(const Dict& state);
 
-/// The place of a value that no run recovers from, if `state` has one: a NaN in a module, an
-/// optimizer or a saved tensor, an infinite parameter, or such a gradient in an open window that no
-/// scaler will skip.
-std::optional<std::string> find_diverged(const Dict& state);
-
 }  // namespace firesteel::detail

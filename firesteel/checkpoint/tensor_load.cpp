@@ -7,6 +7,7 @@
 
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/core/same_value.h"
 
 namespace firesteel::detail {
 namespace {
@@ -35,16 +36,6 @@ bool fits(const at::Tensor& target, const Value& value, TensorLoad::Types types)
          (source.scalar_type() == target.scalar_type() ||
           (types == TensorLoad::Types::convertible &&
            converts(source.scalar_type(), target.scalar_type())));
-}
-
-bool same_values(const at::Tensor& a, const at::Tensor& b) {
-  if (identity_of(a) == identity_of(b)) return true;
-  const auto dense = [](const at::Tensor& tensor) {
-    return host_copy(tensor.layout() == at::kStrided ? tensor : tensor.to_dense());
-  };
-  const at::Tensor first = dense(a);
-  const at::Tensor second = dense(b);
-  return std::ranges::equal(bytes_of(first), bytes_of(second));
 }
 
 const void* storage_of(const at::Tensor& tensor) {

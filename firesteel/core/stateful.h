@@ -21,11 +21,24 @@ concept Stateful = requires(T& object, const Dict& state) {
 struct AnyStateful {
   std::function<Dict()> state_dict;
   std::function<void(const Dict&)> load_state_dict;
+  /// Optional, for resuming on another number of ranks: returns the state that this rank loads.
+  /// `shares` are the states of the saved ranks that it takes over, and `first` is rank 0's. By
+  /// default it loads the first of `shares`, or `first` if it has none.
+  std::function<Dict(const Dict& first, const std::vector<Dict>& shares)> merge_ranks{};
 
+  /// Also takes the object's `merge_ranks`, if it has such a member.
   template <Stateful T>
   static AnyStateful of(const std::shared_ptr<T>& object) {
-    return {[object] { return Dict(object->state_dict()); },
-            [object](const Dict& state) { object->load_state_dict(state); }};
+    AnyStateful any{[object] { return Dict(object->state_dict()); },
+                    [object](const Dict& state) { object->load_state_dict(state); }};
+    if constexpr (requires(Dict first, std::vector<Dict> shares) {
+                    object->merge_ranks(first, shares);
+                  }) {
+      any.merge_ranks = [object](const Dict& first, const std::vector<Dict>& shares) {
+        return object->merge_ranks(first, shares);
+      };
+    }
+    return any;
   }
 };
 

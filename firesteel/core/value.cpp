@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 #include <ostream>
+#include <ranges>
 
 #include "firesteel/core/error.h"
 
@@ -20,8 +21,8 @@ std::string_view kind_name(Value::Kind kind) {
 }  // namespace
 
 struct Dict::Entries {
-  std::vector<Entry> ordered;
-  std::map<std::string, size_t, std::less<>> positions;
+  std::list<Entry> ordered;
+  std::map<std::string_view, std::list<Entry>::iterator> positions;  // Views of the entries' names.
 };
 
 Dict::Dict() = default;
@@ -33,8 +34,9 @@ Dict::Dict(std::initializer_list<Entry> entries) {
   for (const auto& [name, value] : entries) (*this)[name] = value;
 }
 
-Dict::Dict(const Dict& other)
-    : entries_(other.entries_ ? std::make_unique<Entries>(*other.entries_) : nullptr) {}
+Dict::Dict(const Dict& other) {
+  for (const auto& [name, value] : other) (*this)[name] = value;
+}
 
 Dict& Dict::operator=(const Dict& other) {
   entries_ = Dict(other).entries_;
@@ -43,26 +45,26 @@ Dict& Dict::operator=(const Dict& other) {
 
 Value& Dict::operator[](std::string_view name) {
   if (!entries_) entries_ = std::make_unique<Entries>();
-  auto found = entries_->positions.find(name);
-  if (found == entries_->positions.end()) {
-    found = entries_->positions.emplace(name, size()).first;
-    entries_->ordered.emplace_back(found->first, Value());
+  if (const auto found = entries_->positions.find(name); found != entries_->positions.end()) {
+    return found->second->second;
   }
-  return entries_->ordered[found->second].second;
+  const auto added = entries_->ordered.emplace(entries_->ordered.end(), name, Value());
+  entries_->positions.emplace(added->first, added);
+  return added->second;
 }
 
 const Value* Dict::find(std::string_view name) const {
   if (!entries_) return nullptr;
   const auto found = entries_->positions.find(name);
-  return found == entries_->positions.end() ? nullptr : &entries_->ordered[found->second].second;
+  return found == entries_->positions.end() ? nullptr : &found->second->second;
 }
 
 const Value& Dict::at(std::string_view name) const {
   if (const Value* value = find(name)) return *value;
   constexpr size_t kNamesShown = 20;
   std::string names;
-  for (size_t i = 0; i < std::min(size(), kNamesShown); ++i) {
-    names += detail::concat(i == 0 ? "'" : ", '", begin()[i].first, "'");
+  for (const auto& entry : *this | std::views::take(kNamesShown)) {
+    names += detail::concat(names.empty() ? "'" : ", '", entry.first, "'");
   }
   detail::fail("Dict::at", "no entry is named '", name, "'; ",
                empty() ? "there are none" : "there are ", names,
@@ -70,16 +72,30 @@ const Value& Dict::at(std::string_view name) const {
 }
 
 void Dict::erase(std::string_view name) {
-  if (!contains(name)) return;
-  const size_t position = entries_->positions.extract(std::string(name)).mapped();
-  entries_->ordered.erase(entries_->ordered.begin() + static_cast<ptrdiff_t>(position));
-  for (auto& entry : entries_->positions) entry.second -= entry.second > position ? 1 : 0;
+  if (contains(name)) entries_->ordered.erase(entries_->positions.extract(name).mapped());
 }
 
 void Dict::clear() { entries_.reset(); }
 size_t Dict::size() const { return entries_ ? entries_->ordered.size() : 0; }
-const Dict::Entry* Dict::begin() const { return entries_ ? entries_->ordered.data() : nullptr; }
-const Dict::Entry* Dict::end() const { return begin() + size(); }
+Dict::const_iterator Dict::begin() const {
+  return entries_ ? entries_->ordered.cbegin() : const_iterator();
+}
+
+Dict::const_iterator Dict::end() const {
+  return entries_ ? entries_->ordered.cend() : const_iterator();
+}
+
+void detail::visit_tensors(Value& value, const std::function<void(at::Tensor&)>& visit) {
+  if (auto* held = std::get_if<std::shared_ptr<const at::Tensor>>(&value.data_)) {
+    const auto own = std::make_shared<at::Tensor>(**held);
+    *held = own;
+    visit(*own);
+  } else if (auto* list = std::get_if<Value::List>(&value.data_)) {
+    for (Value& item : *list) visit_tensors(item, visit);
+  } else if (auto* dict = std::get_if<Dict>(&value.data_)) {
+    for (const auto& entry : *dict) visit_tensors((*dict)[entry.first], visit);
+  }
+}
 
 Value::Value(const at::Tensor& value) {
   if (value.defined()) data_ = std::make_shared<const at::Tensor>(value);

@@ -2,8 +2,10 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <iosfwd>
+#include <list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,10 +23,17 @@ namespace firesteel {
 
 class Value;
 
-/// Named values, in the order of insertion. It holds saved state and an engine's metrics.
+namespace detail {
+/// Calls `visit` on each tensor in `value`, however deep. Assigning to one changes only `value`.
+FIRESTEEL_API void visit_tensors(Value& value, const std::function<void(at::Tensor&)>& visit);
+}  // namespace detail
+
+/// Named values, in the order of insertion. It holds saved state and an engine's metrics. A
+/// reference to an entry stays valid until that entry is erased.
 class FIRESTEEL_API Dict {
  public:
   using Entry = std::pair<std::string, Value>;
+  using const_iterator = std::list<Entry>::const_iterator;
 
   Dict();
   Dict(std::initializer_list<Entry> entries);
@@ -48,8 +57,8 @@ class FIRESTEEL_API Dict {
   void clear();
   size_t size() const;
   bool empty() const { return size() == 0; }
-  const Entry* begin() const;
-  const Entry* end() const;
+  const_iterator begin() const;
+  const_iterator end() const;
 
  private:
   struct Entries;
@@ -79,6 +88,15 @@ class FIRESTEEL_API Value {
   template <class T>
     requires(!std::same_as<T, Value>)
   Value(const std::vector<T>& values) : data_(List(values.begin(), values.end())) {}
+
+  Value(const Value& other) = default;
+  Value(Value&& other) noexcept = default;
+  ~Value() = default;
+  /// `other` may be a part of this value.
+  Value& operator=(Value other) noexcept {
+    data_ = std::move(other.data_);
+    return *this;
+  }
 
   Kind kind() const { return static_cast<Kind>(data_.index()); }
   bool is_null() const { return kind() == Kind::null; }
@@ -113,6 +131,8 @@ class FIRESTEEL_API Value {
   }
 
  private:
+  friend void detail::visit_tensors(Value& value, const std::function<void(at::Tensor&)>& visit);
+
   bool as_boolean(std::string_view name) const;
   int64_t as_integer(std::string_view name) const;
   double as_real(std::string_view name) const;

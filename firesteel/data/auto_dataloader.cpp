@@ -26,6 +26,13 @@ DistributedProxySampler::DistributedProxySampler(Sampler sampler, int64_t size,
     for (size_t i = rank; i < all.size(); i += ranks) own.push_back(all[i]);
     return own;
   };
+  if (!sampler.draw_lazily) return;
+  draw_lazily = [=, draw_all = std::move(sampler.draw_lazily)](int64_t length, Random& random) {
+    if (length != size) detail::fail(where, "expected data of ", size, " samples, got ", length);
+    return [=, index_at = draw_all(length, random)](int64_t place) {
+      return index_at(place * ranks + rank);
+    };
+  };
 }
 
 }  // namespace firesteel::distributed

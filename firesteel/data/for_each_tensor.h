@@ -6,6 +6,8 @@
 #include <tuple>
 #include <type_traits>
 
+#include "firesteel/core/value.h"
+
 namespace firesteel::detail {
 
 template <class T>
@@ -17,11 +19,19 @@ concept ExampleLike = requires(T& example) {
   example.data;
 };
 
-/// Calls `visit` on each tensor in a tensor, an Example, a tuple, an optional or a container.
+/// Calls `visit` on each tensor in a tensor, an Example, a tuple, an optional, a container or a
+/// Value.
 template <class T, class Visit>
 void for_each_tensor(T& value, const Visit& visit) {
   if constexpr (std::derived_from<std::remove_cv_t<T>, at::Tensor>) {
     if (value.defined()) visit(value);
+  } else if constexpr (std::same_as<T, Value>) {
+    visit_tensors(value, [&](at::Tensor& tensor) { for_each_tensor(tensor, visit); });
+  } else if constexpr (std::same_as<T, const Value>) {
+    Value copy = value;
+    visit_tensors(copy, [&](const at::Tensor& tensor) { for_each_tensor(tensor, visit); });
+  } else if constexpr (std::same_as<T, Dict>) {
+    for (const auto& entry : value) for_each_tensor(value[entry.first], visit);
   } else if constexpr (ExampleLike<T>) {
     for_each_tensor(value.data, visit);
     if constexpr (requires { value.target; }) for_each_tensor(value.target, visit);

@@ -5,20 +5,20 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/distributed/agreement.h"
-#include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/step_context.h"
 
 namespace firesteel::detail {
 
 namespace {
 
-/// The places in `order` of one share of a batch. The first shares are the longer.
+/// The places in a pass of one share of a batch. The first shares are the longer.
 struct BatchPlaces {
   BatchPlaces(const Pass& pass, int64_t batch) : first(batch * pass.batch_size) {
     if (batch >= pass.batches) {
       fail("loader", "expected a batch below ", pass.batches, ", got ", batch);
     }
-    length = std::min(std::ssize(pass.order) - first, pass.batch_size);
+    length = std::min(pass.samples - first, pass.batch_size);
     const int64_t longer = length % pass.shares;
     own_length = length / pass.shares + (pass.share < longer ? 1 : 0);
     if (own_length == 0) return;
@@ -33,13 +33,16 @@ struct BatchPlaces {
 
 }  // namespace
 
-std::span<const int64_t> Pass::indices(int64_t batch) const {
+std::vector<int64_t> Pass::indices(int64_t batch) const {
   const BatchPlaces places(*this, batch);
-  return std::span(order).subspan(places.first, places.length);
+  std::vector<int64_t> found(places.length);
+  for (int64_t i = 0; i < places.length; ++i) found[i] = index_at(places.first + i);
+  return found;
 }
 
 void Pass::announce(int64_t batch) const {
-  if (has_peers()) exchange_batch_weight(static_cast<double>(BatchPlaces(*this, batch).own_length));
+  if (!has_peers()) return;
+  StepContext::to_change().batch_weight = static_cast<double>(BatchPlaces(*this, batch).own_length);
 }
 
 Random Pass::random(int64_t batch, int64_t slot) const {
@@ -89,6 +92,28 @@ void Passes::agree_on_order() {
   begun_ = begun;
 }
 
+std::function<int64_t(int64_t)> Passes::draw_order() const {
+  constexpr int64_t kLongestTable = int64_t{1} << 24;
+  Random random(seed_, {begun_});
+  // The sequential order is the same either way.
+  if (sampler_.draw_lazily && std::max(length_, samples()) > kLongestTable &&
+      (is_lazy_ || sampler_.name == "sequential")) {
+    return sampler_.draw_lazily(length_, random);
+  }
+  std::vector<int64_t> order = sampler_.draw(length_, random);
+  if (std::ssize(order) != samples()) {
+    fail(owner_, "expected ", samples(), " indices from the sampler '", sampler_.name, "', got ",
+         order.size(), "; set its count");
+  }
+  for (const int64_t index : order) {
+    if (index < 0 || index >= length_) {
+      fail(owner_, "expected indices below ", length_, " from the sampler '", sampler_.name,
+           "', got ", index);
+    }
+  }
+  return [order = std::move(order)](int64_t place) { return order[place]; };
+}
+
 std::shared_ptr<const Pass> Passes::next() {
   if (is_shared()) agree_on_order();
   ++begun_;
@@ -107,23 +132,11 @@ std::shared_ptr<const Pass> Passes::current(int64_t batch) {
   if (batch < 0 || batch > count) {
     fail(owner_ + "::resume_at", "expected an index from 0 to ", count, ", got ", batch);
   }
-  Random random(seed_, {begun_});
-  std::vector<int64_t> order = sampler_.draw(length_, random);
-  if (std::ssize(order) != samples()) {
-    fail(owner_, "expected ", samples(), " indices from the sampler '", sampler_.name, "', got ",
-         order.size(), "; set its count");
-  }
-  for (const int64_t index : order) {
-    if (index < 0 || index >= length_) {
-      fail(owner_, "expected indices below ", length_, " from the sampler '", sampler_.name,
-           "', got ", index);
-    }
-  }
   const auto end_pass = [announces = has_peers()](const Pass* pass) {
-    if (announces) exchange_batch_weight(1);
+    if (announces) StepContext::to_change().batch_weight = 1;
     delete pass;
   };
-  return {new Pass{std::move(order), pass_batch_size_, count, seed_, begun_,
+  return {new Pass{draw_order(), samples(), pass_batch_size_, count, seed_, begun_,
                    split ? distributed::get_world_size() : 1, split ? distributed::get_rank() : 0},
           end_pass};
 }
@@ -137,7 +150,9 @@ Dict Passes::state_dict() const {
           {"seed", static_cast<int64_t>(seed_)},
           {"passes", begun_},
           {"pass_batch_size", pass_batch_size_},
-          {"next_batch_size", batch_size_}};
+          {"next_batch_size", batch_size_},
+          {"lazy", is_lazy_},
+          {"splits", sharding_ != Sharding::never && !sampler_.is_one_share}};
 }
 
 void Passes::load_state_dict(const Dict& state) {
@@ -161,6 +176,14 @@ void Passes::load_state_dict(const Dict& state) {
   seed_ = seed;
   begun_ = begun;
   pass_batch_size_ = pass_batch_size;
+  is_lazy_ = state.contains("lazy") && state.get<bool>("lazy");
+}
+
+void Passes::follow(const Dict& state) {
+  if (has_given_seed_ && seed_ != state.get<uint64_t>("seed")) return;
+  seed_ = state.get<uint64_t>("seed");
+  begun_ = state.get<int64_t>("passes");
+  pass_batch_size_ = state.get<int64_t>("pass_batch_size");
 }
 
 }  // namespace firesteel::detail

@@ -6,7 +6,6 @@
 #include <iterator>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -28,7 +27,8 @@ namespace firesteel::detail {
 
 /// The batches of one pass.
 struct FIRESTEEL_API Pass {
-  std::vector<int64_t> order;
+  std::function<int64_t(int64_t place)> index_at;
+  int64_t samples;
   int64_t batch_size;
   int64_t batches;
   uint64_t seed;
@@ -38,7 +38,7 @@ struct FIRESTEEL_API Pass {
   int share = 0;
 
   /// If the batch is too short for this rank to get any, all of it, as a stand-in.
-  std::span<const int64_t> indices(int64_t batch) const;
+  std::vector<int64_t> indices(int64_t batch) const;
   /// Sets `distributed::batch_weight`, as the batch is handed out.
   void announce(int64_t batch) const;
   /// The generator of the `slot`th sample of a batch.
@@ -55,7 +55,8 @@ class FIRESTEEL_API Passes {
         batch_size_(options.batch_size),
         drop_last_(options.drop_last),
         sharding_(options.sharding),
-        seed_(options.seed.value_or(0)) {
+        seed_(options.seed.value_or(0)),
+        has_given_seed_(options.seed.has_value()) {
     choose_sampler(options.shuffle, options.sampler);
     if (!options.seed) seed_ = draw_seed();
   }
@@ -74,11 +75,14 @@ class FIRESTEEL_API Passes {
 
   Dict state_dict() const;
   void load_state_dict(const Dict& state);
+  /// Takes over the seed and the number of the pass from a state, unless it was given another seed.
+  void follow(const Dict& state);
 
  private:
   void choose_sampler(bool shuffle, const std::optional<Sampler>& sampler);
   bool is_shared() const;
   void agree_on_order();
+  std::function<int64_t(int64_t)> draw_order() const;
   int64_t samples() const { return sampler_.count.value_or(length_); }
   int64_t batches(int64_t batch_size) const;
 
@@ -89,6 +93,8 @@ class FIRESTEEL_API Passes {
   Sharding sharding_;
   bool share_next_ = false;
   uint64_t seed_;
+  bool has_given_seed_;
+  bool is_lazy_ = true;  // Off for a run from format 1, which keeps the order that it had.
   Sampler sampler_;
   int64_t given_batch_size_ = batch_size_;
   int64_t pass_batch_size_ = batch_size_;
@@ -141,6 +147,10 @@ class LoaderBase {
   /// For engines.
   bool is_always_shared() const { return passes_.sharding() == Sharding::always; }
   void share_next_pass() { passes_.share_next(); }
+  void follow(const Value& state) {
+    if (state.kind() == Value::Kind::dict && state.as<Dict>().contains("passes"))
+      passes_.follow(state.as<Dict>());
+  }
 
   /// The seed and the number of the pass. The place in the pass is the engine's to save.
   Dict state_dict() const { return passes_.state_dict(); }

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "firesteel/core/error.h"
+#include "firesteel/core/operator_watch.h"
 #include "firesteel/devices/device.h"
 
 namespace firesteel::detail {
@@ -36,7 +37,7 @@ void hand_over(const LoadedBatch& loaded, c10::Device device) {
   if (loaded.tensors.empty() && !device.is_cpu()) {
     fail("DataLoader", "found no tensor in the batch to move to ", device,
          "; it looks into Examples,",
-         " pairs, tuples and containers, so move those of a struct yourself");
+         " pairs, tuples, Dicts and containers, so move those of a struct yourself");
   }
   for (at::Tensor* tensor : loaded.tensors) {
     if (tensor->device() != device) {
@@ -47,6 +48,29 @@ void hand_over(const LoadedBatch& loaded, c10::Device device) {
     }
   }
 }
+
+// The numbers that a worker gets from the default generator depend on what other threads drew
+// before.
+class SharedDrawWatch final : public OperatorWatch {
+ public:
+  void require_none() const {
+    if (drawn_by_.empty()) return;
+    fail("DataLoader", "a worker drew from LibTorch's default generator (in ", drawn_by_,
+         "), so the samples would depend",
+         " on timing; take an fs::Random& and pass random.generator(), or set .workers = 0");
+  }
+
+ private:
+  void before(const OperatorCall& call) override {
+    if (call.is_outermost) outermost_ = call.signature.name;
+    const bool draws =
+        call.has("generator") && call["generator"].isNone() && !call["training"].isBool();
+    if (draws && drawn_by_.empty()) drawn_by_ = outermost_;
+  }
+
+  std::string_view outermost_;
+  std::string drawn_by_;
+};
 
 class Prefetcher {
  public:
@@ -100,7 +124,12 @@ class Prefetcher {
     std::unique_lock lock(mutex_);
     while (changed_.wait(lock, stop, has_room) && !stop.stop_requested()) {
       const int64_t batch = next_++;
-      std::packaged_task<LoadedBatch()> task([this, batch] { return produce(batch); });
+      std::packaged_task<LoadedBatch()> task([this, batch] {
+        SharedDrawWatch watch;
+        LoadedBatch loaded = produce(batch);
+        watch.require_none();
+        return loaded;
+      });
       begun_.emplace(batch, task.get_future());
       changed_.notify_all();
       lock.unlock();

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -18,6 +19,26 @@ void require_drawable(std::string_view where, const SamplerOptions& options, int
     detail::fail(where, "cannot draw ", count, " samples from ", available,
                  available > 0 ? " without replacement; pass .replacement = true" : "");
   }
+}
+
+// A permutation that needs no table: a Feistel network permutes the numbers below a power of 4, and
+// is applied again until its result is below `size`.
+std::function<int64_t(int64_t)> lazy_permutation(int64_t size, uint64_t key) {
+  constexpr int64_t kRounds = 6;
+  const int half = (std::bit_width(static_cast<uint64_t>(std::max<int64_t>(size, 2) - 1)) + 1) / 2;
+  return [=, mask = (uint64_t{1} << half) - 1](int64_t place) {
+    auto number = static_cast<uint64_t>(place);
+    do {
+      uint64_t left = number >> half;
+      uint64_t right = number & mask;
+      for (int64_t round = 0; round < kRounds; ++round) {
+        left = std::exchange(
+            right, left ^ (Random(key, {round, static_cast<int64_t>(right)}).bits() & mask));
+      }
+      number = left << half | right;
+    } while (number >= static_cast<uint64_t>(size));
+    return static_cast<int64_t>(number);
+  };
 }
 
 std::vector<double> checked_weights(const at::Tensor& weights) {
@@ -66,11 +87,15 @@ std::vector<int64_t> draw_without_replacement(const std::vector<double>& weights
 }  // namespace
 
 Sampler sequential_sampler() {
-  return {"sequential", [](int64_t size, Random& /*random*/) {
-            std::vector<int64_t> order(size);
-            std::iota(order.begin(), order.end(), 0);
-            return order;
-          }};
+  const auto draw = [](int64_t size, Random& /*random*/) {
+    std::vector<int64_t> order(size);
+    std::iota(order.begin(), order.end(), 0);
+    return order;
+  };
+  const auto lazily = [](int64_t /*size*/, Random& /*random*/) {
+    return [](int64_t place) { return place; };
+  };
+  return {.name = "sequential", .draw = draw, .draw_lazily = lazily};
 }
 
 Sampler random_sampler(const SamplerOptions& options) {
@@ -82,7 +107,16 @@ Sampler random_sampler(const SamplerOptions& options) {
     if (options.replacement) std::ranges::generate(order, [&] { return random.below(size); });
     return order;
   };
-  return {options.replacement ? "random with replacement" : "random", draw, options.count};
+  const auto lazily = [options](int64_t size, Random& random) -> std::function<int64_t(int64_t)> {
+    require_drawable("random_sampler", options, size);
+    const uint64_t key = random.bits();
+    if (!options.replacement) return lazy_permutation(size, key);
+    return [key, size](int64_t place) { return Random(key, {place}).below(size); };
+  };
+  return {.name = options.replacement ? "random with replacement" : "random",
+          .draw = draw,
+          .count = options.count,
+          .draw_lazily = lazily};
 }
 
 Sampler weighted_sampler(const at::Tensor& weights, const SamplerOptions& options) {

@@ -22,6 +22,9 @@ struct Sampler {
   std::optional<int64_t> count;
   /// It draws one rank's share, so a loader does not split its batches again.
   bool is_one_share = false;
+  /// Optional, for more than 2^24 samples: in place of `draw`, gives a function from a place in the
+  /// pass to its index, so that the order needs no memory. Workers call that at the same time.
+  std::function<std::function<int64_t(int64_t place)>(int64_t size, Random& random)> draw_lazily{};
 };
 
 struct SamplerOptions {

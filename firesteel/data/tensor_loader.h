@@ -4,6 +4,7 @@
 #include <torch/data/example.h>
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "firesteel/data/passes.h"

@@ -1,8 +1,7 @@
 firesteel_sources(
   HEADERS batch_weight.h collectives.h launch.h one_rank.h ranks.h
-  SOURCES
-    batch_weight.cpp channel.cpp child_process.cpp collectives.cpp gradient_hooks.cpp launch.cpp
-    one_rank.cpp ranks.cpp reducer.cpp replicated_model.cpp store.cpp sync_batch_norm.cpp
+  SOURCES channel.cpp child_process.cpp collectives.cpp gradient_hooks.cpp launch.cpp one_rank.cpp
+    ranks.cpp reducer.cpp replicated_model.cpp step_context.cpp store.cpp sync_batch_norm.cpp
     value_codec.cpp watchdog.cpp world.cpp)
 
 # LibTorch holds Gloo's code, and its headers include Gloo's, which it does not ship.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdio>
 
 #include "firesteel/core/error.h"
@@ -12,13 +11,11 @@
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/xla_backend.h"
 #include "firesteel/distributed/backends.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/world.h"
 
 namespace firesteel {
 namespace {
-
-thread_local int local_scopes = 0;
-std::atomic<int> local_scopes_of_all_threads = 0;
 
 std::vector<int> nodes_by_rank() {
   return distributed::get_world_size() > 1 ? detail::World::get().nodes() : std::vector{0};
@@ -26,9 +23,9 @@ std::vector<int> nodes_by_rank() {
 
 }  // namespace
 
-bool detail::has_peers() { return placement().world_size > 1 && local_scopes == 0; }
-
-bool detail::every_thread_has_peers() { return has_peers() && local_scopes_of_all_threads == 0; }
+bool detail::has_peers() {
+  return placement().world_size > 1 && StepContext::current().local_scopes == 0;
+}
 
 namespace distributed {
 
@@ -74,15 +71,9 @@ void show_config() {
   std::fputs(line.c_str(), stderr);
 }
 
-LocalScope::LocalScope() {
-  ++local_scopes;
-  ++local_scopes_of_all_threads;
-}
+LocalScope::LocalScope() { ++detail::StepContext::to_change().local_scopes; }
 
-LocalScope::~LocalScope() {
-  --local_scopes;
-  --local_scopes_of_all_threads;
-}
+LocalScope::~LocalScope() { --detail::StepContext::to_change().local_scopes; }
 
 }  // namespace distributed
 }  // namespace firesteel

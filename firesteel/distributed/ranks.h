@@ -51,7 +51,5 @@ namespace firesteel::detail {
 
 /// Whether there are other ranks, and this thread is in no LocalScope.
 FIRESTEEL_API bool has_peers();
-/// The same for the threads of autograd, which cannot see their caller's scope.
-bool every_thread_has_peers();
 
 }  // namespace firesteel::detail

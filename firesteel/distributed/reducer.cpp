@@ -11,6 +11,7 @@
 #include "firesteel/devices/device.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/distributed/gradient_hooks.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/sync_batch_norm.h"
 #include "firesteel/distributed/world.h"
 
@@ -147,7 +148,7 @@ void GradientReducer::begin(at::TensorList parameters, double unit) {
   arrange(parameters);
   reset();
   // Reading a deferred device would cut its graph, and batch norm needs the channel itself.
-  const bool overlaps = buckets_.size() > 1 && !has_sync_batch_norm() &&
+  const bool overlaps = buckets_.size() > 1 && !backward_talks_to_ranks() &&
                         std::ranges::none_of(slots_, &c10::Device::is_xla, &Slot::device);
   early_unit_ = overlaps ? unit : 0;
 }
@@ -157,11 +158,9 @@ void GradientReducer::backward(at::TensorList parameters, double unit, bool last
   arrange(parameters);
   if (last) begin(parameters, unit);
   if (early_unit_ > 0) listen();
-  const Pass own_pass;
-  const auto leave = c10::make_scope_exit([this, outer = exchange_gradient_unit(unit)] {
-    early_unit_ = 0;
-    exchange_gradient_unit(outer);
-  });
+  const ContextScope reduced(&StepContext::is_reduced, true);
+  const ContextScope in_units(&StepContext::gradient_unit, unit);
+  const auto leave = c10::make_scope_exit([this] { early_unit_ = 0; });
   pass();
 }
 

@@ -6,7 +6,6 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -30,16 +29,6 @@ class GradientReducer {
   /// For a pass that someone else runs: `begin` before any gradient is `ready`, and then `finish`.
   void begin(at::TensorList parameters, double unit);
   void ready(const at::Tensor& parameter);
-
-  /// While one lives, backward passes are a reducer's business, and `auto_model` leaves them alone.
-  struct Pass {
-    Pass() { ++count; }
-    ~Pass() { --count; }
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
-
-    static inline std::atomic<int> count = 0;
-  };
 
  private:
   struct Slot {

@@ -6,6 +6,7 @@
 #include "firesteel/distributed/gradient_hooks.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/reducer.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/weak_tensor.h"
 
 namespace firesteel::detail {
@@ -23,7 +24,7 @@ class BackwardAverager : public std::enable_shared_from_this<BackwardAverager> {
       : parameters_(parameters.begin(), parameters.end()) {}
 
   void gradient_came(size_t index) {
-    if (GradientReducer::Pass::count > 0 || !every_thread_has_peers()) return;
+    if (StepContext::current().is_reduced || !has_peers()) return;
     const std::scoped_lock lock(mutex_);
     if (pass_.expired()) {
       // Autograd drops the callback if the pass fails, and the next pass then begins anew.

@@ -5,12 +5,11 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
-#include <atomic>
-
 #include "firesteel/core/error.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/weak_tensor.h"
 #include "firesteel/distributed/world.h"
 
@@ -20,8 +19,13 @@ namespace {
 using torch::autograd::AutogradContext;
 using OptionalTensor = std::optional<at::Tensor>;
 
-std::atomic<bool> any_synchronized = false;
-std::atomic<double> gradient_unit = -1;
+// The nodes of this thread's synchronized layers share it, each until its backward pass.
+struct AwaitedBackward : torch::CustomClassHolder {
+  static c10::intrusive_ptr<AwaitedBackward>& of_thread() {
+    thread_local auto token = c10::make_intrusive<AwaitedBackward>();
+    return token;
+  }
+};
 
 TensorSet& marked_tensors() {
   static TensorSet tensors;
@@ -76,6 +80,7 @@ struct NormalizeOverRanks : torch::autograd::Function<NormalizeOverRanks> {
                             const at::Tensor& inverse_deviation, const at::Tensor& count) {
     at::Tensor normalized = (x - mean) * inverse_deviation;
     context->save_for_backward({normalized, inverse_deviation, count});
+    context->saved_data["awaited"] = c10::IValue::make_capsule(AwaitedBackward::of_thread());
     return normalized;
   }
 
@@ -85,7 +90,9 @@ struct NormalizeOverRanks : torch::autograd::Function<NormalizeOverRanks> {
     const auto saved = context->get_saved_variables();
     const auto& [normalized, inverse_deviation, count] = std::tie(saved[0], saved[1], saved[2]);
     const at::Tensor& gradient = gradients[0];
-    const double unit = gradient_unit < 0 ? distributed::batch_weight() : gradient_unit.load();
+    context->saved_data.clear();
+    const StepContext& step = StepContext::current();
+    const double unit = step.gradient_unit < 0 ? step.batch_weight : step.gradient_unit;
     const at::Tensor own = at::stack({gradient.sum(at::IntArrayRef{0, 2}, true)[0],
                                       (gradient * normalized).sum(at::IntArrayRef{0, 2}, true)[0]});
     const at::Tensor sums =
@@ -101,7 +108,7 @@ at::Tensor batch_norm_over_ranks(const at::Tensor& input, const OptionalTensor& 
                                  const OptionalTensor& bias, const OptionalTensor& running_mean,
                                  const OptionalTensor& running_variance, bool training,
                                  double momentum, double epsilon, bool use_cudnn) {
-  if (!training || !every_thread_has_peers() || !(is_marked(weight) || is_marked(running_mean))) {
+  if (!training || !has_peers() || !(is_marked(weight) || is_marked(running_mean))) {
     return at::native::batch_norm(input, weight, bias, running_mean, running_variance, training,
                                   momentum, epsilon, use_cudnn);
   }
@@ -138,11 +145,12 @@ void replace_batch_norm() {
 void synchronize_batch_norm_of(const at::Tensor& tensor) {
   replace_batch_norm();
   marked_tensors().insert(tensor);
-  any_synchronized = true;
 }
 
-bool has_sync_batch_norm() { return any_synchronized; }
+bool is_synchronized(const at::Tensor& tensor) { return marked_tensors().contains(tensor); }
 
-double exchange_gradient_unit(double unit) { return gradient_unit.exchange(unit); }
+bool is_any_synchronized() { return !marked_tensors().empty(); }
+
+bool backward_talks_to_ranks() { return AwaitedBackward::of_thread().use_count() > 1; }
 
 }  // namespace firesteel::detail

@@ -7,16 +7,14 @@
 
 namespace firesteel::detail {
 
-/// Synchronizes the batch norm that has `tensor` as its weight or its running mean.
+/// Marks a tensor of a synchronized model. A batch norm is known by its weight or its running mean.
 void synchronize_batch_norm_of(const at::Tensor& tensor);
 
-/// Whether any layer is synchronized. Forward and backward passes then talk to the other ranks, so
-/// every rank must run both, and they cannot be recorded and replayed.
-bool has_sync_batch_norm();
+bool is_synchronized(const at::Tensor& tensor);
+bool is_any_synchronized();
 
-/// Says how many samples a gradient of 1 stands for in the backward passes to come, which lets
-/// batch norm add up the ranks' gradients. Returns the earlier setting. A negative one, which is
-/// the default, means the weight of the current batch.
-double exchange_gradient_unit(double unit);
+/// Whether this thread has run a synchronized layer whose backward pass is still to come. That pass
+/// talks to the other ranks, so every rank must run it, and nothing else may be sent meanwhile.
+bool backward_talks_to_ranks();
 
 }  // namespace firesteel::detail

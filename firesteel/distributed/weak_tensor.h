@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <bit>
 #include <mutex>
 #include <unordered_map>
 
@@ -28,7 +29,9 @@ class TensorSet {
   /// Returns whether it is new.
   bool insert(const at::Tensor& tensor) {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(tensors_, [](const auto& entry) { return !entry.second.lock().defined(); });
+    if (std::has_single_bit(++inserts_)) {
+      std::erase_if(tensors_, [](const auto& entry) { return !entry.second.lock().defined(); });
+    }
     return tensors_.emplace(tensor.unsafeGetTensorImpl(), tensor).second;
   }
 
@@ -37,9 +40,15 @@ class TensorSet {
     return tensors_.contains(tensor.unsafeGetTensorImpl());
   }
 
+  bool empty() const {
+    const std::scoped_lock lock(mutex_);
+    return tensors_.empty();
+  }
+
  private:
   mutable std::mutex mutex_;
   std::unordered_map<const void*, WeakTensor> tensors_;
+  size_t inserts_ = 0;
 };
 
 }  // namespace firesteel::detail

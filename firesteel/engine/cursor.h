@@ -7,11 +7,14 @@
 #include <optional>
 
 #include "firesteel/engine/source.h"
+#include "firesteel/engine/tracker.h"
 
 namespace firesteel::detail {
 
 class Cursor {
  public:
+  explicit Cursor(const Tracker& tracker) : tracker_(tracker) {}
+
   bool has_data() const { return source_ != nullptr && !released_; }
   std::optional<int64_t> size() const { return size_; }
   int64_t position() const { return position_; }
@@ -20,6 +23,13 @@ class Cursor {
   void replace(std::unique_ptr<Source> source);
   /// Reads `source` from the current place.
   void continue_in(std::unique_ptr<Source> source);
+  /// Reads `source` from its beginning, as the successor of the data so far.
+  void follow_with(std::unique_ptr<Source> source);
+  /// As `replace`, for `set_data`. In `mid_run`, a resumed run must be given the data again.
+  void set_data(std::unique_ptr<Source> source, bool mid_run);
+  /// Whether `continue_in` would find its place in `source`.
+  bool fits(Source& source) const;
+  std::unique_ptr<Source> take();
   /// The run is over, so borrowed data must not be touched again.
   void release();
 
@@ -27,10 +37,18 @@ class Cursor {
   /// Whether passes give only this rank's share.
   void set_shared(bool shared) { shared_ = shared; }
 
+  /// If it throws, the next call tries the same batch.
   bool next();
+  /// Makes the next fetch go on after the batch that has just failed.
+  void pass_over_failed();
+  /// How often in a row the fetch has failed.
+  int failures() const { return failures_; }
   /// After `next` has found no batch: makes sure that an earlier one is there. False if none is.
   bool keep_last_batch();
   void restart_pass();
+  /// Whether the place is the same on any number of ranks, since a loader splits each batch.
+  bool splits_batches() const;
+  bool is_inside_pass() const { return position_ > 0 && !dry_ && position_ != size_; }
 
   /// With `unread`, the last batch counts as not yet fetched.
   Dict state_dict(bool unread) const;
@@ -40,7 +58,10 @@ class Cursor {
   enum class Mode : uint8_t { begin, seek, read };
 
   void adopt(std::unique_ptr<Source> source);
-  void seek_as_saved();
+  void seek(int64_t calls);
+  void find_place_in_function();
+
+  const Tracker& tracker_;
 
   std::unique_ptr<Source> source_;
   bool released_ = false;
@@ -49,11 +70,16 @@ class Cursor {
   Mode mode_ = Mode::begin;
   std::optional<int64_t> size_;
   std::optional<int64_t> batch_size_;
-  Value pass_random_;     // The CPU generator's state when the pass began.
-  bool dry_ = false;      // The pass has ended.
+  Value pass_random_;  // The CPU generator's state when the pass began.
+  Value pass_state_;   // A loader's state then. Another engine may have begun passes of it since.
+  bool dry_ = false;   // The pass has ended.
   int64_t position_ = 0;  // Batches taken in this pass.
   int64_t calls_ = 0;     // Fetches in all passes.
   bool restored_ = false;
+  bool replaced_ = false;        // `set_data` has changed the data since `run` was given it.
+  bool awaits_data_ = false;     // That was in the saved run, and has not happened again.
+  bool is_handed_down_ = false;  // `saved_` is from a checkpoint, and no data has loaded it.
+  int failures_ = 0;
   Value saved_;  // The data's own state, while there is no data to hold it.
 };
 

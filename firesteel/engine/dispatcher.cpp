@@ -3,10 +3,21 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "firesteel/core/step_boundary.h"
 
 namespace firesteel::detail {
+
+namespace {
+
+// The others fire again when a later run starts and ends.
+bool is_inside_run(Event event) {
+  return event != events::started && event != events::completed && event != events::terminate &&
+         event != events::interrupt && event != events::exception_raised;
+}
+
+}  // namespace
 
 Dispatcher::Dispatcher(StateBase& state)
     : state_(state), slots_(static_cast<size_t>(BuiltIn::count)) {}
@@ -20,18 +31,17 @@ Dispatcher::Slot& Dispatcher::slot(Event event) {
 void Dispatcher::add(const EventSet& events, const std::shared_ptr<Handler>& handler) {
   for (const auto& [event, filters] : events.items()) {
     Slot& target = slot(event);
-    Bindings bindings = target.bindings ? *target.bindings : Bindings();
-    const auto later = std::ranges::find_if(
-        bindings, [&](const Binding& other) { return other.handler->order > handler->order; });
-    bindings.insert(later, {handler, std::make_shared<std::vector<EventSet::Filter>>(filters)});
-    replace(target, std::move(bindings));
+    target.bindings[static_cast<size_t>(handler->order)].push_back(
+        {handler, std::make_shared<std::vector<EventSet::Filter>>(filters)});
+    if (std::has_single_bit(++target.size) && depth_ == 0) drop_removed(target);
   }
 }
 
-void Dispatcher::replace(Slot& slot, Bindings bindings) {
-  std::erase_if(bindings, [](const Binding& binding) { return binding.handler->removed; });
-  if (depth_ > 0) retired_.push_back(slot.bindings);
-  slot.bindings = bindings.empty() ? nullptr : std::make_shared<Bindings>(std::move(bindings));
+void Dispatcher::drop_removed(Slot& slot) {
+  for (std::vector<Binding>& bindings : slot.bindings) {
+    slot.size -=
+        std::erase_if(bindings, [](const Binding& binding) { return binding.handler->removed; });
+  }
 }
 
 void Dispatcher::add_observer(std::shared_ptr<EngineObserver> observer) {
@@ -57,31 +67,64 @@ int64_t Dispatcher::count(Event event) const {
   return event.id() < slots_.size() ? slots_[event.id()].count : 0;
 }
 
+void Dispatcher::fire_for(EngineBase& engine, Event event,
+                          const torch::optim::Optimizer* optimizer) {
+  const auto restore = c10::make_scope_exit(
+      [this, outer = std::exchange(optimizer_, optimizer)] { optimizer_ = outer; });
+  fire(engine, event);
+}
+
 void Dispatcher::call_handlers(EngineBase& engine, Event event) {
   std::optional<ActivityScope> in_handler;  // Only a deferred back end asks.
   if (has_step_boundary_hook()) in_handler.emplace(ActivityScope::other);
   ++depth_;
-  const auto leave = c10::make_scope_exit([this] {
-    if (--depth_ == 0) retired_.clear();
-  });
+  const auto leave = c10::make_scope_exit([this] { --depth_; });
+  // A handler may attach others, which moves the lists and must not run in this firing.
+  const auto lists = [&]() -> auto& { return slots_[event.id()].bindings; };
+  const std::array sizes{lists()[0].size(), lists()[1].size(), lists()[2].size()};
   bool found_removed = false;
-  for (const Binding& binding : *slots_[event.id()].bindings) {
-    Handler& handler = *binding.handler;
-    found_removed |= handler.removed;
-    if (handler.removed) continue;
-    const Span span{Span::Kind::handler, handler.name, event};
-    try {
-      const int64_t now = count(event);
-      const auto passes = [&](const EventSet::Filter& filter) { return filter(engine, now); };
-      if (!std::ranges::all_of(*binding.filters, passes)) continue;
-    } catch (...) {
-      blame(span);
+  size_t order = 0;
+  size_t next = 0;
+  try {
+    for (; order < sizes.size(); ++order, next = 0) {
+      while (next < sizes[order]) {
+        const Binding& binding = lists()[order][next++];
+        found_removed |= binding.handler->removed;
+        call(engine, event, binding);
+      }
     }
-    last_event_ = event;
-    guarded(span, [&] { handler.call(engine); });
+  } catch (...) {
+    for (; order < sizes.size() && is_inside_run(event); ++order, next = 0) {
+      while (next < sizes[order]) broken_.push_back({event, optimizer_, lists()[order][next++]});
+    }
+    throw;
   }
-  Slot& current = slots_[event.id()];
-  if (found_removed && current.bindings) replace(current, *current.bindings);
+  if (found_removed && depth_ == 1) drop_removed(slots_[event.id()]);
+}
+
+void Dispatcher::call(EngineBase& engine, Event event, const Binding& binding) {
+  Handler& handler = *binding.handler;
+  if (handler.removed) return;
+  const Span span{Span::Kind::handler, handler.name, event};
+  last_event_ = event;
+  try {
+    for (const EventSet::Filter& filter : *binding.filters) {
+      if (!filter(engine, count(event))) return;
+    }
+  } catch (...) {
+    blame(span);
+  }
+  guarded(span, [&] { handler.call(engine); });
+}
+
+void Dispatcher::finish_broken_events(EngineBase& engine) {
+  const auto restore = c10::make_scope_exit([this] { optimizer_ = nullptr; });
+  while (!broken_.empty()) {
+    const Uncalled next = std::move(broken_.front());
+    broken_.pop_front();
+    optimizer_ = next.optimizer;
+    call(engine, next.event, next.binding);
+  }
 }
 
 void Dispatcher::blame(const Span& span) {

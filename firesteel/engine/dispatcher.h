@@ -2,6 +2,8 @@
 
 // An engine's handlers, and the calling of user code with a record of who failed.
 
+#include <array>
+#include <deque>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,8 +31,16 @@ class Dispatcher {
   void fire(EngineBase& engine, Event event) {
     last_event_ = event;
     if (event.id() >= static_cast<uint32_t>(BuiltIn::dataloader_stop_iteration)) advance(event);
-    if (slots_[event.id()].bindings) call_handlers(engine, event);
+    if (slots_[event.id()].size > 0) call_handlers(engine, event);
   }
+
+  /// `optimizer` may be null.
+  void fire_for(EngineBase& engine, Event event, const torch::optim::Optimizer* optimizer);
+  const torch::optim::Optimizer* optimizer() const { return optimizer_; }
+
+  /// Runs the handlers that an error kept from running, after the one that failed.
+  void finish_broken_events(EngineBase& engine);
+  void forget_broken_events() { broken_.clear(); }
 
   /// Runs user code, and turns what it throws into an EngineError.
   template <class F>
@@ -59,23 +69,30 @@ class Dispatcher {
     std::shared_ptr<Handler> handler;
     std::shared_ptr<std::vector<EventSet::Filter>> filters;  // Shared, as a filter can have state.
   };
-  using Bindings = std::vector<Binding>;
   struct Slot {
-    // Replaced and never changed, so that handlers can be attached while others run.
-    std::shared_ptr<const Bindings> bindings;
+    // One list for each Order. While handlers run, they only grow.
+    std::array<std::vector<Binding>, 3> bindings;
+    size_t size = 0;
     int64_t count = 0;
     Event event = events::started;
+  };
+  struct Uncalled {
+    Event event;
+    const torch::optim::Optimizer* optimizer;
+    Binding binding;
   };
 
   Slot& slot(Event event);
   void advance(Event event);
   void call_handlers(EngineBase& engine, Event event);
-  void replace(Slot& slot, Bindings bindings);
+  void call(EngineBase& engine, Event event, const Binding& binding);
+  static void drop_removed(Slot& slot);
   [[noreturn]] void blame(const Span& span);
 
   StateBase& state_;
   std::vector<Slot> slots_;
-  std::vector<std::shared_ptr<const Bindings>> retired_;  // Replaced, and perhaps still being read.
+  std::deque<Uncalled> broken_;
+  const torch::optim::Optimizer* optimizer_ = nullptr;
   int depth_ = 0;
   std::vector<std::shared_ptr<EngineObserver>> observers_;
   Event last_event_ = events::started;

@@ -61,7 +61,8 @@ class Engine : public EngineBase {
   }
 
   /// Runs to the limits. An unfinished run goes on, as does a finished one whose limit is raised;
-  /// otherwise the counters start again. An lvalue is borrowed until the run completes.
+  /// otherwise the counters start again. An evaluator always starts again. An lvalue is borrowed
+  /// until the run completes.
   template <DataOf<Batch> Data>
   const State& run(Data&& data, const RunOptions& options = {}) {
     run_with(detail::make_source(std::forward<Data>(data), state().batch), options);

@@ -67,14 +67,23 @@ std::string EngineBase::name_of(const std::type_info& type) {
 }
 
 void EngineBase::track(std::string name, AnyStateful object) {
-  track(std::move(name), std::move(object), nullptr);
+  track(std::move(name), std::move(object), {.is_users = true});
 }
 
-void EngineBase::track(std::string name, AnyStateful object, const void* identity) {
-  loop().tracker.add(std::move(name), std::move(object), identity);
+void EngineBase::track(std::string name, AnyStateful object, detail::Tracking tracking) {
+  loop().track(std::move(name), std::move(object), std::move(tracking));
 }
 
-void EngineBase::fire(Event event) { loop().dispatcher.fire(*this, event); }
+void EngineBase::fire(Event event) { loop().dispatcher.fire_for(*this, event, nullptr); }
+
+void EngineBase::fire(Event event, const torch::optim::Optimizer& optimizer) {
+  loop().dispatcher.fire_for(*this, event, &optimizer);
+}
+
+const torch::optim::Optimizer* EngineBase::event_optimizer() const {
+  return loop().dispatcher.optimizer();
+}
+
 int64_t EngineBase::count(Event event) const { return loop().dispatcher.count(event); }
 Event EngineBase::last_event() const { return loop().dispatcher.last_event(); }
 
@@ -112,13 +121,15 @@ bool EngineBase::step_with(const std::function<void()>& store_batch) {
 
 void EngineBase::finish() { loop().finish(*this); }
 bool EngineBase::is_running() const { return loop().is_running(); }
+bool EngineBase::has_unfinished_run() const { return loop().has_unfinished_run(); }
+
 void EngineBase::share_with_ranks(WhenIdle when_idle) { loop().share_with_ranks(when_idle); }
 bool EngineBase::is_shared() const { return loop().is_shared(); }
 const EngineError* EngineBase::error() const { return loop().error(); }
 void EngineBase::mark_error_handled() { loop().mark_error_handled(); }
 
-void EngineBase::defer(std::function<void(EngineBase&)> action, std::string name) {
-  loop().defer(std::move(action), std::move(name));
+void EngineBase::defer(std::function<void(EngineBase&)> action, std::string name, Phase phase) {
+  loop().defer(std::move(action), std::move(name), phase);
 }
 
 void EngineBase::add_observer(std::shared_ptr<EngineObserver> observer) {

@@ -15,12 +15,39 @@
 #include "firesteel/engine/events.h"
 #include "firesteel/engine/state.h"
 
+namespace torch::optim {
+class Optimizer;
+}
+
 namespace firesteel {
 
 namespace detail {
 class Loop;
 class Source;
 struct Handler;
+struct EngineAccess;
+
+/// How an engine tells a tracked object from the others, and compares a resumed program with the
+/// saved one. Every member is optional.
+struct Tracking {
+  /// An object that is tracked already, by this address, is not added again.
+  const void* identity = nullptr;
+  /// The address of an object that may be tracked twice, by which a handler can ask whether it is.
+  const void* alias = nullptr;
+  /// Tells it from others of its name, as the metric that it watches does.
+  std::function<std::string()> subject;
+  /// What the program chose for it. This is recorded when the first run starts.
+  std::function<Dict()> settings;
+  /// The state to load, given the `settings` that the saved run and this one began with.
+  std::function<Dict(Dict state, const Dict& saved, const Dict& own, const std::string& key)>
+      reconcile;
+  /// False once it has been removed from the engine.
+  std::function<bool()> is_in_use;
+  /// A saved state may lack it without a word.
+  bool is_optional = false;
+  /// It is a plain object of the user's, in which a data function may keep its place.
+  bool is_users = false;
+};
 }  // namespace detail
 
 /// An error from a step, a handler or the data. The message says which, and at what iteration.
@@ -40,6 +67,15 @@ class FIRESTEEL_API EngineError : public Error {
 
 /// Where a handler runs among those of its event. Equal ones run in the order attached.
 enum class Order : uint8_t { first, normal, last };
+
+/// The work that follows the handlers of an iteration, an epoch or a run, and XLA's launch of the
+/// step. The phases run in this order.
+enum class Phase : uint8_t {
+  read_back,  ///< Reading from the device, and acting on what is read.
+  log,        ///< Handing values to the logs.
+  save,       ///< Checkpoints, which therefore hold all that the earlier phases did.
+  release,    ///< Closing files and giving up folders.
+};
 
 /// What a rank does in an iteration for which only other ranks have a batch.
 enum class WhenIdle : uint8_t {
@@ -113,6 +149,11 @@ class FIRESTEEL_API EngineBase {
 
   /// Runs the handlers of `event` now.
   void fire(Event event);
+  /// Fires `gradients_ready`, `optimizer_stepped` or `step_skipped` for one optimizer. The
+  /// schedulers and averages of the others then pass over it.
+  void fire(Event event, const torch::optim::Optimizer& optimizer);
+  /// The optimizer that the event now being handled was fired for, or null if none was named.
+  const torch::optim::Optimizer* event_optimizer() const;
   /// The count that filters see for `event`.
   int64_t count(Event event) const;
   /// The event whose handlers are running, or ran last.
@@ -134,6 +175,8 @@ class FIRESTEEL_API EngineBase {
   void finish();
   /// Whether a run has started and not yet completed.
   bool is_running() const;
+  /// Whether the last run, or the one that was loaded, was broken off before its limit.
+  bool has_unfinished_run() const;
 
   /// Under a launcher, makes each later run one with the same engine's on the other ranks: loaders
   /// split their batches, all ranks run the same iterations and stop together, and metrics are
@@ -149,14 +192,15 @@ class FIRESTEEL_API EngineBase {
 
   /// Runs `action` once, at the next point between iterations, when all handlers of the current
   /// event have run. The state is whole there, so that is the time to save it.
-  void defer(std::function<void(EngineBase&)> action, std::string name = "deferred action");
+  void defer(std::function<void(EngineBase&)> action, std::string name = "deferred action",
+             Phase phase = Phase::read_back);
   void add_observer(std::shared_ptr<EngineObserver> observer);
 
   /// Makes `object` part of `state_dict`. A name that is taken gets a number: "name#2".
   void track(std::string name, AnyStateful object);
   template <Stateful T>
   void track(std::string name, const std::shared_ptr<T>& object) {
-    track(std::move(name), AnyStateful::of(object), object.get());
+    track(std::move(name), AnyStateful::of(object), {.identity = object.get(), .is_users = true});
   }
 
   /// The counters, the metrics, the position in the data and everything tracked.
@@ -194,6 +238,7 @@ class FIRESTEEL_API EngineBase {
 
  private:
   friend EngineRef;
+  friend detail::EngineAccess;
 
   template <class Self, class F>
   HandlerHandle attach_shared(const EventSet& events, const std::shared_ptr<F>& handler,
@@ -201,9 +246,6 @@ class FIRESTEEL_API EngineBase {
     static_assert(std::is_invocable_v<F&, Self&> || std::is_invocable_v<F&>,
                   "a handler takes the engine by reference, or nothing");
     if (!handler) detail::fail("Engine::on", "expected a handler, got a null pointer");
-    if constexpr (Stateful<F>) {
-      track(options.name.empty() ? name_of(typeid(F)) : options.name, handler);
-    }
     const auto call = [handler]([[maybe_unused]] EngineBase& engine) {
       if constexpr (std::is_invocable_v<F&, Self&>) {
         (*handler)(static_cast<Self&>(engine));
@@ -211,12 +253,18 @@ class FIRESTEEL_API EngineBase {
         (*handler)();
       }
     };
-    return add_handler(events, call, std::move(options), where);
+    const std::string given_name = options.name;
+    const HandlerHandle handle = add_handler(events, call, std::move(options), where);
+    if constexpr (Stateful<F>) {
+      track(given_name.empty() ? name_of(typeid(F)) : given_name, AnyStateful::of(handler),
+            {.identity = handler.get(), .is_in_use = [handle] { return handle.attached(); }});
+    }
+    return handle;
   }
 
   HandlerHandle add_handler(const EventSet& events, Step call, HandlerOptions options,
                             const std::source_location& where);
-  void track(std::string name, AnyStateful object, const void* identity);
+  void track(std::string name, AnyStateful object, detail::Tracking tracking);
   static std::string name_of(const std::type_info& type);
   detail::Loop& loop() const;
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_map>
 
 #include "firesteel/core/error.h"
 #include "firesteel/engine/loop.h"
@@ -31,6 +32,11 @@ struct EventNames {
                                 "gradients_ready",
                                 "optimizer_stepped",
                                 "step_skipped"};
+  std::unordered_map<std::string_view, uint32_t> ids;
+
+  EventNames() {
+    for (const std::string& name : names) ids.emplace(name, ids.size());
+  }
 };
 
 EventNames& event_names() {
@@ -40,12 +46,10 @@ EventNames& event_names() {
 
 uint32_t id_of(std::string_view name) {
   if (name.empty()) detail::fail("Event", "expected a name, got an empty string");
-  auto& [mutex, names] = event_names();
+  auto& [mutex, names, ids] = event_names();
   const std::scoped_lock lock(mutex);
-  const auto id =
-      static_cast<uint32_t>(std::find(names.begin(), names.end(), name) - names.begin());
-  if (id == names.size()) names.emplace_back(name);
-  return id;
+  if (!ids.contains(name)) ids.emplace(names.emplace_back(name), ids.size());
+  return ids.at(name);
 }
 
 void require_at_least(std::string_view filter, int64_t count, int64_t least) {
@@ -57,7 +61,7 @@ void require_at_least(std::string_view filter, int64_t count, int64_t least) {
 Event::Event(std::string_view name) : id_(id_of(name)) {}
 
 std::string_view Event::name() const {
-  auto& [mutex, names] = event_names();
+  auto& [mutex, names, ids] = event_names();
   const std::scoped_lock lock(mutex);
   return names[id_];
 }

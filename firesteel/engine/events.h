@@ -121,7 +121,8 @@ inline constexpr Event exception_raised = detail::BuiltIn::exception_raised;
 
 /// A window's gradients are whole and unscaled, and not yet clipped.
 inline constexpr Event gradients_ready = detail::BuiltIn::gradients_ready;
-/// Firing it advances `state.optimizer_steps`.
+/// Firing it advances `state.optimizer_steps`. `EngineBase::event_optimizer` says whose step it
+/// was.
 inline constexpr Event optimizer_stepped = detail::BuiltIn::optimizer_stepped;
 /// The gradients overflowed, so no step was taken. Firing it advances `state.skipped_steps`.
 inline constexpr Event step_skipped = detail::BuiltIn::step_skipped;

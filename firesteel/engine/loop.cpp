@@ -5,6 +5,7 @@
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/step_context.h"
 
 namespace firesteel::detail {
 namespace {
@@ -42,7 +43,7 @@ void Loop::finish(EngineBase& engine) {
   drive(engine, Until::end);
 }
 
-void Loop::defer(std::function<void(EngineBase&)> action, std::string name) {
+void Loop::defer(std::function<void(EngineBase&)> action, std::string name, Phase phase) {
   if (shared_ && !has_peers()) {
     // What one rank has asked for alone, it also does alone.
     action = [inner = std::move(action)](EngineBase& engine) {
@@ -50,7 +51,15 @@ void Loop::defer(std::function<void(EngineBase&)> action, std::string name) {
       inner(engine);
     };
   }
-  deferred_.push_back({std::move(action), std::move(name), Order::normal});
+  deferred_.emplace(phase, Handler{std::move(action), std::move(name), Order::normal});
+}
+
+void Loop::track(std::string name, AnyStateful object, Tracking tracking) {
+  using enum Tracker::Attached;
+  tracker.add(std::move(name), std::move(object), std::move(tracking),
+              in_step_ ? by_step
+              : busy_  ? by_handler
+                       : before_run);
 }
 
 void Loop::mark_error_handled() {
@@ -95,55 +104,61 @@ bool Loop::drive(EngineBase& engine, Until until) {
 
 void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
   if (status_ == Status::starting) {
+    tracker.begin();
     dispatcher.fire(engine, events::started);
+    require_place_on_these_ranks();
     status_ = Status::running;
     restored_ = false;
+    began_at_ = state_.iteration;
+    tracker.require_claimed(Tracker::Attached::before_run);
+    settle(engine);
+    dispatcher.finish_broken_events(engine);
     settle(engine);
   }
   agree_on_requests("the start of a run or of a step");
   if (until == Until::started) return;
   const auto is_asked = [this] { return due_requests().load(std::memory_order_relaxed) != 0; };
-  // An iteration falls through its phases, which is much faster than to jump to each.
-  const auto goes_on_to = [&](Phase next) { return phase_ == next && !is_asked(); };
+  // An iteration falls through its stages, which is much faster than to jump to each.
+  const auto goes_on_to = [&](Stage next) { return stage_ == next && !is_asked(); };
   while (!is_asked() || serve_requests(engine)) {
     const bool pause = stepped && until == Until::one_iteration;
-    switch (phase_) {
-      case Phase::open_epoch:
+    switch (stage_) {
+      case Stage::open_epoch:
         if (ending_ || limit_reached()) return complete(engine);
         if (pause) return;
         open_epoch(engine);
         agree_on_requests("the start of an epoch");
         break;
-      case Phase::open_iteration:
+      case Stage::open_iteration:
         if (epoch_is_over()) {
           epoch_cut_ = state_.max_iters && state_.iteration >= *state_.max_iters &&
                        state_.epoch_length != state_.iteration_in_epoch;
-          phase_ = Phase::close_epoch;
+          stage_ = Stage::close_epoch;
           break;
         }
         if (pause) return;
         mark_step_boundary();
-        phase_ = Phase::fetch;
+        stage_ = Stage::fetch;
         if (cursor_.has_data() && !store_batch_) dispatcher.fire(engine, events::get_batch_started);
-        if (!goes_on_to(Phase::fetch)) break;
+        if (!goes_on_to(Stage::fetch)) break;
         [[fallthrough]];
-      case Phase::fetch:
+      case Stage::fetch:
         fetch(engine);
-        if (!goes_on_to(Phase::advance)) break;
+        if (!goes_on_to(Stage::advance)) break;
         [[fallthrough]];
-      case Phase::advance:
+      case Stage::advance:
         ++state_.iteration;
         ++state_.iteration_in_epoch;
-        phase_ = Phase::process;
+        stage_ = Stage::process;
         if (!skips_iteration()) dispatcher.fire(engine, events::iteration_started);
-        if (!goes_on_to(Phase::process)) break;
+        if (!goes_on_to(Stage::process)) break;
         [[fallthrough]];
-      case Phase::process:
+      case Stage::process:
         process(engine);
         stepped = true;
         if (shared_) agree_on_requests("the end of an iteration");
         break;
-      case Phase::close_epoch:
+      case Stage::close_epoch:
         close_epoch(engine);
         agree_on_requests("the end of an epoch");
         break;
@@ -156,12 +171,13 @@ bool Loop::serve_requests(EngineBase& engine) {
   const auto take = [this](Request request) {
     return (due_requests().fetch_and(~request) & request) != 0;
   };
-  if (take(kTerminateEpoch) && phase_ != Phase::open_epoch && phase_ != Phase::close_epoch) {
-    phase_ = Phase::close_epoch;
+  if (take(kTerminateEpoch) && stage_ != Stage::open_epoch && stage_ != Stage::close_epoch) {
+    stage_ = Stage::close_epoch;
     cursor_.restart_pass();
     dispatcher.fire(engine, events::terminate_single_epoch);
   }
   if (take(kTerminate)) {
+    history_.is_stopping = true;
     dispatcher.fire(engine, events::terminate);
     complete(engine);
     return false;
@@ -175,7 +191,7 @@ bool Loop::serve_requests(EngineBase& engine) {
 }
 
 void Loop::open_epoch(EngineBase& engine) {
-  phase_ = Phase::open_iteration;
+  stage_ = Stage::open_iteration;
   if (std::exchange(epoch_cut_, false)) return;
   ++state_.epoch;
   state_.iteration_in_epoch = 0;
@@ -188,9 +204,9 @@ void Loop::open_epoch(EngineBase& engine) {
 void Loop::fetch(EngineBase& engine) {
   if (store_batch_ != nullptr || !cursor_.has_data()) {
     if (store_batch_ != nullptr) (*store_batch_)();
-    if (shared_) batch_weight_ = distributed::batch_weight();
-    state_.stand_in = shared_ && batch_weight_ == 0;
-    phase_ = Phase::advance;
+    if (shared_) state_.batch_weight = distributed::batch_weight();
+    state_.stand_in = shared_ && state_.batch_weight == 0;
+    stage_ = Stage::advance;
     return;
   }
   bool fetched = false;
@@ -198,22 +214,22 @@ void Loop::fetch(EngineBase& engine) {
                      [&] { fetched = shared_ ? fetch_shared() : cursor_.next(); });
   if (fetched) {
     just_restarted_ = false;
-    phase_ = Phase::advance;
-    state_.stand_in = shared_ && batch_weight_ == 0;
+    stage_ = Stage::advance;
+    state_.stand_in = shared_ && state_.batch_weight == 0;
     if (!skips_iteration()) dispatcher.fire(engine, events::get_batch_completed);
   } else if (state_.iteration == 0 && cursor_.position() == 0) {
     fail("Engine::run", "expected data with at least one batch, got none");
   } else if (!state_.epoch_length && state_.iteration_in_epoch > 0) {
     state_.epoch_length = state_.iteration_in_epoch;
     derive_max_epochs();
-    phase_ = Phase::close_epoch;
+    stage_ = Stage::close_epoch;
   } else if (std::exchange(just_restarted_, true)) {
     warn("Engine::run: the data gives no more batches, so the run ends at iteration ",
          state_.iteration);
     just_restarted_ = false;
     ending_ = true;
     // An epoch with no iteration has nothing to compute its metrics from.
-    phase_ = state_.iteration_in_epoch > 0 ? Phase::close_epoch : Phase::open_epoch;
+    stage_ = state_.iteration_in_epoch > 0 ? Stage::close_epoch : Stage::open_epoch;
   } else {
     cursor_.restart_pass();
     dispatcher.fire(engine, events::dataloader_stop_iteration);
@@ -222,19 +238,28 @@ void Loop::fetch(EngineBase& engine) {
 
 void Loop::process(EngineBase& engine) {
   if (skips_iteration()) {
-    phase_ = Phase::open_iteration;
+    stage_ = Stage::open_iteration;
     return settle(engine);
   }
   {
-    const double outer_weight = shared_ ? exchange_batch_weight(batch_weight_) : 1;
-    const auto done = c10::make_scope_exit([this, outer_weight] {
-      phase_ = Phase::open_iteration;
-      if (shared_) exchange_batch_weight(outer_weight);
+    std::optional<ContextScope<double>> weight;
+    if (shared_) weight.emplace(&StepContext::batch_weight, state_.batch_weight);
+    const auto updates = [this] {
+      return state_.optimizer_steps + state_.skipped_steps +
+             dispatcher.count(events::gradients_ready);
+    };
+    const int64_t earlier_updates = updates();
+    in_step_ = true;
+    auto failed = c10::make_scope_exit([&] { may_repeat_step_ = updates() == earlier_updates; });
+    const auto done = c10::make_scope_exit([this] {
+      stage_ = Stage::open_iteration;
+      in_step_ = false;
     });
     std::optional<ActivityScope> in_step;  // Only a deferred back end asks.
     if (has_step_boundary_hook()) in_step.emplace(ActivityScope::step);
     dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_started},
                        [&] { step_(engine); });
+    failed.release();
   }
   dispatcher.fire(engine, events::iteration_completed);
   // A deferred back end runs the step and its handlers' work as one program, here.
@@ -242,11 +267,12 @@ void Loop::process(EngineBase& engine) {
     dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_completed},
                        mark_step_boundary);
   }
+  if (tracker.has_unclaimed()) tracker.require_claimed(Tracker::Attached::by_handler);
   if (!deferred_.empty()) settle(engine);
 }
 
 void Loop::close_epoch(EngineBase& engine) {
-  phase_ = Phase::open_epoch;
+  stage_ = Stage::open_epoch;
   update_times();
   state_.times.epoch = state_.times.run - epoch_began_;
   dispatcher.fire(engine, events::epoch_completed);
@@ -254,6 +280,9 @@ void Loop::close_epoch(EngineBase& engine) {
 }
 
 void Loop::complete(EngineBase& engine) {
+  // A step that attaches itself when it is first called has then loaded nothing.
+  if (state_.iteration == began_at_ && !history_.is_stopping)
+    tracker.require_claimed(Tracker::Attached::by_step);
   update_times();
   dispatcher.fire(engine, events::completed);
   settle(engine);
@@ -265,8 +294,7 @@ void Loop::complete(EngineBase& engine) {
 
 void Loop::settle(EngineBase& engine) {
   while (!deferred_.empty()) {
-    const Handler action = std::move(deferred_.front());
-    deferred_.pop_front();
+    const Handler action = std::move(deferred_.extract(deferred_.begin()).mapped());
     dispatcher.guarded({Dispatcher::Span::Kind::handler, action.name, dispatcher.last_event()},
                        [&] { action.call(engine); });
   }
@@ -277,11 +305,25 @@ void Loop::update_times() {
   state_.times.run += std::chrono::duration<double>(now - std::exchange(clock_, now)).count();
 }
 
+// A later run tries a failed batch again, so that no sample is lost. A handler that marks the error
+// as handled passes over it: a failed step at once, and a failed fetch when it has failed twice.
+void Loop::choose_way_on() {
+  if (std::exchange(may_repeat_step_, false) && !error_handled_) {
+    stage_ = Stage::process;
+    dispatcher.forget_broken_events();
+  } else if (stage_ == Stage::fetch && cursor_.failures() > 1 && error_handled_) {
+    cursor_.pass_over_failed();
+    ++state_.iteration_in_epoch;
+    stage_ = Stage::open_iteration;
+  }
+}
+
 void Loop::recover(EngineBase& engine, const EngineError& error) {
   deferred_.clear();
   error_ = &error;
   error_handled_ = false;
   const auto leave = c10::make_scope_exit([this] {
+    choose_way_on();
     error_ = nullptr;
     status_ = Status::idle;
     cursor_.release();

@@ -4,13 +4,24 @@
 
 #include <atomic>
 #include <chrono>
-#include <deque>
+#include <map>
+#include <typeindex>
 
 #include "firesteel/engine/cursor.h"
 #include "firesteel/engine/dispatcher.h"
 #include "firesteel/engine/tracker.h"
 
 namespace firesteel::detail {
+
+/// How the current run stands to the engine's earlier ones.
+struct RunHistory {
+  int64_t runs = 1;             ///< The runs that have started from iteration 0, this one included.
+  int64_t restarts = 0;         ///< Those of them that `.restart` started, after the first.
+  bool is_restart = false;      ///< The call of `run` now under way made such a restart.
+  bool is_more_epochs = false;  ///< Its limit comes from `more_epochs`.
+  bool is_new_leg = false;      ///< It follows an earlier run on new data, and does not finish one.
+  bool is_stopping = false;     ///< It is ending by `terminate`.
+};
 
 class Loop {
  public:
@@ -28,34 +39,55 @@ class Loop {
   void set_source(std::unique_ptr<Source> source);
 
   void request(Request request) noexcept { requests_.fetch_or(request); }
-  void defer(std::function<void(EngineBase&)> action, std::string name);
+  void defer(std::function<void(EngineBase&)> action, std::string name, Phase phase);
+  void track(std::string name, AnyStateful object, Tracking tracking);
   bool is_running() const { return status_ != Status::idle; }
+  bool has_unfinished_run() const { return (ever_started_ || restored_) && !is_at_end(); }
+  bool is_at_end() const { return stage_ == Stage::open_epoch && (ending_ || limit_reached()); }
+  /// Whether it is known that `epoch_completed` follows the current iteration.
+  bool is_last_of_epoch() const {
+    return epoch_is_over() || ((requests_ | agreed_requests_) & kTerminateEpoch) != 0;
+  }
+  const RunHistory& history() const { return history_; }
+  /// Whether its steps evaluate, and none trains. Each of its runs then starts anew.
+  bool is_evaluator() const { return evaluates && !trains; }
   void share_with_ranks(WhenIdle when_idle) { when_idle_ = when_idle; }
   bool is_shared() const { return shared_; }
   const EngineError* error() const { return error_; }
   void mark_error_handled();
 
   Dict state_dict() const;
-  void load_state_dict(const Dict& state);
+  void load_state_dict(const Dict& saved);
+  /// As `AnyStateful::merge_ranks`.
+  static Dict merge_ranks(const Dict& first, const std::vector<Dict>& shares);
 
   Dispatcher dispatcher;
   Tracker tracker;
+  std::map<std::type_index, std::shared_ptr<void>> parts;
+  bool evaluates = false;
+  bool trains = false;
   std::shared_ptr<EngineBase*> owner = std::make_shared<EngineBase*>();  // For EngineRef.
 
  private:
   using Clock = std::chrono::steady_clock;
   /// What happens next.
-  enum class Phase : uint8_t { open_epoch, open_iteration, fetch, advance, process, close_epoch };
+  enum class Stage : uint8_t { open_epoch, open_iteration, fetch, advance, process, close_epoch };
   enum class Status : uint8_t { idle, starting, running };
   enum class Until : uint8_t { started, one_iteration, end };
 
   void require_not_busy(std::string_view where) const;
-  void reset();
+  void plan(std::unique_ptr<Source> source, const RunOptions& options, Driver driver,
+            std::optional<int64_t> size);
+  void plan_more_epochs(std::unique_ptr<Source> source, const RunOptions& options,
+                        std::optional<int64_t> size);
+  void reset(bool is_restart);
+  void load_counters(const Dict& state, bool keep_limits);
+  void require_place_on_these_ranks();
   void set_limits(const RunOptions& options, bool unlimited);
   void derive_max_epochs();
   bool limit_reached() const;
   bool epoch_is_over() const;
-  bool holds_batch() const { return phase_ == Phase::advance || phase_ == Phase::process; }
+  bool holds_batch() const { return stage_ == Stage::advance || stage_ == Stage::process; }
 
   /// Returns whether an iteration ran.
   bool drive(EngineBase& engine, Until until);
@@ -69,6 +101,7 @@ class Loop {
   void settle(EngineBase& engine);
   void update_times();
   void recover(EngineBase& engine, const EngineError& error);
+  void choose_way_on();
 
   /// Decides whether the run is shared, and returns the size of the longest rank's data.
   std::optional<int64_t> agree_on_data(const Source* source);
@@ -80,14 +113,20 @@ class Loop {
 
   StateBase& state_;
   std::function<void(EngineBase&)> step_;
-  Cursor cursor_;
-  std::deque<Handler> deferred_;
+  Cursor cursor_{tracker};
+  std::multimap<Phase, Handler> deferred_;
+  RunHistory history_;
+  RunOptions asked_;  // Of the call of `run` under way.
+  std::optional<int64_t> asked_size_;
   std::atomic<uint8_t> requests_{0};
   const std::function<void()>* store_batch_ = nullptr;
 
   Status status_ = Status::idle;
-  Phase phase_ = Phase::open_epoch;
-  bool busy_ = false;  // The loop is on the stack.
+  Stage stage_ = Stage::open_epoch;
+  bool busy_ = false;     // The loop is on the stack.
+  int64_t began_at_ = 0;  // The iteration at which `started` last fired.
+  bool in_step_ = false;
+  bool may_repeat_step_ = false;  // The step has failed before any of its gradients were used.
   bool ever_started_ = false;
   bool restored_ = false;        // The state was loaded, and no run has used it yet.
   bool epoch_cut_ = false;       // `max_iters` ended the last epoch early.
@@ -99,7 +138,8 @@ class Loop {
   bool shared_ = false;
   bool even_ = false;  // Every rank's data is known to have the same length.
   std::atomic<uint8_t> agreed_requests_{0};
-  double batch_weight_ = 1;
+  /// The state was loaded from another number of ranks, which had shared the run or had not.
+  std::optional<bool> shared_by_other_ranks_;
 
   const EngineError* error_ = nullptr;
   bool error_handled_ = false;

@@ -1,9 +1,14 @@
 // How the loops of several ranks keep in step: they run the same iterations, and stop together.
 
+#include <algorithm>
+
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/engine/loop.h"
+#include "firesteel/engine/migration.h"
+#include "firesteel/engine/rank_shares.h"
 
 namespace firesteel::detail {
 namespace {
@@ -41,16 +46,50 @@ void Loop::agree_on_requests(std::string_view what) {
 }
 
 bool Loop::fetch_shared() {
-  const double outer = exchange_batch_weight(1);
+  const ContextScope announced(&StepContext::batch_weight, 1.0);
   const bool fetched = cursor_.next();
   const bool any = even_ ? fetched : agree("the fetch of a batch", {fetched ? 1 : 0})[0] != 0;
   if (any && !fetched && when_idle_ != WhenIdle::skip && !cursor_.keep_last_batch()) {
     fail("Engine::run", "expected data with at least one batch on every rank, but rank ",
          distributed::get_rank(), " has none");
   }
-  const double announced = exchange_batch_weight(outer);
-  if (any) batch_weight_ = fetched ? announced : 0;
+  if (any) state_.batch_weight = fetched ? distributed::batch_weight() : 0;
   return any;
+}
+
+void Loop::require_place_on_these_ranks() {
+  const std::optional<bool> was_shared = std::exchange(shared_by_other_ranks_, std::nullopt);
+  if (!was_shared || !(*was_shared || shared_) || !cursor_.is_inside_pass() ||
+      cursor_.splits_batches())
+    return;
+  if (stage_ != Stage::open_iteration && !length_given_ && !epoch_cut_)
+    return cursor_.restart_pass();
+  fail("Engine::run",
+       "another number of ranks saved this run in mid-epoch, and each rank reads data of its own, "
+       "so",
+       " samples would repeat or be left out; resume on the saved number of ranks until the epoch "
+       "ends");
+}
+
+Dict Loop::merge_ranks(const Dict& first, const std::vector<Dict>& shares) {
+  const Dict whole = migrate_engine_state(first);
+  std::vector<Dict> own;
+  std::ranges::transform(shares, std::back_inserter(own), migrate_engine_state);
+  Dict tracked;
+  for (const auto& [key, state] : whole.get<Dict>("tracked")) {
+    std::vector<Dict> parts;
+    for (const Dict& share : own) {
+      if (const Value* part = share.get<Dict>("tracked").find(key))
+        parts.push_back(part->as<Dict>(key));
+    }
+    tracked[key] = pack_shares(state.as<Dict>(key), parts);
+  }
+  Dict merged = own.empty() ? whole : own.front();
+  merged["tracked"] = std::move(tracked);
+  merged["owners"] = whole.at("owners");
+  merged["from_other_ranks"] = true;
+  if (own.empty()) merged.erase("random");  // This rank keeps a stream of its own.
+  return merged;
 }
 
 }  // namespace firesteel::detail

@@ -1,11 +1,13 @@
 // How a run begins: its limits, and whether it goes on from an earlier or a saved one.
 
+#include "firesteel/core/same_value.h"
 #include "firesteel/engine/loop.h"
+#include "firesteel/engine/migration.h"
 
 namespace firesteel::detail {
 namespace {
 
-constexpr int64_t kStateVersion = 1;
+constexpr std::string_view kLoadingState = "Engine::load_state_dict";
 
 void require_positive(std::string_view name, std::optional<int64_t> value) {
   if (value && *value < 1) fail("Engine::run", "expected ", name, " of at least 1, got ", *value);
@@ -35,20 +37,81 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   require_positive("max_epochs", options.max_epochs);
   require_positive("max_iters", options.max_iters);
   require_positive("epoch_length", options.epoch_length);
+  require_positive("more_epochs", options.more_epochs);
   if (options.max_epochs && options.max_iters) {
     fail("Engine::run", "expected max_epochs or max_iters, got both");
+  }
+  if (options.more_epochs && (options.max_epochs || options.max_iters || options.restart)) {
+    fail("Engine::run", "expected more_epochs with no max_epochs, max_iters or restart, got both");
   }
   const std::optional<int64_t> size = agree_on_data(source ? source.get() : cursor_.source());
   if (size == 0) {
     fail("Engine::run", "expected data with at least one batch, got none");
   }
+  cursor_.set_shared(shared_);
+  if (options.more_epochs) {
+    plan_more_epochs(std::move(source), options, size);
+  } else {
+    plan(std::move(source), options, driver, size);
+  }
+  if (status_ == Status::idle) {
+    status_ = Status::starting;
+    requests_ |= agreed_requests_.exchange(0);
+    requests_ &= stage_ != Stage::open_epoch ? kTerminateEpoch : 0;
+  }
+  asked_ = options;
+  asked_size_ = size;
+  history_.is_more_epochs = options.more_epochs.has_value();
+  history_.is_stopping = ending_ = false;
+  ever_started_ = true;
+}
 
-  const bool finished =
-      !is_running() && phase_ == Phase::open_epoch && (ending_ || limit_reached());
+void Loop::plan_more_epochs(std::unique_ptr<Source> source, const RunOptions& options,
+                            std::optional<int64_t> size) {
+  if (!source && !cursor_.has_data() && !options.epoch_length && !length_given_) {
+    fail("Engine::run", "expected data, or an epoch_length for a run with none; got neither");
+  }
+  // What `terminate` ended in this process is over. Any other unfinished run was broken off.
+  const bool was_broken_off =
+      history_.is_more_epochs && has_unfinished_run() && (restored_ || !history_.is_stopping);
+  const bool in_epoch = stage_ != Stage::open_epoch || epoch_cut_;
+  const bool goes_on = (was_broken_off || in_epoch) && (!source || cursor_.fits(*source));
+  history_.is_restart = false;
+  history_.is_new_leg = !goes_on;
+  state_.max_iters.reset();
+  if (goes_on) {
+    if (source) cursor_.continue_in(std::move(source));
+    if (!was_broken_off)
+      state_.max_epochs =
+          state_.epoch + *options.more_epochs - (stage_ == Stage::close_epoch ? 0 : 1);
+    return;
+  }
+  if (source) cursor_.follow_with(std::move(source));
+  // An epoch that is open on other data ends now, unless it has had no batch.
+  if (stage_ == Stage::process) {
+    --state_.iteration;
+    --state_.iteration_in_epoch;
+  }
+  const bool is_unused =
+      stage_ != Stage::open_epoch && stage_ != Stage::close_epoch && state_.iteration_in_epoch == 0;
+  if (stage_ != Stage::open_epoch) stage_ = is_unused ? Stage::open_iteration : Stage::close_epoch;
+  epoch_cut_ = just_restarted_ = false;
+  state_.max_epochs = state_.epoch + *options.more_epochs - (is_unused ? 1 : 0);
+  length_given_ = options.epoch_length || (length_given_ && !cursor_.has_data());
+  if (options.epoch_length || cursor_.has_data())
+    state_.epoch_length = length_given_ ? options.epoch_length : size;
+}
+
+// Decides whether the last run goes on or a new one starts.
+void Loop::plan(std::unique_ptr<Source> source, const RunOptions& options, Driver driver,
+                std::optional<int64_t> size) {
+  // An evaluation that was broken off would mix the results of two models.
+  const bool finished = !is_running() && (is_at_end() || is_evaluator());
   const bool raised = options.max_iters ? *options.max_iters > state_.iteration
                                         : options.max_epochs.value_or(0) > state_.epoch ||
                                               (epoch_cut_ && options.max_epochs == state_.epoch);
-  const bool goes_on = !options.restart && (restored_ || (ever_started_ && (!finished || raised)));
+  const bool goes_on =
+      !options.restart && (restored_ || (ever_started_ && (!finished || (raised && is_at_end()))));
   const bool has_data = source || cursor_.has_data();
   if (!options.restart && (goes_on || ever_started_)) {
     require_not_behind("max_epochs", options.max_epochs, state_.epoch);
@@ -58,7 +121,7 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
       !(goes_on && length_given_)) {
     fail("Engine::run", "expected data, or an epoch_length for a run with none; got neither");
   }
-  const bool mid_epoch = goes_on && (phase_ != Phase::open_epoch || epoch_cut_);
+  const bool mid_epoch = goes_on && (stage_ != Stage::open_epoch || epoch_cut_);
   if (mid_epoch && options.epoch_length && state_.epoch_length &&
       options.epoch_length != state_.epoch_length) {
     fail("Engine::run", "expected the epoch_length of the unfinished epoch, ", *state_.epoch_length,
@@ -66,9 +129,10 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   }
 
   const auto earlier_size = cursor_.size();
-  cursor_.set_shared(shared_);
+  history_.is_restart = history_.is_new_leg = false;
   if (!goes_on) {
-    reset();
+    reset(options.restart);
+    status_ = Status::idle;
     if (source || !has_data) {
       cursor_.replace(std::move(source));
     } else {
@@ -85,22 +149,21 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
     state_.epoch_length = shared_ ? size : cursor_.size();
   }
   set_limits(options, driver == Driver::outside && !has_data);
-
-  if (!goes_on || status_ == Status::idle) {
-    status_ = Status::starting;
-    requests_ |= agreed_requests_.exchange(0);
-    requests_ &= goes_on ? kTerminateEpoch : 0;
-  }
-  ending_ = false;
-  ever_started_ = true;
 }
 
-void Loop::reset() {
+void Loop::reset(bool is_restart) {
+  if (state_.iteration > 0) {
+    ++history_.runs;
+    history_.is_restart = is_restart;
+    history_.restarts += is_restart ? 1 : 0;
+  }
   auto scaler = std::move(state_.scaler);
   state_ = StateBase{.scaler = std::move(scaler)};
   dispatcher.set_counts({});
-  phase_ = Phase::open_epoch;
+  dispatcher.forget_broken_events();
+  stage_ = Stage::open_epoch;
   restored_ = epoch_cut_ = just_restarted_ = length_given_ = false;
+  shared_by_other_ranks_.reset();
 }
 
 void Loop::set_limits(const RunOptions& options, bool unlimited) {
@@ -123,45 +186,84 @@ void Loop::set_source(std::unique_ptr<Source> source) {
   if (source->size() == 0) {
     fail("Engine::set_data", "expected data with at least one batch, got none");
   }
-  cursor_.replace(std::move(source));
+  cursor_.set_data(std::move(source), status_ == Status::running);
   just_restarted_ = even_ = false;
 }
 
 // A batch that was fetched and not processed is saved as not yet fetched.
 Dict Loop::state_dict() const {
-  const int64_t unprocessed = phase_ == Phase::process ? 1 : 0;
-  return {{"version", kStateVersion},
-          {"iteration", state_.iteration - unprocessed},
-          {"epoch", state_.epoch},
-          {"iteration_in_epoch", state_.iteration_in_epoch - unprocessed},
-          {"epoch_length", saved_limit(state_.epoch_length)},
-          {"epoch_length_given", length_given_},
-          {"max_epochs", saved_limit(state_.max_epochs)},
-          {"max_iters", saved_limit(state_.max_iters)},
-          {"optimizer_steps", state_.optimizer_steps},
-          {"skipped_steps", state_.skipped_steps},
-          {"next", phase_ == Phase::open_epoch    ? "epoch"
-                   : phase_ == Phase::close_epoch ? "epoch_completed"
-                                                  : "iteration"},
-          {"epoch_cut", epoch_cut_},
-          {"terminate_epoch", ((requests_ | agreed_requests_) & kTerminateEpoch) != 0},
-          {"seconds", state_.times.run},
-          {"epoch_began", epoch_began_},
-          {"metrics", state_.metrics},
-          {"event_counts", dispatcher.counts()},
-          {"data", cursor_.state_dict(holds_batch())},
-          {"tracked", tracker.state_dict()}};
+  const int64_t unprocessed = stage_ == Stage::process ? 1 : 0;
+  Dict state{{"version", kEngineStateVersion},
+             {"iteration", state_.iteration - unprocessed},
+             {"epoch", state_.epoch},
+             {"iteration_in_epoch", state_.iteration_in_epoch - unprocessed},
+             {"epoch_length", saved_limit(state_.epoch_length)},
+             {"epoch_length_given", length_given_},
+             {"max_epochs", saved_limit(state_.max_epochs)},
+             {"max_iters", saved_limit(state_.max_iters)},
+             {"optimizer_steps", state_.optimizer_steps},
+             {"skipped_steps", state_.skipped_steps},
+             {"next", stage_ == Stage::open_epoch    ? "epoch"
+                      : stage_ == Stage::close_epoch ? "epoch_completed"
+                                                     : "iteration"},
+             {"epoch_cut", epoch_cut_},
+             {"terminate_epoch", ((requests_ | agreed_requests_) & kTerminateEpoch) != 0},
+             {"seconds", state_.times.run},
+             {"epoch_began", epoch_began_},
+             {"metrics", state_.metrics},
+             {"event_counts", dispatcher.counts()},
+             {"data", cursor_.state_dict(holds_batch())},
+             {"shared", shared_},
+             // Another engine saves this one between two of its runs.
+             {"idle", !is_running() && !restored_ && outermost_engine() != nullptr},
+             {"history", Dict{{"runs", history_.runs},
+                              {"restarts", history_.restarts},
+                              {"more_epochs", history_.is_more_epochs}}}};
+  tracker.save_to(state);
+  return state;
 }
 
-void Loop::load_state_dict(const Dict& state) {
-  constexpr std::string_view where = "Engine::load_state_dict";
+void Loop::load_state_dict(const Dict& saved) {
   if (busy_ && status_ != Status::starting) {
-    fail(where, "the engine is running; load before run, or in a handler of started");
+    fail(kLoadingState, "the engine is running; load before run, or in a handler of started");
   }
-  if (const auto version = state.get<int64_t>("version"); version != kStateVersion) {
-    fail(where, "expected state of version ", kStateVersion, ", got ", version,
-         "; it needs a newer Firesteel");
+  const Dict state = migrate_engine_state(saved);
+  const Dict& history = state.get<Dict>("history");
+  const RunHistory loaded{.runs = history.get<int64_t>("runs"),
+                          .restarts = history.get<int64_t>("restarts"),
+                          .is_more_epochs = history.get<bool>("more_epochs")};
+  if (is_running() && asked_.restart && loaded.restarts > 0 && history_.restarts == 0) {
+    fail(kLoadingState, "the saved run came after ", loaded.restarts,
+         " restarts of its engine, and this is the first;",
+         " give each of them an engine and a folder of its own");
   }
+  // The run that is starting is planned again, from the saved place.
+  const bool starts_leg = is_running() && asked_.more_epochs;
+  // A program that starts one run from iteration 0 after another has more to do after a finished
+  // one.
+  const bool starts_next = is_running() && !starts_leg && loaded.runs > 1 && history_.runs == 1 &&
+                           state.get<std::string>("next") == "epoch" &&
+                           state.get<int64_t>("epoch") == state_.max_epochs &&
+                           same_values(state.at("max_epochs"), state.at("epoch"));
+  std::unique_ptr<Source> source = starts_leg || starts_next ? cursor_.take() : nullptr;
+  load_counters(state, /*keep_limits=*/is_running() && !starts_leg && !starts_next);
+  history_ = loaded;
+  if (state.contains("from_other_ranks")) shared_by_other_ranks_ = state.get<bool>("shared");
+  if (starts_leg) plan_more_epochs(std::move(source), asked_, asked_size_);
+  if (is_running()) history_.is_more_epochs = starts_leg;
+  if (starts_next || (!is_running() && state.get<bool>("idle"))) {
+    // Its next run starts again or goes on, as it would have in the saved process.
+    restored_ = false;
+    ever_started_ = state_.iteration > 0;
+  }
+  if (!starts_next) return;
+  status_ = Status::idle;
+  plan(std::move(source), asked_, Driver::outside, asked_size_);
+  status_ = Status::starting;
+}
+
+void Loop::load_counters(const Dict& state, bool keep_limits) {
+  constexpr std::string_view where = kLoadingState;
   StateBase loaded{.iteration = state.get<int64_t>("iteration"),
                    .epoch = state.get<int64_t>("epoch"),
                    .iteration_in_epoch = state.get<int64_t>("iteration_in_epoch"),
@@ -178,10 +280,10 @@ void Loop::load_state_dict(const Dict& state) {
   }
   const std::string& next = state.get<std::string>("next");
   const bool epoch_cut = state.get<bool>("epoch_cut");
-  const bool ends_epoch = state.contains("terminate_epoch") && state.get<bool>("terminate_epoch");
+  const bool ends_epoch = state.get<bool>("terminate_epoch");
   const bool length_given = state.get<bool>("epoch_length_given");
   const auto epoch_began = state.get<double>("epoch_began");
-  if (is_running()) {
+  if (keep_limits) {
     if (!state_.max_iters) require_not_behind("max_epochs", state_.max_epochs, loaded.epoch);
     require_not_behind("max_iters", state_.max_iters, loaded.iteration);
     if (length_given_ && loaded.epoch_length && loaded.epoch_length != state_.epoch_length) {
@@ -193,13 +295,14 @@ void Loop::load_state_dict(const Dict& state) {
   }
 
   cursor_.load_state_dict(state.get<Dict>("data"));
-  tracker.load_state_dict(state.get<Dict>("tracked"));
+  tracker.load_from(state);
+  dispatcher.forget_broken_events();
   dispatcher.set_counts(state.get<Dict>("event_counts"));
   state_ = std::move(loaded);
   derive_max_epochs();
-  phase_ = next == "epoch"             ? Phase::open_epoch
-           : next == "epoch_completed" ? Phase::close_epoch
-                                       : Phase::open_iteration;
+  stage_ = next == "epoch"             ? Stage::open_epoch
+           : next == "epoch_completed" ? Stage::close_epoch
+                                       : Stage::open_iteration;
   epoch_cut_ = epoch_cut;
   requests_ &= ~kTerminateEpoch;
   agreed_requests_ = 0;

@@ -36,6 +36,14 @@ class Source {
   virtual bool next() = 0;
   /// Whether `other` reads the same object, and that object's place cannot be found again.
   virtual bool must_outlast(const Source& /*other*/) const { return false; }
+  /// Whether it is one of Firesteel's loaders, whose state says which pass it is in.
+  virtual bool is_loader() const { return false; }
+  /// Makes a loader go on with the numbering of the passes of the one whose state this is.
+  virtual void follow(const Value& /*state*/) {}
+  /// The data's address if it is borrowed, and otherwise null.
+  virtual const void* borrowed() const = 0;
+  /// The bytes of a function object, which change if it keeps a count in itself.
+  virtual std::string closure() const { return {}; }
   /// The data's own state, or null if it has none.
   virtual Value save() = 0;
   virtual void load(const Value& state) = 0;
@@ -64,6 +72,12 @@ template <class Data, class Batch>
 class TypedSource : public Source {
  public:
   TypedSource(Data&& data, Batch& batch) : held_(std::forward<Data>(data)), batch_(batch) {}
+
+  const void* borrowed() const override {
+    if constexpr (std::is_reference_v<Data> && !std::is_function_v<Object>)
+      return std::addressof(data());
+    return nullptr;
+  }
 
   Value save() override {
     if constexpr (Stateful<Object>) return Dict(data().state_dict());
@@ -133,6 +147,12 @@ class RangeSource final : public TypedSource<Data, Batch> {
     if constexpr (kShareable) data().share_next_pass();
   }
 
+  bool is_loader() const override { return kShareable; }
+
+  void follow(const Value& state) override {
+    if constexpr (kShareable) data().follow(state);
+  }
+
   void begin_pass() override {
     if constexpr (kSinglePass) {
       // A torch::data loader refuses to begin while its workers still hold jobs of the last pass.
@@ -166,8 +186,9 @@ class RangeSource final : public TypedSource<Data, Batch> {
 
   bool next() override {
     if (!advance()) return false;
+    read_ = false;  // If this throws, the next fetch tries the same batch.
     this->batch_ = **iterator_;
-    return true;
+    return read_ = true;
   }
 
   bool must_outlast(const Source& other) const override {
@@ -201,6 +222,14 @@ class GeneratorSource final : public TypedSource<Data, Batch> {
   using Base::Base;
 
   bool is_generator() const override { return true; }
+
+  std::string closure() const override {
+    if constexpr (std::is_class_v<typename Base::Object>) {
+      return {reinterpret_cast<const char*>(std::addressof(this->data())),
+              sizeof(typename Base::Object)};
+    }
+    return {};
+  }
   void begin_pass() override {}
 
   void resume_pass(int64_t /*position*/, int64_t calls) override {

@@ -32,9 +32,15 @@ struct StateBase {
   /// This rank has no batch in this iteration, and the step runs on a stand-in that counts for
   /// nothing. See `EngineBase::share_with_ranks`.
   bool stand_in = false;
+  /// What this rank's batch weighs among those of all ranks: its samples if it is a loader's share,
+  /// 0 for a stand-in, and otherwise 1.
+  double batch_weight = 1;
+  /// The last supervised step had several predictions or targets, and its output has only the
+  /// first.
+  bool has_several_heads = false;
   Dict metrics;
   Times times;
-  /// The scaler that a trainer made for `.scaler = true`, and otherwise null.
+  /// The scaler that a trainer made for itself, and otherwise null.
   std::shared_ptr<GradScaler> scaler;
 };
 
@@ -45,13 +51,17 @@ struct State : StateBase {
 };
 
 struct RunOptions {
-  /// 1 by default. Give this or `max_iters`, not both.
+  /// 1 by default. Give at most one of this, `max_iters` and `more_epochs`.
   std::optional<int64_t> max_epochs;
   std::optional<int64_t> max_iters;
   /// By default the data's size, or the length of its first pass.
   std::optional<int64_t> epoch_length;
-  /// Starts from iteration 0 even if an earlier run could go on.
+  /// Starts from iteration 0 even if an earlier run could go on, and starts the handlers anew.
   bool restart = false;
+  /// Goes on from where the engine stands for this many epochs, on data that may be new. Counters,
+  /// schedules, logs and checkpoints go on unbroken. If such a run was broken off, this finishes
+  /// it.
+  std::optional<int64_t> more_epochs;
 };
 
 }  // namespace firesteel

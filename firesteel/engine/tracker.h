@@ -1,34 +1,74 @@
 #pragma once
 
-// The stateful objects that are saved with an engine, by name.
+// The stateful objects that are saved with an engine. Each has a key in the state, and a record of
+// its owner by which a resumed program finds it, whatever else has been attached or left out.
 
-#include <string>
-#include <vector>
+#include <deque>
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
 
-#include "firesteel/core/stateful.h"
+#include "firesteel/engine/engine_base.h"
 
 namespace firesteel::detail {
 
 class Tracker {
  public:
-  /// An object that is tracked already, by a non-null `identity`, is not added again.
-  void add(std::string name, AnyStateful object, const void* identity);
+  /// When an object was attached. A resumed program may attach the later kinds after the load.
+  enum class Attached : uint8_t { before_run, by_step, by_handler };
 
-  Dict state_dict() const;
+  void add(std::string name, AnyStateful object, Tracking tracking, Attached attached);
+  /// Records each object's settings, unless an earlier run has.
+  void begin();
+  bool has_alias(const void* alias) const { return aliases_.contains(alias); }
+
+  /// Adds the entries "tracked", "owners" and "begun".
+  void save_to(Dict& state) const;
   /// State that nothing claims is kept, for an object that is tracked later.
-  void load_state_dict(const Dict& state);
+  void load_from(const Dict& state);
+  /// Throws if an object that the saved run attached in that way has not been attached again.
+  void require_claimed(Attached attached);
+  bool has_unclaimed() const { return !unclaimed_.empty(); }
+
+  /// A copy of the states of the user's plain objects, and its loading.
+  Dict copy_of_users() const;
+  void load_users(const Dict& states) const;
 
  private:
   struct Entry {
     std::string name;
+    std::string key;
     AnyStateful object;
-    const void* identity;
+    Tracking tracking;
+    Attached attached;
+    std::optional<Dict> began;
+
+    std::string subject() const { return tracking.subject ? tracking.subject() : ""; }
+  };
+  struct Saved {
+    std::string key;
+    Dict owner;
+    Dict state;
+
+    Attached attached() const;
   };
 
-  static void load(const Entry& entry, const Value& state);
+  static void load(Entry& entry, const Saved& saved);
+  static void match(const std::vector<Entry*>& entries, std::deque<Saved>& saved,
+                    std::vector<std::pair<Entry*, Saved>>& pairs);
 
-  std::vector<Entry> entries_;
-  Dict unclaimed_;
+  std::deque<Entry> entries_;
+  std::unordered_set<const void*> identities_;
+  std::unordered_set<const void*> aliases_;
+  std::unordered_set<std::string> keys_;
+  std::unordered_map<std::string, int> numbers_;        // The last that was given to each name.
+  std::map<std::string, std::deque<Saved>> unclaimed_;  // By name.
+  bool has_begun_ = false;
 };
+
+/// Says on stderr that the program has changed a setting since the checkpoint, and that it holds.
+void announce_edit(const std::string& key, std::string_view setting, const Value& saved,
+                   const Value& own);
 
 }  // namespace firesteel::detail

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <limits>
 
+#include "firesteel/engine/access.h"
 #include "firesteel/handlers/follow.h"
 #include "firesteel/handlers/schedulers/schedule.h"
+#include "firesteel/handlers/scoring.h"
 
 namespace firesteel {
 namespace {
@@ -21,13 +23,17 @@ struct EarlyStopping::Watch {
   double best = kNoScore;
   int64_t counter = 0;
   bool loaded = false;
+  Value maximized{};  // Which way `best` is best, once that is known.
 
-  Dict state_dict() const { return {{"best_score", best}, {"counter", counter}}; }
+  Dict state_dict() const {
+    return {{"best_score", best}, {"counter", counter}, {"maximized", maximized}};
+  }
 
   void load_state_dict(const Dict& state) {
     const auto saved_best = state.get<double>("best_score");
     counter = state.get<int64_t>("counter");
     best = saved_best;
+    maximized = state.contains("maximized") ? state.at("maximized") : Value();
     loaded = true;
   }
 };
@@ -36,7 +42,8 @@ EarlyStopping::EarlyStopping(EngineBase& trainer, Score score, const EarlyStoppi
     : watch_(std::make_shared<Watch>(Watch{trainer, std::move(score), options})) {
   detail::require_at_least(kEarlyStopping, "a patience", options.patience, 1);
   detail::require_at_least(kEarlyStopping, "a min_delta", options.min_delta, 0);
-  trainer.track(kEarlyStopping, watch_);
+  detail::track_state(trainer, kEarlyStopping, watch_,
+                      {.subject = [name = watch_->score.metric()] { return name; }});
   detail::on_new_run(trainer, [self = *this] { self.reset(); }, kEarlyStopping);
   // A run that was saved after its patience ran out has no more to do.
   const auto stay_stopped = [watch = watch_](EngineBase& self) {
@@ -48,16 +55,24 @@ EarlyStopping::EarlyStopping(EngineBase& trainer, Score score, const EarlyStoppi
 
 void EarlyStopping::attach(EngineBase& engine, const EventSet& on) const {
   engine.on(on, *this, {.name = kEarlyStopping});
+  detail::require_goal_at_start(kEarlyStopping, watch_->trainer.get(), watch_->score, engine,
+                                watch_->options.goal);
 }
 
 void EarlyStopping::operator()(const EngineBase& engine) const {
   Watch& watch = *watch_;
   const EarlyStoppingOptions& options = watch.options;
-  const double score = watch.score(engine);
+  const double score = detail::agreed_score(watch.score, engine, watch.trainer.get());
+  const Goal goal =
+      detail::goal_of(kEarlyStopping, watch.score, engine, options.goal, Goal::maximize);
+  if (!watch.maximized.is_null() && watch.maximized.as<bool>() != (goal == Goal::maximize)) {
+    detail::announce_edit(kEarlyStopping, "maximizing", watch.maximized, goal == Goal::maximize);
+    reset();
+  }
+  watch.maximized = goal == Goal::maximize;
   const double margin = options.min_delta * (options.relative ? std::abs(watch.best) : 1);
-  const bool improved = detail::improves_on(watch.best, score, options.goal, margin);
-  if (improved ||
-      (!options.cumulative_delta && detail::improves_on(watch.best, score, options.goal, 0)))
+  const bool improved = detail::improves_on(watch.best, score, goal, margin);
+  if (improved || (!options.cumulative_delta && detail::improves_on(watch.best, score, goal, 0)))
     watch.best = score;
   watch.counter = improved ? 0 : watch.counter + 1;
   if (watch.counter >= options.patience) watch.trainer.get().terminate();

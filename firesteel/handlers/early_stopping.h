@@ -10,7 +10,8 @@ namespace firesteel {
 struct EarlyStoppingOptions {
   /// How many scores in a row may fail to improve. At least 1.
   int64_t patience = 0;
-  Goal goal = Goal::maximize;
+  /// By default the metric's own. A function's score is better if it is higher.
+  std::optional<Goal> goal;
   /// An improvement is larger than this.
   double min_delta = 0;
   /// Makes `min_delta` a share of the best score.

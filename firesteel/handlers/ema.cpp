@@ -10,6 +10,8 @@
 #include "firesteel/checkpoint/module_parts.h"
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/tensor_load.h"
+#include "firesteel/core/same_value.h"
+#include "firesteel/engine/access.h"
 #include "firesteel/handlers/follow.h"
 
 namespace firesteel::detail {
@@ -53,19 +55,57 @@ struct ModelAverage::Tensors {
   int64_t updates = 0;
   // The float32 averages of 16-bit tensors, in which a small step would be rounded away.
   Dict wide;
+  // The version of `ema_model` while it is a copy that neither an update nor the user has changed.
+  std::optional<int64_t> copied_as{};
+
+  bool is_copy() const { return copied_as == version_of(ema_model); }
+
+  void copy_model() {
+    const Dict sources = tensors_by_name(model);
+    const Dict targets = tensors_by_name(ema_model);
+    apply_or_fail({targets, sources, TensorLoad::Types::convertible}, kEma,
+                  "ema_model differs from the model");
+    for (const auto& [name, value] : targets) {
+      const auto& target = value.as<at::Tensor>();
+      if (target.defined() && is_narrow(target)) wide[name] = target.detach().to(at::kFloat);
+    }
+    updates = 0;
+    copied_as = version_of(ema_model);
+  }
+
+  // Gives an average the shape of `like`, as when an embedding has grown. New places start as
+  // `like`'s.
+  void reshape(const std::string& name, const at::Tensor& average, const at::Tensor& like) {
+    if (like.dim() != average.dim()) return;
+    const auto reshaped = [&](const at::Tensor& old) {
+      const at::Tensor fresh =
+          like.detach().to(old.options(), /*non_blocking=*/false, /*copy=*/true);
+      at::Tensor to = fresh;
+      at::Tensor from = old.detach();
+      for (int64_t dim = 0; dim < old.dim(); ++dim) {
+        to = to.slice(dim, 0, old.size(dim));
+        from = from.slice(dim, 0, fresh.size(dim));
+      }
+      to.copy_(from);
+      return fresh;
+    };
+    average.set_data(reshaped(average));
+    if (wide.contains(name)) wide[name] = reshaped(wide.get<at::Tensor>(name));
+  }
 
   // Tensors are looked up each time, since a module may replace a buffer or be moved.
   void update(const Dict& sources, const Dict& targets, bool average, double momentum) {
     std::set<const void*> done;
     std::vector<at::Tensor> means;
     std::vector<at::Tensor> ends;
-    const auto* target = targets.begin();
+    auto target = targets.begin();
     for (const auto& [name, value] : sources) {
       const auto& into =
           (target != targets.end() && target->first == name ? (target++)->second : targets.at(name))
               .as<at::Tensor>();
       if (!into.defined() || !done.insert(into.unsafeGetTensorImpl()).second) continue;
       const auto& source = value.as<at::Tensor>();
+      if (source.sizes() != into.sizes()) reshape(name, into, source);
       if (!average || !(into.is_floating_point() || into.is_complex())) {
         into.copy_(source);
       } else if (const Value* exact = is_narrow(into) ? wide.find(name) : nullptr) {
@@ -86,7 +126,8 @@ struct ModelAverage::Tensors {
     return {{"updates", updates},
             {"momentum", options.momentum},
             {"model", firesteel::state_dict(ema_model)},
-            {"wide", wide}};
+            {"wide", wide},
+            {"is_copy", is_copy()}};
   }
 
   void load_state_dict(const Dict& state) {
@@ -101,6 +142,24 @@ struct ModelAverage::Tensors {
     exact.apply();
     updates = saved_updates;
     options.momentum = saved_momentum;
+    copied_as.reset();
+    if (state.contains("is_copy") && state.get<bool>("is_copy")) copied_as = version_of(ema_model);
+  }
+
+  Dict reconcile(Dict state, const Dict& saved, const Dict& own, const std::string& key) {
+    if (!same_values(saved.at("momentum"), own.at("momentum"))) {
+      announce_edit(key, "momentum", saved.at("momentum"), own.at("momentum"));
+      state["momentum"] = own.at("momentum");
+    }
+    const at::NoGradGuard no_grad;
+    for (const auto& [name, average] : tensors_by_name(ema_model)) {
+      const Value* later = state.get<Dict>("model").find(name);
+      if (later == nullptr || average.is_null() ||
+          later->as<at::Tensor>().sizes() == average.as<at::Tensor>().sizes())
+        continue;
+      reshape(name, average.as<at::Tensor>(), later->as<at::Tensor>());
+    }
+    return state;
   }
 };
 
@@ -114,15 +173,13 @@ ModelAverage::ModelAverage(const ModuleRef& model, const ModuleRef& ema_model,
   }
   if (options.momentum_warmup) checked_momentum(*options.momentum_warmup);
   const Dict sources = tensors_by_name(model);
-  const Dict targets = tensors_by_name(ema_model);
   for (const auto& [name, target] : parameters_by_name(ema_model)) {
     if (sources.contains(name) && sources.get<at::Tensor>(name).is_same(target.as<at::Tensor>())) {
       fail(kEma, "expected an ema_model of its own, got one that shares '", name,
            "' with the model");
     }
   }
-  apply_or_fail({targets, sources, TensorLoad::Types::convertible}, kEma,
-                "ema_model differs from the model");
+  tensors_->copy_model();
   std::vector<std::string> parameters;
   for (const auto& entry : parameters_by_name(ema_model)) parameters.push_back(entry.first);
   set_frozen_parameters(ema_model, parameters);
@@ -132,17 +189,24 @@ ModelAverage::ModelAverage(const ModuleRef& model, const ModuleRef& ema_model,
   } else {
     ema_model.script()->train(training);
   }
-  for (const auto& [name, value] : targets) {
-    const auto& target = value.as<at::Tensor>();
-    if (target.defined() && is_narrow(target))
-      tensors_->wide[name] = target.detach().to(at::kFloat);
-  }
 }
 
 void ModelAverage::attach(EngineBase& engine, const EventSet& on) const {
-  engine.track(kEma, tensors_);
-  engine.on(on, [self = *this] { self(); }, {.name = kEma});
-  warn_if_never_stepped(engine, on, kEma);
+  const auto own = tensors_;
+  track_state(engine, kEma, own,
+              {.settings = [own] { return Dict{{"momentum", own->options.momentum}}; },
+               .reconcile =
+                   [own](Dict state, const Dict& saved, const Dict& began, const std::string& key) {
+                     return own->reconcile(std::move(state), saved, began, key);
+                   }});
+  // Deferred, so that it follows the first broadcast and any handler that initializes weights.
+  const auto start = [own](const EngineBase& self) {
+    if (is_restarting(self) || (self.state().iteration == 0 && own->is_copy())) own->copy_model();
+  };
+  engine.on(events::started, [start](EngineBase& self) { self.defer(start, kEma); },
+            {.name = kEma});
+  follow(engine, on, subject_of(own->model), kEma,
+         [self = *this](EngineBase& /*engine*/) { self(); });
 }
 
 void ModelAverage::operator()() const {
@@ -155,6 +219,7 @@ void ModelAverage::operator()() const {
                buffers == EMABuffers::update, momentum());
   }
   ++own.updates;
+  own.copied_as.reset();
 }
 
 double ModelAverage::momentum() const {

@@ -2,17 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/core/tensor_watch.h"
 #include "firesteel/distributed/collectives.h"
-#include "firesteel/handlers/checkpoint/trial.h"
+#include "firesteel/engine/trial.h"
 #include "firesteel/handlers/schedulers/schedule.h"
 
 namespace firesteel {
 namespace {
 
 constexpr const char* kFinder = "FastaiLRFinder";
+constexpr int64_t kLongestWindow = 4096;
 
 // All that a sweep changes, as it was before.
 class BeforeSweep {
@@ -58,16 +61,29 @@ void set_rates(torch::optim::Optimizer& optimizer, const std::vector<double>& ra
   for (size_t i = 0; i < rates.size(); ++i) groups[i].options().set_lr(rates[i]);
 }
 
+// The first that is not 0, or else 0.
+double leading_rate(const std::vector<double>& rates) {
+  const auto found = std::ranges::find_if(rates, [](double rate) { return rate != 0; });
+  return found != rates.end() ? *found : 0;
+}
+
 std::vector<double> rates_at(const LRFinderOptions& options, std::vector<double> rates,
-                             int64_t iteration) {
-  const double progress =
-      static_cast<double>(iteration - 1) / static_cast<double>(options.num_iter - 1);
-  for (double& rate : rates) {
-    const double start = options.start_lr.value_or(rate);
-    rate = options.linear ? std::lerp(start, options.end_lr, progress)
-                          : start * std::pow(options.end_lr / start, progress);
-  }
+                             int64_t step) {
+  const double progress = static_cast<double>(step) / static_cast<double>(options.num_iter - 1);
+  const double lead = leading_rate(rates);
+  const double start = options.start_lr.value_or(lead);
+  const double now = options.linear ? std::lerp(start, options.end_lr, progress)
+                                    : start * std::pow(options.end_lr / start, progress);
+  for (double& rate : rates) rate = lead != 0 ? now * (rate / lead) : now;
   return rates;
+}
+
+// The mean over the ranks of the output's loss.
+double loss_in(const EngineBase& trainer, const detail::ValueReader& read) {
+  const Value output = read(trainer);
+  const bool is_named = output.kind() == Value::Kind::dict && output.as<Dict>().contains("loss");
+  const auto own = (is_named ? output.as<Dict>().at("loss") : output).as<double>("the loss");
+  return trainer.is_shared() ? distributed::all_reduce(own) / distributed::get_world_size() : own;
 }
 
 }  // namespace
@@ -84,36 +100,64 @@ void FastaiLRFinder::sweep(EngineBase& trainer, const OptimizerRef& optimizer,
                            const std::function<void(const RunOptions&)>& run) {
   if (trainer.is_running())
     detail::fail(kFinder, "expected a trainer that is not in the middle of a run");
-  for (const auto& group : optimizer->param_groups()) {
-    const double start = options_.start_lr.value_or(group.options().get_lr());
-    if (!(start < options_.end_lr && (start > 0 || (options_.linear && start == 0)))) {
-      detail::fail(kFinder, "expected a start_lr above 0 and below the end_lr of ", options_.end_lr,
-                   ", got ", start);
-    }
+  std::vector<double> given;
+  for (const auto& group : optimizer->param_groups()) given.push_back(group.options().get_lr());
+  if (const double start = options_.start_lr.value_or(leading_rate(given));
+      !(start < options_.end_lr && (start > 0 || (options_.linear && start == 0)))) {
+    detail::fail(kFinder, "expected a start_lr above 0 and below the end_lr of ", options_.end_lr,
+                 ", got ", start);
   }
   SavedObjects objects = options_.objects;
   if (order) objects.emplace_back("the swept data", *order);
   const BeforeSweep before(trainer, optimizer, std::move(objects));
   results_.clear();
   bool diverged = false;
-  const auto rates = [&] { return rates_at(options_, before.rates(), trainer.state().iteration); };
+  const detail::StorageSet restored = detail::storages_in(trainer.state_dict());
+  detail::TensorWatch changes(
+      [&](const at::Tensor& tensor) { return !restored.contains(detail::storage_id(tensor)); });
+  const auto rates = [&] { return rates_at(options_, before.rates(), std::ssize(results_)); };
+  std::vector<double> losses;  // Of the open window.
+  bool has_stepped = false;
   const auto note = [&] {
-    const double own = loss(trainer).as<double>("the loss");
-    const int ranks = trainer.is_shared() ? distributed::get_world_size() : 1;
-    diverged = record(rates(), ranks > 1 ? distributed::all_reduce(own) / ranks : own);
-    if (diverged) trainer.terminate();
+    if (trainer.last_event() == events::iteration_completed)
+      losses.push_back(loss_in(trainer, loss));
+    if (losses.empty() || diverged || std::ssize(results_) == options_.num_iter) return;
+    const std::vector<at::Tensor> parameters = parameters_of(*optimizer);
+    const double mean =
+        std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size());
+    has_stepped |= std::ranges::any_of(
+        parameters, [&](const at::Tensor& one) { return changes.has_written(one); });
+    const bool is_open =
+        std::ranges::any_of(parameters, [](const at::Tensor& one) { return one.grad().defined(); });
+    if (!std::exchange(has_stepped, false) && is_open && std::isfinite(mean)) {
+      if (std::ssize(losses) == kLongestWindow)
+        detail::fail(kFinder, "the optimizer took no step in ", kLongestWindow, " iterations");
+      return;
+    }
+    changes.mark();
+    losses.clear();
+    diverged = record(rates(), mean);
+    if (diverged || std::ssize(results_) == options_.num_iter) trainer.terminate();
+  };
+  const auto stepped = [&] {
+    has_stepped |= trainer.event_optimizer() == nullptr || trainer.event_optimizer() == &*optimizer;
   };
   // Last, so that they overrule any scheduler.
-  std::array handlers{trainer.on(events::iteration_started, [&] { set_rates(*optimizer, rates()); },
-                                 {kFinder, Order::last}),
-                      trainer.on(events::iteration_completed, note, {kFinder, Order::last})};
+  const HandlerOptions last{kFinder, Order::last};
+  std::array handlers{
+      trainer.on(
+          events::iteration_started, [&] { set_rates(*optimizer, rates()); }, last),
+      trainer.on(events::optimizer_stepped, stepped, last),
+      trainer.on(events::iteration_completed | events::epoch_completed, note, last)};
   std::exception_ptr failure;
   try {
     const detail::TrialScope trial;
-    run({.max_iters = options_.num_iter, .restart = true});
+    run({.max_iters = options_.num_iter * kLongestWindow, .restart = true});
   } catch (...) {
     failure = std::current_exception();
   }
+  changes.stop();
+  changes.undo();
   for (HandlerHandle& handler : handlers) handler.remove();
   before.restore();
   set_rates(*optimizer, before.rates());

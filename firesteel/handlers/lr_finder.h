@@ -9,8 +9,9 @@
 namespace firesteel {
 
 struct LRFinderOptions {
+  /// The optimizer steps of the sweep.
   int64_t num_iter = 100;
-  /// By default, each group's own learning rate.
+  /// By default, the first group's own learning rate. The other groups keep their ratios to it.
   std::optional<double> start_lr;
   double end_lr = 10;
   /// Raises the rate in equal steps. By default, by equal factors.
@@ -19,7 +20,7 @@ struct LRFinderOptions {
   double smooth_f = 0.05;
   /// The sweep ends when the smoothed loss is this many times its lowest, or not finite.
   double diverge_th = 5;
-  /// What to restore beside the optimizer, its parameters and all that the trainer tracks.
+  /// What to restore beside the tensors that the sweep changes and all that the trainer tracks.
   SavedObjects objects;
 };
 
@@ -34,8 +35,9 @@ class FIRESTEEL_API FastaiLRFinder {
   explicit FastaiLRFinder(LRFinderOptions options = {});
 
   /// Runs the sweep. Then, even after an error, it restores the trainer, the model, the optimizer,
-  /// the gradients, the data's order and the random generators. The trainer's handlers run too, so
-  /// give it one that has no loggers yet; checkpoints pause. `loss` picks the loss from the output.
+  /// the gradients, the data's order and the random generators. The trainer's handlers run too,
+  /// except
+  /// that checkpoints and loggers pause. `loss` picks the loss from the output.
   template <class Engine, class Data, class Loss = detail::LossOrWhole>
   void run(Engine&& trainer, const OptimizerRef& optimizer, Data&& data, Loss loss = {}) {
     std::optional<AnyStateful> order;
@@ -48,7 +50,7 @@ class FIRESTEEL_API FastaiLRFinder {
           [&](const RunOptions& options) { trainer.run(data, options); });
   }
 
-  /// One point for each iteration of the last sweep.
+  /// One point for each optimizer step of the last sweep.
   const std::vector<Point>& get_results() const { return results_; }
   /// The first group's rate at the steepest fall before the lowest loss.
   double lr_suggestion() const { return steepest().lrs.front(); }

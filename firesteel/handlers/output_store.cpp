@@ -1,7 +1,10 @@
 #include "firesteel/handlers/output_store.h"
 
+#include <algorithm>
+
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/map_tensors.h"
+#include "firesteel/engine/access.h"
 
 namespace firesteel {
 
@@ -17,7 +20,13 @@ void EpochOutputStore::watch(EngineBase& engine, detail::ValueReader read) const
     data->push_back(detail::map_tensors(
         read(self), [](const at::Tensor& tensor) { return tensor.detach().clone(); }));
   };
-  engine.track(named.name, {[data] { return Dict{{"data", *data}}; }, load});
+  const auto join = [](const Dict& /*first*/, const std::vector<Dict>& shares) {
+    Value::List all;
+    for (const Dict& share : shares)
+      std::ranges::copy(share.get<Value::List>("data"), std::back_inserter(all));
+    return Dict{{"data", all}};
+  };
+  detail::track_state(engine, named.name, {[data] { return Dict{{"data", *data}}; }, load, join});
   engine.on(events::epoch_started, [data] { data->clear(); }, named);
   engine.on(events::iteration_completed, store, named);
 }

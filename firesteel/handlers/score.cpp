@@ -3,7 +3,7 @@
 namespace firesteel {
 
 Score::Score(std::string metric)
-    : read_([metric = std::move(metric)](const EngineBase& engine) {
+    : metric_(metric), read_([metric = std::move(metric)](const EngineBase& engine) {
         return engine.state().metrics.get<double>(metric);
       }) {}
 

@@ -4,12 +4,10 @@
 #include <functional>
 #include <string>
 
+#include "firesteel/core/goal.h"
 #include "firesteel/engine/engine_base.h"
 
 namespace firesteel {
-
-/// Which way a score gets better.
-enum class Goal : uint8_t { maximize, minimize };
 
 /// The number that a handler watches: the name of a metric, or a function of the engine.
 class FIRESTEEL_API Score {
@@ -20,8 +18,11 @@ class FIRESTEEL_API Score {
   Score(F function) : read_(std::move(function)) {}
 
   double operator()(const EngineBase& engine) const { return read_(engine); }
+  /// The metric's name, or nothing for a function.
+  const std::string& metric() const { return metric_; }
 
  private:
+  std::string metric_;
   std::function<double(const EngineBase&)> read_;
 };
 

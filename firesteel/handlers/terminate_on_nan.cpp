@@ -4,8 +4,10 @@
 
 #include <cmath>
 
+#include "firesteel/engine/access.h"
 #include "firesteel/handlers/follow.h"
 #include "firesteel/handlers/schedulers/schedule.h"
+#include "firesteel/train/training_steps.h"
 
 namespace firesteel {
 namespace {
@@ -78,6 +80,7 @@ struct TerminateOnNan::Streak {
     failed = engine.state().iteration - since + 1;
     detail::warn(kTerminateOnNan, ": the output of iteration ", *failed,
                  " holds NaN or infinity, so the run ends at iteration ", engine.state().iteration);
+    detail::part_of<detail::NanReport>(engine)->is_made = true;
     engine.terminate();
   }
 
@@ -102,7 +105,7 @@ TerminateOnNan::TerminateOnNan(const TerminateOnNanOptions& options)
 
 void TerminateOnNan::watch(EngineBase& engine, detail::ValueReader read) const {
   const auto streak = streak_;
-  engine.track(kTerminateOnNan, streak);
+  detail::track_state(engine, kTerminateOnNan, streak);
   detail::on_new_run(engine, [streak] { *streak = {streak->check_every}; }, kTerminateOnNan);
   engine.on(
       events::iteration_completed,

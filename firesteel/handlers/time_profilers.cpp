@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <iomanip>
+#include <unordered_map>
 
 #include "firesteel/core/durable_file.h"
 
@@ -32,7 +33,10 @@ class TimeProfiler::Observer final : public EngineObserver {
     }
   }
 
-  void clear() { rows_.clear(); }
+  void clear() {
+    rows_.clear();
+    positions_.clear();
+  }
 
   std::vector<ProfiledTime> results() const {
     std::vector<ProfiledTime> times;
@@ -56,12 +60,11 @@ class TimeProfiler::Observer final : public EngineObserver {
   };
 
   void add(std::string_view name, std::string_view event, double seconds) {
-    auto row = std::ranges::find_if(rows_, [&](const Row& other) {
-      return other.time.name == name && other.time.event == event;
-    });
-    if (row == rows_.end())
-      row = rows_.insert(
-          row, Row{{.name = std::string(name), .event = std::string(event), .min = seconds}});
+    key_.assign(event).append(1, '\0').append(name);
+    const auto [position, is_new] = positions_.try_emplace(key_, rows_.size());
+    if (is_new)
+      rows_.push_back({{.name = std::string(name), .event = std::string(event), .min = seconds}});
+    Row* const row = &rows_[position->second];
     ProfiledTime& time = row->time;
     const double earlier_mean = time.mean;
     time.total += seconds;
@@ -74,6 +77,8 @@ class TimeProfiler::Observer final : public EngineObserver {
   bool by_handler_;
   std::vector<Open> open_;
   std::vector<Row> rows_;
+  std::unordered_map<std::string, size_t> positions_;  // By event and name.
+  std::string key_;
 };
 
 TimeProfiler::TimeProfiler(bool by_handler) : observer_(std::make_shared<Observer>(by_handler)) {}

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "firesteel/engine/access.h"
+
 namespace firesteel {
 
 TimeLimit::TimeLimit(std::chrono::duration<double> limit) : limit_(limit) {
@@ -51,7 +53,7 @@ void Timer::attach(EngineBase& engine, const TimerEvents& on) const {
     if (self.last_event() != events::started || self.state().iteration == 0) return timer.reset();
     if (!resumes_itself) timer.resume();
   };
-  engine.track(named.name, watch_);
+  detail::track_state(engine, named.name, watch_);
   engine.on(on.start, start, named);
   engine.on(on.pause, [timer = *this] { timer.pause(); }, named);
   engine.on(on.resume, [timer = *this] { timer.resume(); }, named);

@@ -22,6 +22,7 @@ struct WeightSnapshots::Shared {
   }
 
   ModuleRef model;
+  int64_t version = 0;  // Of the model, at the newest snapshot.
   std::mutex mutex;
   std::condition_variable_any published;
   Snapshot newest;
@@ -33,19 +34,22 @@ WeightSnapshots::WeightSnapshots(const ModuleRef& model)
 }
 
 void WeightSnapshots::attach(EngineBase& engine, const EventSet& on) const {
-  constexpr const char* kName = "WeightSnapshots";
+  static constexpr const char* kName = "WeightSnapshots";
   const auto take = [self = *this](EngineBase& running) {
     running.defer([self](EngineBase& /*engine*/) { self.publish(); }, kName);
   };
-  const auto if_resumed = [self = *this](const EngineBase& running) {
-    if (running.state().iteration > 0) self.publish();
+  const auto if_changed = [self = *this](EngineBase& running) {
+    if (running.is_shared() || detail::version_of(self.shared_->model) != self.shared_->version)
+      self.publish();
   };
-  engine.on(on, take, {.name = kName});
-  engine.on(events::started, if_resumed, {.name = kName});
-  detail::warn_if_never_stepped(engine, on, kName);
+  detail::follow(engine, on, detail::subject_of(shared_->model), kName, take);
+  engine.on(events::started,
+            [if_changed](EngineBase& running) { running.defer(if_changed, kName); },
+            {.name = kName});
 }
 
 void WeightSnapshots::publish() const {
+  shared_->version = detail::version_of(shared_->model);
   auto weights = std::make_shared<const Dict>(detail::host_snapshot(state_dict(shared_->model)));
   {
     const std::lock_guard lock(shared_->mutex);

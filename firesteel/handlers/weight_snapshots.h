@@ -17,7 +17,8 @@ class FIRESTEEL_API WeightSnapshots {
   /// Takes the first snapshot.
   explicit WeightSnapshots(const ModuleRef& model);
 
-  /// Takes one on each of these events, once the iteration is over, and one when a run resumes.
+  /// Takes one on each of these events, once the iteration is over, and one when a run starts with
+  /// other weights.
   void attach(EngineBase& engine, const EventSet& on = events::optimizer_stepped) const;
   /// Takes one now. Call it on the thread that trains.
   void publish() const;

@@ -1,13 +1,12 @@
 firesteel_sources(
   HEADERS csv_logger.h html_report.h json_lines_logger.h line_logger.h log_handlers.h log_sink.h
     logger.h mlflow_logger.h output.h progress_bar.h tensorboard_logger.h timeline.h
-  SOURCES csv_logger.cpp entries.cpp html_report.cpp json_lines_logger.cpp line_logger.cpp
-    log_handlers.cpp logger.cpp logger_core.cpp mlflow_logger.cpp progress_bar.cpp
-    progress_layout.cpp sink_worker.cpp tensorboard_logger.cpp terminal.cpp text.cpp time_split.cpp
-    timeline.cpp trace.cpp values.cpp
-    mlflow/client.cpp mlflow/http.cpp mlflow/run.cpp mlflow/server.cpp
-    report/curve.cpp report/run_summary.cpp
-    sinks/csv_format.cpp sinks/event_file.cpp sinks/json_format.cpp sinks/log_file.cpp sinks/png.cpp
+  SOURCES csv_logger.cpp entries.cpp html_report.cpp image_spill.cpp json_lines_logger.cpp
+    line_logger.cpp log_handlers.cpp logger.cpp logger_core.cpp mlflow_logger.cpp progress_bar.cpp
+    progress_layout.cpp series_names.cpp sink_worker.cpp tensorboard_logger.cpp terminal.cpp
+    text.cpp time_split.cpp timeline.cpp trace.cpp values.cpp mlflow/client.cpp mlflow/http.cpp
+    mlflow/run.cpp mlflow/server.cpp report/curve.cpp report/run_summary.cpp sinks/csv_format.cpp
+    sinks/event_file.cpp sinks/json_format.cpp sinks/log_file.cpp sinks/log_owner.cpp sinks/png.cpp
     sinks/protobuf.cpp)
 
 # The report's style and scripts are compiled in.

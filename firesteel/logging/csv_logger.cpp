@@ -2,15 +2,19 @@
 
 #include "firesteel/logging/sinks/csv_format.h"
 #include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/logging/sinks/log_owner.h"
 
 namespace firesteel {
 
 CsvLogger::CsvLogger(const std::filesystem::path& path)
-    : path_(detail::fixed_path("CsvLogger", path)) {}
+    : path_(detail::fixed_path("CsvLogger", path)),
+      owner_(std::make_shared<detail::LogOwner>(path_)) {}
 
 std::string CsvLogger::name() const { return detail::concat("CsvLogger ", path_); }
 
 LogSink::LastSteps CsvLogger::open(const RunStart& run) {
+  if (owner_->goes_on(run)) return {};
+  owner_->take(run, {{path_, path_.filename()}});
   LastSteps kept;
   uint64_t size = 0;
   if (run.step > 0 && std::filesystem::is_regular_file(path_)) {
@@ -29,9 +33,12 @@ LogSink::LastSteps CsvLogger::open(const RunStart& run) {
 }
 
 void CsvLogger::write(std::span<const LogRecord> records) {
+  owner_->will_write(records.empty() ? 0 : records.back().step);
   std::string rows;
   for (const LogRecord& record : records) rows += detail::csv_rows(record);
   detail::append_to_file(path_, rows, detail::concat(detail::kCsvHeader, '\n'));
 }
+
+void CsvLogger::finish(RunStatus /*status*/) { owner_->finish(); }
 
 }  // namespace firesteel

@@ -4,6 +4,7 @@
 #include "firesteel/logging/report/run_summary.h"
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/logging/sinks/log_owner.h"
 
 namespace firesteel {
 namespace {
@@ -36,6 +37,10 @@ HtmlReport::HtmlReport(const std::filesystem::path& path)
 std::string HtmlReport::name() const { return detail::concat("HtmlReport ", path_); }
 
 LogSink::LastSteps HtmlReport::open(const RunStart& run) {
+  if (!summary_->status.empty() && log_.go_on(run)) {
+    summary_->status = detail::kRunning;
+    return {};
+  }
   LastSteps kept = log_.open(run);
   *summary_ = detail::RunSummary::read(log_beside(path_));
   summary_->name = path_.parent_path().filename().string();
@@ -48,7 +53,10 @@ void HtmlReport::write(std::span<const LogRecord> records) {
   for (const LogRecord& record : records) summary_->add(record);
 }
 
-void HtmlReport::flush() { write_page(path_, {summary_.get(), 1}, /*live=*/true); }
+void HtmlReport::flush() {
+  log_.owner_->will_write(0);
+  write_page(path_, {summary_.get(), 1}, /*live=*/true);
+}
 
 void HtmlReport::finish(RunStatus status) {
   summary_->status = detail::status_name(status);

@@ -17,6 +17,7 @@ class FIRESTEEL_API HtmlReport : public LogSink {
   explicit HtmlReport(const std::filesystem::path& path);
 
   std::string name() const override;
+  std::filesystem::path location() const override { return log_.location(); }
   LastSteps open(const RunStart& run) override;
   void write(std::span<const LogRecord> records) override;
   void flush() override;

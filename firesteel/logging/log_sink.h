@@ -45,7 +45,7 @@ struct LogEntry {
 
 /// What was logged together. It holds no tensor.
 struct LogRecord {
-  int64_t step = 0;  ///< The trainer's iteration.
+  int64_t step = 0;  ///< The trainer's iteration, plus those of its earlier runs.
   int64_t epoch = 0;
   double time = 0;  ///< Seconds since 1970.
   std::vector<LogEntry> entries;
@@ -83,6 +83,8 @@ class FIRESTEEL_API LogSink {
 
   /// Stands for the sink in warnings.
   virtual std::string name() const = 0;
+  /// The file that it writes, if any. A second run is refused while one is logging there.
+  virtual std::filesystem::path location() const { return {}; }
   /// Begins or continues a run. The sink forgets the steps after `run.step` if it can, and returns
   /// what it still has, which it is then not given again.
   virtual LastSteps open(const RunStart& /*run*/) { return {}; }

@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/engine/access.h"
+#include "firesteel/engine/metric_names.h"
+#include "firesteel/engine/trial.h"
 #include "firesteel/logging/csv_logger.h"
 #include "firesteel/logging/entries.h"
 #include "firesteel/logging/html_report.h"
@@ -49,8 +52,19 @@ class Throughput {
   int64_t samples_ = 0;
 };
 
-bool is_last_of_epoch(const StateBase& state) {
-  return state.iteration_in_epoch == state.epoch_length || state.iteration == state.max_iters;
+bool is_last_of_epoch(const EngineBase& engine) {
+  return detail::EngineAccess::loop(engine).is_last_of_epoch();
+}
+
+// A metric has the first claim on a name, and an entry of the output then goes by "output/NAME".
+Dict outputs_beside_metrics(const Dict& outputs, const EngineBase& engine) {
+  const auto metrics = detail::part_of<detail::MetricNames>(engine);
+  Dict named;
+  for (const auto& [name, value] : outputs) {
+    const bool is_taken = engine.state().metrics.contains(name) || metrics->find(name) != nullptr;
+    named[is_taken ? "output/" + name : name] = value;
+  }
+  return named;
 }
 
 }  // namespace
@@ -78,14 +92,18 @@ Logger& Logger::add(std::shared_ptr<LogSink> sink) {
 HandlerHandle Logger::attach_handler(EngineBase& engine, LogHandler handler,
                                      const EventSet& events) {
   if (events.items().empty()) detail::fail("Logger::attach", "expected events, got none");
-  const auto call = [logger = *this, handler = std::move(handler)](EngineBase& now) mutable {
-    if (!detail::logging_is_on()) return;
+  auto log = [logger = *this, handler = std::move(handler),
+              source = core_->source_of(engine)](EngineBase& now) mutable {
+    logger.core_->log_as(source, [&] { handler(now, logger); });
+  };
+  const auto call = [core = core_, log](EngineBase& now) mutable {
+    if (!detail::logging_is_on() || detail::TrialScope::active()) return;
     const Event event = now.last_event();
     if (event == events::optimizer_stepped || event == events::iteration_completed ||
         event == events::epoch_completed || event == events::completed) {
-      logger.core_->defer(now, [=](EngineBase& later) mutable { handler(later, logger); });
+      core->defer(now, log);
     } else {
-      handler(now, logger);
+      log(now);
     }
   };
   return engine.on(events, call, {.name = "Logger", .order = Order::last});
@@ -112,7 +130,9 @@ void Logger::attach_usual(EngineBase& engine, LogOptions options, detail::Output
   const auto times = std::make_shared<detail::TimeSplit>();
   const auto throughput = std::make_shared<Throughput>();
   engine.add_observer(times);
-  engine.track("Logger.times", times);
+  detail::track_state(engine, "Logger.times", times);
+  for (const auto& entry : output(engine))
+    core_->reserve(detail::join_names(usual->tag, entry.first));
   detail::add_xla_listener(times);
   const HandlerOptions first{.name = "Logger", .order = Order::first};
   engine.on(events::epoch_started.once(1), [times] { times->reset(); }, first);
@@ -128,31 +148,29 @@ void Logger::attach_usual(EngineBase& engine, LogOptions options, detail::Output
       first);
 
   const auto log_step = [=, output = std::move(output)](const EngineBase& now, Logger& logger) {
-    const StateBase& state = now.state();
-    Dict outputs = output(now);
-    for (const auto& [name, value] : state.metrics) outputs.erase(name);
-    logger.log(usual->tag, detail::select_values(outputs, {}, usual->metrics));
+    logger.log(usual->tag,
+               detail::select_values(outputs_beside_metrics(output(now), now), {}, usual->metrics));
     logger.core_->add_after_fetch("throughput", [throughput] { return throughput->take(); });
-    if (state.optimizer_steps + state.skipped_steps > 0) {
-      logger.log("skipped_steps", state.skipped_steps);
-    }
-    if (state.scaler) LossScaleHandler(state.scaler)(now, logger);
   };
   const auto log_rest = [=](const EngineBase& now, Logger& logger) {
+    const StateBase& state = now.state();
+    if (state.optimizer_steps + state.skipped_steps > 0)
+      logger.log("skipped_steps", state.skipped_steps);
+    if (state.scaler) LossScaleHandler(state.scaler)(now, logger);
     log_metrics(now, logger);
     logger.core_->add_after_fetch("time", [times] { return times->state_dict(); });
   };
   // At an epoch's last iteration the metrics wait for epoch_completed, which may update them.
   const auto step_is_due = [usual](const EngineBase& now, int64_t iteration) {
-    return iteration % usual->every == 0 || is_last_of_epoch(now.state());
+    return iteration % usual->every == 0 || is_last_of_epoch(now);
   };
-  const auto rest_is_due = [usual](const EngineBase& now, int64_t iteration) {
-    return iteration % usual->every == 0 && !is_last_of_epoch(now.state());
+  const auto log_rest_if_due = [log_rest](const EngineBase& now, Logger& logger) {
+    if (!is_last_of_epoch(now)) log_rest(now, logger);
   };
   attach_handler(engine, log_step,
                  events::iteration_completed.when(step_is_due) | events::epoch_completed);
-  attach_handler(engine, log_rest,
-                 events::iteration_completed.when(rest_is_due) | events::epoch_completed);
+  attach_handler(engine, log_rest_if_due, events::iteration_completed.every(usual->every));
+  attach_handler(engine, log_rest, events::epoch_completed);
 }
 
 void Logger::log(std::string_view name, const Value& value) {

@@ -28,7 +28,8 @@ struct LoggerOptions {
   std::filesystem::path folder;
   /// Labels each square matrix of this many rows, such as a confusion matrix.
   std::vector<std::string> class_names;
-  /// What may wait for each sink. Past it, the oldest records are dropped with a warning.
+  /// The memory for the images that wait for each sink, and again for its other values. More images
+  /// wait in a temporary file.
   size_t queue_bytes = size_t{64} << 20;
   /// How long `flush`, the end of a run and the logger's end each wait for the sinks.
   std::chrono::duration<double> flush_timeout{20};
@@ -46,7 +47,8 @@ struct LogOptions {
 };
 
 /// Collects values, fetches them from the device together between two iterations, and hands them to
-/// its sinks, which work in the background. A name keeps its first value for each step.
+/// its sinks, which work in the background. A value whose name another engine has gets "evaluator/"
+/// before it, and a second value at one step gets "#2" after it.
 ///
 /// Copies share one logger, and the engines that it is attached to keep it alive. Only rank 0 logs.
 class FIRESTEEL_API Logger {

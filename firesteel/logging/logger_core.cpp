@@ -4,9 +4,15 @@
 #include <c10/util/ScopeExit.h>
 
 #include <random>
+#include <sstream>
 
+#include "firesteel/core/at_exit.h"
+#include "firesteel/engine/access.h"
+#include "firesteel/engine/trial.h"
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"
 #include "firesteel/logging/entries.h"
+#include "firesteel/logging/sinks/json_format.h"
+#include "firesteel/logging/sinks/log_owner.h"
 #include "firesteel/logging/text.h"
 #include "firesteel/logging/values.h"
 
@@ -15,6 +21,8 @@ namespace {
 
 constexpr size_t kRunIdDigits = 32;
 constexpr std::string_view kHexDigits = "0123456789abcdef";
+
+bool is_logging() { return logging_is_on() && !TrialScope::active(); }
 
 // Not from LibTorch's generator, whose numbers belong to the training.
 std::string new_run_id() {
@@ -41,12 +49,17 @@ LoggerCore::~LoggerCore() {
 void LoggerCore::follow(EngineBase& trainer) {
   trainer_ = &trainer.state();
   const auto self = shared_from_this();
-  trainer.track("Logger", self);
+  track_state(trainer, "Logger", self);
+  at_exit_ = detail::finish_at_exit([weak = weak_from_this()] {
+    if (const auto core = weak.lock()) core->finish_at_exit();
+  });
   const HandlerOptions first{.name = "Logger", .order = Order::first};
   const HandlerOptions last{.name = "Logger", .order = Order::last};
   // Deferred, so that it comes after any handler that resumes from a checkpoint.
-  const auto open = [self](EngineBase& engine) { self->open(engine.state()); };
-  trainer.on(events::started, [open](EngineBase& engine) { engine.defer(open, "Logger"); }, last);
+  const auto open = [self](EngineBase& engine) { self->open(engine); };
+  trainer.on(
+      events::started, [open](EngineBase& engine) { engine.defer(open, "Logger", Phase::log); },
+      last);
   trainer.on(events::iteration_started, [self](EngineBase& e) { self->advance(e.state()); }, first);
   trainer.on(
       events::iteration_completed | events::epoch_completed,
@@ -59,9 +72,7 @@ void LoggerCore::follow(EngineBase& trainer) {
       events::completed,
       [self](EngineBase& engine) {
         const RunStatus status = is_stopping_on_signal() ? RunStatus::stopped : RunStatus::finished;
-        const auto finish = [=](EngineBase&) { self->finish(status); };
-        // Twice, so that it follows the commits that deferred handlers defer.
-        engine.defer([finish](EngineBase& later) { later.defer(finish, "Logger"); }, "Logger");
+        engine.defer([=](EngineBase&) { self->finish(status); }, "Logger", Phase::release);
       },
       last);
   trainer.on(events::exception_raised, [self] { self->finish(RunStatus::failed); }, last);
@@ -71,6 +82,8 @@ void LoggerCore::follow(EngineBase& trainer) {
 void LoggerCore::add_sink(std::shared_ptr<LogSink> sink) {
   const std::scoped_lock lock(mutex_);
   if (!logging_is_on()) return;
+  if (running_) locks_.push_back(lock_log(sink->location()));
+  locations_.push_back(sink->location());
   workers_.push_back(std::make_unique<SinkWorker>(std::move(sink), options_.queue_bytes));
   if (!run_) return;
   workers_.back()->push(*run_);
@@ -79,17 +92,28 @@ void LoggerCore::add_sink(std::shared_ptr<LogSink> sink) {
   workers_.back()->push(std::move(record));
 }
 
-void LoggerCore::open(const StateBase& state) {
-  if (!logging_is_on()) return;
+void LoggerCore::open(const EngineBase& trainer) {
+  if (!is_logging()) return;
   const std::scoped_lock lock(mutex_);
-  if (run_ && state.iteration == 0 && !id_was_loaded_) id_ = new_run_id();
-  id_was_loaded_ = false;
-  step_ = state.iteration;
-  epoch_ = state.epoch;
+  locks_.clear();
+  std::vector<std::shared_ptr<void>> locks;
+  std::ranges::transform(locations_, std::back_inserter(locks), lock_log);
+  locks_ = std::move(locks);
+  const int64_t runs = history_of(trainer).runs;
+  if (std::exchange(runs_, runs) != runs && trainer.state().iteration == 0) {
+    earlier_steps_ = step_;
+    earlier_epochs_ = epoch_;
+  }
+  step_ = earlier_steps_ + trainer.state().iteration;
+  epoch_ = earlier_epochs_ + trainer.state().epoch;
   run_ = {.id = id_, .step = step_};
-  if (step_ > 0 && !options_.folder.empty()) run_->history = options_.folder / "report.jsonl";
+  const std::filesystem::path history = options_.folder / "report.jsonl";
+  if (std::exchange(was_loaded_, false) && step_ > 0 && !options_.folder.empty() &&
+      may_be_log_of(history, id_))
+    run_->history = history;
   running_ = true;
   for (const auto& worker : workers_) worker->push(*run_);
+  send_backlogs();
   LogRecord first = new_record();
   first.parameters = parameters_;
   send(std::move(first));
@@ -102,11 +126,59 @@ void LoggerCore::open(const StateBase& state) {
   }
 }
 
+// A process may be killed when a checkpoint is on the disk and the rows before it are still queued.
+void LoggerCore::send_backlogs() {
+  const std::vector<std::string> backlogs = std::exchange(backlogs_, {});
+  for (size_t i = 0; backlogs.size() == workers_.size() && i < workers_.size(); ++i) {
+    std::istringstream lines(backlogs[i]);
+    for (std::string text; std::getline(lines, text);) {
+      auto line = parse_json_line(text);
+      if (line && line->record.step <= step_) workers_[i]->push(std::move(line->record));
+    }
+  }
+}
+
 void LoggerCore::advance(const StateBase& state) {
+  if (TrialScope::active()) return;
   const std::scoped_lock lock(mutex_);
   commit();
-  step_ = state.iteration;
-  epoch_ = state.epoch;
+  step_ = earlier_steps_ + state.iteration;
+  epoch_ = earlier_epochs_ + state.epoch;
+}
+
+// A device may have been shut down by now.
+void LoggerCore::finish_at_exit() {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(pending_, [](const Pending& item) {
+    return item.value.kind() == Value::Kind::tensor && !item.value.as<at::Tensor>().is_cpu();
+  });
+  finish(RunStatus::stopped);
+  wait(/*through_failures=*/false);
+}
+
+int64_t LoggerCore::source_of(EngineBase& engine) {
+  if (follows(engine)) return SeriesNames::kTrainer;
+  const std::scoped_lock lock(mutex_);
+  auto found = std::ranges::find_if(engines_, [&](const EngineRef& known) {
+    return !known.expired() && &known.get() == &engine;
+  });
+  // An evaluator that is made anew for each evaluation goes on with the series of the last.
+  if (found == engines_.end()) found = std::ranges::find_if(engines_, &EngineRef::expired);
+  if (found == engines_.end()) found = engines_.emplace(found, engine);
+  *found = engine;
+  return found - engines_.begin() + 1;
+}
+
+void LoggerCore::log_as(int64_t source, const std::function<void()>& log) {
+  const std::scoped_lock lock(mutex_);
+  const auto restore =
+      c10::make_scope_exit([this, outer = std::exchange(source_, source)] { source_ = outer; });
+  log();
+}
+
+void LoggerCore::reserve(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  names_.name_for(SeriesNames::kTrainer, printable(name));
 }
 
 void LoggerCore::finish(RunStatus status) {
@@ -116,18 +188,19 @@ void LoggerCore::finish(RunStatus status) {
   running_ = false;
   for (const auto& worker : workers_) worker->push(status);
   wait(/*through_failures=*/false);
+  locks_.clear();
 }
 
 void LoggerCore::add(std::string_view name, Value value, Form form) {
   if (name.empty()) fail("Logger::log", "expected a name, got an empty string");
-  if (!logging_is_on()) return;
+  if (!is_logging()) return;
   const std::scoped_lock lock(mutex_);
   // Between iterations, weights and gradients stay as they are until the commit.
   if (value.kind() == Value::Kind::tensor &&
       (between_iterations_ ? form == Form::plain : running_)) {
     value = value.as<at::Tensor>().detach().clone();
   }
-  pending_.push_back({printable(name), std::move(value), form});
+  pending_.push_back({names_.name_for(source_, printable(name)), std::move(value), form});
   if (!running_ && !between_iterations_) commit();
 }
 
@@ -165,9 +238,9 @@ void LoggerCore::defer(EngineBase& engine, std::function<void(EngineBase&)> hand
         const auto restore = c10::make_scope_exit(
             [this, was = std::exchange(between_iterations_, true)] { between_iterations_ = was; });
         handler(later);
-        later.defer(commit, "Logger");
+        later.defer(commit, "Logger", Phase::log);
       },
-      "Logger");
+      "Logger", Phase::log);
 }
 
 void LoggerCore::commit() {
@@ -194,7 +267,11 @@ void LoggerCore::commit() {
   }
   for (const auto& [prefix, numbers] : std::exchange(after_fetch_, {})) {
     for (const auto& [name, value] : numbers()) {
-      add_entries(join_names(prefix, name), value, record.entries);
+      // The clock has moved on since an earlier reading at this step.
+      const std::string key = join_names(prefix, name);
+      const bool is_read = names_.has_value(key, step_) ||
+                           std::ranges::count(record.entries, key, &LogEntry::name) > 0;
+      if (!is_read) add_entries(key, value, record.entries);
     }
   }
   for (LogEntry& entry : record.entries) {
@@ -209,6 +286,7 @@ void LoggerCore::commit() {
 
 void LoggerCore::send(LogRecord record) {
   if (!run_) return early_.push_back(std::move(record));
+  names_.tell_apart(record);
   for (const auto& worker : workers_) worker->push(record);
 }
 
@@ -234,7 +312,17 @@ LogRecord LoggerCore::new_record() const {
 
 Dict LoggerCore::state_dict() const {
   const std::scoped_lock lock(mutex_);
-  return {{"run", id_}};
+  std::vector<std::string> backlogs = backlogs_;
+  for (size_t i = backlogs.size(); i < workers_.size(); ++i)
+    backlogs.push_back(workers_[i]->backlog());
+  return {{"run", id_},
+          {"runs", runs_},
+          {"step", step_},
+          {"epoch", epoch_},
+          {"earlier_steps", earlier_steps_},
+          {"earlier_epochs", earlier_epochs_},
+          {"names", names_.state_dict()},
+          {"backlogs", backlogs}};
 }
 
 void LoggerCore::load_state_dict(const Dict& state) {
@@ -244,7 +332,15 @@ void LoggerCore::load_state_dict(const Dict& state) {
   }
   const std::scoped_lock lock(mutex_);
   id_ = id;
-  id_was_loaded_ = true;
+  was_loaded_ = true;
+  if (!state.contains("runs")) return;  // Format 1 has the id alone.
+  runs_ = state.get<int64_t>("runs");
+  step_ = state.get<int64_t>("step");
+  epoch_ = state.get<int64_t>("epoch");
+  earlier_steps_ = state.get<int64_t>("earlier_steps");
+  earlier_epochs_ = state.get<int64_t>("earlier_epochs");
+  names_.load_state_dict(state.get<Dict>("names"));
+  backlogs_ = state.get<std::vector<std::string>>("backlogs");
 }
 
 }  // namespace firesteel::detail

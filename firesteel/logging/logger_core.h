@@ -5,6 +5,7 @@
 #include <set>
 
 #include "firesteel/logging/logger.h"
+#include "firesteel/logging/series_names.h"
 #include "firesteel/logging/sink_worker.h"
 
 namespace firesteel::detail {
@@ -30,7 +31,14 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
   void add_artifact(const std::filesystem::path& path);
   void warn_once(const std::string& message);
 
-  /// Runs `handler` and then a commit, each after all that `engine` has deferred by then.
+  /// The number by which `SeriesNames` knows the engine.
+  int64_t source_of(EngineBase& engine);
+  /// Runs `log`, whose values are those of that source.
+  void log_as(int64_t source, const std::function<void()>& log);
+  /// Keeps a name for the trainer.
+  void reserve(const std::string& name);
+
+  /// Runs `handler` in the engine's phase of logging, and a commit after all such handlers.
   void defer(EngineBase& engine, std::function<void(EngineBase&)> handler);
   bool flush();
 
@@ -44,12 +52,14 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
     Form form;
   };
 
-  void open(const StateBase& state);
+  void open(const EngineBase& trainer);
   void advance(const StateBase& state);
   void finish(RunStatus status);
   /// Fetches what is pending, and hands it to the sinks as one record.
   void commit();
   void send(LogRecord record);
+  void send_backlogs();
+  void finish_at_exit();
   bool wait(bool through_failures);
   LogRecord new_record() const;
 
@@ -58,13 +68,25 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
 
   mutable std::recursive_mutex mutex_;
   std::vector<std::unique_ptr<SinkWorker>> workers_;
+  std::vector<std::filesystem::path> locations_;
+  std::vector<std::shared_ptr<void>> locks_;  // Of those, during a run.
+  std::shared_ptr<void> at_exit_;
   std::string id_;
-  bool id_was_loaded_ = false;
-  std::optional<RunStart> run_;  // Empty until the trainer first starts.
+  bool was_loaded_ = false;
+  std::vector<std::string> backlogs_;  // What each sink lacked when the loaded state was saved.
+  std::optional<RunStart> run_;        // Empty until the trainer first starts.
   bool running_ = false;
   bool between_iterations_ = false;  // While a deferred handler runs, which a commit follows.
   int64_t step_ = 0;
   int64_t epoch_ = 0;
+  // A later run of the trainer that starts from iteration 0 goes on from the last step of the
+  // earlier one.
+  int64_t runs_ = 0;
+  int64_t earlier_steps_ = 0;
+  int64_t earlier_epochs_ = 0;
+  SeriesNames names_;
+  std::vector<EngineRef> engines_;  // The sources after the trainer.
+  int64_t source_ = SeriesNames::kTrainer;
   std::vector<Pending> pending_;
   std::vector<std::pair<std::string, std::function<Dict()>>> after_fetch_;
   std::vector<LogRecord> early_;  // Logged before the run, when it is not known to be new.

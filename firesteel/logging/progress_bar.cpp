@@ -42,7 +42,7 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
     if (Clock::now() - drawn_ < period || !logging_is_on()) return;
     // By then a deferred device has been given the whole step, so reading does not split it.
     engine.defer([self = shared_from_this()](EngineBase& later) { self->refresh(later); },
-                 "ProgressBar");
+                 "ProgressBar", Phase::log);
   }
 
   // Gives the line to the epoch's handlers.
@@ -230,7 +230,8 @@ void ProgressBar::attach(EngineBase& engine, detail::OutputReader output) const 
   engine.on(events::epoch_completed, [bar](EngineBase& e) { bar->epoch_ending(e); }, first);
   const auto print_row = [bar](EngineBase& e) { bar->epoch_ended(e); };
   engine.on(
-      events::epoch_completed, [=](EngineBase& e) { e.defer(print_row, "ProgressBar"); }, last);
+      events::epoch_completed,
+      [=](EngineBase& e) { e.defer(print_row, "ProgressBar", Phase::log); }, last);
   engine.on(
       events::terminate | events::completed | events::interrupt | events::exception_raised,
       [bar] { bar->stop(); }, first);

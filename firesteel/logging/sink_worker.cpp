@@ -8,7 +8,11 @@
 #include <deque>
 #include <mutex>
 #include <optional>
+#include <ranges>
 #include <set>
+
+#include "firesteel/logging/image_spill.h"
+#include "firesteel/logging/sinks/json_format.h"
 
 namespace firesteel::detail {
 namespace {
@@ -22,13 +26,16 @@ constexpr auto kLongestFlushDelay = 60s;
 constexpr auto kCancelTime = 1500ms;
 constexpr size_t kRecordsInACall = 1000;
 constexpr size_t kMostWarnings = 20;
+constexpr size_t kSpillFactor = 64;
+constexpr size_t kLongestBacklog = size_t{16} << 20;
 
+// Without the pixels of its images.
 size_t bytes_of(const LogRecord& record) {
   size_t bytes = sizeof(LogRecord);
   for (const auto& [name, value] : record.entries) {
     bytes += sizeof(LogEntry) + name.size();
     if (const auto* text = std::get_if<std::string>(&value)) bytes += text->size();
-    if (const auto* image = std::get_if<LogImage>(&value)) bytes += image->pixels.size();
+
     if (const auto* matrix = std::get_if<LogMatrix>(&value)) bytes += 8 * matrix->values.size();
     if (const auto* bins = std::get_if<LogHistogram>(&value)) bytes += 8 * bins->counts.size();
   }
@@ -54,20 +61,41 @@ void ignore_broken_pipes() {
 class SinkWorker::Queue {
  public:
   Queue(std::shared_ptr<LogSink> sink, size_t limit)
-      : sink_(std::move(sink)), name_(sink_->name()), limit_(limit) {}
+      : sink_(std::move(sink)),
+        name_(sink_->name()),
+        limit_(limit),
+        spill_(kSpillFactor * std::min(limit, SIZE_MAX / kSpillFactor)) {}
 
   void push(Task task) {
     const std::scoped_lock lock(mutex_);
-    if (const auto* record = std::get_if<LogRecord>(&task)) bytes_ += bytes_of(*record);
-    tasks_.push_back(std::move(task));
+    Queued& queued = tasks_.emplace_back(Queued{std::move(task)});
+    if (auto* record = std::get_if<LogRecord>(&queued.task)) admit(*record, queued.spilled_at);
     while (bytes_ > limit_) {
-      const auto oldest = std::find_if(tasks_.begin(), tasks_.end() - 1, may_drop);
+      const auto oldest =
+          std::ranges::find_if(tasks_.begin(), tasks_.end() - 1, may_drop, &Queued::task);
       if (oldest == tasks_.end() - 1) break;
-      bytes_ -= bytes_of(std::get<LogRecord>(*oldest));
+      take_record(*oldest);
       tasks_.erase(oldest);
-      if (dropped_++ == 0) warn(name_, " cannot keep up, so its oldest records are being dropped");
+      note_loss();
     }
     changed_.notify_all();
+  }
+
+  std::string backlog() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::string> lines;
+    size_t bytes = 0;
+    const auto add = [&](const LogRecord& record) {
+      if (bytes < kLongestBacklog && !record.entries.empty())
+        bytes += lines.emplace_back(json_line(record)).size();
+    };
+    for (const Queued& queued : tasks_ | std::views::reverse) {
+      if (const auto* record = std::get_if<LogRecord>(&queued.task)) add(*record);
+    }
+    for (const LogRecord& record : batch_ | std::views::reverse) add(record);
+    std::string text;
+    for (const std::string& line : lines | std::views::reverse) text += line;
+    return text;
   }
 
   bool wait(Clock::time_point deadline, bool through_failures) {
@@ -86,8 +114,8 @@ class SinkWorker::Queue {
     stopping_ = true;
     changed_.notify_all();
     const size_t lost =
-        dropped_ + batch_size_ + std::ranges::count_if(tasks_, [](const Task& task) {
-          return std::holds_alternative<LogRecord>(task);
+        dropped_ + batch_.size() + std::ranges::count_if(tasks_, [](const Queued& queued) {
+          return std::holds_alternative<LogRecord>(queued.task);
         });
     if (lost > 0) warn(name_, " did not get ", lost, " of the run's records");
     if (busy_) sink_->cancel();
@@ -102,7 +130,7 @@ class SinkWorker::Queue {
       const auto has_work = [this] { return stopping_ || !tasks_.empty(); };
       if (flush_at_) {
         changed_.wait_until(lock, *flush_at_, has_work);
-        if (Clock::now() >= *flush_at_) tasks_.emplace_front(Flush{});
+        if (Clock::now() >= *flush_at_) tasks_.push_front({Flush{}});
       } else {
         changed_.wait(lock, has_work);
       }
@@ -118,10 +146,43 @@ class SinkWorker::Queue {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  struct Queued {
+    Task task;
+    std::optional<uint64_t> spilled_at{};
+  };
+
+  void note_loss() {
+    if (dropped_++ == 0) warn(name_, " cannot keep up, so some of its records are being dropped");
+  }
+
+  void admit(LogRecord& record, std::optional<uint64_t>& spilled_at) {
+    const size_t pixels = image_bytes(record);
+    if (pixels > 0 && image_bytes_ > 0 && image_bytes_ + pixels > limit_) {
+      spilled_at = spill_.put(record);
+      if (!spilled_at) {
+        drop_images(record);
+        note_loss();
+      }
+    } else {
+      image_bytes_ += pixels;
+    }
+    bytes_ += bytes_of(record);
+  }
+
+  LogRecord take_record(Queued& queued) {
+    LogRecord record = std::move(std::get<LogRecord>(queued.task));
+    bytes_ -= bytes_of(record);
+    if (queued.spilled_at) {
+      spill_.take(record, *queued.spilled_at);
+    } else {
+      image_bytes_ -= image_bytes(record);
+    }
+    return record;
+  }
 
   void serve(Lock& lock) {
-    if (std::holds_alternative<LogRecord>(tasks_.front())) return write_records(lock);
-    const Task task = std::move(tasks_.front());
+    if (std::holds_alternative<LogRecord>(tasks_.front().task)) return write_records(lock);
+    const Task task = std::move(tasks_.front().task);
     tasks_.pop_front();
     if (const auto* start = std::get_if<RunStart>(&task)) {
       std::erase_if(last_steps_, [&](const auto& last) { return last.second > start->step; });
@@ -146,24 +207,20 @@ class SinkWorker::Queue {
   }
 
   void write_records(Lock& lock) {
-    std::vector<LogRecord> batch;
-    while (!tasks_.empty() && batch.size() < kRecordsInACall) {
-      auto* record = std::get_if<LogRecord>(&tasks_.front());
-      if (record == nullptr) break;
-      bytes_ -= bytes_of(*record);
-      batch.push_back(std::move(*record));
-      tasks_.pop_front();
+    for (size_t pixels = 0;
+         !tasks_.empty() && batch_.size() < kRecordsInACall && pixels <= limit_ &&
+         std::holds_alternative<LogRecord>(tasks_.front().task);
+         tasks_.pop_front()) {
+      pixels += image_bytes(batch_.emplace_back(take_record(tasks_.front())));
     }
-    if (!open_) return;
-    batch_size_ = batch.size();
-    lock.unlock();
-    remove_repeats(batch);
-    lock.lock();
-    if (!batch.empty()) attempt(lock, [&] { sink_->write(batch); });
-    batch_size_ = 0;
+    if (!open_) return batch_.clear();
+    remove_repeats(batch_);
+    if (!batch_.empty()) attempt(lock, [&] { sink_->write(batch_); });
+    batch_.clear();
     if (!flush_at_) flush_at_ = Clock::now() + flush_delay_;
   }
 
+  // A resumed run logs again what the stopped one logged at its checkpoint's step, and its backlog.
   void remove_repeats(std::vector<LogRecord>& batch) {
     for (LogRecord& record : batch) {
       std::erase_if(record.entries, [&](const LogEntry& entry) {
@@ -220,10 +277,12 @@ class SinkWorker::Queue {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Task> tasks_;
+  ImageSpill spill_;
+  std::deque<Queued> tasks_;
   size_t bytes_ = 0;
+  size_t image_bytes_ = 0;  // In memory.
   size_t dropped_ = 0;
-  size_t batch_size_ = 0;  // Records taken from the queue and not yet written.
+  std::vector<LogRecord> batch_;  // Taken from the queue, and not yet written.
   bool busy_ = false;
   bool failing_ = false;
   bool hurried_ = false;
@@ -245,6 +304,8 @@ SinkWorker::SinkWorker(std::shared_ptr<LogSink> sink, size_t queue_bytes)
 SinkWorker::~SinkWorker() { queue_->stop() ? thread_.join() : thread_.detach(); }
 
 void SinkWorker::push(Task task) { queue_->push(std::move(task)); }
+
+std::string SinkWorker::backlog() const { return queue_->backlog(); }
 
 bool SinkWorker::wait(Clock::time_point deadline, bool through_failures) {
   return queue_->wait(deadline, through_failures);

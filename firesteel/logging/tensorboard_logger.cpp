@@ -5,6 +5,7 @@
 
 #include "firesteel/logging/sinks/event_file.h"
 #include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/logging/sinks/log_owner.h"
 #include "firesteel/logging/values.h"
 
 namespace firesteel {
@@ -17,30 +18,32 @@ constexpr std::string_view kEventFileSuffix = ".firesteel";
 }  // namespace
 
 TensorboardLogger::TensorboardLogger(const std::filesystem::path& folder)
-    : folder_(detail::fixed_path("TensorboardLogger", folder)) {}
+    : folder_(detail::fixed_path("TensorboardLogger", folder)),
+      owner_(std::make_shared<detail::LogOwner>(folder_ / "events")) {}
 
 std::string TensorboardLogger::name() const {
   return detail::concat("TensorboardLogger ", folder_);
 }
 
 LogSink::LastSteps TensorboardLogger::open(const RunStart& run) {
+  if (!file_.empty() && owner_->goes_on(run)) return {};
   std::filesystem::create_directories(folder_);
   const double now = detail::seconds_since_1970();
   auto stamp = static_cast<long long>(now);
-  LastSteps kept;
-  const std::vector<std::filesystem::directory_entry> files(
-      std::filesystem::directory_iterator(folder_), {});
-  for (const auto& file : files) {
-    const std::string name = file.path().filename().string();
-    if (!name.starts_with(kEventFilePrefix) || !name.ends_with(kEventFileSuffix)) continue;
-    const std::string rest = name.substr(kEventFilePrefix.size());
-    stamp = std::max(stamp, std::min(std::strtoll(rest.c_str(), nullptr, 10), 1LL << 62) + 1);
-    if (run.step > 0) {
-      detail::cut_event_file(file, run.step, kept);
-    } else {
-      detail::set_aside(file, "events." + rest);
+  const auto event_files = [&] {
+    std::vector<detail::LogOwner::File> found;
+    for (const auto& file : std::filesystem::directory_iterator(folder_)) {
+      const std::string name = file.path().filename().string();
+      if (!name.starts_with(kEventFilePrefix) || !name.ends_with(kEventFileSuffix)) continue;
+      const std::string rest = name.substr(kEventFilePrefix.size());
+      stamp = std::max(stamp, std::min(std::strtoll(rest.c_str(), nullptr, 10), 1LL << 62) + 1);
+      found.push_back({file, "events." + rest});
     }
-  }
+    return found;
+  };
+  owner_->take(run, event_files());
+  LastSteps kept;
+  for (const auto& file : event_files()) detail::cut_event_file(file.path, run.step, kept);
   file_ = folder_ /
           std::string(kEventFilePrefix).append(std::to_string(stamp)).append(kEventFileSuffix);
   parameters_.clear();
@@ -53,6 +56,7 @@ LogSink::LastSteps TensorboardLogger::open(const RunStart& run) {
 }
 
 void TensorboardLogger::write(std::span<const LogRecord> records) {
+  owner_->will_write(records.empty() ? 0 : records.back().step);
   std::string events;
   bool has_parameters = has_parameters_;
   for (const LogRecord& record : records) {
@@ -70,6 +74,7 @@ void TensorboardLogger::write(std::span<const LogRecord> records) {
 }
 
 void TensorboardLogger::finish(RunStatus status) {
+  owner_->finish();
   if (parameters_.empty()) return;
   const double now = detail::seconds_since_1970();
   std::string events = has_parameters_ ? "" : detail::hparams_event(now, step_, parameters_);

@@ -73,10 +73,12 @@ void Timeline::attach(EngineBase& engine, const std::string& name) const {
   const HandlerOptions last{.name = "Timeline", .order = Order::last};
   engine.add_observer(tracer);
   engine.on(events::epoch_started, [tracer] { tracer->open_epoch(); }, first);
-  engine.on(events::epoch_completed, [=](EngineBase& e) { e.defer(close_epoch, last.name); }, last);
   engine.on(
-      events::completed | events::interrupt, [=](EngineBase& e) { e.defer(run_ended, last.name); },
-      last);
+      events::epoch_completed,
+      [=](EngineBase& e) { e.defer(close_epoch, last.name, Phase::release); }, last);
+  engine.on(
+      events::completed | events::interrupt,
+      [=](EngineBase& e) { e.defer(run_ended, last.name, Phase::release); }, last);
   engine.on(events::exception_raised, run_ended, last);
 }
 

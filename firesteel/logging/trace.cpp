@@ -4,6 +4,7 @@
 
 #include "firesteel/core/durable_file.h"
 #include "firesteel/core/error.h"
+#include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
@@ -12,6 +13,8 @@ namespace {
 std::string microseconds_text(int64_t nanoseconds) {
   return exact_number(double(nanoseconds) / 1000);
 }
+
+std::string on_track(size_t track) { return ",\n{\"pid\":1,\"tid\":" + std::to_string(track + 2); }
 
 }  // namespace
 
@@ -53,31 +56,51 @@ void Trace::begin(XlaActivity activity) noexcept {
 
 void Trace::end(XlaActivity /*activity*/) noexcept { close(); }
 
-void Trace::save() const {
-  const std::scoped_lock lock(mutex_);
-  std::vector<std::string> words(words_.size());
-  for (const auto& [text, number] : words_) words[number] = json_string(text);
-  const auto on_track = [](size_t track) {
-    return ",\n{\"pid\":1,\"tid\":" + std::to_string(track + 2);
-  };
+std::string Trace::head() const {
   std::string json = R"({"displayTimeUnit":"ms","traceEvents":[)"
                      R"({"pid":1,"ph":"M","name":"process_name","args":{"name":"Firesteel"}})";
   for (size_t track = 0; track < tracks_.size(); ++track) {
     json += on_track(track) + R"(,"ph":"M","name":"thread_name","args":{"name":)" +
             json_string(tracks_[track].name) + "}}";
   }
+  return json;
+}
+
+void Trace::save() {
+  const std::scoped_lock lock(mutex_);
+  std::error_code missing;
+  const bool appends = written_.bytes > 0 && written_.tracks == tracks_.size() &&
+                       std::filesystem::file_size(path_, missing) == written_.file_bytes;
+  const Written before = std::exchange(written_, {});
+  Written after = appends ? before : Written{tracks_.size()};
+  std::string json = appends ? "" : head();
+  const uint64_t start = after.bytes;
+  after.bytes += json.size();
   const int64_t last = now();
-  for (const Span& span : spans_) {
-    json += on_track(span.track) + R"(,"ph":"X","name":)" + words[span.name] +
-            ",\"cat\":" + words[span.category] + ",\"ts\":" + microseconds_text(span.begin) +
+  for (size_t i = after.spans; i < spans_.size(); ++i) {
+    const Span& span = spans_[i];
+    json += on_track(span.track) + R"(,"ph":"X","name":)" + quoted_words_[span.name] +
+            ",\"cat\":" + quoted_words_[span.category] +
+            ",\"ts\":" + microseconds_text(span.begin) +
             ",\"dur\":" + microseconds_text((span.end < 0 ? last : span.end) - span.begin);
     if (span.iteration >= 0) {
       json += R"(,"args":{"iteration":)" + std::to_string(span.iteration) + '}';
     }
     json += '}';
+    if (span.end < 0 || i != after.spans) continue;
+    ++after.spans;
+    after.bytes = start + json.size();
   }
-  create_folder_durably(path_.parent_path());
-  write_file_atomically(path_, json + "\n]}\n");
+  json += "\n]}\n";
+  if (appends) {
+    std::filesystem::resize_file(path_, start);
+    append_to_file(path_, json);
+  } else {
+    create_folder_durably(path_.parent_path());
+    write_file_atomically(path_, json);
+  }
+  after.file_bytes = start + json.size();
+  written_ = after;
 }
 
 int64_t Trace::now() const { return std::chrono::nanoseconds(Clock::now() - began_).count(); }
@@ -90,8 +113,9 @@ uint32_t Trace::resolve(uint32_t track) {
 }
 
 uint32_t Trace::word(std::string_view text) {
-  const auto found = words_.find(text);
-  return (found != words_.end() ? found : words_.emplace(text, words_.size()).first)->second;
+  if (const auto found = words_.find(text); found != words_.end()) return found->second;
+  quoted_words_.push_back(json_string(text));
+  return words_.emplace(text, words_.size()).first->second;
 }
 
 }  // namespace firesteel::detail

@@ -33,7 +33,8 @@ class Trace final : public XlaListener {
   void end(XlaActivity activity) noexcept override;
 
   /// Spans that are still open end now in the file.
-  void save() const;
+  /// A later save writes only what is new.
+  void save();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -56,6 +57,7 @@ class Trace final : public XlaListener {
   int64_t now() const;
   uint32_t resolve(uint32_t track);
   uint32_t word(std::string_view text);
+  std::string head() const;
 
   const std::filesystem::path path_;
   const size_t max_spans_;
@@ -66,7 +68,17 @@ class Trace final : public XlaListener {
   std::vector<Track> tracks_;
   std::map<std::thread::id, uint32_t> threads_;
   std::map<std::string, uint32_t, std::less<>> words_;
+  std::vector<std::string> quoted_words_;  // As JSON, by their numbers.
   bool full_ = false;
+
+  // The part of the file that no later save changes: its head, and the spans before the first open
+  // one.
+  struct Written {
+    size_t tracks = 0;
+    size_t spans = 0;
+    uint64_t bytes = 0;
+    uint64_t file_bytes = 0;
+  } written_;
 };
 
 }  // namespace firesteel::detail

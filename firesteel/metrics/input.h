@@ -8,6 +8,7 @@
 #include <typeinfo>
 
 #include "firesteel/core/api.h"
+#include "firesteel/core/value.h"
 
 namespace firesteel {
 namespace detail {
@@ -56,8 +57,12 @@ struct MetricInput {
   at::Tensor groups;  ///< Each sample's group, for the fairness metrics.
   at::Tensor value;   ///< What averages read: the loss, or an output that is one tensor or number.
   detail::AnyRef output;  ///< What the fields were taken from: `output.as<T>()`.
+  bool value_is_loss = false;
+  /// The step had several predictions or targets, so `y_pred` is undefined until one is chosen.
+  bool has_several_heads = false;
 
-  /// Reads a number, a tensor, a pair or tuple `(y_pred, y)`, or any struct with members named
+  /// Reads a number, a tensor, a pair or tuple `(y_pred, y)`, or any struct, Dict or map with
+  /// members named
   /// `y_pred`, `y`, `mask`, `groups` or `loss`. The result must not outlive `source`.
   template <class T>
   static MetricInput of(const T& source) {
@@ -70,7 +75,14 @@ struct MetricInput {
       } else if constexpr (detail::TensorPair<T>) {
         input.y_pred = std::get<0>(source);
         input.y = std::get<1>(source);
+      } else if constexpr (requires { source.contains(std::string()), source.at(std::string()); }) {
+        const auto entry = [&](const char* name) {
+          return source.contains(name) ? tensor_of_entry(source.at(name)) : at::Tensor();
+        };
+        input = {entry("y_pred"), entry("y"),   entry("mask"), entry("groups"),
+                 entry("loss"),   input.output, true};
       } else {
+        input.value_is_loss = requires { source.loss; };
         if constexpr (requires { tensor_of(source.y_pred); })
           input.y_pred = tensor_of(source.y_pred);
         if constexpr (requires { tensor_of(source.y); }) input.y = tensor_of(source.y);
@@ -86,6 +98,15 @@ struct MetricInput {
  private:
   static at::Tensor tensor_of(const at::Tensor& tensor) { return tensor; }
   static at::Tensor tensor_of(double number) { return detail::host_scalar(number); }
+  template <class Entry>
+  static at::Tensor tensor_of_entry(const Entry& entry) {
+    if constexpr (std::convertible_to<Entry, Value>) {
+      const Value value = entry;
+      if (value.kind() == Value::Kind::tensor) return value.as<at::Tensor>();
+      if (value.is_number()) return tensor_of(value.as<double>());
+    }
+    return {};
+  }
 };
 
 }  // namespace firesteel

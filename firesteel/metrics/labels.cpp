@@ -119,6 +119,13 @@ ClassificationOptions single_label(const ClassificationOptions& options, std::st
   return checked(options, metric);
 }
 
+void tally_classes(MetricState& state, const Labels& labels) {
+  state.tally("hits", labels.actual.masked_fill(labels.actual != labels.predicted, -1),
+              labels.classes);
+  state.tally("actual", labels.actual, labels.classes);
+  state.tally("predicted", labels.predicted.masked_fill(labels.actual < 0, -1), labels.classes);
+}
+
 at::Tensor mean_where(const at::Tensor& present, const at::Tensor& values) {
   return ratio_or_zero(zero_unless(present, values).sum(), present.sum());
 }

@@ -41,6 +41,9 @@ at::Tensor classes_last(const at::Tensor& tensor);
 /// Requires `y_pred` and `y` of one shape `[N, L, ...]`, and returns L.
 int64_t require_label_columns(const MetricInput& input, std::optional<int64_t> num_classes);
 
+/// Counts each class's "hits", and its "actual" and "predicted" samples. Not for multilabel.
+void tally_classes(MetricState& state, const Labels& labels);
+
 /// The mean of `values` where `present` is true.
 at::Tensor mean_where(const at::Tensor& present, const at::Tensor& values);
 

@@ -1,6 +1,7 @@
 #include "firesteel/metrics/loss.h"
 
 #include "firesteel/metrics/common.h"
+#include "firesteel/optim/loss_reader.h"
 
 namespace firesteel {
 namespace {
@@ -12,16 +13,23 @@ at::Tensor widen_if_real(const at::Tensor& tensor) {
 
 MetricDefinition mean_loss(Loss::Function loss, LossOptions options) {
   if (!loss) detail::fail("Loss", "expected a loss function, got an empty one");
-  auto update = [loss = std::move(loss), count_of = std::move(options.count)](
-                    MetricState& state, const MetricInput& input) {
+  auto update = [loss = std::move(loss), count_of = std::move(options.count),
+                 reader = detail::LossReader()](MetricState& state,
+                                                const MetricInput& input) mutable {
     detail::require_pair(input);
-    const Value count =
-        count_of ? count_of(input) : Value(input.y.dim() == 0 ? 1 : input.y.size(0));
+    Value count = count_of ? count_of(input) : Value(input.y.dim() == 0 ? 1 : input.y.size(0));
     if (!count.is_number()) detail::expected("count to return one number, got ", count);
-    const at::Tensor mean = loss(widen_if_real(input.y_pred), widen_if_real(input.y));
+    const at::Tensor y_pred = widen_if_real(input.y_pred);
+    at::Tensor y = widen_if_real(input.y);
+    // An epoch that was begun in format 1 goes on counting samples.
+    const bool counts_samples = state.contains("count") && !state.contains("is_sum");
+    const auto [mean, own] =
+        reader.read([&] { return loss(y_pred, y); }, &y_pred, &y, !count_of && !counts_samples);
+    if (own) count = own->tensor.defined() ? Value(own->tensor) : Value(own->number);
     if (mean.numel() != 1) {
       detail::expected("the loss function to return the batch's mean, got shape ", mean.sizes());
     }
+    if (!counts_samples) state.fix("is_sum", own && own->is_sum ? 1 : 0);
     const at::Tensor wide = mean.reshape({}).to(at::kDouble);
     // The mean of no samples is NaN, and must weigh nothing.
     if (count.kind() == Value::Kind::tensor) {
@@ -34,7 +42,11 @@ MetricDefinition mean_loss(Loss::Function loss, LossOptions options) {
       state.add("count", weight);
     }
   };
-  return {.name = "Loss", .update = std::move(update), .compute = detail::mean_of_terms};
+  const auto compute = [](const MetricState& state) {
+    return state.contains("is_sum") && state.fixed("is_sum") == 1 ? state.at("sum")
+                                                                  : detail::mean_of_terms(state);
+  };
+  return {.name = "Loss", .update = std::move(update), .compute = compute};
 }
 
 }  // namespace

@@ -7,11 +7,13 @@
 namespace firesteel {
 
 struct LossOptions {
-  /// A batch's weight, as a number or a tensor: its tokens, say. By default, `y.size(0)`.
+  /// How much a batch counts, as a number or a tensor: its tokens, say. By default, what one of
+  /// LibTorch's losses divides by, and for any other loss `y.size(0)`.
   std::function<Value(const MetricInput&)> count;
 };
 
-/// The mean loss of a sample. `loss` returns a batch's mean.
+/// The loss that all batches would have as one. `loss` returns a batch's mean, or is one of
+/// LibTorch's losses with a sum.
 class FIRESTEEL_API Loss : public Metric {
  public:
   using Function = std::function<at::Tensor(const at::Tensor& y_pred, const at::Tensor& y)>;

@@ -5,9 +5,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "firesteel/core/goal.h"
+#include "firesteel/core/supervised_output.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/metrics/input.h"
 #include "firesteel/metrics/state.h"
@@ -29,7 +32,11 @@ FIRESTEEL_API at::Tensor real_tensor(const Value& value);
 
 template <class Engine>
 MetricInput read_output(EngineBase& engine) {
-  return MetricInput::of(static_cast<Engine&>(engine).state().output);
+  MetricInput input = MetricInput::of(static_cast<Engine&>(engine).state().output);
+  input.has_several_heads =
+      engine.state().has_several_heads && input.output.holds<SupervisedOutput>();
+  if (input.has_several_heads) input.y_pred.reset();
+  return input;
 }
 
 template <class Result, class Argument>
@@ -52,6 +59,8 @@ struct MetricDefinition {
   std::function<Value(const MetricState&)> compute;
   /// Whether `update` heeds `MetricInput::mask`. If not, a mask is an error.
   bool takes_mask = false;
+  /// Which way its value is better, for the handlers that look it up by name.
+  std::optional<Goal> goal{};
 };
 
 /// Detaches a metric. Dropping it leaves the metric attached, and it may outlive the engine.
@@ -72,6 +81,10 @@ class FIRESTEEL_API Metric {
   explicit Metric(MetricDefinition definition);
 
   const std::string& name() const;
+  /// Which way its value is better, if that is known.
+  std::optional<Goal> goal() const;
+  /// This metric, with that direction. It shares its state.
+  Metric with_goal(Goal goal) const;
 
   void reset();
   void update(const MetricInput& input);
@@ -120,7 +133,10 @@ class FIRESTEEL_API Metric {
   }
 
   /// Keeps `state.metrics[name]` up to date, and puts this metric in the engine's saved state.
-  /// The usage is by epoch, except for RunningAverage and Frequency, which follow each batch.
+  /// The usage is by epoch, except for RunningAverage and Frequency, which follow each batch. A
+  /// metric
+  /// gathers apart for each engine and usage, and `compute` gives the value of the one that came
+  /// last.
   template <std::derived_from<EngineBase> Engine>
   MetricHandle attach(Engine& engine, const std::string& name,
                       const std::optional<MetricUsage>& usage = {}) const {
@@ -163,6 +179,7 @@ class FIRESTEEL_API MetricSet {
 
  private:
   std::vector<Entry> entries_;
+  std::unordered_map<std::string, size_t> positions_;
 };
 
 }  // namespace firesteel

@@ -37,6 +37,12 @@ class Leaf final : public MetricNode {
 
   bool takes_mask() const override { return definition_.takes_mask; }
 
+  std::optional<Goal> goal(const std::string& key, bool of_loss) const override {
+    if (definition_.goal) return definition_.goal;
+    if (of_loss && (name_ == "Average" || name_ == "GeometricAverage")) return Goal::minimize;
+    return MetricNode::goal(key, of_loss);
+  }
+
  private:
   void on_reset() override {
     if (definition_.reset) definition_.reset(state_);
@@ -87,11 +93,47 @@ void MetricNode::reset() {
   naming_errors(name_, "reset", [this] { on_reset(); });
 }
 
+void MetricNode::turn_to(const std::shared_ptr<Gatherer>& gatherer) {
+  for (const Pointer& child : children_) child->turn_to(gatherer);
+  if (!gatherer_) gatherer_ = gatherer;
+  if (!gatherer_->owner_before(gatherer) && !gatherer.owner_before(*gatherer_)) return;
+  parked_.push_back({*std::exchange(gatherer_, gatherer), std::exchange(state_, {}),
+                     std::exchange(updates_, 0), std::exchange(last_ticket_, {})});
+  parked_.remove_if([](const Parked& parked) { return parked.gatherer.expired(); });
+  const auto own = std::ranges::find_if(
+      parked_, [&](const Parked& parked) { return parked.gatherer.lock() == gatherer; });
+  if (own == parked_.end()) return naming_errors(name_, "reset", [this] { on_reset(); });
+  state_ = std::move(own->state);
+  updates_ = own->updates;
+  last_ticket_ = own->last_ticket;
+  parked_.erase(own);
+}
+
+Dict MetricNode::state_dict_for(const std::shared_ptr<Gatherer>& gatherer) {
+  const std::shared_ptr<Gatherer> last = gatherer_ ? gatherer_->lock() : nullptr;
+  turn_to(gatherer);
+  Dict state = state_dict();
+  if (last) turn_to(last);
+  return state;
+}
+
+std::optional<Goal> MetricNode::goal(const std::string& key, bool of_loss) const {
+  if (const auto own = goal_of_builtin(name_); own || children_.empty()) return own;
+  return children_.front()->goal(key, of_loss);
+}
+
 void MetricNode::update(const MetricInput& input, Ticket ticket) {
   if (ticket == last_ticket_) return;
   const at::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
-  naming_errors(name_, "update", [&] { on_update(input, ticket); });
+  try {
+    naming_errors(name_, "update", [&] { on_update(input, ticket); });
+  } catch (const Error&) {
+    if (!input.has_several_heads) throw;
+    fail(name_ + "::update",
+         "expected one prediction and one target, and the step has several; choose with the",
+         " step's model_transform or output_transform, or take the first with with_transform");
+  }
   last_ticket_ = ticket;
   ++updates_;
 }
@@ -107,6 +149,8 @@ Value MetricNode::compute(Place place) const {
 
 MetricNode::Pointer MetricNode::clone() const {
   Pointer fresh = copy();
+  fresh->gatherer_.reset();
+  fresh->parked_.clear();
   for (Pointer& child : fresh->children_) child = child->clone();
   fresh->reset();
   return fresh;
@@ -149,8 +193,9 @@ Dict MetricNode::state_dict() const {
           {"parts", std::move(children)}};
 }
 
-void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& changes) {
-  if (std::ranges::count(changes, this, &Change::node) > 0) return;
+void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& changes,
+                      std::unordered_set<const MetricNode*>& planned) {
+  if (!planned.insert(this).second) return;
   if (const auto version = saved.get<int64_t>("version"); version != kMetricVersion) {
     expected("state of version ", kMetricVersion, ", got ", version,
              "; it needs a newer Firesteel");
@@ -172,14 +217,15 @@ void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& chan
   }
   changes.push_back(std::move(change));
   for (size_t i = 0; i < children.size(); ++i) {
-    children_[i]->plan(children[i].as<Dict>("a part"), merging, changes);
+    children_[i]->plan(children[i].as<Dict>("a part"), merging, changes, planned);
   }
 }
 
 void MetricNode::restore(const Dict& saved, bool merging) {
   std::vector<Change> changes;
+  std::unordered_set<const MetricNode*> planned;
   try {
-    plan(saved, merging, changes);
+    plan(saved, merging, changes, planned);
   } catch (const std::exception& error) {
     fail(concat(name_, merging ? "::merge" : "::load_state_dict"), message_of(error));
   }
@@ -191,10 +237,12 @@ void MetricNode::restore(const Dict& saved, bool merging) {
   }
 }
 
-// A checkpoint from another number of ranks gives this one the shares of those that it succeeds.
-void MetricNode::load_state_dict(const Dict& saved) {
-  if (saved.contains("shares")) return load_shares(saved.get<Value::List>("shares"));
-  restore(saved, false);
+void MetricNode::load_state_dict(const Dict& saved) { restore(saved, false); }
+
+Dict MetricNode::merge_ranks(const Dict& /*first*/, const std::vector<Dict>& shares) const {
+  const Pointer merged = clone();
+  merged->load_shares({shares.begin(), shares.end()});
+  return merged->state_dict();
 }
 
 void MetricNode::merge(const Dict& saved) { restore(saved, true); }

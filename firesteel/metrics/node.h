@@ -1,7 +1,9 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "firesteel/metrics/metric.h"
@@ -19,6 +21,11 @@ struct Ticket {
 /// and gives NaN for bad input.
 enum class Place : uint8_t { host, device };
 
+/// An engine and a usage. The metrics that are attached with the same share their parts' states.
+struct Gatherer {
+  std::unordered_set<const MetricNode*> tracked;
+};
+
 /// What a Metric handle points to: a state, and the metrics that it is built from.
 class MetricNode {
  public:
@@ -35,6 +42,11 @@ class MetricNode {
   const std::vector<Pointer>& children() const { return children_; }
 
   void reset();
+  /// Puts its state aside for the gatherer that had it, and takes up that of `gatherer`. Its parts
+  /// do too.
+  void turn_to(const std::shared_ptr<Gatherer>& gatherer);
+  /// The `state_dict` of what it holds for that gatherer.
+  Dict state_dict_for(const std::shared_ptr<Gatherer>& gatherer);
   void update(const MetricInput& input, Ticket ticket);
   Value compute(Place place) const;
   Pointer clone() const;
@@ -45,6 +57,8 @@ class MetricNode {
   /// Both change nothing if they throw.
   void load_state_dict(const Dict& saved);
   void merge(const Dict& saved);
+  /// As `AnyStateful::merge_ranks`.
+  Dict merge_ranks(const Dict& first, const std::vector<Dict>& shares) const;
 
   /// Lets a metric gather every batch although it is updated once an epoch.
   virtual void gather(const MetricInput& input, Ticket ticket);
@@ -52,6 +66,9 @@ class MetricNode {
   virtual void pool_gathered(Ticket ticket);
   virtual MetricUsage default_usage() const;
   virtual bool takes_mask() const;
+  /// Of its value, or with a `key`, of that entry of its value. `of_loss` says that an average
+  /// reads a loss.
+  virtual std::optional<Goal> goal(const std::string& key, bool of_loss) const;
 
  protected:
   virtual void on_reset() {}
@@ -70,12 +87,22 @@ class MetricNode {
     MetricState state;
     int64_t updates;
   };
-  void plan(const Dict& saved, bool merging, std::vector<Change>& changes);
+  struct Parked {
+    std::weak_ptr<Gatherer> gatherer;
+    MetricState state;
+    int64_t updates;
+    Ticket last_ticket;
+  };
+
+  void plan(const Dict& saved, bool merging, std::vector<Change>& changes,
+            std::unordered_set<const MetricNode*>& planned);
   void load_shares(const Value::List& shares);
   void restore(const Dict& saved, bool merging);
 
   int64_t updates_ = 0;
   Ticket last_ticket_;
+  std::optional<std::weak_ptr<Gatherer>> gatherer_;  // Empty until an engine uses it.
+  std::list<Parked> parked_;
 };
 
 struct MetricAccess {
@@ -99,8 +126,15 @@ struct MetricStateAccess {
 
 MetricNode::Pointer make_leaf(MetricDefinition definition);
 
+/// The direction of a derived metric, or of one entry of it, from those of its parts.
+using GoalRule = std::function<std::optional<Goal>(const std::string& key,
+                                                   const std::vector<std::optional<Goal>>& parts)>;
+
 /// A metric whose value is `function` of those of `parts`, with which it shares their state.
 Metric derive(std::string name, const std::vector<Metric>& parts,
-              std::function<Value(const Value::List&)> function);
+              std::function<Value(const Value::List&)> function, GoalRule goal = {});
+
+/// The direction of one of the library's metrics, by its name.
+std::optional<Goal> goal_of_builtin(std::string_view name);
 
 }  // namespace firesteel::detail

@@ -20,6 +20,10 @@ class RunningNode final : public detail::MetricNode {
   MetricUsage default_usage() const override { return MetricUsage::running_batch_wise(); }
   bool takes_mask() const override { return !children_.empty() && children_[0]->takes_mask(); }
 
+  std::optional<Goal> goal(const std::string& key, bool of_loss) const override {
+    return children_.empty() && of_loss ? Goal::minimize : MetricNode::goal(key, of_loss);
+  }
+
   void gather(const MetricInput& input, detail::Ticket ticket) override {
     if (!children_.empty()) children_[0]->update(input, ticket);
     gathered_ = ticket;

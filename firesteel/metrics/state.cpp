@@ -131,7 +131,10 @@ void MetricState::observe(std::string_view name, const at::Tensor& rows, const a
   };
   const at::Tensor count =
       keep.defined() ? keep.sum().to(at::kDouble) : at::full({}, rows.size(0), wide.options());
-  const at::Tensor mean = kept(wide).sum(0) / count.clamp_min(1);
+  const at::Tensor rough = kept(wide).sum(0) / count.clamp_min(1);
+  // The second pass takes out the first one's rounding, so that a constant has no scatter at all.
+  const at::Tensor error = kept(wide - rough).sum(0) / count.clamp_min(1);
+  const at::Tensor mean = rough + detail::zero_unless(error.isfinite(), error);
   combine(name, {count, mean, scatter_of(kept(wide - mean))});
 }
 

@@ -12,8 +12,11 @@
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/reducer.h"
 #include "firesteel/distributed/replicated_model.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/sync_batch_norm.h"
 #include "firesteel/optim/gradients.h"
+#include "firesteel/optim/open_window.h"
+#include "firesteel/optim/ties.h"
 
 namespace firesteel {
 namespace {
@@ -37,6 +40,29 @@ at::Tensor on_device(const Count& count, at::Device device) {
                                 : at::scalar_tensor(count.number, at::device(device));
 }
 
+void require_unspoiled(const detail::OpenWindow* window) {
+  if (window == nullptr || !window->is_spoiled()) return;
+  detail::fail(
+      kBackward,
+      "another step or accumulator has changed the gradients of this open window, since both train",
+      " the same parameter; give each parameter to one optimizer, or accumulate in neither");
+}
+
+// Of gradients as they are saved. `sum` may be null.
+Value plus_scaled(const Value& sum, const Value& gradient, double factor) {
+  if (gradient.kind() != Value::Kind::dict) {
+    const at::Tensor scaled = gradient.as<at::Tensor>() * factor;
+    return sum.is_null() ? scaled : sum.as<at::Tensor>() + scaled;
+  }
+  at::Tensor indices = gradient.as<Dict>().get<at::Tensor>("indices");
+  at::Tensor values = gradient.as<Dict>().get<at::Tensor>("values") * factor;
+  if (!sum.is_null()) {
+    indices = at::cat({sum.as<Dict>().get<at::Tensor>("indices"), indices}, 1);
+    values = at::cat({sum.as<Dict>().get<at::Tensor>("values"), values});
+  }
+  return Dict{{"indices", indices}, {"values", values}};
+}
+
 at::Tensor above_zero(const at::Tensor& count) {
   return count.clamp_min(std::numeric_limits<float>::min());
 }
@@ -48,6 +74,12 @@ GradientAccumulator::GradientAccumulator(OptimizerRef optimizer, AccumulatorOpti
   if (options_.steps < 1) {
     detail::fail("GradientAccumulator", "expected at least 1 step, got ", options_.steps);
   }
+  detail::drop_repeats(*optimizer_);
+}
+
+void GradientAccumulator::discard() {
+  pending_ = 0;
+  window_.reset();
 }
 
 void GradientAccumulator::prepare() {
@@ -102,12 +134,19 @@ bool GradientAccumulator::take(Pass pass, const Count& count, at::Device device)
     prepare();
     largest_ = total_ = 0;
     choose_reducer();
+    if (options_.steps > 1) window_ = detail::OpenWindow::open(parameters_of(*optimizer_));
   }
+  require_unspoiled(window_.get());
+  std::optional<detail::GradientsSetAside> of_other_windows;
+  if (detail::OpenWindow::any_besides(window_.get())) {
+    of_other_windows.emplace(detail::OpenWindow::claim(parameters_of(*optimizer_), window_.get()));
+  }
+  is_sum_ = count.is_sum;
   const bool counted_on_device =
       total_.tensor.defined() || (count.tensor.defined() && !count.tensor.is_cpu());
   if (reducer_ && distributed::batch_weight() == 0) {
     add_counted_on_host(pass, 0);
-  } else if (counted_on_device && !(reducer_ && detail::has_sync_batch_norm())) {
+  } else if (counted_on_device && !(reducer_ && detail::backward_talks_to_ranks())) {
     add_counted_on_device(pass, on_device(count, device));
   } else {
     add_counted_on_host(pass, checked(read(count)));
@@ -152,7 +191,7 @@ void GradientAccumulator::run_backward_for_nothing(Pass pass) const {
 
 void GradientAccumulator::add_counted_on_host(Pass pass, double count) {
   if (count == 0) {
-    if (reducer_ && detail::has_sync_batch_norm()) run_backward_for_nothing(pass);
+    if (reducer_ && detail::backward_talks_to_ranks()) run_backward_for_nothing(pass);
     return;
   }
   if (count > largest_.number) {
@@ -174,7 +213,7 @@ void GradientAccumulator::add_counted_on_host(Pass pass, double count) {
 // The host cannot see whether the count is 0, and the batch's gradients may then be NaN. So they
 // are computed apart from the window's, and masked before they are added.
 void GradientAccumulator::add_counted_on_device(Pass pass, const at::Tensor& count) {
-  const detail::GradientReducer::Pass own_pass;
+  const detail::ContextScope reduced(&detail::StepContext::is_reduced, true);
   if (options_.steps == 1) {
     pass(1);
     total_ = count;
@@ -224,6 +263,8 @@ void GradientAccumulator::rescale(const Count& factor) const {
 }
 
 void GradientAccumulator::close() {
+  require_unspoiled(window_.get());
+  window_.reset();
   if (std::exchange(pending_, 0) == 0) {
     total_ = 0;
     return;
@@ -231,11 +272,14 @@ void GradientAccumulator::close() {
   if (reducer_) {
     const double count = checked(read(total_));
     total_ = reducer_->finish(parameters_of(*optimizer_), count > 0 ? unit() : 0, count);
+    if (is_sum_) rescale(total_);
     return;
   }
   const auto steps = static_cast<double>(options_.steps);
   if (options_.steps == 1) return;
-  if (total_.tensor.defined()) {
+  if (is_sum_) {
+    rescale(steps);
+  } else if (total_.tensor.defined()) {
     rescale(largest_.tensor * steps / above_zero(total_.tensor));
   } else if (total_.number > 0 && total_.number != largest_.number * steps) {
     rescale(largest_.number * steps / total_.number);
@@ -276,6 +320,7 @@ Dict GradientAccumulator::state_dict() const {
   }
   state["largest_count"] = read(largest_);
   state["total_count"] = read(total_);
+  state["sum"] = is_sum_;
   state["gradients"] = std::move(gradients);
   return state;
 }
@@ -321,7 +366,33 @@ void GradientAccumulator::load_state_dict(const Dict& state) {
   pending_ = pending;
   largest_ = largest;
   total_ = total;
+  is_sum_ = state.contains("sum") && state.get<bool>("sum");
+  window_ = detail::OpenWindow::open(parameters_of(*optimizer_));
   choose_reducer();
+}
+
+// A window's gradients are in units of its largest count.
+Dict GradientAccumulator::merge_ranks(const Dict& first, const std::vector<Dict>& shares) {
+  if (!first.contains("gradients")) return first;
+  double largest = 0;
+  double total = 0;
+  for (const Dict& share : shares) {
+    largest = std::max(largest, share.get<double>("largest_count"));
+    total += share.get<double>("total_count");
+  }
+  Dict sums;
+  for (const Dict& share : shares) {
+    const double factor = largest > 0 ? share.get<double>("largest_count") / largest : 0;
+    for (const auto& [name, gradient] : share.get<Dict>("gradients")) {
+      Value& sum = sums[name];
+      sum = plus_scaled(sum, gradient, factor);
+    }
+  }
+  Dict window = first;
+  window["largest_count"] = largest;
+  window["total_count"] = total;
+  window["gradients"] = std::move(sums);
+  return window;
 }
 
 }  // namespace firesteel

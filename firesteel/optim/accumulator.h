@@ -8,30 +8,21 @@
 #include <type_traits>
 
 #include "firesteel/core/value.h"
+#include "firesteel/optim/count.h"
 #include "firesteel/optim/optimizer_ref.h"
 
 namespace firesteel {
 
 namespace detail {
 class GradientReducer;
-}
-
-/// How many things a batch's loss is the mean of: a number, or a tensor of one element.
-struct Count {
-  template <class T>
-    requires std::is_arithmetic_v<T>
-  Count(T count) : number(static_cast<double>(count)) {}
-  Count(at::Tensor count) : tensor(std::move(count)) {}
-
-  double number = 0;
-  at::Tensor tensor;
-};
+class OpenWindow;
+}  // namespace detail
 
 struct AccumulatorOptions {
   /// The batches in a window.
   int64_t steps = 1;
-  /// Leaves the gradients of all other tensors alone. Set it when several optimizers have open
-  /// windows and one's loss depends on another's parameters, as in a GAN.
+  /// Computes no gradient for any other tensor, which saves time. Those of another accumulator's
+  /// open window are left alone in any case.
   bool own_parameters_only = false;
   /// Under a launcher, makes a window that of all ranks' batches. It is so in any case for the
   /// parameters of an `auto_model`.
@@ -67,10 +58,12 @@ class FIRESTEEL_API GradientAccumulator {
   /// The batches in the open window.
   int64_t pending() const { return pending_; }
   /// Forgets the open window.
-  void discard() { pending_ = 0; }
+  void discard();
 
   Dict state_dict() const;
   void load_state_dict(const Dict& state);
+  /// Joins the open windows of the ranks that this one takes over.
+  static Dict merge_ranks(const Dict& first, const std::vector<Dict>& shares);
 
  private:
   /// Adds the batch's gradients, times a weight, to the parameters'.
@@ -94,6 +87,8 @@ class FIRESTEEL_API GradientAccumulator {
   // when a count comes from there.
   Count largest_ = 0;
   Count total_ = 0;
+  bool is_sum_ = false;
+  std::shared_ptr<detail::OpenWindow> window_;        // Null unless batches are pending.
   std::shared_ptr<detail::GradientReducer> reducer_;  // Null unless the window spans ranks.
 };
 

@@ -7,6 +7,8 @@
 #include "firesteel/core/error.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/optim/gradients.h"
+#include "firesteel/optim/ties.h"
+#include "firesteel/optim/wide_weights.h"
 
 namespace firesteel::detail {
 namespace {
@@ -38,9 +40,10 @@ std::vector<at::Tensor> parameters_of_others(const torch::optim::Optimizer& opti
 
 }  // namespace
 
-OptimizerShards::OptimizerShards(const Optimizer& optimizer,
+OptimizerShards::OptimizerShards(Optimizer& optimizer, const std::type_info& base,
                                  const distributed::AutoOptimOptions& options)
-    : sharded_(options.shard_state && has_peers()) {
+    : sharded_(options.shard_state && has_peers()), base_(&base) {
+  drop_repeats(optimizer);
   if (options.shard_state &&
       dynamic_cast<const torch::optim::LBFGSOptions*>(&optimizer.defaults())) {
     fail("auto_optim", "LBFGS updates all parameters as one vector, so it cannot be sharded");
@@ -52,16 +55,23 @@ bool OptimizerShards::is_sharded(const Optimizer& optimizer) {
   return shards != nullptr && shards->sharded_;
 }
 
+const std::type_info& OptimizerShards::type_of(const Optimizer& optimizer) {
+  const auto* shards = dynamic_cast<const OptimizerShards*>(&optimizer);
+  return shards != nullptr ? *shards->base_ : typeid(optimizer);
+}
+
 void OptimizerShards::keep_own_state(Optimizer& optimizer) {
   if (!is_sharded(optimizer)) return;
   for (const at::Tensor& parameter : parameters_of_others(optimizer)) {
     optimizer.state().erase(parameter.unsafeGetTensorImpl());
+    if (auto* wide = dynamic_cast<WideWeights*>(&optimizer)) wide->set_float32_copy(parameter, {});
   }
 }
 
 at::Tensor OptimizerShards::step_shard(
     Optimizer& optimizer, const Optimizer::LossClosure& closure,
     c10::function_ref<at::Tensor(Optimizer::LossClosure)> step) const {
+  drop_repeats(optimizer);
   if (!sharded_) return step(closure);
   if (!has_peers()) fail("Optimizer::step", "its state is sharded, so one rank cannot step alone");
   at::Tensor loss;

@@ -32,17 +32,21 @@ class FIRESTEEL_API OptimizerShards {
   OptimizerShards& operator=(const OptimizerShards&) = default;
 
   static bool is_sharded(const Optimizer& optimizer);
+  /// The type of `optimizer`, or of the one that `auto_optim` took over.
+  static const std::type_info& type_of(const Optimizer& optimizer);
   /// Drops the state of the parameters that are other ranks'.
   static void keep_own_state(Optimizer& optimizer);
 
  protected:
-  OptimizerShards(const Optimizer& optimizer, const distributed::AutoOptimOptions& options);
+  OptimizerShards(Optimizer& optimizer, const std::type_info& base,
+                  const distributed::AutoOptimOptions& options);
 
   at::Tensor step_shard(Optimizer& optimizer, const Optimizer::LossClosure& closure,
                         c10::function_ref<at::Tensor(Optimizer::LossClosure)> step) const;
 
  private:
   bool sharded_;
+  const std::type_info* base_;
 };
 
 }  // namespace detail
@@ -54,7 +58,7 @@ template <std::derived_from<torch::optim::Optimizer> Base>
 class ParallelOptimizer final : public Base, public detail::OptimizerShards {
  public:
   ParallelOptimizer(Base&& optimizer, const AutoOptimOptions& options)
-      : Base(std::move(optimizer)), OptimizerShards(*this, options) {
+      : Base(std::move(optimizer)), OptimizerShards(*this, typeid(Base), options) {
     keep_own_state(*this);
   }
 

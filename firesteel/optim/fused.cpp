@@ -9,6 +9,7 @@
 #include "firesteel/core/planning.h"
 #include "firesteel/cpu/kernels.h"
 #include "firesteel/cpu/tuned_scope.h"
+#include "firesteel/optim/gradients.h"
 
 namespace firesteel {
 namespace {
@@ -67,16 +68,22 @@ Launch& join(std::vector<Launch>& launches, const at::Tensor& parameter, int64_t
   return launch;
 }
 
-bool can_fuse(const Optimizer& optimizer) {
-  return std::ranges::all_of(optimizer.param_groups(), [](const auto& group) {
-    return std::ranges::all_of(group.params(), [](const at::Tensor& parameter) {
-      const at::Tensor& gradient = parameter.grad();
-      return !gradient.defined() ||
-             (gradient.layout() == at::kStrided && parameter.is_floating_point() &&
-              parameter.is_non_overlapping_and_dense() &&
-              (parameter.is_cpu() || parameter.is_cuda() || parameter.is_xla()));
-    });
-  });
+bool can_fuse(const at::Tensor& parameter) {
+  return parameter.grad().layout() == at::kStrided && parameter.is_floating_point() &&
+         parameter.is_non_overlapping_and_dense() &&
+         (parameter.is_cpu() || parameter.is_cuda() || parameter.is_xla());
+}
+
+template <class Step>
+at::Tensor step_after_closure(Optimizer& optimizer, detail::WideWeights& wide,
+                              const Optimizer::LossClosure& closure, const Step& step) {
+  at::Tensor loss;
+  if (closure) {
+    const at::AutoGradMode with_grad(true);
+    loss = closure();
+  }
+  wide.step_widened(optimizer, step);
+  return loss;
 }
 
 template <class State>
@@ -88,27 +95,25 @@ State& state_of(Optimizer& optimizer, const at::Tensor& parameter) {
 
 /// One step of a `Base`. `enlist` adds a parameter to a launch, and `run` makes the kernel call.
 template <class Options, class Base, class Enlist, class Run>
-at::Tensor fused_step(Base& optimizer, const Optimizer::LossClosure& closure, Enlist enlist,
-                      Run run) {
-  at::Tensor loss;
-  if (closure) {
-    const at::AutoGradMode with_grad(true);
-    loss = closure();
-  }
-  if (!can_fuse(optimizer)) {
-    optimizer.Base::step();
-    return loss;
-  }
-  const at::NoGradGuard no_grad;
+void fused_step(Base& optimizer, Enlist enlist, Run run) {
+  Tensors fused;
+  bool has_others = false;
   for (auto& group : optimizer.param_groups()) {
     const auto& options = static_cast<const Options&>(group.options());
     std::vector<Launch> launches;
     for (const at::Tensor& parameter : group.params()) {
-      if (parameter.grad().defined()) enlist(launches, parameter, options);
+      if (!parameter.grad().defined()) continue;
+      if (can_fuse(parameter)) {
+        enlist(launches, fused.emplace_back(parameter), options);
+      } else {
+        has_others = true;
+      }
     }
     for (const Launch& launch : launches) run(launch, options);
   }
-  return loss;
+  if (!has_others) return;
+  const detail::GradientsSetAside stepped(std::move(fused));
+  optimizer.Base::step();
 }
 
 bool suits_tuned_kernel(const at::Tensor& parameter) {
@@ -128,7 +133,6 @@ bool tuned_adam_step(Optimizer& optimizer) {
       return false;
     }
   }
-  const at::NoGradGuard no_grad;
   for (auto& group : optimizer.param_groups()) {
     const auto& options = static_cast<const Options&>(group.options());
     const auto [beta1, beta2] = options.betas();
@@ -163,10 +167,10 @@ bool tuned_adam_step(Optimizer& optimizer) {
 }
 
 template <class Options, class State, class Base, class Kernel>
-at::Tensor adam_step(Base& optimizer, const Optimizer::LossClosure& closure, Kernel kernel) {
-  if (!closure && tuned_adam_step<Options, State>(optimizer)) return {};
-  return fused_step<Options>(
-      optimizer, closure,
+void adam_step(Base& optimizer, Kernel kernel) {
+  if (tuned_adam_step<Options, State>(optimizer)) return;
+  fused_step<Options>(
+      optimizer,
       [&](std::vector<Launch>& launches, const at::Tensor& parameter, const Options& options) {
         auto& state = state_of<State>(optimizer, parameter);
         auto& [means, squares, maxima] = join(launches, parameter, ++state.step()).state;
@@ -182,19 +186,17 @@ at::Tensor adam_step(Base& optimizer, const Optimizer::LossClosure& closure, Ker
       });
 }
 
-}  // namespace
-
-at::Tensor SGD::step(LossClosure closure) {
-  // A launch's step is 1 where the momentum is new, and 0 elsewhere. Only dampening tells them
-  // apart.
-  return fused_step<SGDOptions, torch::optim::SGD>(
-      *this, closure,
+// A launch's step is 1 where the momentum is new, and 0 elsewhere. Only dampening tells them apart.
+void sgd_step(torch::optim::SGD& optimizer) {
+  fused_step<SGDOptions>(
+      optimizer,
       [&](std::vector<Launch>& launches, const at::Tensor& parameter, const SGDOptions& options) {
         if (options.momentum() == 0) {
           join(launches, parameter, 0);
           return;
         }
-        auto& momentum = state_of<torch::optim::SGDParamState>(*this, parameter).momentum_buffer();
+        auto& momentum =
+            state_of<torch::optim::SGDParamState>(optimizer, parameter).momentum_buffer();
         Launch& launch =
             join(launches, parameter, momentum.defined() || options.dampening() == 0 ? 0 : 1);
         launch.state[0].push_back(state_for(momentum, parameter));
@@ -207,25 +209,12 @@ at::Tensor SGD::step(LossClosure closure) {
       });
 }
 
-at::Tensor Adam::step(LossClosure closure) {
-  return adam_step<AdamOptions, torch::optim::AdamParamState, torch::optim::Adam>(
-      *this, closure, at::_ops::_fused_adam_::call);
-}
-
-at::Tensor AdamW::step(LossClosure closure) {
-  return adam_step<AdamWOptions, torch::optim::AdamWParamState, torch::optim::AdamW>(
-      *this, closure, at::_ops::_fused_adamw_::call);
-}
-
-at::Tensor Adagrad::step(LossClosure closure) {
-  return fused_step<AdagradOptions, torch::optim::Adagrad>(
-      *this, closure,
+void adagrad_step(torch::optim::Adagrad& optimizer) {
+  fused_step<AdagradOptions>(
+      optimizer,
       [&](std::vector<Launch>& launches, const at::Tensor& parameter,
-          const AdagradOptions& options) {
-        auto& state = state_of<torch::optim::AdagradParamState>(*this, parameter);
-        if (!state.sum().defined()) {
-          state.sum(at::full_like(parameter, options.initial_accumulator_value()));
-        }
+          const AdagradOptions& /*options*/) {
+        auto& state = state_of<torch::optim::AdagradParamState>(optimizer, parameter);
         Launch& launch = join(launches, parameter, ++state.step());
         launch.state[0].push_back(state_for(state.sum(), parameter));
       },
@@ -234,6 +223,30 @@ at::Tensor Adagrad::step(LossClosure closure) {
                             options.lr(), options.lr_decay(), options.weight_decay(), options.eps(),
                             /*maximize=*/false);
       });
+}
+
+}  // namespace
+
+at::Tensor SGD::step(LossClosure closure) {
+  return step_after_closure(*this, *this, closure, [this] { sgd_step(*this); });
+}
+
+at::Tensor Adam::step(LossClosure closure) {
+  return step_after_closure(*this, *this, closure, [this] {
+    adam_step<AdamOptions, torch::optim::AdamParamState, torch::optim::Adam>(
+        *this, at::_ops::_fused_adam_::call);
+  });
+}
+
+at::Tensor AdamW::step(LossClosure closure) {
+  return step_after_closure(*this, *this, closure, [this] {
+    adam_step<AdamWOptions, torch::optim::AdamWParamState, torch::optim::AdamW>(
+        *this, at::_ops::_fused_adamw_::call);
+  });
+}
+
+at::Tensor Adagrad::step(LossClosure closure) {
+  return step_after_closure(*this, *this, closure, [this] { adagrad_step(*this); });
 }
 
 }  // namespace firesteel

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "firesteel/optim/ties.h"
+
 namespace firesteel::detail {
 
 std::vector<std::vector<at::Tensor>> gradient_lists(at::TensorList parameters) {
   std::vector<std::vector<at::Tensor>> lists;
-  for (const at::Tensor& parameter : parameters) {
+  for (const at::Tensor& parameter : each_once(parameters.vec())) {
     at::Tensor gradient = parameter.grad();
     if (!gradient.defined() || gradient.numel() == 0) continue;
     if (gradient.is_sparse()) {

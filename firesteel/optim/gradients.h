@@ -10,7 +10,8 @@ namespace firesteel::detail {
 /// A sparse gradient is coalesced and stands as its values, so writing to the list changes it.
 std::vector<std::vector<at::Tensor>> gradient_lists(at::TensorList parameters);
 
-/// For as long as it lives, the parameters have no gradients. Then they get back those they had.
+/// For as long as it lives, the parameters, which are distinct, have no gradients. Then they get
+/// back those they had.
 class GradientsSetAside {
  public:
   explicit GradientsSetAside(std::vector<at::Tensor> parameters)

@@ -35,7 +35,7 @@ class FIRESTEEL_API OptimizerRef {
   std::shared_ptr<Optimizer> optimizer_;
 };
 
-/// The parameters of all of the optimizer's groups.
+/// The parameters of all of the optimizer's groups. One that is listed twice comes once.
 FIRESTEEL_API std::vector<at::Tensor> parameters_of(const torch::optim::Optimizer& optimizer);
 
 }  // namespace firesteel

@@ -15,6 +15,7 @@
 #include <unordered_set>
 
 #include "firesteel/checkpoint/random_state.h"
+#include "firesteel/core/tensor_watch.h"
 #include "firesteel/devices/xla_backend.h"
 
 namespace firesteel::detail {
@@ -88,7 +89,8 @@ at::Tensor stand_in_for(const Edge& edge) {
 
 struct Rerun : torch::CustomClassHolder {
   Segment segment;
-  std::shared_ptr<torch::nn::Module> module;
+  std::vector<TensorWatch::Use>
+      buffers;  // What the first run changed, with the values that it found.
   AutocastSettings autocast = AutocastSettings::current();
   Dict random = random_state_dict();
   std::unordered_map<Edge, size_t> exits;
@@ -150,14 +152,16 @@ struct Rerun : torch::CustomClassHolder {
   }
 };
 
-// Gives a module's buffers back the values that they have now, unseen by autograd.
-auto keep_buffers(const torch::nn::Module* module) {
+// Gives the buffers the values that the first run found, until the result is dropped.
+auto rewind_buffers(const std::vector<TensorWatch::Use>& buffers) {
   std::vector<std::pair<at::Tensor, at::Tensor>> kept;
-  for (const at::Tensor& buffer : module != nullptr ? module->buffers() : variable_list()) {
-    if (buffer.defined()) kept.emplace_back(buffer, buffer.detach().clone());
+  for (const TensorWatch::Use& buffer : buffers) {
+    if (buffer.before.sizes() != buffer.tensor.sizes()) continue;
+    kept.emplace_back(buffer.tensor, buffer.tensor.detach().clone());
+    overwrite(buffer.tensor, buffer.before);
   }
   return c10::make_scope_exit([kept = std::move(kept)] {
-    for (const auto& [buffer, value] : kept) buffer.variable_data().copy_(value);
+    for (const auto& [buffer, value] : kept) overwrite(buffer, value);
   });
 }
 
@@ -211,7 +215,7 @@ struct CheckpointedSegment : autograd::Function<CheckpointedSegment> {
     variable_list inputs = context->get_saved_variables();
     inputs.resize(context->saved_data["inputs"].toInt());
     hide_from_xla(inputs, output_gradients);
-    const auto restore = keep_buffers(replay->module.get());
+    const auto restore = rewind_buffers(replay->buffers);
     variable_list gradients = replay->gradients(replay->run_again(inputs), output_gradients);
     gradients.emplace_back();  // For the argument `first`.
     return gradients;
@@ -226,20 +230,22 @@ int64_t sum_of_versions(const variable_list& tensors) {
 
 }  // namespace
 
-variable_list run_checkpointed(Segment segment, const variable_list& inputs,
-                               std::shared_ptr<torch::nn::Module> module) {
+variable_list run_checkpointed(Segment segment, const variable_list& inputs) {
   if (!at::GradMode::is_enabled()) return segment(inputs);
   FirstRun first{c10::make_intrusive<Rerun>(), inputs};
   Rerun& replay = *first.replay;
   replay.segment = std::move(segment);
-  replay.module = std::move(module);
+
   for (const at::Tensor& input : inputs) {
     if (input.defined())
       input.grad_fn();  // A view makes its node on demand, and it is no part of the segment.
   }
   const int64_t versions = sum_of_versions(inputs);
   const uint64_t first_node = at::sequence_number::peek();
+  TensorWatch watch(TensorWatch::keep_all);
   variable_list outputs = replay.run(inputs);
+  replay.buffers = watch.writes();
+  watch.release();
   if (sum_of_versions(inputs) != versions) {
     fail(kCheckpointing,
          "expected a segment that leaves its inputs as they are, since it runs on them again; got "

@@ -36,7 +36,7 @@ void replicate(const ModuleRef& model, const distributed::AutoModelOptions& opti
   broadcast_tensors(tensors, "auto_model's broadcast");
   average_gradients_of(tensors_in(parameters_by_name(model)));
   for (const at::Tensor& tensor : tensors) {
-    if (options.sync_bn && tensor.dim() == 1) synchronize_batch_norm_of(tensor);
+    if (options.sync_bn) synchronize_batch_norm_of(tensor);
   }
 }
 

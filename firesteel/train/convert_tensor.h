@@ -16,10 +16,17 @@ at::Tensor first_tensor(const T& value) {
   return first;
 }
 
+template <class T>
+bool has_several_tensors(const T& value) {
+  int count = 0;
+  for_each_tensor(value, [&](const at::Tensor& /*tensor*/) { ++count; });
+  return count > 1;
+}
+
 }  // namespace detail
 
 /// `value` with its tensors on `device`. It looks into Examples, pairs, tuples, optionals,
-/// sequences and maps, and leaves everything else as it is.
+/// sequences, maps and Dicts, and leaves everything else as it is.
 template <class T>
 T convert_tensor(T value, c10::Device device, bool non_blocking = false) {
   detail::for_each_tensor(value, [&](at::Tensor& tensor) {

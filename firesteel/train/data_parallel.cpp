@@ -48,7 +48,8 @@ std::vector<at::Tensor> tensors_in(const Dict& named) {
   return tensors;
 }
 
-void share_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer) {
+void share_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer,
+                    const std::function<std::vector<at::Tensor>()>& more_buffers) {
   if (distributed::get_world_size() == 1) return;
   engine.share_with_ranks(WhenIdle::stand_in);
   const auto begin = [model, optimizer](const EngineBase& self) {
@@ -62,16 +63,20 @@ void share_training(EngineBase& engine, const ModelView& model, const OptimizerR
     broadcast_tensors(tensors_in(named), "the trainer's broadcast");
     separate_random_streams();
   };
-  const auto end = [model] {
-    broadcast_tensors(tensors_in(named_in(model, buffers_by_name)), "the trainer's last broadcast");
+  const auto end = [model, more_buffers] {
+    std::vector<at::Tensor> buffers = tensors_in(named_in(model, buffers_by_name));
+    std::ranges::copy(more_buffers(), std::back_inserter(buffers));
+    broadcast_tensors(buffers, "the trainer's last broadcast");
   };
   engine.on(events::started, begin, {kDataParallel, Order::first});
   engine.on(events::completed, end, {kDataParallel, Order::last});
   if (!engine.is_running() || !has_peers()) return;
+  if (!engine.is_shared()) {
+    fail("supervised_training_step",
+         "the run began before the step knew its engine, so every rank would read all of",
+         " the data; call step.attach(engine) before run");
+  }
   begin(engine);
-  if (engine.is_shared()) return;
-  warn("supervised_training_step: the run began before the step knew its engine, so every rank",
-       " reads all of the data; call step.attach(engine) before run");
 }
 
 void share_evaluation(EngineBase& engine, const ModelView& model) {
@@ -89,7 +94,7 @@ at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count) {
   if (distributed::batch_weight() == 0) weight = 0;
   const at::Tensor sums = distributed::all_reduce(
       at::tensor({weight > 0 ? loss.item<double>() * weight : 0, weight}, at::kDouble));
-  return (sums[0] / sums[1]).to(loss.options());
+  return (count.is_sum ? sums[0] : sums[0] / sums[1]).to(loss.options());
 }
 
 }  // namespace firesteel::detail

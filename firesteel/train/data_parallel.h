@@ -11,12 +11,14 @@ namespace firesteel::detail {
 
 /// Each run starts from rank 0's weights, and ends with its buffers. Each rank gets random numbers
 /// of its own.
-void share_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer);
+void share_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer,
+                    const std::function<std::vector<at::Tensor>()>& more_buffers);
 
 /// Each run evaluates rank 0's model, on each sample once.
 void share_evaluation(EngineBase& engine, const ModelView& model);
 
-/// The mean of the ranks' losses, by their counts. With no other rank, `loss` itself.
+/// The mean of the ranks' losses by their counts, or the sum of sums. With no other rank, `loss`
+/// itself.
 at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count);
 
 /// The tensors among the values, each once.

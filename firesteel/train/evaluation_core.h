@@ -2,33 +2,43 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include <vector>
+
 #include "firesteel/amp/autocast.h"
+#include "firesteel/checkpoint/module_state.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/train/model_view.h"
 
 namespace firesteel::detail {
 
+struct EvaluationSettings {
+  std::optional<c10::Device> device;
+  AmpMode amp_mode;
+  bool deterministic;
+  std::vector<ModuleRef> modules;
+  /// Whether a function of the user's may call modules whose mode the step does not set.
+  bool check_mode;
+};
+
 /// The untyped part of the evaluation step.
 class FIRESTEEL_API EvaluationCore {
  public:
-  EvaluationCore(ModelView model, std::optional<c10::Device> device, AmpMode amp_mode,
-                 bool deterministic);
+  EvaluationCore(ModelView model, EvaluationSettings settings);
 
   void attach(EngineBase& engine) const;
-  /// Looks again at the start of a run, since the model may have moved.
+  /// Looks again at the start of a run, since the model may have moved or changed its mode.
   std::optional<c10::Device> device(const StateBase& state);
-  /// Calls `forward` in evaluation mode with no gradients. `input` tells the device of a model that
-  /// has none.
-  void step(const at::Tensor& input, c10::function_ref<void()> forward) const;
+  /// Calls `forward` in evaluation mode with no gradients. `inputs` are its batch, and tell the
+  /// device of a model that has none.
+  void step(at::TensorList inputs, c10::function_ref<void()> forward);
 
  private:
   void find_device();
 
-  ModelView model_;
-  std::optional<c10::Device> wanted_;
+  std::vector<ModelView> models_;  // The model, and then the named modules.
+  EvaluationSettings settings_;
   std::optional<c10::Device> device_;
-  AmpMode amp_mode_;
-  bool deterministic_;
+  bool checks_next_ = true;
 };
 
 }  // namespace firesteel::detail

@@ -14,7 +14,10 @@ class EvaluationStep {
   EvaluationStep(Model model, Options options)
       : model_(std::move(model)),
         options_(std::move(options)),
-        core_(view_of(model_), options_.device, options_.amp_mode, options_.deterministic) {}
+        core_(view_of(model_),
+              {options_.device, options_.amp_mode, options_.deterministic, options_.modules,
+               options_.check_mode &&
+                   (view_of(model_).is_callable() || is_given(options_.model_fn))}) {}
 
   void attach(EngineBase& engine) const { core_.attach(engine); }
 
@@ -24,7 +27,12 @@ class EvaluationStep {
     const auto inputs = prepare(options_, batch, core_.device(engine.state()));
     const auto& x = inputs.first;
     std::optional<decltype(predict(options_, model_, x))> y_pred;
-    core_.step(first_tensor(x), [&] { y_pred = predict(options_, model_, x); });
+    c10::SmallVector<at::Tensor, 4> tensors;
+    for_each_tensor(x, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
+    core_.step(tensors, [&] { y_pred = predict(options_, model_, x); });
+    engine.state().has_several_heads =
+        !is_given(options_.output_transform) &&
+        (has_several_tensors(*y_pred) || has_several_tensors(inputs.second));
     return call_option(options_.output_transform, kStandardOutput, x, inputs.second, *y_pred);
   }
 

@@ -110,6 +110,13 @@ inline constexpr bool kIsOptionalFn =
     std::same_as<F, CountFn> || std::same_as<F, PrepareBatchFn> || std::same_as<F, TensorFn> ||
     std::same_as<F, TrainerOutputFn> || std::same_as<F, EvaluatorOutputFn>;
 
+/// Whether the user gave this function of the options.
+template <class F>
+bool is_given(const F& f) {
+  if constexpr (kIsOptionalFn<F>) return static_cast<bool>(f);
+  return true;
+}
+
 /// `f(args...)` for a function of the options, or `otherwise()` if the user gave none.
 template <class F, class Otherwise, class... Args>
 auto call_option(F& f, const Otherwise& otherwise, const Args&... args) {
@@ -196,6 +203,12 @@ auto predict(Options& options, Model& model, const X& x) {
   const bool may_be_split = input.defined() && input.is_xla();
   return split_over(may_be_split ? count_replicas(options.replicas, input.device()) : 1,
                     predict_whole(options, model, x));
+}
+
+template <class T>
+at::Tensor* if_tensor([[maybe_unused]] T& value) {
+  if constexpr (std::same_as<T, at::Tensor>) return &value;
+  return nullptr;
 }
 
 template <class T>

@@ -16,15 +16,25 @@ torch::OrderedDict<std::string, at::Tensor> ModelView::named_parameters() const 
   return named;
 }
 
+std::vector<at::Tensor> ModelView::buffers() const {
+  if (module) return module->buffers();
+  std::vector<at::Tensor> found;
+  if (script) {
+    for (const at::Tensor& buffer : script->buffers()) found.push_back(buffer);
+  }
+  return found;
+}
+
+std::vector<at::Tensor> ModelView::tensors() const {
+  std::vector<at::Tensor> found = named_parameters().values();
+  for (at::Tensor& buffer : buffers()) found.push_back(std::move(buffer));
+  return found;
+}
+
 std::optional<c10::Device> ModelView::find_device(std::string_view where,
                                                   std::optional<c10::Device> wanted,
                                                   at::TensorList others) const {
-  std::vector<at::Tensor> tensors = named_parameters().values();
-  if (module) {
-    for (const at::Tensor& buffer : module->buffers()) tensors.push_back(buffer);
-  } else if (script) {
-    for (const at::Tensor& buffer : script->buffers()) tensors.push_back(buffer);
-  }
+  std::vector<at::Tensor> tensors = this->tensors();
   tensors.insert(tensors.end(), others.begin(), others.end());
   std::erase_if(tensors, [](const at::Tensor& tensor) { return !tensor.defined(); });
   if (wanted) require_device(*wanted);

@@ -19,6 +19,10 @@ struct FIRESTEEL_API ModelView {
   std::optional<torch::jit::Module> script;
 
   torch::OrderedDict<std::string, at::Tensor> named_parameters() const;
+  std::vector<at::Tensor> buffers() const;
+  /// The parameters, and then the buffers.
+  std::vector<at::Tensor> tensors() const;
+  bool is_callable() const { return !module && !script; }
 
   /// The device that batches go to: `wanted`, if the model has a tensor there, or else that of the
   /// first parameter, buffer or tensor of `others`. Empty if there is nothing to go by.

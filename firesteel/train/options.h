@@ -5,9 +5,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "firesteel/amp/autocast.h"
 #include "firesteel/amp/grad_scaler.h"
+#include "firesteel/checkpoint/module_state.h"
 #include "firesteel/core/supervised_output.h"
 #include "firesteel/devices/replicas.h"
 #include "firesteel/optim/accumulator.h"
@@ -20,12 +22,14 @@ enum class Tail : uint8_t {
   carry,  ///< It goes on into the next epoch, and is dropped at the end of the run.
 };
 
-/// `false`, `true` for a scaler that the trainer makes, or a scaler of your own.
+/// `false`, `true` for a scaler that the trainer makes, or a scaler of your own. By default the
+/// trainer makes one for fp16.
 struct ScalerOption {
-  ScalerOption(bool make = false) : make(make) {}
-  ScalerOption(std::shared_ptr<GradScaler> given) : given(std::move(given)) {}
+  ScalerOption() = default;
+  ScalerOption(bool make) : make(make) {}
+  ScalerOption(std::shared_ptr<GradScaler> given) : make(false), given(std::move(given)) {}
 
-  bool make = false;
+  std::optional<bool> make;
   std::shared_ptr<GradScaler> given;
 };
 
@@ -75,7 +79,8 @@ struct TrainerOptions {
   bool keep_gradients = true;
   /// If false, the tensors of `y_pred` are undefined in the step's output.
   bool keep_y_pred = true;
-  /// `(x, y)` to the batch's weight in its window. By default, the length of `y`.
+  /// `(x, y)` to how much the batch counts in its window. By default, what one of LibTorch's losses
+  /// divides by, and for any other loss the length of `y`.
   CountFn count{};
   /// `(batch, device, non_blocking)` to `(x, y)`, as an Example, a pair or a tuple.
   PrepareBatch prepare_batch{};
@@ -97,6 +102,10 @@ struct EvaluatorOptions {
   bool deterministic = false;
   AmpMode amp_mode = AmpMode::off;
   std::optional<int64_t> replicas{};
+  /// The modules that a model which is a lambda calls. They are put in evaluation mode.
+  std::vector<ModuleRef> modules{};
+  /// Refuses a lambda that drops out, or changes a buffer. Turn it off for Monte Carlo dropout.
+  bool check_mode = true;
   PrepareBatch prepare_batch{};
   ModelFn model_fn{};
   ModelTransform model_transform{};

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "firesteel/data/for_each_tensor.h"
+#include "firesteel/optim/count.h"
 
 namespace firesteel::detail {
 
@@ -21,6 +22,9 @@ struct Parts {
   bool is_opaque = false;
 };
 
+/// Adds all of `value` but its tensors to `parts.structure`.
+FIRESTEEL_API void describe_value(const Value& value, Parts& parts);
+
 /// Calls `visit` on each tensor, defined or not, and describes the rest in `parts`.
 template <class T, class Visit>
 void walk_parts(T& value, Parts& parts, const Visit& visit) {
@@ -31,6 +35,15 @@ void walk_parts(T& value, Parts& parts, const Visit& visit) {
     parts.structure.push_back(std::bit_cast<int64_t>(static_cast<double>(value)));
   } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     parts.structure.push_back(static_cast<int64_t>(value));
+  } else if constexpr (std::same_as<T, Value>) {
+    describe_value(value, parts);
+    visit_tensors(value, visit);
+  } else if constexpr (std::same_as<T, Dict>) {
+    parts.structure.push_back(std::ssize(value));
+    for (const auto& entry : value) {
+      walk_parts(entry.first, parts, visit);
+      walk_parts(value[entry.first], parts, visit);
+    }
   } else if constexpr (ExampleLike<T>) {
     walk_parts(value.data, parts, visit);
     if constexpr (requires { value.target; }) walk_parts(value.target, parts, visit);
@@ -79,6 +92,8 @@ struct Prediction {
   Parts parts;
   /// `y_pred` without its parts.
   std::shared_ptr<const void> shell;
+  /// What the loss divides by, if that is needed and known.
+  std::optional<Count> count{};
 };
 
 /// From the parts of `(x, y)`, through the model and the loss.

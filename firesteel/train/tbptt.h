@@ -43,29 +43,34 @@ SupervisedEngine create_supervised_tbptt_trainer(Model&& model, OptimizerRef opt
   auto held = detail::hold(std::forward<Model>(model));
   const auto core = std::make_shared<detail::TrainingCore>(
       detail::view_of(held), std::move(optimizer), detail::settings_of(options));
-  SupervisedEngine trainer([=, loss_fn = detail::hold(std::forward<LossFn>(loss_fn))](
-                               SupervisedEngine& engine, torch::data::Example<>& batch) mutable {
-    using Result = decltype(detail::call_forward(held, batch.data));
-    std::optional<std::tuple_element_t<1, Result>> hidden;
-    const auto inputs = detail::prepare(options, batch, core->device());
-    std::vector<SupervisedOutput> outputs;
-    for (const auto& piece : detail::split_in_time(inputs.first, inputs.second, tbptt)) {
-      engine.fire(events::time_iteration_started);
-      const auto before = hidden;
-      core->step(engine, [&]() -> detail::TrainingCore::Loss {
-        const auto [y_pred, after] = before ? detail::call_forward(held, piece.data, *before)
-                                            : detail::call_forward(held, piece.data);
-        at::Tensor loss = detail::call_forward(loss_fn, y_pred, piece.target);
-        hidden = detail::detached(after);
-        engine.state().output = {loss.detach(), y_pred.detach(), piece.target};
-        return {std::move(loss), options.count ? options.count(piece.data, piece.target)
-                                               : Count(piece.target.numel())};
+  SupervisedEngine trainer(
+      [=, loss_fn = detail::hold(std::forward<LossFn>(loss_fn)), reader = detail::LossReader()](
+          SupervisedEngine& engine, torch::data::Example<>& batch) mutable {
+        using Result = decltype(detail::call_forward(held, batch.data));
+        std::optional<std::tuple_element_t<1, Result>> hidden;
+        const auto inputs = detail::prepare(options, batch, core->device());
+        std::vector<SupervisedOutput> outputs;
+        for (const auto& piece : detail::split_in_time(inputs.first, inputs.second, tbptt)) {
+          engine.fire(events::time_iteration_started);
+          const auto before = hidden;
+          core->step(engine, [&]() -> detail::TrainingCore::Loss {
+            const auto [y_pred, after] = before ? detail::call_forward(held, piece.data, *before)
+                                                : detail::call_forward(held, piece.data);
+            const at::Tensor& predicted = y_pred;
+            at::Tensor target = piece.target;
+            auto [loss, count] = reader.read(
+                [&]() -> at::Tensor { return detail::call_forward(loss_fn, predicted, target); },
+                &predicted, &target, !options.count && core->needs_count());
+            hidden = detail::detached(after);
+            engine.state().output = {loss.detach(), y_pred.detach(), piece.target};
+            return {std::move(loss), options.count ? options.count(piece.data, piece.target)
+                                                   : count.value_or(piece.target.numel())};
+          });
+          outputs.push_back(engine.state().output);
+          engine.fire(events::time_iteration_completed);
+        }
+        return detail::join_in_time(outputs, tbptt);
       });
-      outputs.push_back(engine.state().output);
-      engine.fire(events::time_iteration_completed);
-    }
-    return detail::join_in_time(outputs, tbptt);
-  });
   core->attach(trainer);
   return trainer;
 }

@@ -1,12 +1,27 @@
 #pragma once
 
 #include "firesteel/engine/engine_base.h"
-#include "firesteel/optim/optimizer_ref.h"
-#include "firesteel/train/model_view.h"
+#include "firesteel/optim/wide_weights.h"
+#include "firesteel/train/callable_state.h"
+#include "firesteel/train/training_core.h"
 
 namespace firesteel::detail {
 
-/// Makes a trainer's model and optimizer part of its engine's state.
-void track_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer);
+/// All of a training step that a checkpoint holds.
+struct StepState {
+  ModelView model;
+  OptimizerRef optimizer;
+  std::shared_ptr<GradScaler> scaler;  ///< May be null.
+  GradientAccumulator accumulator;
+  CallableState callables;
+  /// For an optimizer of LibTorch's. Firesteel's keep their own.
+  WideWeights wide{};
+  /// The open window is from format 1, and goes on counting samples.
+  bool counts_samples = false;
+};
+
+/// Makes `step` part of the engine's state.
+void track_training(EngineBase& engine, const std::shared_ptr<StepState>& step,
+                    const TrainingSettings& settings);
 
 }  // namespace firesteel::detail

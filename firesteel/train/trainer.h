@@ -1,7 +1,9 @@
 #pragma once
 
 #include "firesteel/engine/engine.h"
+#include "firesteel/optim/loss_reader.h"
 #include "firesteel/train/forward.h"
+#include "firesteel/train/outline.h"
 #include "firesteel/train/training_core.h"
 
 namespace firesteel {
@@ -29,15 +31,74 @@ TrainingSettings settings_of(const Options& options) {
           options.keep_y_pred};
 }
 
+/// The user's model, loss and options, and the forward pass that they make.
+template <class Model, class LossFn, class Options>
+struct TrainingFunctions {
+  template <class Inputs>
+  Prediction forward(Inputs inputs, bool wants_count) {
+    auto y_pred = predict(options, model, inputs.first);
+    auto [loss, count] =
+        reader.read([&]() -> at::Tensor { return call_spread(loss_fn, inputs.second, y_pred); },
+                    if_tensor(y_pred), if_tensor(inputs.second), wants_count);
+    const auto kept = std::make_shared<decltype(y_pred)>(detached(std::move(y_pred)));
+    return {std::move(loss), take_parts(*kept), kept, std::move(count)};
+  }
+
+  /// A forward pass on the batch of an outline. A step learns its batch's type only when it is
+  /// called, and a checkpoint is loaded before that. So each type that the program calls it with
+  /// has put its function in this list, when the program started.
+  using Rehearsal = void (*)(TrainingFunctions&, const Value&, std::optional<c10::Device>);
+  static std::vector<Rehearsal>& rehearsals() {
+    static std::vector<Rehearsal> all;
+    return all;
+  }
+
+  template <class Inputs>
+  static void rehearse_as(TrainingFunctions& self, const Value& outline,
+                          std::optional<c10::Device> device) {
+    if constexpr (std::default_initializable<Inputs>) {
+      Inputs inputs;
+      fill_from_outline(inputs, outline);
+      self.forward(convert_tensor(std::move(inputs), device.value_or(c10::kCPU)), false);
+    }
+  }
+
+  template <class Inputs>
+  static inline const bool kRehearses = (rehearsals().push_back(&rehearse_as<Inputs>), true);
+
+  void rehearse(const Value& outline, std::optional<c10::Device> device) {
+    for (const Rehearsal& rehearsal : rehearsals()) {
+      try {
+        return rehearsal(*this, outline, device);
+      } catch (const Error&) {
+        if (&rehearsal == &rehearsals().back()) throw;
+      }
+    }
+  }
+
+  Model model;
+  LossFn loss_fn;
+  Options options;
+  LossReader reader{};
+};
+
 template <class Model, class LossFn, class Options>
 class TrainingStep {
  public:
   TrainingStep(Model model, OptimizerRef optimizer, LossFn loss_fn, Options options)
-      : model_(std::move(model)),
-        loss_fn_(std::move(loss_fn)),
-        options_(std::move(options)),
-        core_(std::make_shared<TrainingCore>(view_of(model_), std::move(optimizer),
-                                             settings_of(options_))) {}
+      : functions_(std::make_shared<Functions>(
+            Functions{std::move(model), std::move(loss_fn), std::move(options)})) {
+    const ModelView view = view_of(functions_->model);
+    TrainingSettings settings = settings_of(functions_->options);
+    settings.has_callables = view.is_callable() || view_of(functions_->loss_fn).is_callable() ||
+                             is_given(functions_->options.model_fn) ||
+                             is_given(functions_->options.model_transform);
+    core_ = std::make_shared<TrainingCore>(
+        view, std::move(optimizer), std::move(settings),
+        [functions = functions_](const Value& outline, std::optional<c10::Device> device) {
+          functions->rehearse(outline, device);
+        });
+  }
 
   void attach(EngineBase& engine) const { core_->attach(engine); }
 
@@ -45,30 +106,34 @@ class TrainingStep {
   template <class Batch>
   auto operator()(EngineBase& engine, const Batch& batch) const {
     core_->attach(engine);
-    const auto inputs = prepare(options_, batch, core_->device());
+    Options& options = functions_->options;
+    const auto inputs = prepare(options, batch, core_->device());
     const auto& [x, y] = inputs;
-    using Predicted = decltype(predict(options_, model_, x));
+    using Predicted = decltype(predict(options, functions_->model, x));
     auto shell = inputs;
+    static_cast<void>(&Functions::template kRehearses<decltype(shell)>);
     Parts parts = take_parts(shell);
     const size_t parts_of_x = count_parts(shell.first);
     core_->lay_out({parts.tensors.data(), parts_of_x});
 
-    const auto forward = [&](at::TensorList tensors) -> Prediction {
-      const auto given = with_parts(shell, tensors);
-      auto y_pred = predict(options_, model_, given.first);
-      at::Tensor loss = call_spread(loss_fn_, given.second, y_pred);
-      const auto kept = std::make_shared<Predicted>(detached(std::move(y_pred)));
-      return {std::move(loss), take_parts(*kept), kept};
+    const auto forward = [&](at::TensorList tensors) {
+      return functions_->forward(with_parts(shell, tensors),
+                                 !is_given(options.count) && core_->needs_count());
     };
     const Prediction made =
-        core_->step(engine, parts, forward, call_option(options_.count, kCountSamples, x, y));
-    return call_option(
-        options_.output_transform, kStandardOutput, detached(x), detached(y),
-        with_parts(*static_cast<const Predicted*>(made.shell.get()), made.parts.tensors),
-        made.loss);
+        core_->step(engine, parts, forward, call_option(options.count, kCountSamples, x, y),
+                    [&] { return batch_outline(inputs); });
+    const auto y_pred =
+        with_parts(*static_cast<const Predicted*>(made.shell.get()), made.parts.tensors);
+    engine.state().has_several_heads = !is_given(options.output_transform) &&
+                                       (has_several_tensors(y_pred) || has_several_tensors(y));
+    return call_option(options.output_transform, kStandardOutput, detached(x), detached(y), y_pred,
+                       made.loss);
   }
 
  private:
+  using Functions = TrainingFunctions<Model, LossFn, Options>;
+
   static constexpr auto kCountSamples = [](const auto& x, const auto& y) -> Count {
     for (const at::Tensor& tensor : {first_tensor(y), first_tensor(x)}) {
       if (tensor.defined() && tensor.dim() > 0) return tensor.size(0);
@@ -80,9 +145,7 @@ class TrainingStep {
     return SupervisedOutput{loss, first_tensor(y_pred), first_tensor(y)};
   };
 
-  mutable Model model_;
-  mutable LossFn loss_fn_;
-  mutable Options options_;
+  std::shared_ptr<Functions> functions_;
   std::shared_ptr<TrainingCore> core_;
 };
 

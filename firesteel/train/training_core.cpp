@@ -3,22 +3,36 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/optim/lbfgs.h>
 
+#include <algorithm>
+
 #include "firesteel/cpu/kept_memory.h"
 #include "firesteel/cpu/tuned_scope.h"
 #include "firesteel/devices/properties.h"
+#include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/sync_batch_norm.h"
+#include "firesteel/engine/access.h"
+#include "firesteel/engine/trial.h"
 #include "firesteel/optim/clip.h"
+#include "firesteel/optim/gradients.h"
+#include "firesteel/optim/ties.h"
 #include "firesteel/train/capture/capturer.h"
 #include "firesteel/train/data_parallel.h"
 #include "firesteel/train/determinism.h"
 #include "firesteel/train/tracking.h"
+#include "firesteel/train/training_steps.h"
+#include "firesteel/train/weight_check.h"
 
 namespace firesteel::detail {
 namespace {
 
 constexpr std::string_view kTrainer = "create_supervised_trainer";
 
+bool makes_scaler(const TrainingSettings& settings) {
+  return settings.scaler.make.value_or(settings.amp_mode == AmpMode::fp16);
+}
+
 void check_settings(const TrainingSettings& settings, bool needs_closure) {
-  const bool has_scaler = settings.scaler.make || settings.scaler.given;
+  const bool has_scaler = makes_scaler(settings) || settings.scaler.given;
   if (settings.accumulation_steps < 1) {
     fail(kTrainer, "expected gradient_accumulation_steps of at least 1, got ",
          settings.accumulation_steps);
@@ -28,7 +42,7 @@ void check_settings(const TrainingSettings& settings, bool needs_closure) {
   }
   if (needs_closure && (has_scaler || settings.accumulation_steps > 1)) {
     fail(kTrainer, "LBFGS evaluates the loss several times in a step, so it cannot be used with ",
-         has_scaler ? "a scaler" : "gradient accumulation");
+         has_scaler ? "a scaler; with fp16, set .scaler = false" : "gradient accumulation");
   }
   for (const auto& [name, limit] : {std::pair("clip_grad_norm", settings.clip_grad_norm),
                                     std::pair("clip_grad_value", settings.clip_grad_value)}) {
@@ -51,25 +65,34 @@ auto with_autocast(std::optional<c10::Device> device, AmpMode mode, const F& for
 }
 
 // Handlers are no part of the step.
-void fire_untuned(EngineBase& engine, const Event& event) {
+void fire_untuned(EngineBase& engine, const Event& event, const OptimizerRef& optimizer) {
   const cpu::TunedScope plain(false);
-  engine.fire(event);
+  engine.fire(event, *optimizer);
 }
 
 }  // namespace
 
-TrainingCore::TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSettings settings)
+TrainingCore::TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
+                           std::function<void(const Value&, std::optional<c10::Device>)> rehearse)
     : model_(std::move(model)),
       optimizer_(std::move(optimizer)),
       settings_(std::move(settings)),
       needs_closure_(dynamic_cast<torch::optim::LBFGS*>(&*optimizer_) != nullptr) {
   check_settings(settings_, needs_closure_);
   settle_model();
-  scaler_ = settings_.scaler.make ? std::make_shared<GradScaler>() : settings_.scaler.given;
-  accumulator_ = std::make_shared<GradientAccumulator>(
-      optimizer_, AccumulatorOptions{.steps = settings_.accumulation_steps,
-                                     .across_ranks = true,
-                                     .named_parameters = model_.named_parameters()});
+  scaler_ = makes_scaler(settings_) ? std::make_shared<GradScaler>() : settings_.scaler.given;
+  GradientAccumulator accumulator(optimizer_, {.steps = settings_.accumulation_steps,
+                                               .across_ranks = true,
+                                               .named_parameters = model_.named_parameters()});
+  const auto on_device = [rehearse = std::move(rehearse), model = model_, optimizer = optimizer_,
+                          wanted = settings_.device,
+                          mode = settings_.amp_mode](const Value& batch) {
+    const auto device = model.find_device(kTrainer, wanted, parameters_of(*optimizer));
+    with_autocast(device, mode, [&] { rehearse(batch, device); });
+  };
+  state_ = std::make_shared<StepState>(
+      StepState{model_, optimizer_, scaler_, std::move(accumulator), CallableState(on_device)});
+  accumulator_ = &state_->accumulator;
   if (settings_.capture) {
     capturer_ = std::make_shared<capture::Capturer>(model_, optimizer_, settings_, scaler_);
   }
@@ -97,50 +120,111 @@ void TrainingCore::lay_out(std::span<at::Tensor> inputs) const {
   }
 }
 
-void TrainingCore::attach(EngineBase& engine) {
-  if (attached_to_ == &engine.state() && attachment_.attached()) return;
-  attached_to_ = &engine.state();
-  if (settings_.scaler.make) engine.state().scaler = scaler_;
-  track_training(engine, model_, optimizer_);
-  if (scaler_) engine.track("scaler", scaler_);
-  engine.track("accumulator", accumulator_);
+bool TrainingCore::needs_count() const {
+  return settings_.accumulation_steps > 1 || distributed::get_world_size() > 1;
+}
 
-  const auto begin_run = [self = shared_from_this()](EngineBase& running) {
+void TrainingCore::attach(EngineBase& engine) {
+  if (attached_to_ == &engine.state() && !steps_.expired()) return;
+  const auto steps = part_of<TrainingSteps>(engine);
+  attached_to_ = &engine.state();
+  steps_ = steps;
+  if (std::ranges::count(steps->steps, this, &TrainingSteps::Step::core) > 0) return;
+  steps->steps.push_back({this, optimizer_});
+  EngineAccess::loop(engine).trains = true;
+  if (makes_scaler(settings_)) engine.state().scaler = scaler_;
+  track_training(engine, state_, settings_);
+
+  const auto self = shared_from_this();
+  const auto begin_run = [self](EngineBase& running) {
     self->settle_model();
     if (self->device_) announce_training(*self->device_);
     if (running.state().iteration == 0) self->accumulator_->discard();
   };
-  attachment_ = engine.on(events::started, begin_run, {"trainer", Order::first});
-  share_training(engine, model_, optimizer_);
+  engine.on(events::started, begin_run, {"trainer", Order::first});
+  if (settings_.has_callables) {
+    engine.on(events::epoch_started, [self] { self->watches_next_ = true; }, {"trainer"});
+  }
+  const auto require_placed = [self](const EngineBase& running) {
+    if (!self->state_->callables.is_waiting() || history_of(running).is_stopping) return;
+    fail(kTrainer,
+         "the saved run's model has buffers that only a training step can find, and this run takes "
+         "none;",
+         " raise its limit, and name the model with fs::track in new runs");
+  };
+  engine.on(events::completed, require_placed, {"trainer"});
+  share_training(engine, model_, optimizer_,
+                 [state = state_] { return state->callables.tensors(); });
+  check_weights_each_epoch(engine, model_, optimizer_);
   if (settings_.tail == Tail::flush && settings_.accumulation_steps > 1) {
-    const auto flush = [self = shared_from_this()](EngineBase& running) {
+    const auto flush = [self](EngineBase& running) {
       if (self->accumulator_->pending() > 0) self->close_window(running);
     };
     engine.on(events::epoch_completed, flush, {"last accumulation window", Order::first});
   }
 }
 
+// A forward pass that is taken back answers what must be known before the real one.
+void TrainingCore::look_before_step(const Parts& batch, ForwardPass predict) {
+  const bool records_callables = capturer_ && settings_.has_callables && watches_next_;
+  const bool may_talk = records_callables && has_peers() && is_any_synchronized();
+  // A trial takes back what it sees written, and it cannot see into a recording.
+  const bool in_trial = records_callables && TrialScope::active() && !is_planning();
+  if (!state_->callables.is_waiting() && !may_talk && !in_trial) return;
+  const auto forward = [&] {
+    const Prediction made = predict(batch.tensors);
+    if (may_talk && backward_talks_to_ranks()) capturer_->give_up(capture::kTalksToRanks);
+  };
+  CallableState::Tensors written = CallableState::dry_run(forward, batch.tensors);
+  if (state_->callables.is_waiting()) state_->callables.place_waiting(std::move(written));
+}
+
+Count TrainingCore::count_of(const Prediction& made, const Count& otherwise) const {
+  if (!made.count || (state_->counts_samples && accumulator_->pending() > 0)) return otherwise;
+  state_->counts_samples = false;
+  // Gradients set out for the other ranks during the backward pass only if the host has the count.
+  const at::Tensor& tensor = made.count->tensor;
+  return tensor.defined() && tensor.is_cuda() && has_peers() ? Count(tensor.item<double>())
+                                                             : *made.count;
+}
+
 Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPass forward,
-                              const Count& count) {
+                              const Count& count, c10::function_ref<Value()> outline) {
   const auto predict = [&](at::TensorList tensors) {
     Prediction made = with_autocast(device_, settings_.amp_mode, [&] { return forward(tensors); });
     if (!settings_.keep_y_pred) std::ranges::fill(made.parts.tensors, at::Tensor());
     return made;
   };
+  look_before_step(batch, predict);
+  std::optional<CallableState::Tensors> written;
+  const auto watch_and_predict = [&](at::TensorList tensors) {
+    if (!watches_next_) return predict(tensors);
+    TensorWatch watch;
+    Prediction made = predict(tensors);
+    written = CallableState::written_in(watch, tensors);
+    watches_next_ = false;
+    return made;
+  };
+
   std::optional<Prediction> first;
   run_step(engine, [&]() -> Loss {
     Prediction made;
     if (capturer_ && capturer_->accepts(batch, device_)) {
-      made = capturer_->run(batch, predict, count, *accumulator_);
+      const OperatorWatch::Pause unseen;
+      made = capturer_->run(
+          batch, watch_and_predict,
+          [&](const Prediction& replayed) { return count_of(replayed, count); }, *accumulator_);
     } else {
-      made = predict(batch.tensors);
-      run_backward({made.loss, count});
+      made = watch_and_predict(batch.tensors);
+      run_backward({made.loss, count_of(made, count)});
       made.loss = made.loss.detach();
     }
-    Loss loss{made.loss, count};
+    Loss loss{made.loss, made.count.value_or(count)};
     if (!first) first = std::move(made);
     return loss;
   });
+  if (written && !written->empty())
+    state_->callables.learn(engine, std::move(*written), model_.tensors(), outline);
   return std::move(first).value();
 }
 
@@ -158,7 +242,22 @@ void TrainingCore::run_backward(const Loss& loss) {
   accumulator_->backward(scale ? scaler_->scale(loss.value) : loss.value, loss.count);
 }
 
-void TrainingCore::run_step(EngineBase& engine, Passes passes) {
+std::vector<at::Tensor> TrainingCore::parameters_of_other_steps() const {
+  const auto attached = steps_.lock();
+  if (!attached || attached->steps.size() < 2) return {};
+  std::vector<at::Tensor> all = parameters_of(*optimizer_);
+  const ptrdiff_t own = std::ssize(all);
+  for (const TrainingSteps::Step& step : attached->steps)
+    std::ranges::copy(parameters_of(*step.optimizer), std::back_inserter(all));
+  all = each_once(std::move(all));
+  return {all.begin() + own, all.end()};
+}
+
+void TrainingCore::run_step(EngineBase& engine, Passes own_passes) {
+  const auto passes = [&] {
+    const GradientsSetAside of_others(parameters_of_other_steps());
+    return own_passes();
+  };
   const at::AutoGradMode with_grad(true);
   const cpu::TunedScope tuned(is_tuned());
   std::optional<DeterministicScope> deterministic;
@@ -172,13 +271,14 @@ void TrainingCore::run_step(EngineBase& engine, Passes passes) {
 
 void TrainingCore::step_with_closure(EngineBase& engine, Passes passes) {
   struct NothingCounted {};
+  drop_repeats(*optimizer_);
   try {
     optimizer_->step([&] {
       accumulator_->prepare();
       const Loss loss = passes();
       accumulator_->close();
       if (!accumulator_->has_gradients()) throw NothingCounted{};
-      fire_untuned(engine, events::gradients_ready);
+      fire_untuned(engine, events::gradients_ready, optimizer_);
       clip();
       return loss_of_all_ranks(loss.value, loss.count);
     });
@@ -197,20 +297,16 @@ void TrainingCore::close_window(EngineBase& engine) {
   if (scaler_) scaler_->unscale(*optimizer_);
   if (!accumulator_->has_gradients()) return finish_step(engine, false);
 
-  fire_untuned(engine, events::gradients_ready);
+  fire_untuned(engine, events::gradients_ready, optimizer_);
   clip();
-  bool stepped = true;
-  if (scaler_) {
-    stepped = scaler_->step(*optimizer_);
-    scaler_->update();
-  } else {
-    optimizer_->step();
-  }
+  const bool stepped = !scaler_ || !scaler_->overflowed(*optimizer_);
+  if (stepped) state_->wide.step_any(*optimizer_);
+  if (scaler_) scaler_->update();
   finish_step(engine, stepped);
 }
 
 void TrainingCore::finish_step(EngineBase& engine, bool stepped) {
-  fire_untuned(engine, stepped ? events::optimizer_stepped : events::step_skipped);
+  fire_untuned(engine, stepped ? events::optimizer_stepped : events::step_skipped, optimizer_);
   if (!settings_.keep_gradients) accumulator_->prepare();
 }
 

@@ -20,6 +20,9 @@ namespace cpu {
 class MemoryKeeper;
 }
 
+struct StepState;
+struct TrainingSteps;
+
 struct TrainingSettings {
   std::optional<c10::Device> device;
   bool deterministic;
@@ -35,6 +38,8 @@ struct TrainingSettings {
   bool tune_cpu;
   bool keep_gradients;
   bool keep_y_pred;
+  /// Whether the step calls a function of the user's, which may use tensors that no module holds.
+  bool has_callables = true;
 };
 
 class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingCore> {
@@ -44,16 +49,23 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
     Count count;
   };
 
-  TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSettings settings);
+  /// `rehearse` runs a forward pass on the batch of an outline, or throws.
+  TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
+               std::function<void(const Value& batch, std::optional<c10::Device>)> rehearse = {});
 
-  /// Does nothing if this is the engine that it is attached to.
+  /// Does nothing if it is attached to this engine already.
   void attach(EngineBase& engine);
   std::optional<c10::Device> device() const { return device_; }
+  /// Whether a batch's count matters: its window has other batches, or other ranks have.
+  bool needs_count() const;
   /// Puts the channels of the model's inputs last, if the settings say so.
   void lay_out(std::span<at::Tensor> inputs) const;
   /// An optimizer that takes a closure calls `forward` several times, and this returns the first
   /// prediction. A step that is replayed does not call it.
-  Prediction step(EngineBase& engine, const Parts& batch, ForwardPass forward, const Count& count);
+  /// The batch counts as `count` unless the prediction has a count. `outline` gives the batch as a
+  /// Value.
+  Prediction step(EngineBase& engine, const Parts& batch, ForwardPass forward, const Count& count,
+                  c10::function_ref<Value()> outline);
   /// For a forward pass that depends on more than a batch, and so cannot be captured.
   void step(EngineBase& engine, c10::function_ref<Loss()> forward);
 
@@ -63,8 +75,11 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
 
   void settle_model();
   bool is_tuned() const;
+  void look_before_step(const Parts& batch, ForwardPass predict);
+  Count count_of(const Prediction& made, const Count& otherwise) const;
+  std::vector<at::Tensor> parameters_of_other_steps() const;
   void run_backward(const Loss& loss);
-  void run_step(EngineBase& engine, Passes passes);
+  void run_step(EngineBase& engine, Passes own_passes);
   void step_with_closure(EngineBase& engine, Passes passes);
   void close_window(EngineBase& engine);
   void finish_step(EngineBase& engine, bool stepped);
@@ -76,11 +91,15 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
   bool needs_closure_;
   std::optional<c10::Device> device_;
   std::shared_ptr<GradScaler> scaler_;
-  std::shared_ptr<GradientAccumulator> accumulator_;
+  std::shared_ptr<StepState> state_;
+  GradientAccumulator* accumulator_;  // That of `state_`.
   std::shared_ptr<cpu::MemoryKeeper> keeper_;
   std::shared_ptr<capture::Capturer> capturer_;  // Null without capture.
+  // Of the engine that called last.
   const StateBase* attached_to_ = nullptr;
-  HandlerHandle attachment_;
+  std::weak_ptr<TrainingSteps> steps_;
+  bool watches_next_ =
+      true;  // Whether the next forward pass is watched for the tensors that it writes.
 };
 
 }  // namespace firesteel::detail

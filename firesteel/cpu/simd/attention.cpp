@@ -84,6 +84,15 @@ FIRESTEEL_INLINE inline void set_row(float* row, int64_t seen, int64_t keys, con
 
 }  // namespace
 
+/// A score times the scale, rounded by itself. Fused with the subtraction of the row's largest,
+/// which was rounded, it would leave that rounding error, and for scores near 1e9 that overflows
+/// `exp`.
+FIRESTEEL_INLINE inline Vec scaled(Vec score, float scale) {
+  Vec product = score * scale;
+  asm("" : "+v"(product));
+  return product;
+}
+
 void attend(const Attention& task) {
   const float scale = task.scale;
   for_each_block(task, [&](const Block& block) {
@@ -97,7 +106,7 @@ void attend(const Attention& task) {
       const float largest = *log_sums[i];
       Vec sum{};
       set_row(row, block.seen_by(i), block.keys, [&](auto at) {
-        const Vec weight = exp(at.load(row) * scale - largest);
+        const Vec weight = exp(scaled(at.load(row), scale) - largest);
         sum += at.inside(weight);
         return weight;
       });
@@ -135,7 +144,7 @@ void attend_backward(const Attention& task) {
       const float mean =
           sum_over(task.width, [&](auto at) { return at.load(out[i]) * at.load(out_gradient[i]); });
       set_row(weights[i], block.seen_by(i), block.keys,
-              [&](auto at) { return exp(at.load(weights[i]) * scale - log_sum); });
+              [&](auto at) { return exp(scaled(at.load(weights[i]), scale) - log_sum); });
       set_row(gradients[i], block.seen_by(i), block.keys, [&](auto at) {
         return at.load(weights[i]) * (at.load(gradients[i]) - mean) * scale;
       });

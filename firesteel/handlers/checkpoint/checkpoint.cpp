@@ -6,13 +6,24 @@
 #include "firesteel/checkpoint/rank_states.h"
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/distributed/collectives.h"
+#include "firesteel/engine/access.h"
+#include "firesteel/engine/trial.h"
 #include "firesteel/handlers/checkpoint/file_names.h"
 #include "firesteel/handlers/checkpoint/first_save.h"
 #include "firesteel/handlers/checkpoint/series.h"
-#include "firesteel/handlers/checkpoint/trial.h"
+#include "firesteel/handlers/scoring.h"
 
 namespace firesteel {
 namespace {
+
+// The objects' state, without that of the user's functions, which may have nothing to give yet.
+Dict state_of_tensors(SavedObjects objects) {
+  for (SavedObject& saved : objects) {
+    if (auto* functions = std::get_if<AnyStateful>(&saved.object))
+      functions->state_dict = [] { return Dict(); };
+  }
+  return detail::state_of_objects(objects);
+}
 
 void restore_from(const SavedObjects& objects, const std::filesystem::path& path,
                   const Dict& state) {
@@ -32,16 +43,20 @@ struct Checkpoint::Core {
         names(options, objects.size() == 1 ? objects[0].name : "checkpoint") {
     if (objects.empty()) detail::fail("Checkpoint", "expected an object to save, got none");
     detail::check_objects("Checkpoint", objects);
-    if (!options.score_function && !options.score_name.empty()) {
-      options.score_function = get_default_score_fn(options.score_name);
+    if (options.score_function) {
+      score.emplace(options.score_function);
+    } else if (!options.score_name.empty()) {
+      score.emplace(options.score_name);
     }
     series = std::make_shared<detail::CheckpointSeries>(
         "Checkpoint", std::move(given_saver),
         detail::CheckpointSeries::Rules{names.series(is_scored()), options.n_saved,
-                                        options.greater_or_equal, options.write});
+                                        options.greater_or_equal, names.is_fixed(), options.write});
+    if (score && options.goal) series->inventory().set_goal(*options.goal);
+    series->allow_non_finite([this] { return state_of_tensors(objects); });
   }
 
-  bool is_scored() const { return options.score_function != nullptr; }
+  bool is_scored() const { return score.has_value(); }
 
   // An engine's state is whole only between iterations, which one that has failed never reaches.
   EngineBase* busy_engine() const {
@@ -55,25 +70,33 @@ struct Checkpoint::Core {
     return nullptr;
   }
 
-  void save(int64_t global_step, std::optional<double> score, Dict info) const {
-    const bool is_nan = score && std::isnan(*score);
+  struct Rating {
+    double score;
+    Goal goal;
+  };
+
+  void save(int64_t global_step, std::optional<Rating> rating, Dict info) const {
+    const bool is_nan = rating && std::isnan(rating->score);
     const bool is_main = distributed::is_main_process();
-    if (is_nan && is_main) {
+    if (is_nan && is_main)
       detail::warn("Checkpoint: the score is NaN at step ", global_step, ", so nothing is saved");
+    const std::string name =
+        names.file(global_step, rating ? std::optional(rating->score) : std::nullopt);
+    info["global_step"] = global_step;
+    if (rating) {
+      info["score"] = rating->score;
+      series->inventory().set_goal(rating->goal);
     }
-    const std::string name = names.file(global_step, score);
-    const bool wanted = is_main && !is_nan && (!score || series->admits(name, *score));
+    const bool wanted = is_main && !is_nan && (!rating || series->admits(name, info));
     if (!wanted && !detail::saves_with_others()) return;
     const auto state = detail::state_of_job(objects, detail::state_of_objects(objects), wanted);
-    if (!state) return;
-    info["global_step"] = global_step;
-    if (score) info["score"] = *score;
-    series->save(name, *state, std::move(info));
+    if (state) series->save(name, *state, std::move(info));
   }
 
   SavedObjects objects;
   CheckpointOptions options;
   detail::CheckpointNames names;
+  std::optional<Score> score;
   std::shared_ptr<detail::CheckpointSeries> series;
 };
 
@@ -99,16 +122,21 @@ void Checkpoint::operator()(const EngineBase& engine) const {
   const CheckpointOptions& options = core_->options;
   const int64_t step = options.global_step_transform ? options.global_step_transform(engine)
                                                      : engine.state().iteration;
-  std::optional<double> score;
-  if (core_->is_scored()) score = options.score_function(engine);
-  if (EngineBase* busy = core_->busy_engine()) {
-    const auto later = [core = core_, step, score](const EngineBase& settled) {
-      core->save(step, score, detail::progress_info(settled));
-    };
-    return busy->defer(later, "Checkpoint");
+  std::optional<Core::Rating> rating;
+  if (const auto& score = core_->score) {
+    rating = {(*score)(engine),
+              detail::goal_of("Checkpoint", *score, engine, options.goal, Goal::maximize)};
   }
-  const EngineBase* run = detail::outermost_engine();
-  core_->save(step, score, detail::progress_info(run != nullptr ? *run : engine));
+  const EngineBase& run =
+      detail::outermost_engine() != nullptr ? *detail::outermost_engine() : engine;
+  if (!detail::EngineAccess::loop(run).is_evaluator()) core_->series->follow_restarts(run);
+  if (EngineBase* busy = core_->busy_engine()) {
+    const auto later = [core = core_, step, rating](const EngineBase& settled) {
+      core->save(step, rating, detail::progress_info(settled));
+    };
+    return busy->defer(later, "Checkpoint", Phase::save);
+  }
+  core_->save(step, rating, detail::progress_info(run));
 }
 
 void Checkpoint::save(int64_t global_step, std::optional<double> score) const {
@@ -116,11 +144,13 @@ void Checkpoint::save(int64_t global_step, std::optional<double> score) const {
     detail::fail("Checkpoint::save", score ? "got a score, and the options have no score_name"
                                            : "expected a score, as the options ask for one");
   }
-  if (!detail::TrialScope::active()) core_->save(global_step, score, {});
+  if (detail::TrialScope::active()) return;
+  const Goal goal = core_->options.goal.value_or(Goal::maximize);
+  core_->save(global_step, score ? std::optional(Core::Rating{*score, goal}) : std::nullopt, {});
 }
 
 void Checkpoint::wait() const { core_->series->wait(); }
-void Checkpoint::reset() const { core_->series->forget(); }
+void Checkpoint::reset() const { core_->series->inventory().forget(); }
 
 std::vector<std::filesystem::path> Checkpoint::checkpoints() const {
   std::vector<std::filesystem::path> paths;

@@ -9,16 +9,20 @@
 
 #include "firesteel/checkpoint/saved_objects.h"
 #include "firesteel/checkpoint/saver.h"
+#include "firesteel/core/goal.h"
 #include "firesteel/handlers/checkpoint/write_options.h"
 
 namespace firesteel {
 
 struct CheckpointOptions {
   std::string filename_prefix;
-  /// With a score, the checkpoints with the highest are kept; with none, the newest.
+  /// With a score, the checkpoints with the best are kept; with none, the newest.
   std::function<double(const EngineBase&)> score_function;
   /// Names the score in file names. With no `score_function`, the score is this metric.
   std::string score_name;
+  /// By default the metric's own. A score from a function, or given to `save`, is better if it is
+  /// higher.
+  std::optional<Goal> goal;
   /// How many are kept. `std::nullopt` keeps all.
   std::optional<int64_t> n_saved = 1;
   /// The step in file names. By default, the iteration of the engine that calls the handler.
@@ -26,13 +30,14 @@ struct CheckpointOptions {
   /// Text with any of {filename_prefix}, {name}, {global_step}, {score_name} and {score}, which
   /// ends in ".{ext}".
   std::string filename_pattern;
-  /// Lets a score that equals the lowest kept one replace it.
+  /// Lets a score that equals the worst kept one replace it.
   bool greater_or_equal = false;
   WriteOptions write;
 };
 
 /// A handler that saves objects, and keeps the last or the best few. An old checkpoint is removed
-/// only once the new one is safe. Copies share their state.
+/// only once the new one is safe. A name that is taken gets a number, as in `model_10_2`. After a
+/// `restart` of the trainer it starts anew, and the earlier files stay. Copies share their state.
 class FIRESTEEL_API Checkpoint {
  public:
   /// Checkpoints that the saver has from an earlier run, under the same names, count as kept.

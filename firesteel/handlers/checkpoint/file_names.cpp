@@ -1,20 +1,45 @@
 #include "firesteel/handlers/checkpoint/file_names.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iomanip>
 #include <map>
 
+#include "firesteel/checkpoint/checksum.h"
+#include "firesteel/checkpoint/json.h"
 #include "firesteel/core/input_file.h"
 
 namespace firesteel::detail {
 
+namespace {
+
+// Metrics and objects have names like "val/accuracy", of any length.
+std::string fit_for_file(std::string name) {
+  constexpr size_t kLongestPart = 64;
+  const bool is_text = is_utf8(name);
+  std::ranges::replace_if(
+      name,
+      [&](unsigned char byte) { return byte == '/' || byte < ' ' || (byte >= 0x80 && !is_text); },
+      '_');
+  if (name.starts_with('.')) name[0] = '_';
+  if (name.size() <= kLongestPart) return name;
+  Checksum whole;
+  whole.add(name);
+  size_t end = kLongestPart - 17;
+  while ((static_cast<unsigned char>(name[end]) & 0xC0) == 0x80) --end;
+  return name.substr(0, end) + '~' + whole.digits();
+}
+
+}  // namespace
+
 CheckpointNames::CheckpointNames(const CheckpointOptions& options, std::string name)
-    : prefix_(options.filename_prefix),
-      name_(std::move(name)),
-      score_name_(options.score_name),
+    : prefix_(options.filename_prefix.find('/') == std::string::npos
+                  ? fit_for_file(options.filename_prefix)
+                  : options.filename_prefix),
+      name_(fit_for_file(std::move(name))),
+      score_name_(fit_for_file(options.score_name)),
       pattern_(options.filename_pattern),
       has_step_transform_(options.global_step_transform != nullptr) {
-  std::ranges::replace(score_name_, '/', '_');  // Metrics have names like "val/accuracy".
   const std::string sample = series(true);
   if (!sample.ends_with(".safetensors") || sample.starts_with('.') ||
       sample.find('/') != std::string::npos) {
@@ -58,7 +83,8 @@ std::string CheckpointNames::file(int64_t global_step, std::optional<double> sco
   }
   std::ostringstream digits;
   digits.imbue(std::locale::classic());
-  digits << std::fixed << std::setprecision(4) << score.value_or(0);
+  digits << (std::abs(score.value_or(0)) < 1e15 ? std::fixed : std::scientific)
+         << std::setprecision(4) << score.value_or(0);
   return fill(score.has_value(), std::to_string(global_step), digits.str());
 }
 

@@ -16,6 +16,8 @@ class CheckpointNames {
   std::string file(int64_t global_step, std::optional<double> score) const;
   /// What all the names have in common.
   std::string series(bool scored) const { return fill(scored, "{global_step}", "{score}"); }
+  /// Whether the pattern gives every file the same name, so that each replaces the last.
+  bool is_fixed() const { return fill(true, "a", "a") == fill(true, "b", "b"); }
 
  private:
   std::string pattern(bool scored) const;

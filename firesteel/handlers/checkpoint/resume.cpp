@@ -9,9 +9,12 @@
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/file_error.h"
 #include "firesteel/distributed/collectives.h"
+#include "firesteel/engine/access.h"
+#include "firesteel/engine/trial.h"
 #include "firesteel/handlers/checkpoint/first_save.h"
 #include "firesteel/handlers/checkpoint/series.h"
-#include "firesteel/handlers/checkpoint/trial.h"
+#include "firesteel/handlers/checkpoint/unsaved.h"
+#include "firesteel/train/training_steps.h"
 
 namespace firesteel {
 namespace detail {
@@ -29,6 +32,20 @@ bool is_resume_file_name(const std::string& name) {
   return digits > 0 && name == resume_file_name(name.substr(first, digits));
 }
 
+using ChangeTime = std::optional<std::filesystem::file_time_type>;
+
+ChangeTime time_of_change(const CheckpointSaver& saver) {
+  std::error_code error;
+  const auto time = std::filesystem::last_write_time(saver.location(), error);
+  return error ? std::nullopt : std::optional(time);
+}
+
+// A run of `more_epochs` is followed by others, which build on what its handlers of `completed`
+// did.
+bool ends_leg(const EngineBase& engine) {
+  return history_of(engine).is_more_epochs && EngineAccess::loop(engine).is_at_end();
+}
+
 // Equal for two states of a run between which no iteration ran and no epoch began or ended.
 std::string place_in_run(const Dict& state) {
   return concat(state.at("iteration"), ' ', state.at("epoch"), ' ', state.at("next"));
@@ -40,24 +57,31 @@ class Resumer {
  public:
   using SaverMaker = std::function<std::shared_ptr<CheckpointSaver>()>;
 
-  Resumer(SaverMaker make_saver, const ResumeOptions& options)
-      : make_saver_(std::move(make_saver)),
+  Resumer(EngineBase& engine, SaverMaker make_saver, const ResumeOptions& options)
+      : engine_(engine),
+        make_saver_(std::move(make_saver)),
         // Not the name of a Checkpoint's series, which may lack the engine.
-        rules_{.id = "resume", .n_saved = options.n_saved, .write = options.write},
+        rules_{
+            .id = "resume", .n_saved = options.n_saved, .replaces = true, .write = options.write},
         quiet_(options.quiet) {
     series();
   }
 
+  void load() {
+    if (TrialScope::active() || std::exchange(resumed_, true)) return;
+    auto retry = c10::make_scope_exit([this] { resumed_ = false; });
+    series().allow_non_finite([this] { return state_of_objects({{"engine", engine_.get()}}); });
+    resume(engine_.get());
+    retry.release();
+  }
+
   void start(EngineBase& engine) {
     if (TrialScope::active()) return;
+    if (has_started_) saved_place_.clear();
     series();
-    if (!std::exchange(resumed_, true)) {
-      auto retry = c10::make_scope_exit([this] { resumed_ = false; });
-      resume(engine);
-      retry.release();
-    } else {
-      saved_place_.clear();
-    }
+    load();
+    series().follow_restarts(engine);
+    if (!std::exchange(has_started_, true)) refuse_unsaved_training(engine, engine.state_dict());
   }
 
   void prepare(const EngineBase& engine) {
@@ -73,27 +97,25 @@ class Resumer {
                         (!only_if_advanced || place != saved_place_ || series().is_behind());
     const std::optional<Dict> state = state_of_job(objects, std::move(own), wanted);
     if (!state) return;
-    if (state->get<Dict>("tracked").empty() && saved_place_.empty()) {
-      warn(kResumer, ": the engine tracks nothing, so only its counters are saved; name the model",
-           " and the optimizer in .objects");
-    }
     const auto iteration = state->get<int64_t>("iteration");
     series().save(resume_file_name(std::to_string(iteration)), *state,
                   {{"iteration", iteration}, {"epoch", state->at("epoch")}});
     saved_place_ = std::move(place);
   }
 
-  void save_last(EngineBase& engine) {
-    save(engine, /*only_if_advanced=*/true);
-    if (series_) series_->wait();
+  void save_last(EngineBase& engine, bool only_if_advanced) {
+    save(engine, only_if_advanced);
+    if (!series_ || series_->divergence().empty() || part_of<NanReport>(engine)->is_made) return;
+    fail(kResumer, series_->divergence());
   }
 
   // Between runs the folder is free, even while the engine lives.
   void release() {
-    if (TrialScope::active()) return;
-    if (!distributed::is_main_process()) return;
+    if (TrialScope::active() || !series_ || !distributed::is_main_process()) return;
     const auto drop = c10::make_scope_exit([this] { series_.reset(); });
     last_checkpoint();
+    rules_ = series_->rules();
+    left_ = {series_->inventory(), time_of_change(series_->saver())};
   }
 
   std::optional<std::filesystem::path> last_checkpoint() {
@@ -107,7 +129,13 @@ class Resumer {
 
  private:
   CheckpointSeries& series() {
-    if (!series_) series_ = std::make_shared<CheckpointSeries>(kResumer, make_saver_(), rules_);
+    if (series_) return *series_;
+    // Reading every header for each of many runs would take longer and longer.
+    const auto saver = make_saver_();
+    const bool is_as_left =
+        left_ && saver && left_->second && left_->second == time_of_change(*saver);
+    series_ = std::make_shared<CheckpointSeries>(
+        kResumer, saver, rules_, is_as_left ? std::optional(left_->first) : std::nullopt);
     return *series_;
   }
 
@@ -152,19 +180,23 @@ class Resumer {
       fail("cannot resume from " + path.string(), message_of(error),
            ". A new run needs another folder");
     }
-    resumed_from_ = engine.state().iteration;
-    saved_place_ = place_in_run(state);
+    resumed_from_ = state.get<int64_t>("iteration");
+    if (engine.state().iteration == resumed_from_) saved_place_ = place_in_run(state);
     if (quiet_ || !distributed::is_main_process()) return;
     const std::string line = concat("firesteel: resuming after iteration ", resumed_from_, " from ",
                                     path.string(), '\n');
     std::fputs(line.c_str(), stderr);
   }
 
+  EngineRef engine_;
   SaverMaker make_saver_;
   CheckpointSeries::Rules rules_;
   bool quiet_;
   std::shared_ptr<CheckpointSeries> series_;
+  std::optional<std::pair<CheckpointInventory, ChangeTime>>
+      left_;  // How the last run left the folder.
   bool resumed_ = false;
+  bool has_started_ = false;
   int64_t resumed_from_ = 0;
   std::string saved_place_;
   std::optional<std::filesystem::path> last_;
@@ -175,28 +207,39 @@ namespace {
 ResumeHandle attach_resumer(EngineBase& engine, Resumer::SaverMaker make_saver,
                             const ResumeOptions& options) {
   if (engine.is_running()) fail(kResumer, "the engine is running; call this before run or start");
-  const auto resumer = std::make_shared<Resumer>(std::move(make_saver), options);
+  const auto resumer = std::make_shared<Resumer>(engine, std::move(make_saver), options);
   track(engine, options.objects);
   const HandlerOptions first{kResumer, Order::first};
   const HandlerOptions last{kResumer, Order::last};
-  const auto save = [resumer](EngineBase& settled) { resumer->save(settled, false); };
+  const auto save = [resumer](EngineBase& settled) {
+    if (!ends_leg(settled)) resumer->save(settled, false);
+  };
   const auto release = [resumer](EngineBase& /*engine*/) { resumer->release(); };
 
   engine.on(events::started, [resumer](EngineBase& self) { resumer->start(self); }, first);
   once_state_has_grown(engine, kResumer, [resumer](EngineBase& self) { resumer->prepare(self); });
-  engine.on(options.on, [save](EngineBase& self) { self.defer(save, kResumer); }, last);
+  engine.on(
+      options.on, [save](EngineBase& self) { self.defer(save, kResumer, Phase::save); }, last);
   // Before the other handlers of these events: a run that is not stopped never runs them here.
+  const auto save_last = [resumer](EngineBase& self) {
+    if (!ends_leg(self) || self.last_event() == events::interrupt)
+      return resumer->save_last(self, true);
+    if (self.last_event() != events::completed) return;
+    self.defer([resumer](EngineBase& settled) { resumer->save_last(settled, false); }, kResumer,
+               Phase::save);
+  };
+  engine.on(events::terminate | events::interrupt | events::completed, save_last, first);
   engine.on(
-      events::terminate | events::interrupt | events::completed,
-      [resumer](EngineBase& self) { resumer->save_last(self); }, first);
-  engine.on(
-      events::completed, [release](EngineBase& self) { self.defer(release, kResumer); }, last);
+      events::completed,
+      [release](EngineBase& self) { self.defer(release, kResumer, Phase::release); }, last);
   engine.on(events::exception_raised, release, last);
   return ResumeHandle(resumer);
 }
 
 }  // namespace
 }  // namespace detail
+
+void ResumeHandle::load() const { resumer_->load(); }
 
 int64_t ResumeHandle::resumed_from_iteration() const { return resumer_->resumed_from(); }
 

@@ -33,7 +33,12 @@ class FIRESTEEL_API ResumeHandle {
  public:
   explicit ResumeHandle(std::shared_ptr<detail::Resumer> resumer) : resumer_(std::move(resumer)) {}
 
-  /// 0 for a new run, and until the run has started.
+  /// Loads the newest checkpoint now, and not when the first run starts. Call it once all is
+  /// attached,
+  /// if the program needs the weights or the counters before that, as to play its next games.
+  void load() const;
+
+  /// 0 for a new run, and until the checkpoint is loaded.
   int64_t resumed_from_iteration() const;
   /// The newest checkpoint. It waits for a write under way.
   std::optional<std::filesystem::path> last_checkpoint() const;

@@ -8,9 +8,11 @@
 #include <set>
 
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/core/at_exit.h"
 #include "firesteel/core/input_file.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/engine/access.h"
 
 namespace firesteel::detail {
 namespace {
@@ -40,27 +42,21 @@ double seconds_since_1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-double score_in(const Dict& info) { return info.contains("score") ? info.get<double>("score") : 0; }
-
 }  // namespace
 
 CheckpointSeries::CheckpointSeries(std::string_view where, std::shared_ptr<CheckpointSaver> saver,
-                                   Rules rules)
-    : saver_(std::move(saver)), rules_(std::move(rules)) {
+                                   Rules rules, std::optional<CheckpointInventory> known)
+    : saver_(std::move(saver)), rules_(std::move(rules)), inventory_(rules_.id, rules_.n_saved) {
   if (!saver_) fail(where, "expected a saver, got a null pointer");
   if (rules_.n_saved.value_or(1) < 1) {
     fail(where, "expected n_saved of at least 1, or none to keep all, got ", *rules_.n_saved);
   }
   if (is_planning() || !distributed::is_main_process()) return;
   claim_ = claim_series(where, saver_->location(), rules_.id);
-  take_over_stored();
-}
-
-void CheckpointSeries::take_over_stored() {
-  kept_.clear();
-  for (const auto& [name, info, error] : saver_->list()) {
-    if (!info.contains("series") || concat(info.at("series")) != rules_.id) continue;
-    keep({name, score_in(info), info.get<int64_t>("sequence")});
+  if (known) {
+    inventory_ = std::move(*known);
+  } else {
+    inventory_.take_over(saver_->list(), std::nullopt);
   }
 }
 
@@ -69,23 +65,25 @@ CheckpointSeries::~CheckpointSeries() {
   reporter_.remove();
 }
 
-void CheckpointSeries::keep(Kept kept) {
-  sequence_ = std::max(sequence_, kept.sequence);
-  std::erase_if(kept_, [&](const Kept& other) { return other.name == kept.name; });
-  const auto later = std::ranges::find_if(kept_, [&](const Kept& other) {
-    return std::pair(other.score, other.sequence) > std::pair(kept.score, kept.sequence);
-  });
-  kept_.insert(later, std::move(kept));
+CheckpointInventory& CheckpointSeries::inventory() {
+  wait();
+  return inventory_;
 }
 
-bool CheckpointSeries::admits(const std::string& name, double score) {
-  wait();
-  auto rival = std::ranges::find(kept_, name, &Kept::name);
-  if (rival == kept_.end()) {
-    if (!rules_.n_saved || std::ssize(kept_) < *rules_.n_saved) return true;
-    rival = kept_.end() - *rules_.n_saved;
-  }
-  return rules_.greater_or_equal ? score >= rival->score : score > rival->score;
+bool CheckpointSeries::admits(const std::string& name, const Dict& info) {
+  return inventory().admits(inventory().entry_for(name, info, rules_.replaces),
+                            rules_.greater_or_equal);
+}
+
+void CheckpointSeries::follow_restarts(const EngineBase& engine) {
+  const int64_t restarts = history_of(engine).restarts;
+  if (!distributed::is_main_process() || restarts == inventory().restarts()) return;
+  inventory_.take_over(saver_->list(), restarts);
+}
+
+void CheckpointSeries::allow_non_finite(const std::function<Dict()>& state) {
+  if (rules_.write.require_finite && !is_planning() && distributed::is_main_process())
+    rules_.divergence.allow(state());
 }
 
 void CheckpointSeries::prepare(const std::function<std::vector<at::Tensor>()>& tensors) {
@@ -96,9 +94,8 @@ void CheckpointSeries::prepare(const std::function<std::vector<at::Tensor>()>& t
 void CheckpointSeries::save(const std::string& name, const Dict& state, Dict info) {
   wait();  // First, so that there is never more than one copy.
   has_saved_ = true;
-  const Kept kept{name, score_in(info), sequence_ + 1};
-  info["series"] = rules_.id;
-  info["sequence"] = kept.sequence;
+  const Kept kept = inventory_.entry_for(name, info, rules_.replaces);
+  inventory_.describe(kept, info);
   info["time"] = seconds_since_1970();
   if (!rules_.write.background) return write(kept, state, info);
   write_in_background(kept, host_snapshot(state, memory_), std::move(info));
@@ -114,9 +111,10 @@ void CheckpointSeries::save(const std::string& name, const Dict& state, Dict inf
 // A thread's checkpoints reach the disk in the order that it saved them. A run that resumes after
 // an evaluation therefore finds the best model of that evaluation too.
 void CheckpointSeries::write_in_background(const Kept& kept, Dict state, Dict info) {
-  thread_local std::future<void> last_write;
+  thread_local std::shared_future<void> last_write;
   std::promise<void> done;
-  std::future<void> earlier = std::exchange(last_write, done.get_future());
+  std::shared_future<void> earlier = std::exchange(last_write, done.get_future());
+  at_exit_ = finish_at_exit([written = last_write] { written.wait(); });
   auto job = [this, kept, state = std::move(state), info = std::move(info), done = std::move(done),
               earlier = std::move(earlier)]() mutable {
     const auto finish = c10::make_scope_exit([&] {
@@ -133,11 +131,15 @@ void CheckpointSeries::write(const Kept& kept, const Dict& state, const Dict& in
   behind_ = true;
   const auto outcome = [&] {
     return concat(kept.name, " was not saved",
-                  kept_.empty() ? "" : concat(", and the earlier ", kept_.back().name, " is kept"),
+                  inventory_.kept().empty()
+                      ? ""
+                      : concat(", and the earlier ", inventory_.kept().back().name, " is kept"),
                   ": ");
   };
-  if (const auto place = rules_.write.require_finite ? find_diverged(state) : std::nullopt) {
-    return warn(outcome(), in_quotes(*place), " is NaN or infinite");
+  divergence_.clear();
+  if (const auto place =
+          rules_.write.require_finite ? rules_.divergence.find(state) : std::nullopt) {
+    return warn(divergence_ = concat(outcome(), in_quotes(*place), " is NaN or infinite"));
   }
   try {
     saver_->save(kept.name, state, info);
@@ -149,17 +151,18 @@ void CheckpointSeries::write(const Kept& kept, const Dict& state, const Dict& in
     return;
   }
   behind_ = false;
-  keep(kept);
+  inventory_.keep(kept);
   remove_surplus();
 }
 
 void CheckpointSeries::remove_surplus() {
-  for (int64_t i = std::ssize(kept_) - rules_.n_saved.value_or(std::ssize(kept_)); i-- > 0;) {
+  for (size_t i = inventory_.surplus(); i-- > 0;) {
+    const std::string name = inventory_.kept()[i].name;
     try {
-      saver_->remove(kept_[i].name);
-      kept_.erase(kept_.begin() + i);
+      saver_->remove(name);
+      inventory_.drop(name);
     } catch (const std::exception& error) {
-      warn("the old checkpoint ", kept_[i].name, " stays for now: ", message_of(error));
+      warn("the old checkpoint ", name, " stays for now: ", message_of(error));
     }
   }
 }
@@ -192,22 +195,20 @@ bool CheckpointSeries::is_behind() {
   return behind_;
 }
 
-std::vector<std::string> CheckpointSeries::names() {
+const std::string& CheckpointSeries::divergence() {
   wait();
-  if (!distributed::is_main_process()) take_over_stored();
-  std::vector<std::string> names(kept_.size());
-  std::ranges::transform(kept_, names.begin(), &Kept::name);
+  return divergence_;
+}
+
+std::vector<std::string> CheckpointSeries::names() {
+  if (!distributed::is_main_process()) inventory().take_over(saver_->list(), std::nullopt);
+  std::vector<std::string> names;
+  std::ranges::transform(inventory().kept(), std::back_inserter(names), &Kept::name);
   return names;
 }
 
 void CheckpointSeries::distrust(const std::string& name) {
-  wait();
-  if (std::ranges::count(kept_, name, &Kept::name) > 0) keep({name});
-}
-
-void CheckpointSeries::forget() {
-  wait();
-  kept_.clear();
+  if (std::ranges::count(inventory().kept(), name, &Kept::name) > 0) inventory_.keep({name});
 }
 
 std::filesystem::path CheckpointSeries::path_of(const std::string& name) const {
@@ -215,7 +216,9 @@ std::filesystem::path CheckpointSeries::path_of(const std::string& name) const {
 }
 
 Dict progress_info(const EngineBase& engine) {
-  return {{"iteration", engine.state().iteration}, {"epoch", engine.state().epoch}};
+  return {{"iteration", engine.state().iteration},
+          {"epoch", engine.state().epoch},
+          {"run", history_of(engine).runs}};
 }
 
 }  // namespace firesteel::detail

@@ -8,9 +8,11 @@
 #include <future>
 #include <optional>
 
+#include "firesteel/checkpoint/diverged.h"
 #include "firesteel/checkpoint/saver.h"
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/engine/engine_base.h"
+#include "firesteel/handlers/checkpoint/inventory.h"
 #include "firesteel/handlers/checkpoint/write_options.h"
 
 namespace firesteel::detail {
@@ -22,17 +24,30 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
     std::string id;
     std::optional<int64_t> n_saved;
     bool greater_or_equal = false;
+    /// A checkpoint takes the place of a kept one of its name, and gets no number.
+    bool replaces = false;
     WriteOptions write;
+    DivergenceCheck divergence{};
   };
 
-  /// Takes over the checkpoints that an earlier run of the series left.
-  CheckpointSeries(std::string_view where, std::shared_ptr<CheckpointSaver> saver, Rules rules);
+  /// Takes over the checkpoints that an earlier run of the series left. It lists them unless they
+  /// are `known`.
+  CheckpointSeries(std::string_view where, std::shared_ptr<CheckpointSaver> saver, Rules rules,
+                   std::optional<CheckpointInventory> known = {});
   CheckpointSeries(const CheckpointSeries&) = delete;
   CheckpointSeries& operator=(const CheckpointSeries&) = delete;
   ~CheckpointSeries();
 
-  /// Whether a checkpoint of this name and score would be kept.
-  bool admits(const std::string& name, double score);
+  /// Whether a checkpoint of this name, with the score in `info`, would be kept.
+  bool admits(const std::string& name, const Dict& info);
+  /// Starts anew if `engine` has been restarted since the kept checkpoints were saved.
+  void follow_restarts(const EngineBase& engine);
+  /// Lets through what is not finite in the state before training. `state` is called only if that
+  /// matters.
+  void allow_non_finite(const std::function<Dict()>& state);
+  const Rules& rules() const { return rules_; }
+  /// Waits for the write under way.
+  CheckpointInventory& inventory();
   /// Has the memory for the first save faulted in, in the background. `tensors` is called only if
   /// that save is still to come, and needs such memory.
   void prepare(const std::function<std::vector<at::Tensor>()>& tensors);
@@ -42,26 +57,19 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   void wait();
   /// Whether the last save was refused or failed.
   bool is_behind();
+  /// Why it was refused, if its state had diverged.
+  const std::string& divergence();
 
   /// From the first to be removed to the newest or best.
   std::vector<std::string> names();
   /// Makes a checkpoint that is damaged the first to be removed.
   void distrust(const std::string& name);
-  /// Keeps the files, and never removes them.
-  void forget();
-
   CheckpointSaver& saver() const { return *saver_; }
   std::filesystem::path path_of(const std::string& name) const;
 
  private:
-  struct Kept {
-    std::string name;
-    double score = 0;
-    int64_t sequence = 0;
-  };
+  using Kept = CheckpointInventory::Kept;
 
-  void take_over_stored();
-  void keep(Kept kept);
   void write(const Kept& kept, const Dict& state, const Dict& info);
   void remove_surplus();
   void write_in_background(const Kept& kept, Dict state, Dict info);
@@ -71,10 +79,11 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   Rules rules_;
   std::shared_ptr<void> claim_;
   // The writer has these three to itself until `writing_` has been waited for.
-  std::vector<Kept> kept_;
-  int64_t sequence_ = 0;
+  CheckpointInventory inventory_;
   bool behind_ = false;
+  std::string divergence_;
   std::future<void> writing_;
+  std::shared_ptr<void> at_exit_;
   SnapshotMemory memory_;
   bool has_saved_ = false;
   const StateBase* reporting_to_ = nullptr;

@@ -93,9 +93,8 @@ SignalHandle stop_on_signal(EngineBase& engine) {
     detail::last_signal = static_cast<int>(detail::agree(kName, {detail::last_signal})[0]);
   };
   engine.on(events::completed, tell_others, {kName, Order::first});
-  // Twice deferred, so that it follows the saves that the event's handlers have deferred.
   const auto after_saves = [disarm](EngineBase& self) {
-    self.defer([disarm](EngineBase& later) { later.defer(disarm, kName); }, kName);
+    self.defer(disarm, kName, Phase::release);
   };
   engine.on(events::completed | events::interrupt, after_saves, {kName, Order::last});
   engine.on(events::exception_raised, disarm, {kName, Order::last});

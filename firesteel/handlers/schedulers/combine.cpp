@@ -20,7 +20,7 @@ Schedule::Parts parts_of(std::string_view where, const std::vector<ParamSchedule
 class InTurn final : public Schedule {
  public:
   InTurn(Parts parts, std::vector<int64_t> durations)
-      : Schedule({}, std::move(parts)), durations_(std::move(durations)) {
+      : Schedule(std::move(parts)), durations_(std::move(durations)) {
     if (durations_.size() + 1 != parts_.size()) {
       detail::fail("ConcatScheduler", "expected a duration for each of the ", parts_.size(),
                    " schedulers but the last, got ", durations_.size());
@@ -42,7 +42,7 @@ class InTurn final : public Schedule {
 
 class SideBySide final : public Schedule {
  public:
-  explicit SideBySide(Parts parts) : Schedule({}, std::move(parts)) {}
+  explicit SideBySide(Parts parts) : Schedule(std::move(parts)) {}
 
   std::vector<Setting> at(int64_t index) override {
     std::vector<Setting> settings;
@@ -56,7 +56,7 @@ class SideBySide final : public Schedule {
 class WarmedUp final : public Schedule {
  public:
   WarmedUp(const std::shared_ptr<Schedule>& rest, const WarmupOptions& options)
-      : Schedule({}, {rest}), options_(options) {
+      : Schedule(Parts{rest}), options_(options) {
     detail::require_at_least("create_lr_scheduler_with_warmup", "a warmup_duration",
                              options.warmup_duration, 2);
     const double first = rest->at(0).front().value;

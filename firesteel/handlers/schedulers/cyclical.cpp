@@ -45,7 +45,7 @@ ParamScheduler cyclical(const char* name, const ScheduledParam& param, const Cyc
   if (share == triangle_share && options.warmup_duration > 0) {
     detail::fail(name, "a triangle climbs back by itself; with a warmup_duration, set .monotonic");
   }
-  return {name, detail::schedule_of(param.slots(), [=](int64_t index, double /*initial*/) {
+  return {name, detail::schedule_of(param, [=](int64_t index, double /*initial*/) {
             return cycle_value(options, share, index);
           })};
 }
@@ -82,7 +82,7 @@ ParamScheduler one_cycle(const std::shared_ptr<torch::optim::Optimizer>& optimiz
     const double first = peak / options.div_factor;
     return one_cycle_value(options, index, first, peak, first / options.final_div_factor);
   };
-  ParamScheduler rates(name, detail::schedule_of(ScheduledParam(optimizer).slots(), rate));
+  ParamScheduler rates(name, detail::schedule_of(ScheduledParam(optimizer), rate));
   if (!options.cycle_momentum) return rates;
   const ParamScheduler momenta({optimizer, Param::momentum}, [options](int64_t index) {
     return one_cycle_value(options, index, options.max_momentum, options.base_momentum,

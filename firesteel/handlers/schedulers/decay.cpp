@@ -80,8 +80,7 @@ Formula formula_for(const char* name, const PolynomialOptions& options) {
 
 template <class Options>
 ParamScheduler decaying(const char* name, const ScheduledParam& param, Options&& options) {
-  return {name,
-          detail::schedule_of(param.slots(), formula_for(name, std::forward<Options>(options)))};
+  return {name, detail::schedule_of(param, formula_for(name, std::forward<Options>(options)))};
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "firesteel/handlers/schedulers/schedule.h"
 
 namespace firesteel {
@@ -19,7 +22,7 @@ struct StepCount : torch::optim::LRScheduler {
 class Replayed final : public detail::Schedule {
  public:
   Replayed(const ScheduledParam& rates, std::shared_ptr<torch::optim::LRScheduler> scheduler)
-      : Schedule(rates.slots()), scheduler_(std::move(scheduler)), known_(initial_) {
+      : Schedule(rates), scheduler_(std::move(scheduler)) {
     if (!scheduler_) detail::fail("LRScheduler", "expected a scheduler, got a null pointer");
     if (slots_.front().name != "lr" || !slots_.front().set) {
       detail::fail("LRScheduler", "expected an optimizer's learning rates, got its ",
@@ -33,17 +36,14 @@ class Replayed final : public detail::Schedule {
 
   std::vector<detail::Setting> at(int64_t index) override {
     const size_t groups = slots_.size();
+    if (!std::ranges::equal(initial_ | std::views::take(groups), began_)) {
+      known_ = began_ = {initial_.begin(), initial_.begin() + std::ssize(slots_)};
+      StepCount::of(*scheduler_) = 0;
+    }
     while (known_.size() < (index + 1) * groups) step();
     std::vector<detail::Setting> settings(groups);
     for (size_t i = 0; i < groups; ++i) settings[i] = {&slots_[i], known_[index * groups + i]};
     return settings;
-  }
-
-  void load_state_dict(const Dict& state) override {
-    Schedule::load_state_dict(state);
-    if (std::equal(initial_.begin(), initial_.end(), known_.begin())) return;
-    known_ = initial_;
-    StepCount::of(*scheduler_) = 0;
   }
 
  private:
@@ -61,6 +61,7 @@ class Replayed final : public detail::Schedule {
   }
 
   std::shared_ptr<torch::optim::LRScheduler> scheduler_;
+  std::vector<double> began_;  // The rates that `known_` follows from.
   std::vector<double> known_;  // For each event so far, the rate of each group.
 };
 

@@ -48,13 +48,15 @@ detail::ParamSlot slot_of(const std::shared_ptr<optim::Optimizer>& optimizer, Pa
   const auto options = [optimizer, group]() -> optim::OptimizerOptions& {
     return optimizer->param_groups().at(group).options();
   };
+  const std::pair<const void*, int64_t> id(optimizer.get(),
+                                           3 * group + static_cast<int64_t>(param));
   if (param == Param::lr) {
     return {name_of(param), [options] { return options().get_lr(); },
-            [options](double value) { options().set_lr(value); }};
+            [options](double value) { options().set_lr(value); }, id};
   }
   field(options(), param);
   return {name_of(param), [options, param] { return field(options(), param); },
-          [options, param](double value) { field(options(), param) = value; }};
+          [options, param](double value) { field(options(), param) = value; }, id};
 }
 
 }  // namespace
@@ -67,8 +69,10 @@ ScheduledParam::ScheduledParam(optim::Optimizer& optimizer, Param param,
 ScheduledParam::ScheduledParam(std::string name, std::function<void(double)> set, double initial) {
   if (!set) detail::fail("ScheduledParam", "expected a function that sets '", name, "', got none");
   const auto last = std::make_shared<double>(initial);
-  slots_.push_back({std::move(name), [last] { return *last; },
-                    [last, set = std::move(set)](double value) { set(*last = value); }});
+  slots_.push_back({std::move(name),
+                    [last] { return *last; },
+                    [last, set = std::move(set)](double value) { set(*last = value); },
+                    {last.get(), 0}});
 }
 
 ScheduledParam ScheduledParam::in_state(std::string name, double initial) {
@@ -86,9 +90,20 @@ void ScheduledParam::bind(const std::shared_ptr<optim::Optimizer>& optimizer, Pa
     detail::fail("ScheduledParam", "expected one of the optimizer's ", groups,
                  " parameter groups, got group ", group.value_or(0));
   }
-  for (int64_t index = 0; index < groups; ++index) {
-    if (group.value_or(index) == index) slots_.push_back(slot_of(optimizer, param, index));
-  }
+  optimizer_ = optimizer;
+  param_ = param;
+  if (group) slots_.push_back(slot_of(optimizer, param, *group));
+  slots();  // Throws if the optimizer has no such option.
+}
+
+size_t ScheduledParam::count_slots() const {
+  return slots_.empty() ? optimizer_->param_groups().size() : slots_.size();
+}
+
+std::vector<detail::ParamSlot> ScheduledParam::slots() const {
+  std::vector<detail::ParamSlot> all = slots_;
+  while (all.size() < count_slots()) all.push_back(slot_of(optimizer_, param_, std::ssize(all)));
+  return all;
 }
 
 }  // namespace firesteel

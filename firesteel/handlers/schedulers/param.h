@@ -24,6 +24,8 @@ struct ParamSlot {
   std::function<double()> get;
   /// Empty for a value that lives in the engine's metrics.
   std::function<void(double)> set;
+  /// The same for all slots of one number: an address, and which of its numbers.
+  std::pair<const void*, int64_t> id{};
 };
 
 }  // namespace detail
@@ -48,8 +50,11 @@ class FIRESTEEL_API ScheduledParam {
   /// The entry `name` of `state.metrics`, in the engine that the scheduler is attached to.
   static ScheduledParam in_state(std::string name, double initial = 1);
 
-  /// One for each parameter group that the optimizer had when this was made.
-  const std::vector<detail::ParamSlot>& slots() const { return slots_; }
+  /// One for each parameter group that the optimizer has now, groups that were added included.
+  std::vector<detail::ParamSlot> slots() const;
+  size_t count_slots() const;
+  /// Null for any other number.
+  const torch::optim::Optimizer* optimizer() const { return optimizer_.get(); }
 
  private:
   ScheduledParam() = default;
@@ -57,7 +62,9 @@ class FIRESTEEL_API ScheduledParam {
   void bind(const std::shared_ptr<torch::optim::Optimizer>& optimizer, Param param,
             std::optional<int64_t> group);
 
-  std::vector<detail::ParamSlot> slots_;
+  std::vector<detail::ParamSlot> slots_;  // Empty if it drives every group.
+  std::shared_ptr<torch::optim::Optimizer> optimizer_;
+  Param param_ = Param::lr;
 };
 
 }  // namespace firesteel

@@ -9,7 +9,8 @@
 namespace firesteel {
 
 struct PlateauOptions {
-  Goal goal = Goal::minimize;
+  /// By default the metric's own. A function's score is better if it is lower.
+  std::optional<Goal> goal;
   double factor = 0.1;
   /// How many scores in a row may fail to improve before the next one lowers the rate.
   int64_t patience = 10;
@@ -24,7 +25,8 @@ struct PlateauOptions {
 };
 
 /// Multiplies the rate by `factor` when a score has stopped improving. NaN is no improvement.
-/// Copies share their state, which is saved with that of `trainer`.
+/// A scheduler of the same value goes on from the lowered one. Copies share their state, which is
+/// saved with that of `trainer`.
 class FIRESTEEL_API ReduceLROnPlateauScheduler {
  public:
   ReduceLROnPlateauScheduler(EngineBase& trainer, const ScheduledParam& param, Score score,

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "firesteel/handlers/follow.h"
-#include "firesteel/handlers/schedulers/schedule.h"
+#include "firesteel/handlers/schedulers/progress.h"
+#include "firesteel/optim/optimizer_ref.h"
 
 namespace firesteel {
 namespace {
@@ -15,6 +16,15 @@ bool opens_something(const EventSet::Item& item) {
          item.event == events::gradients_ready || item.event == events::started;
 }
 
+detail::Subject subject_of(const std::vector<const torch::optim::Optimizer*>& optimizers) {
+  if (optimizers.empty()) return {};
+  // Several optimizers under one schedule take their steps together, so the first one's are
+  // counted.
+  const torch::optim::Optimizer* first = optimizers[0];
+  return {[first](const torch::optim::Optimizer& optimizer) { return &optimizer == first; },
+          [first] { return parameters_of(*first); }};
+}
+
 detail::Formula formula_of(std::function<double(int64_t)> value) {
   if (!value) detail::fail("ParamScheduler", "expected a function, got none");
   return [value = std::move(value)](int64_t index, double /*initial*/) { return value(index); };
@@ -22,64 +32,34 @@ detail::Formula formula_of(std::function<double(int64_t)> value) {
 
 }  // namespace
 
-struct ParamScheduler::Progress {
-  std::string name;
-  std::shared_ptr<detail::Schedule> schedule;
-  int64_t events = 0;
-  int64_t current = 0;  // The index whose values are in force.
-
-  void apply(EngineBase* engine) const {
-    for (const auto& [slot, value] : schedule->at(current)) {
-      if (!std::isfinite(value)) {
-        detail::fail(name, "expected a finite ", slot->name, " at event ", current, ", got ",
-                     value);
-      }
-      if (slot->set) {
-        slot->set(value);
-      } else if (engine != nullptr) {
-        engine->state().metrics[slot->name] = value;
-      }
-    }
-  }
-
-  Dict state_dict() const {
-    return {{"events", events}, {"current", current}, {"schedule", schedule->state_dict()}};
-  }
-
-  void load_state_dict(const Dict& state) {
-    const auto saved_events = state.get<int64_t>("events");
-    const auto saved_current = state.get<int64_t>("current");
-    detail::require_at_least(name, "a saved index", std::min(saved_events, saved_current), 0);
-    schedule->load_state_dict(state.get<Dict>("schedule"));
-    events = saved_events;
-    current = saved_current;
-    apply(nullptr);
-  }
-};
-
 ParamScheduler::ParamScheduler(std::string name, std::shared_ptr<detail::Schedule> schedule)
-    : progress_(std::make_shared<Progress>(Progress{std::move(name), std::move(schedule)})) {}
+    : progress_(std::make_shared<detail::ScheduleProgress>(std::move(name), std::move(schedule))) {}
 
 ParamScheduler::ParamScheduler(const ScheduledParam& param, std::function<double(int64_t)> value)
-    : ParamScheduler("ParamScheduler",
-                     detail::schedule_of(param.slots(), formula_of(std::move(value)))) {}
+    : ParamScheduler("ParamScheduler", detail::schedule_of(param, formula_of(std::move(value)))) {}
 
 void ParamScheduler::attach(EngineBase& engine, const EventSet& on) const {
   const HandlerOptions options{.name = progress_->name};
-  engine.track(options.name, progress_);
+  progress_->attach(engine);
+  detail::track_progress(engine, progress_);
   progress_->apply(&engine);
-  // Deferred, so that it follows any handler that loads the optimizer.
-  const auto refresh = [progress = progress_](EngineBase& self) {
-    self.defer([progress](EngineBase& later) { progress->apply(&later); }, progress->name);
+  const auto start = [progress = progress_](EngineBase& self) {
+    self.defer([progress](EngineBase& later) { progress->start(later); }, progress->name);
   };
-  engine.on(events::started, refresh, options);
+  engine.on(events::started, start, options);
+  const auto has_new_groups = [schedule = schedule()](const EngineBase& /*engine*/,
+                                                      int64_t /*count*/) {
+    return schedule->adopt_new_groups();
+  };
+  engine.on(events::iteration_started.when(has_new_groups),
+            [progress = progress_](EngineBase& self) { progress->apply(&self); },
+            {options.name, Order::last});
   const bool before = std::ranges::all_of(on.items(), opens_something);
   const auto tick = [progress = progress_, before](EngineBase& self) {
     progress->current = before ? progress->events++ : ++progress->events;
     progress->apply(&self);
   };
-  engine.on(on, tick, options);
-  detail::warn_if_never_stepped(engine, on, options.name);
+  detail::follow(engine, on, subject_of(schedule()->optimizers()), options.name, tick);
 }
 
 void ParamScheduler::operator()() const {

@@ -11,7 +11,8 @@ namespace firesteel {
 
 namespace detail {
 class Schedule;
-}
+class ScheduleProgress;
+}  // namespace detail
 
 /// Sets a value that is a function of the number of events so far. Copies share their state, and an
 /// engine keeps a scheduler alive, so a temporary can be attached.
@@ -22,7 +23,8 @@ class FIRESTEEL_API ParamScheduler {
 
   /// Sets the first value now and the next one after each event, and saves the state with the
   /// engine's. On an event that opens something, like `epoch_started`, the first value is for
-  /// what the first event opens.
+  /// what the first event opens. It counts the steps of its own optimizer only. If another handler
+  /// changes the value, the schedule goes on in that proportion.
   void attach(EngineBase& engine, const EventSet& on = events::optimizer_stepped) const;
   /// For a loop with no engine: call it before each step. The first call sets the first value.
   void operator()() const;
@@ -45,8 +47,7 @@ class FIRESTEEL_API ParamScheduler {
   const std::shared_ptr<detail::Schedule>& schedule() const;
 
  private:
-  struct Progress;
-  std::shared_ptr<Progress> progress_;
+  std::shared_ptr<detail::ScheduleProgress> progress_;
 };
 
 }  // namespace firesteel

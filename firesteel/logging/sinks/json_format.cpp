@@ -51,6 +51,13 @@ LogMatrix matrix_in(const Json& json) {
   return matrix;
 }
 
+LogHistogram histogram_in(const Json& json) {
+  return {.min = number_in(json.at("min")),
+          .max = number_in(json.at("max")),
+          .counts = json.at("counts").get<std::vector<int64_t>>(),
+          .not_finite = json.at("not_finite").get<int64_t>()};
+}
+
 JsonLine line_in(const Json& json) {
   JsonLine line{.record = {.step = json.at("step").get<int64_t>(),
                            .epoch = json.value("epoch", int64_t{0}),
@@ -62,7 +69,7 @@ JsonLine line_in(const Json& json) {
     for (const auto& [name, value] : items.items()) {
       if (section == "scalars") entries.push_back({name, number_in(value)});
       if (section == "texts") entries.push_back({name, value.get<std::string>()});
-      if (section == "histograms") entries.push_back({name, LogHistogram{}});
+      if (section == "histograms") entries.push_back({name, histogram_in(value)});
       if (section == "matrices") entries.push_back({name, matrix_in(value)});
       if (section == "parameters" && value.is_primitive()) {
         line.record.parameters[name] = value.is_string()         ? value.get<std::string>()
@@ -121,8 +128,10 @@ std::string json_line(const LogRecord& record) {
          body + "}\n";
 }
 
-std::string json_status_line(int64_t step, double time, std::string_view status) {
-  return line_start(step, time) + ",\"status\":" + json_string(status) + "}\n";
+std::string json_status_line(int64_t step, double time, std::string_view status,
+                             std::string_view run) {
+  return line_start(step, time) + ",\"status\":" + json_string(status) +
+         ",\"run\":" + json_string(run) + "}\n";
 }
 
 std::optional<JsonLine> parse_json_line(std::string_view line) {

@@ -11,13 +11,14 @@ std::string_view status_name(RunStatus status);
 
 /// The record's line, or nothing if the format keeps none of it.
 std::string json_line(const LogRecord& record);
-std::string json_status_line(int64_t step, double time, std::string_view status);
+std::string json_status_line(int64_t step, double time, std::string_view status,
+                             std::string_view run);
 
 /// An object with the matrix's "rows" and "labels".
 std::string json_matrix(const LogMatrix& matrix);
 
 struct JsonLine {
-  LogRecord record;  ///< Its histograms are empty, and its parameters are text.
+  LogRecord record;  ///< Its histograms lack their sums, and its parameters are text.
   std::string status;
 };
 

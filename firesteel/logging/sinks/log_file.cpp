@@ -38,16 +38,17 @@ void append_to_file(const std::filesystem::path& path, std::string_view bytes,
   }
 }
 
-void set_aside(const std::filesystem::path& path, const std::filesystem::path& name) {
-  if (!std::filesystem::is_regular_file(path)) return;
+std::filesystem::path name_aside(const std::filesystem::path& path, const std::string& name) {
   for (int number = 1;; ++number) {
-    const auto target = path.parent_path() / concat(name.string(), ".old", number);
-    if (!std::filesystem::exists(target)) return std::filesystem::rename(path, target);
+    auto target = path.parent_path() / concat(name, ".old", number);
+    if (!std::filesystem::exists(target)) return target;
   }
 }
 
 void keep_start_of(const std::filesystem::path& path, uint64_t size) {
-  size > 0 ? std::filesystem::resize_file(path, size) : set_aside(path, path.filename());
+  if (size > 0) return std::filesystem::resize_file(path, size);
+  if (std::filesystem::is_regular_file(path))
+    std::filesystem::rename(path, name_aside(path, path.filename()));
 }
 
 uint64_t read_whole_lines(const std::filesystem::path& path,

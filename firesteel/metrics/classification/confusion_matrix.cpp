@@ -109,11 +109,41 @@ at::Tensor kappa(const at::Tensor& matrix, KappaWeights weights) {
   const at::Tensor predicted = matrix.sum(0);
   const at::Tensor place = (actual + predicted > 0).cumsum(0, at::kDouble);
   const at::Tensor distance = (place.unsqueeze(1) - place).abs();
-  const at::Tensor cost = weights == KappaWeights::none     ? distance.clamp_max(1)
-                          : weights == KappaWeights::linear ? distance
-                                                            : distance.square();
+  const at::Tensor cost = weights == KappaWeights::linear ? distance : distance.square();
   const at::Tensor chance = actual.unsqueeze(1) * predicted / matrix.sum();
   return 1 - (cost * matrix).sum() / (cost * chance).sum();
+}
+
+// With no weights, three counts for each class take the place of the matrix.
+MetricDefinition plain_kappa(const ClassificationOptions& options) {
+  const auto update = [options](MetricState& state, const MetricInput& input) {
+    detail::tally_classes(state, detail::read_labels(state, input, options));
+  };
+  return detail::maskable("CohenKappa", update, [](const MetricState& state) {
+    const auto count = [&](const char* name,
+                           const std::function<at::Tensor(const at::Tensor&)>& of_matrix) {
+      if (!state.contains("cells")) return state.at(name).to(at::kDouble);
+      // The part of an epoch that format 1 saved.
+      const at::Tensor earlier = of_matrix(matrix_of(state)).to(at::kDouble);
+      return state.contains(name) ? state.at(name) + earlier.to(state.at(name).device()) : earlier;
+    };
+    const at::Tensor hits =
+        count("hits", [](const at::Tensor& matrix) { return matrix.diagonal(); });
+    const at::Tensor actual =
+        count("actual", [](const at::Tensor& matrix) { return matrix.sum(1); });
+    const at::Tensor predicted =
+        count("predicted", [](const at::Tensor& matrix) { return matrix.sum(0); });
+    const at::Tensor total = actual.sum();
+    if (total.is_cpu() && total.item<double>() == 0) detail::too_few_samples();
+    return 1 - (total - hits.sum()) / (total - (actual * predicted).sum() / total);
+  });
+}
+
+MetricDefinition cohen_kappa(KappaWeights weights, const ClassificationOptions& options) {
+  if (weights == KappaWeights::none) return plain_kappa(options);
+  return detail::maskable("CohenKappa", count_cells(options), [weights](const MetricState& state) {
+    return kappa(matrix_of(state).to(at::kDouble), weights);
+  });
 }
 
 }  // namespace
@@ -165,10 +195,6 @@ Metric DiceCoefficient(const ConfusionMatrix& cm, std::optional<int64_t> ignore_
 }
 
 CohenKappa::CohenKappa(KappaWeights weights, const ClassificationOptions& options)
-    : Metric(detail::maskable("CohenKappa",
-                              count_cells(detail::single_label(options, "CohenKappa")),
-                              [weights](const MetricState& state) {
-                                return kappa(matrix_of(state).to(at::kDouble), weights);
-                              })) {}
+    : Metric(cohen_kappa(weights, detail::single_label(options, "CohenKappa"))) {}
 
 }  // namespace firesteel

@@ -28,7 +28,7 @@ detail::Update store_scores(const ClassificationOptions& options, Columns column
     } else if (has_classes && scores.size(1) != 1) {
       task = Task::multiclass;
       classes = detail::require_class_scores(input, options.num_classes);
-      if (options.logits) scores = scores.softmax(1);
+      if (options.logits) state.add("logit_rows", input.y.numel());
     } else if ((has_classes ? scores.squeeze(1) : scores).sizes() != input.y.sizes()) {
       detail::expected(
           "y_pred of the shape of y, or of shape [N, C, ...] for y of shape [N, ...], got ",
@@ -45,12 +45,35 @@ detail::Update store_scores(const ClassificationOptions& options, Columns column
   };
 }
 
+bool has_logits(const MetricState& state) {
+  if (detail::task_of(state) != Task::multiclass) return false;
+  const at::Tensor scores = detail::stored_samples(state).y_pred;
+  return state.contains("logit_rows") || (scores < 0).logical_or(scores > 1).any().item<bool>();
+}
+
+// log(p / (1 - p)) of each class's softmax p. It ranks as p does, and still tells samples apart
+// where p rounds to 1.
+at::Tensor log_odds(const at::Tensor& logits) {
+  const at::Tensor is_top = logits.argmax(1, /*keepdim=*/true) == at::arange(logits.size(1));
+  const at::Tensor shifted = logits - logits.amax(1, /*keepdim=*/true);
+  const at::Tensor rest = shifted.masked_fill(is_top, -std::numeric_limits<double>::infinity());
+  const at::Tensor others = rest.exp();
+  const at::Tensor without_own = (others.sum(1, /*keepdim=*/true) - others).clamp_min(0).log1p();
+  return at::where(is_top, -rest.logsumexp(1, /*keepdim=*/true), shifted - without_own);
+}
+
 // Scores, and 1, 0 or -1 for yes, no or left out. Both are [samples, classes].
 Samples scores_and_yeses(const MetricState& state) {
   Samples samples = detail::stored_samples(state);
-  if (detail::task_of(state) == Task::multiclass) {
-    samples.y = (samples.y == at::arange(detail::classes_of(state))).to(at::kChar);
-  }
+  if (detail::task_of(state) != Task::multiclass) return samples;
+  samples.y = (samples.y == at::arange(detail::classes_of(state))).to(at::kChar);
+  if (!has_logits(state)) return samples;
+  const at::Tensor logits =
+      state.at("y_pred").to(at::kDouble, /*non_blocking=*/false, /*copy=*/true);
+  // Format 1 stored their softmax.
+  if (state.contains("logit_rows"))
+    logits.slice(0, 0, logits.size(0) - state.at("logit_rows").item<int64_t>()).log_();
+  samples.y_pred = log_odds(logits.index({state.at("keep")}));
   return samples;
 }
 
@@ -142,7 +165,9 @@ MetricDefinition curve(const char* name, const ClassificationOptions& options,
   return detail::maskable(name, store_scores(two, Columns::as_in_options),
                           [draw](const MetricState& state) {
                             const auto [scores, yeses] = scores_and_yeses(state);
-                            return draw(sweep(scores.select(1, -1), yeses.select(1, -1)));
+                            Sweep points = sweep(scores.select(1, -1), yeses.select(1, -1));
+                            if (has_logits(state)) points.thresholds = points.thresholds.sigmoid();
+                            return draw(points);
                           });
 }
 

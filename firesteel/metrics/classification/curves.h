@@ -1,8 +1,8 @@
 #pragma once
 
 // Metrics of the order of the scores, which they keep until `reset`. Each class is ranked against
-// the rest. Scores are used as they are, except that `.logits` puts multiclass ones through a
-// softmax. Equal scores share one threshold.
+// the rest. Multiclass scores are ranked by their softmax if `.logits` is set or any lies outside
+// [0, 1]; all others as they are. Equal scores share one threshold.
 
 #include "firesteel/metrics/classification_options.h"
 #include "firesteel/metrics/metric.h"

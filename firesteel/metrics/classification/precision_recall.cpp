@@ -46,10 +46,7 @@ detail::Update count_classes(const ClassificationOptions& options) {
       state.add("seen", (labels.actual >= 0).sum(0));
       return;
     }
-    state.tally("hits", labels.actual.masked_fill(labels.actual != labels.predicted, -1),
-                labels.classes);
-    state.tally("actual", labels.actual, labels.classes);
-    state.tally("predicted", labels.predicted.masked_fill(labels.actual < 0, -1), labels.classes);
+    detail::tally_classes(state, labels);
   };
 }
 

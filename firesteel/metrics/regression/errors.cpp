@@ -22,7 +22,11 @@ detail::Update sum_errors(bool squared, const ErrorOptions& options) {
   return [=](MetricState& state, const MetricInput& input) {
     const at::Tensor errors = squared ? difference(input).square() : difference(input).abs();
     const at::Tensor keep = detail::mask_of(input, errors.sizes());
-    if (options.per_element || errors.dim() < 2) return detail::add_terms(state, errors, keep);
+    // An epoch that was begun in format 1 goes on with that format's default.
+    const bool per_element =
+        options.per_element.value_or(state.contains("per_element") || !state.contains("count"));
+    if (per_element) state.fix("per_element", 1);
+    if (per_element || errors.dim() < 2) return detail::add_terms(state, errors, keep);
     detail::add_terms(state, as_rows(detail::zero_unless(keep, errors)).sum(1),
                       keep.defined() ? as_rows(keep).any(1) : keep);
   };

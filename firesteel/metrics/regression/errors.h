@@ -2,13 +2,16 @@
 
 // `y_pred` and `y` have one shape, `[N, ...]`.
 
+#include <optional>
+
 #include "firesteel/metrics/metric.h"
 
 namespace firesteel {
 
 struct ErrorOptions {
-  /// Takes the mean over all elements. By default a sample's elements are summed, as in Ignite.
-  bool per_element = false;
+  /// By default the mean is over all elements. If false, a sample's elements are summed, as in
+  /// Ignite.
+  std::optional<bool> per_element;
 };
 
 /// mean |y - y_pred|

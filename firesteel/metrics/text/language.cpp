@@ -8,8 +8,30 @@
 namespace firesteel {
 namespace {
 
-void add_surprisals(std::optional<int64_t> ignore_index, MetricState& state,
-                    const MetricInput& input) {
+bool has_vocabulary_last(MetricState& state, const MetricInput& input,
+                         std::optional<int64_t> given) {
+  constexpr std::string_view kLast = "whether the vocabulary is the last dimension";
+  const auto logits = input.y_pred.sizes();
+  const auto tokens = input.y.sizes();
+  if (tokens.size() < 2 || logits.size() != tokens.size() + 1) return false;
+  if (given) return *given != 1;
+  const bool is_last = logits.slice(0, tokens.size()) == tokens;
+  if (is_last && logits.slice(2) == tokens.slice(1)) {
+    if (state.contains(kLast)) return state.fixed(kLast) == 1;
+    // Logits that were transposed for LibTorch's cross entropy still have each token's side by
+    // side.
+    if (input.y_pred.stride(1) == 1) return false;
+    detail::expected("to tell the vocabulary from the time in logits of shape ", logits,
+                     "; give vocabulary_dim, 1 or -1");
+  }
+  if (is_last || logits.slice(2) == tokens.slice(1)) state.fix(kLast, is_last ? 1 : 0);
+  return is_last;
+}
+
+void add_surprisals(std::optional<int64_t> ignore_index, std::optional<int64_t> vocabulary_dim,
+                    MetricState& state, MetricInput input) {
+  detail::require_pair(input);
+  if (has_vocabulary_last(state, input, vocabulary_dim)) input.y_pred = input.y_pred.movedim(-1, 1);
   const int64_t vocabulary = detail::require_class_scores(input);
   const at::Tensor tokens =
       detail::read_targets(state, input, vocabulary, ignore_index).unsqueeze(1);
@@ -68,10 +90,13 @@ double edit_rate(const MetricState& state) {
 
 }  // namespace
 
-Perplexity::Perplexity(std::optional<int64_t> ignore_index)
+Perplexity::Perplexity(std::optional<int64_t> ignore_index, std::optional<int64_t> vocabulary_dim)
     : Metric(detail::maskable(
-          "Perplexity", std::bind_front(add_surprisals, ignore_index),
-          [](const MetricState& state) { return detail::mean_of_terms(state).exp(); })) {}
+          "Perplexity", std::bind_front(add_surprisals, ignore_index, vocabulary_dim),
+          [](const MetricState& state) { return detail::mean_of_terms(state).exp(); })) {
+  if (std::abs(vocabulary_dim.value_or(1)) != 1)
+    detail::fail("Perplexity", "expected a vocabulary_dim of 1 or -1, got ", *vocabulary_dim);
+}
 
 CharacterErrorRate::CharacterErrorRate()
     : Metric({.name = "CharacterErrorRate", .update = add_edits, .compute = edit_rate}) {}

@@ -4,10 +4,12 @@
 
 namespace firesteel {
 
-/// exp of a token's mean cross entropy, from logits `[N, vocabulary, ...]` and tokens `[N, ...]`.
+/// exp of a token's mean cross entropy, from tokens `[N, ...]` and logits `[N, vocabulary, ...]` or
+/// `[N, ..., vocabulary]`. Where the shapes fit both, give `vocabulary_dim`: 1 or -1.
 class FIRESTEEL_API Perplexity : public Metric {
  public:
-  explicit Perplexity(std::optional<int64_t> ignore_index = -100);
+  explicit Perplexity(std::optional<int64_t> ignore_index = -100,
+                      std::optional<int64_t> vocabulary_dim = {});
 };
 
 /// Texts in UTF-8, each with its reference.

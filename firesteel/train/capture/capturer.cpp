@@ -6,7 +6,7 @@
 
 #include "firesteel/devices/xla_backend.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/distributed/reducer.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/sync_batch_norm.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/train/capture/checking.h"
@@ -20,7 +20,7 @@ const char* obstacle_in(const Parts& batch, c10::Device device) {
   if (!device.is_cpu() && !device.is_cuda() && !device.is_xla()) {
     return "its device is not the CPU, CUDA or XLA";
   }
-  if (has_peers() && has_sync_batch_norm()) return "its batch norm talks to the other ranks";
+
   if (batch.is_opaque) return "its batch is more than tensors, numbers, strings and containers";
   for (const at::Tensor& tensor : batch.tensors) {
     if (!tensor.defined()) continue;
@@ -59,6 +59,11 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
   if (!watch_ || watch_->has_changed(*optimizer_)) {
     entries_.clear();
     watch_.emplace(model_, *optimizer_);
+    if (has_peers() && (std::ranges::any_of(model_.tensors(), is_synchronized) ||
+                        std::ranges::any_of(watch_->leaves(), is_synchronized))) {
+      give_up(kTalksToRanks);
+      return false;
+    }
   }
   return !watch_->leaves().empty();
 }
@@ -91,7 +96,7 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
 Capturer::Tensors Capturer::run_passes(const Parts& batch, at::TensorList inputs,
                                        ForwardPass forward, Prediction& made,
                                        std::vector<WeakLeaf>* reached) const {
-  const GradientReducer::Pass own_pass;
+  const ContextScope reduced(&StepContext::is_reduced, true);
   const GradientsSetAside earlier(watch_->leaves());
   auto tensors = batch.tensors;
   const auto* next = inputs.begin();
@@ -99,6 +104,7 @@ Capturer::Tensors Capturer::run_passes(const Parts& batch, at::TensorList inputs
     if (tensor.defined()) tensor = *next++;
   }
   made = forward(tensors);
+  made.parts.tensors.push_back(made.count ? std::move(made.count->tensor) : at::Tensor());
   at::Tensor loss = std::move(made.loss);
   if (!loss.defined() || loss.numel() != 1 || !loss.requires_grad()) {
     GradientAccumulator(optimizer_).backward(loss);  // It throws, and says which.
@@ -156,7 +162,7 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
     recording.outputs.resize(1 + made.parts.tensors.size() + watch_->leaves().size());
     if (std::exchange(has_failed_before_, true)) give_up("it trains other tensors in each step");
   } else if (recording.obstacle.empty()) {
-    entries_[key_] = {std::move(recording.replay), made.shell, steps_};
+    entries_[key_] = {std::move(recording.replay), made.shell, made.count, steps_};
     has_failed_before_ = false;
   } else if (std::exchange(has_failed_before_, true)) {  // A first call may just fill a cache.
     give_up(recording.obstacle);
@@ -170,7 +176,7 @@ Capturer::Tensors Capturer::check(Replay& replay, const Parts& batch, at::Tensor
   Prediction made;
   const auto name_of_output = [&](size_t i) -> std::string {
     const size_t parts = made.parts.tensors.size();
-    if (i <= parts) return i == 0 ? "the loss" : "y_pred";
+    if (i <= parts) return i == 0 ? "the loss" : i == parts ? "the count" : "y_pred";
     return "the gradient of " + watch_->name_of(leaves[i - 1 - parts]);
   };
   const bool is_coarse =
@@ -182,7 +188,8 @@ Capturer::Tensors Capturer::check(Replay& replay, const Parts& batch, at::Tensor
                       [&](const at::Tensor& tensor) { return watch_->name_of(tensor); }});
 }
 
-Prediction Capturer::run(const Parts& batch, ForwardPass forward, const Count& count,
+Prediction Capturer::run(const Parts& batch, ForwardPass forward,
+                         c10::function_ref<Count(const Prediction&)> count_of,
                          GradientAccumulator& accumulator) {
   ++steps_;
   const Tensors inputs = inputs_of(batch);
@@ -198,12 +205,14 @@ Prediction Capturer::run(const Parts& batch, ForwardPass forward, const Count& c
     outputs = settings_.check_capture ? check(*entry.replay, batch, inputs, forward)
                                       : entry.replay->run(inputs);
     made.shell = entry.shell;
+    made.count = entry.count;
   }
   const Tensors& leaves = watch_->leaves();
   const auto gradients = outputs.end() - std::ssize(leaves);
   made.loss = outputs[0];
-  made.parts.tensors.assign(outputs.begin() + 1, gradients);
-  accumulator.add(leaves, {std::to_address(gradients), leaves.size()}, count);
+  made.parts.tensors.assign(outputs.begin() + 1, gradients - 1);
+  if (made.count) made.count->tensor = gradients[-1];
+  accumulator.add(leaves, {std::to_address(gradients), leaves.size()}, count_of(made));
   return made;
 }
 

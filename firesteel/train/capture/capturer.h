@@ -11,6 +11,8 @@
 
 namespace firesteel::detail::capture {
 
+inline constexpr const char* kTalksToRanks = "its batch norm talks to the other ranks";
+
 class Capturer {
  public:
   Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
@@ -19,7 +21,8 @@ class Capturer {
   /// If not, the step must run uncaptured.
   bool accepts(const Parts& batch, std::optional<c10::Device> device);
   /// Gives the gradients of a batch that it accepts to `accumulator`.
-  Prediction run(const Parts& batch, ForwardPass forward, const Count& count,
+  Prediction run(const Parts& batch, ForwardPass forward,
+                 c10::function_ref<Count(const Prediction&)> count_of,
                  GradientAccumulator& accumulator);
   /// Ends capture for good, and tells the user the first reason.
   void give_up(const std::string& reason);
@@ -27,10 +30,12 @@ class Capturer {
  private:
   using Tensors = std::vector<at::Tensor>;
 
-  // Its outputs are the loss, the parts of `y_pred`, and a gradient for each leaf.
+  // Its outputs are the loss, the parts of `y_pred`, the count's tensor, and a gradient for each
+  // leaf.
   struct Entry {
     std::unique_ptr<Replay> replay;
     std::shared_ptr<const void> shell;
+    std::optional<Count> count;  // Without its tensor.
     uint64_t last_use = 0;
   };
 

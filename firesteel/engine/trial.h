@@ -7,7 +7,7 @@
 namespace firesteel::detail {
 
 /// For as long as it lives, this thread's runs are trials, such as a sweep of learning rates: their
-/// handlers neither resume nor save. A run that is being planned is one too.
+/// handlers do not resume, save or log. A run that is being planned is one too.
 class TrialScope {
  public:
   TrialScope() : outer_(std::exchange(active_, true)) {}

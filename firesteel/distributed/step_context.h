@@ -1,0 +1,41 @@
+#pragma once
+
+namespace firesteel::detail {
+
+/// What autograd's hooks and the batch norm operator must know of the step that runs them. LibTorch
+/// calls them with no argument of ours, so each thread has one of these.
+struct StepContext {
+  /// As `distributed::batch_weight` gives it.
+  double batch_weight = 1;
+  /// The samples that a gradient of 1 stands for in this backward pass, by which batch norm adds up
+  /// the ranks' gradients. If negative, `batch_weight`.
+  double gradient_unit = -1;
+  /// The caller reduces the gradients of this backward pass, so `auto_model` leaves them alone.
+  bool is_reduced = false;
+  /// The `LocalScope`s that are open.
+  int local_scopes = 0;
+
+  static const StepContext& current();
+  /// Under a launcher, this also keeps the thread's backward passes on the thread, where their
+  /// hooks see the context.
+  static StepContext& to_change();
+};
+
+/// Gives a member of this thread's context a value for as long as it lives.
+template <class T>
+class ContextScope {
+ public:
+  ContextScope(T StepContext::* member, T value)
+      : place_(StepContext::to_change().*member), outer_(place_) {
+    place_ = value;
+  }
+  ~ContextScope() { place_ = outer_; }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  T& place_;
+  T outer_;
+};
+
+}  // namespace firesteel::detail

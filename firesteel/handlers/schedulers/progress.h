@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "firesteel/engine/engine_base.h"
+#include "firesteel/handlers/schedulers/schedule.h"
+
+namespace firesteel::detail {
+
+/// What an engine's schedulers last wrote to each number. If it holds something else, a plateau or
+/// a handler of the user's has changed it, and the schedule goes on in that proportion.
+struct ScheduledValues {
+  struct Last {
+    double scheduled = 0;
+    double scale = 1;
+    double written = 0;
+    std::optional<double> chosen{};  ///< A value that the user set before the run.
+  };
+
+  std::map<std::pair<const void*, int64_t>, Last> by_slot;
+};
+
+/// Where a scheduler stands in its schedule.
+class ScheduleProgress {
+ public:
+  ScheduleProgress(std::string name, std::shared_ptr<Schedule> schedule)
+      : name(std::move(name)), schedule(std::move(schedule)) {}
+
+  /// Sets the values of the index `current`. `engine` takes those that live in its metrics, and may
+  /// be null.
+  void apply(EngineBase* engine);
+  void attach(EngineBase& engine);
+  /// For when the handlers of `started` have run, which may have loaded or changed the optimizer.
+  void start(EngineBase& engine);
+
+  Dict state_dict() const;
+  void load_state_dict(const Dict& state);
+
+  std::string name;
+  std::shared_ptr<Schedule> schedule;
+  int64_t events = 0;
+  int64_t current = 0;  ///< The index whose values are in force.
+
+ private:
+  std::string name_of(const ParamSlot& slot) const;
+  void set(const ParamSlot& slot, double value);
+  void restore_values();
+
+  std::shared_ptr<ScheduledValues> values_;  // Null with no engine.
+  bool has_applied_ = false;
+  std::optional<Value::List> loaded_;  // The values of a loaded state, until its run starts.
+};
+
+/// Saves it with the engine's state.
+void track_progress(EngineBase& engine, const std::shared_ptr<ScheduleProgress>& progress);
+
+}  // namespace firesteel::detail

@@ -1,0 +1,157 @@
+#include "firesteel/optim/loss_reader.h"
+
+#include <ATen/ATen.h>
+
+#include <algorithm>
+
+#include "firesteel/core/operator_watch.h"
+#include "firesteel/core/tensor_watch.h"
+
+namespace firesteel::detail {
+namespace {
+
+bool is_one_of(const std::string& name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
+// The calls of operators that take a `reduction`.
+class LossWatch final : public OperatorWatch {
+ public:
+  std::optional<Count> count_of(const at::Tensor& loss) {
+    stop();
+    if (calls_ != 1) return std::nullopt;
+    // A sum that is divided afterwards is a mean of who knows what.
+    if (reduction_ == at::Reduction::Sum)
+      return result_.is_same(loss) ? std::optional(Count::of_sum()) : std::nullopt;
+    if (is_one_of(name_, {"cross_entropy_loss", "nll_loss_nd", "nll_loss", "nll_loss2d"}))
+      return count_of_labels();
+    if (!is_one_of(name_,
+                   {"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy",
+                    "binary_cross_entropy_with_logits", "soft_margin_loss", "poisson_nll_loss",
+                    "hinge_embedding_loss", "kl_div"})) {
+      return std::nullopt;
+    }
+    return std::max(input_.numel(), target_.numel());
+  }
+
+ private:
+  Count count_of_labels() const {
+    if (target_.is_floating_point())
+      return target_.numel() / std::max<int64_t>(input_.size(input_.dim() > 1 ? 1 : 0), 1);
+    const at::Tensor counted = target_.ne(ignored_);
+    if (!weight_.defined()) return counted.sum();
+    const at::Tensor labels = target_.to(at::kLong).masked_fill(~counted, 0).flatten();
+    return (weight_.detach().to(at::kFloat).index_select(0, labels) * counted.flatten()).sum();
+  }
+
+  void before(const OperatorCall& call) override {
+    if (!call.is_outermost || !call["reduction"].isInt() ||
+        call["reduction"].toInt() == at::Reduction::None || !call.arguments[0].isTensor()) {
+      return;
+    }
+    const auto tensor = [&](const char* name) {
+      return call[name].isTensor() ? call[name].toTensor() : at::Tensor();
+    };
+    ++calls_;
+    awaits_result_ = true;
+    name_ = call.signature.name;
+    reduction_ = call["reduction"].toInt();
+    input_ = call.arguments[0].toTensor();
+    target_ = tensor("target");
+    weight_ = tensor("weight");
+    ignored_ = call["ignore_index"].isInt() ? call["ignore_index"].toInt() : -100;
+  }
+
+  void after(c10::ArrayRef<c10::IValue> results) override {
+    if (std::exchange(awaits_result_, false) && !results.empty() && results[0].isTensor())
+      result_ = results[0].toTensor();
+  }
+
+  int calls_ = 0;
+  bool awaits_result_ = false;
+  std::string name_;
+  int64_t reduction_ = 0;
+  int64_t ignored_ = 0;
+  at::Tensor input_, target_, weight_, result_;
+};
+
+bool is_column_of(const at::Tensor& column, const at::Tensor& vector) {
+  return column.dim() == 2 && vector.dim() == 1 && column.size(1) == 1 &&
+         column.size(0) == vector.size(0);
+}
+
+// Looks for an operator that pairs each prediction with every target. It hides LibTorch's warning
+// of that.
+class BroadcastWatch final : public OperatorWatch, c10::WarningHandler {
+ public:
+  BroadcastWatch(const at::Tensor& y_pred, const at::Tensor& y) : y_pred_(y_pred), y_(y) {}
+
+  bool has_seen = false;
+
+ private:
+  // A tensor belongs to the side that it was computed from, as long as it has that side's shape.
+  void before(const OperatorCall& call) override {
+    if (!call.is_outermost) return;
+    reads_prediction_ = reads_target_ = false;
+    for (const c10::IValue& argument : call.arguments) {
+      for (const c10::IValue& item :
+           argument.isList() ? argument.toListRef() : c10::ArrayRef(argument)) {
+        if (!item.isTensor() || !item.toTensor().defined()) continue;
+        const at::Tensor& tensor = item.toTensor();
+        reads_prediction_ |=
+            tensor.sizes() == y_pred_.sizes() && predictions_.contains(storage_id(tensor));
+        reads_target_ |= tensor.sizes() == y_.sizes() && targets_.contains(storage_id(tensor));
+      }
+    }
+    has_seen |=
+        reads_prediction_ && reads_target_ &&
+        (call.has("reduction") ||
+         is_one_of(call.signature.name, {"broadcast_tensors", "sub", "rsub", "add", "mul", "div"}));
+  }
+
+  void after(c10::ArrayRef<c10::IValue> results) override {
+    if (reads_prediction_ == reads_target_ || results.size() != 1 || !results[0].isTensor()) return;
+    (reads_prediction_ ? predictions_ : targets_)
+        .insert(storage_id(held_.emplace_back(results[0].toTensor())));
+  }
+
+  void process(const c10::Warning& warning) override {
+    if (!has_seen && warning.msg().find("target size") == std::string::npos)
+      outer_->process(warning);
+  }
+
+  at::Tensor y_pred_, y_;
+  StorageSet predictions_{storage_id(y_pred_)};
+  StorageSet targets_{storage_id(y_)};
+  std::vector<at::Tensor> held_;  // So that no other tensor gets their addresses.
+  bool reads_prediction_ = false;
+  bool reads_target_ = false;
+  c10::WarningHandler* outer_ = c10::WarningUtils::get_warning_handler();
+  c10::WarningUtils::WarningHandlerGuard handling_{this};
+};
+
+LossReader::Reading read_loss(c10::function_ref<at::Tensor()> loss, bool wants_count) {
+  if (!wants_count) return {loss()};
+  LossWatch watch;
+  const at::Tensor value = loss();
+  return {value, watch.count_of(value)};
+}
+
+}  // namespace
+
+LossReader::Reading LossReader::read(c10::function_ref<at::Tensor()> loss, const at::Tensor* y_pred,
+                                     at::Tensor* y, bool wants_count) {
+  const bool may_broadcast = y_pred != nullptr && y != nullptr && y_pred->defined() &&
+                             y->defined() &&
+                             (is_column_of(*y_pred, *y) || is_column_of(*y, *y_pred));
+  if (may_broadcast && !broadcasts_) {
+    BroadcastWatch watch(*y_pred, *y);
+    Reading reading = read_loss(loss, wants_count);
+    broadcasts_ = watch.has_seen;
+    if (!watch.has_seen) return reading;
+  }
+  if (may_broadcast && *broadcasts_) *y = y->reshape(y_pred->sizes());
+  return read_loss(loss, wants_count);
+}
+
+}  // namespace firesteel::detail

@@ -1,0 +1,48 @@
+#include "firesteel/optim/open_window.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "firesteel/optim/ties.h"
+
+namespace firesteel::detail {
+namespace {
+
+thread_local std::vector<std::weak_ptr<OpenWindow>> open_windows;
+
+}  // namespace
+
+std::shared_ptr<OpenWindow> OpenWindow::open(std::vector<at::Tensor> parameters) {
+  auto window = std::make_shared<OpenWindow>();
+  window->parameters_ = std::move(parameters);
+  std::erase_if(open_windows, [](const auto& weak) { return weak.expired(); });
+  open_windows.push_back(window);
+  return window;
+}
+
+bool OpenWindow::any_besides(const OpenWindow* self) {
+  return std::ranges::any_of(open_windows, [self](const auto& weak) {
+    const auto window = weak.lock();
+    return window && window.get() != self && !window->is_spoiled_;
+  });
+}
+
+std::vector<at::Tensor> OpenWindow::claim(const std::vector<at::Tensor>& own,
+                                          const OpenWindow* self) {
+  std::unordered_set<const void*> claimed;
+  for (const at::Tensor& parameter : own) claimed.insert(parameter.unsafeGetTensorImpl());
+  const auto is_claimed = [&](const at::Tensor& parameter) {
+    return parameter.requires_grad() && claimed.contains(parameter.unsafeGetTensorImpl());
+  };
+  std::vector<at::Tensor> others;
+  for (const auto& weak : open_windows) {
+    const auto window = weak.lock();
+    if (!window || window.get() == self) continue;
+    window->is_spoiled_ |= std::ranges::any_of(window->parameters_, is_claimed);
+    if (!window->is_spoiled_)
+      others.insert(others.end(), window->parameters_.begin(), window->parameters_.end());
+  }
+  return each_once(std::move(others));
+}
+
+}  // namespace firesteel::detail

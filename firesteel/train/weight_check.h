@@ -1,0 +1,14 @@
+#pragma once
+
+#include "firesteel/engine/engine_base.h"
+#include "firesteel/optim/optimizer_ref.h"
+#include "firesteel/train/model_view.h"
+
+namespace firesteel::detail {
+
+/// Ends the run with an error, after each epoch, if training has made a parameter NaN or infinite,
+/// or a buffer NaN. What was so before the first step, as in a mask, is let through.
+void check_weights_each_epoch(EngineBase& engine, const ModelView& model,
+                              const OptimizerRef& optimizer);
+
+}  // namespace firesteel::detail
