@@ -51,7 +51,8 @@ void Loop::defer(std::function<void(EngineBase&)> action, std::string name, Phas
       inner(engine);
     };
   }
-  deferred_.emplace(phase, Handler{std::move(action), std::move(name), Order::normal});
+  deferred_.emplace(
+      phase, Deferred{std::move(action), std::move(name), in_step_ ? Origin::step : origin_});
 }
 
 void Loop::track(std::string name, AnyStateful object, Tracking tracking) {
@@ -87,6 +88,7 @@ bool Loop::drive(EngineBase& engine, Until until) {
   const auto leave = c10::make_scope_exit([this, outer] {
     outermost = outer;
     busy_ = false;
+    origin_ = Origin::handler;
     update_times();
   });
   bool stepped = false;
@@ -95,6 +97,7 @@ bool Loop::drive(EngineBase& engine, Until until) {
   } catch (const EngineError& error) {
     recover(engine, error);
   } catch (...) {
+    note_failure();
     status_ = Status::idle;
     cursor_.release();
     throw;
@@ -105,6 +108,7 @@ bool Loop::drive(EngineBase& engine, Until until) {
 void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
   if (status_ == Status::starting) {
     tracker.begin();
+    origin_ = Origin::start_or_end;
     dispatcher.fire(engine, events::started);
     require_place_on_these_ranks();
     status_ = Status::running;
@@ -112,8 +116,8 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
     began_at_ = state_.iteration;
     tracker.require_claimed(Tracker::Attached::before_run);
     settle(engine);
-    dispatcher.finish_broken_events(engine);
-    settle(engine);
+    origin_ = Origin::handler;
+    catch_up(engine);
   }
   agree_on_requests("the start of a run or of a step");
   if (until == Until::started) return;
@@ -178,11 +182,13 @@ bool Loop::serve_requests(EngineBase& engine) {
   }
   if (take(kTerminate)) {
     history_.is_stopping = true;
+    origin_ = Origin::start_or_end;
     dispatcher.fire(engine, events::terminate);
     complete(engine);
     return false;
   }
   if (take(kInterrupt)) {
+    origin_ = Origin::start_or_end;
     dispatcher.fire(engine, events::interrupt);
     settle(engine);
     return false;
@@ -284,6 +290,7 @@ void Loop::complete(EngineBase& engine) {
   if (state_.iteration == began_at_ && !history_.is_stopping)
     tracker.require_claimed(Tracker::Attached::by_step);
   update_times();
+  origin_ = Origin::start_or_end;
   dispatcher.fire(engine, events::completed);
   settle(engine);
   // So that no rank goes on before the last checkpoint is on the disk.
@@ -294,7 +301,7 @@ void Loop::complete(EngineBase& engine) {
 
 void Loop::settle(EngineBase& engine) {
   while (!deferred_.empty()) {
-    const Handler action = std::move(deferred_.extract(deferred_.begin()).mapped());
+    const Deferred action = std::move(deferred_.extract(deferred_.begin()).mapped());
     dispatcher.guarded({Dispatcher::Span::Kind::handler, action.name, dispatcher.last_event()},
                        [&] { action.call(engine); });
   }
@@ -305,12 +312,33 @@ void Loop::update_times() {
   state_.times.run += std::chrono::duration<double>(now - std::exchange(clock_, now)).count();
 }
 
+// Does what an error left undone in the run that this one goes on with.
+void Loop::catch_up(EngineBase& engine) {
+  if (auto failure = std::exchange(failure_, std::nullopt)) {
+    deferred_.merge(failure->deferred);
+    if (failure->was_stopping) request(kTerminate);
+  }
+  dispatcher.finish_broken_events(engine);
+  if (stage_ != Stage::fetch && !holds_batch()) settle(engine);
+}
+
+void Loop::note_failure() {
+  if (!failure_) failure_.emplace();
+  std::erase_if(deferred_,
+                [](const auto& entry) { return entry.second.origin == Origin::start_or_end; });
+  failure_->deferred.merge(deferred_);
+  failure_->was_stopping |=
+      history_.is_stopping || ((requests_ | agreed_requests_) & kTerminate) != 0;
+}
+
 // A later run tries a failed batch again, so that no sample is lost. A handler that marks the error
 // as handled passes over it: a failed step at once, and a failed fetch when it has failed twice.
 void Loop::choose_way_on() {
   if (std::exchange(may_repeat_step_, false) && !error_handled_) {
     stage_ = Stage::process;
     dispatcher.forget_broken_events();
+    std::erase_if(failure_->deferred,
+                  [](const auto& entry) { return entry.second.origin == Origin::step; });
   } else if (stage_ == Stage::fetch && cursor_.failures() > 1 && error_handled_) {
     cursor_.pass_over_failed();
     ++state_.iteration_in_epoch;
@@ -319,7 +347,7 @@ void Loop::choose_way_on() {
 }
 
 void Loop::recover(EngineBase& engine, const EngineError& error) {
-  deferred_.clear();
+  note_failure();
   error_ = &error;
   error_handled_ = false;
   const auto leave = c10::make_scope_exit([this] {

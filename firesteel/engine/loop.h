@@ -42,7 +42,9 @@ class Loop {
   void defer(std::function<void(EngineBase&)> action, std::string name, Phase phase);
   void track(std::string name, AnyStateful object, Tracking tracking);
   bool is_running() const { return status_ != Status::idle; }
-  bool has_unfinished_run() const { return (ever_started_ || restored_) && !is_at_end(); }
+  bool has_unfinished_run() const {
+    return (ever_started_ || restored_) && (!is_at_end() || failure_);
+  }
   bool is_at_end() const { return stage_ == Stage::open_epoch && (ending_ || limit_reached()); }
   /// Whether it is known that `epoch_completed` follows the current iteration.
   bool is_last_of_epoch() const {
@@ -75,6 +77,21 @@ class Loop {
   enum class Status : uint8_t { idle, starting, running };
   enum class Until : uint8_t { started, one_iteration, end };
 
+  /// What has deferred an action. A run's `started` and its last events fire again after an error.
+  enum class Origin : uint8_t { start_or_end, step, handler };
+  struct Deferred {
+    std::function<void(EngineBase&)> call;
+    std::string name;
+    Origin origin;
+  };
+  using Agenda = std::multimap<Phase, Deferred>;
+
+  /// What an error kept a run from doing, and the run that goes on with it does.
+  struct Failure {
+    Agenda deferred;
+    bool was_stopping = false;
+  };
+
   void require_not_busy(std::string_view where) const;
   void plan(std::unique_ptr<Source> source, const RunOptions& options, Driver driver,
             std::optional<int64_t> size);
@@ -101,7 +118,9 @@ class Loop {
   void settle(EngineBase& engine);
   void update_times();
   void recover(EngineBase& engine, const EngineError& error);
+  void note_failure();
   void choose_way_on();
+  void catch_up(EngineBase& engine);
 
   /// Decides whether the run is shared, and returns the size of the longest rank's data.
   std::optional<int64_t> agree_on_data(const Source* source);
@@ -114,7 +133,9 @@ class Loop {
   StateBase& state_;
   std::function<void(EngineBase&)> step_;
   Cursor cursor_{tracker};
-  std::multimap<Phase, Handler> deferred_;
+  Agenda deferred_;
+  Origin origin_ = Origin::handler;  // Outside the step.
+  std::optional<Failure> failure_;
   RunHistory history_;
   RunOptions asked_;  // Of the call of `run` under way.
   std::optional<int64_t> asked_size_;

@@ -72,8 +72,8 @@ void Loop::plan_more_epochs(std::unique_ptr<Source> source, const RunOptions& op
     fail("Engine::run", "expected data, or an epoch_length for a run with none; got neither");
   }
   // What `terminate` ended in this process is over. Any other unfinished run was broken off.
-  const bool was_broken_off =
-      history_.is_more_epochs && has_unfinished_run() && (restored_ || !history_.is_stopping);
+  const bool was_broken_off = history_.is_more_epochs && has_unfinished_run() &&
+                              (restored_ || failure_ || !history_.is_stopping);
   const bool in_epoch = stage_ != Stage::open_epoch || epoch_cut_;
   const bool goes_on = (was_broken_off || in_epoch) && (!source || cursor_.fits(*source));
   history_.is_restart = false;
@@ -87,6 +87,7 @@ void Loop::plan_more_epochs(std::unique_ptr<Source> source, const RunOptions& op
     return;
   }
   if (source) cursor_.follow_with(std::move(source));
+  if (failure_) failure_->was_stopping = false;
   // An epoch that is open on other data ends now, unless it has had no batch.
   if (stage_ == Stage::process) {
     --state_.iteration;
@@ -106,7 +107,7 @@ void Loop::plan_more_epochs(std::unique_ptr<Source> source, const RunOptions& op
 void Loop::plan(std::unique_ptr<Source> source, const RunOptions& options, Driver driver,
                 std::optional<int64_t> size) {
   // An evaluation that was broken off would mix the results of two models.
-  const bool finished = !is_running() && (is_at_end() || is_evaluator());
+  const bool finished = !is_running() && ((is_at_end() && !failure_) || is_evaluator());
   const bool raised = options.max_iters ? *options.max_iters > state_.iteration
                                         : options.max_epochs.value_or(0) > state_.epoch ||
                                               (epoch_cut_ && options.max_epochs == state_.epoch);
@@ -129,7 +130,9 @@ void Loop::plan(std::unique_ptr<Source> source, const RunOptions& options, Drive
   }
 
   const auto earlier_size = cursor_.size();
-  history_.is_restart = history_.is_new_leg = false;
+  // A restart that failed before its first iteration has yet to start the handlers anew.
+  history_.is_restart &= failure_ && state_.iteration == 0;
+  history_.is_new_leg = false;
   if (!goes_on) {
     reset(options.restart);
     status_ = Status::idle;
@@ -161,6 +164,7 @@ void Loop::reset(bool is_restart) {
   state_ = StateBase{.scaler = std::move(scaler)};
   dispatcher.set_counts({});
   dispatcher.forget_broken_events();
+  failure_.reset();
   stage_ = Stage::open_epoch;
   restored_ = epoch_cut_ = just_restarted_ = length_given_ = false;
   shared_by_other_ranks_.reset();
@@ -297,6 +301,7 @@ void Loop::load_counters(const Dict& state, bool keep_limits) {
   cursor_.load_state_dict(state.get<Dict>("data"));
   tracker.load_from(state);
   dispatcher.forget_broken_events();
+  failure_.reset();
   dispatcher.set_counts(state.get<Dict>("event_counts"));
   state_ = std::move(loaded);
   derive_max_epochs();
