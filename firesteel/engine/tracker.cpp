@@ -156,7 +156,12 @@ void Tracker::load_from(const Dict& state) {
     saved[owner.get<std::string>("name")].push_back({key, owner, value.as<Dict>(key)});
   }
   std::map<std::pair<std::string, std::string>, std::vector<Entry*>> alike;
-  for (Entry& entry : entries_) alike[{entry.name, entry.subject()}].push_back(&entry);
+  for (Entry& entry : entries_) {
+    // With no subjects, as in format 1, all of one name go by their order.
+    const std::deque<Saved>& named = saved[entry.name];
+    const bool by_order = !named.empty() && !named.front().owner.contains("subject");
+    alike[{entry.name, by_order ? "" : entry.subject()}].push_back(&entry);
+  }
   std::vector<std::pair<Entry*, Saved>> pairs;
   for (const auto& [owner, entries] : alike) match(entries, saved[owner.first], pairs);
 
