@@ -323,7 +323,7 @@ void Loop::catch_up(EngineBase& engine) {
 }
 
 void Loop::note_failure() {
-  if (!failure_) failure_.emplace();
+  if (!failure_) failure_ = Failure{};
   std::erase_if(deferred_,
                 [](const auto& entry) { return entry.second.origin == Origin::start_or_end; });
   failure_->deferred.merge(deferred_);
