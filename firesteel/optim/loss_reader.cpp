@@ -21,8 +21,10 @@ class LossWatch final : public OperatorWatch {
     stop();
     if (calls_ != 1) return std::nullopt;
     // A sum that is divided afterwards is a mean of who knows what.
-    if (reduction_ == at::Reduction::Sum)
-      return result_.is_same(loss) ? std::optional(Count::of_sum()) : std::nullopt;
+    if (reduction_ == at::Reduction::Sum) {
+      return result_.is_same(loss) && !is_result_changed_ ? std::optional(Count::of_sum())
+                                                          : std::nullopt;
+    }
     if (is_one_of(name_, {"cross_entropy_loss", "nll_loss_nd", "nll_loss", "nll_loss2d"}))
       return count_of_labels();
     if (!is_one_of(name_,
@@ -45,6 +47,9 @@ class LossWatch final : public OperatorWatch {
   }
 
   void before(const OperatorCall& call) override {
+    is_result_changed_ |= result_.defined() && !call.arguments.empty() &&
+                          call.signature.is_written[0] && call.arguments[0].isTensor() &&
+                          call.arguments[0].toTensor().is_same(result_);
     if (!call.is_outermost || !call["reduction"].isInt() ||
         call["reduction"].toInt() == at::Reduction::None || !call.arguments[0].isTensor()) {
       return;
@@ -69,15 +74,21 @@ class LossWatch final : public OperatorWatch {
 
   int calls_ = 0;
   bool awaits_result_ = false;
+  bool is_result_changed_ = false;
   std::string name_;
   int64_t reduction_ = 0;
   int64_t ignored_ = 0;
   at::Tensor input_, target_, weight_, result_;
 };
 
-bool is_column_of(const at::Tensor& column, const at::Tensor& vector) {
-  return column.dim() == 2 && vector.dim() == 1 && column.size(1) == 1 &&
-         column.size(0) == vector.size(0);
+// As [N, 1] and [N] do, or [N, 1, H, W] and [N, H, W].
+bool differ_in_ones(at::IntArrayRef a, at::IntArrayRef b) {
+  const auto without_ones = [](at::IntArrayRef sizes) {
+    at::DimVector kept;
+    std::ranges::remove_copy(sizes, std::back_inserter(kept), 1);
+    return kept;
+  };
+  return a != b && without_ones(a) == without_ones(b);
 }
 
 // Looks for an operator that pairs each prediction with every target. It hides LibTorch's warning
@@ -104,7 +115,7 @@ class BroadcastWatch final : public OperatorWatch, c10::WarningHandler {
       }
     }
     has_seen |=
-        reads_prediction_ && reads_target_ &&
+        reads_prediction_ && reads_target_ && !call.has("ignore_index") &&
         (call.has("reduction") ||
          is_one_of(call.signature.name, {"broadcast_tensors", "sub", "rsub", "add", "mul", "div"}));
   }
@@ -142,8 +153,8 @@ LossReader::Reading read_loss(c10::function_ref<at::Tensor()> loss, bool wants_c
 LossReader::Reading LossReader::read(c10::function_ref<at::Tensor()> loss, const at::Tensor* y_pred,
                                      at::Tensor* y, bool wants_count) {
   const bool may_broadcast = y_pred != nullptr && y != nullptr && y_pred->defined() &&
-                             y->defined() &&
-                             (is_column_of(*y_pred, *y) || is_column_of(*y, *y_pred));
+                             y->defined() && !y_pred->is_nested() && !y->is_nested() &&
+                             differ_in_ones(y_pred->sizes(), y->sizes());
   if (may_broadcast && !broadcasts_) {
     BroadcastWatch watch(*y_pred, *y);
     Reading reading = read_loss(loss, wants_count);
