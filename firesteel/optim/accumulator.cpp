@@ -63,6 +63,11 @@ Value plus_scaled(const Value& sum, const Value& gradient, double factor) {
   return Dict{{"indices", indices}, {"values", values}};
 }
 
+// A sparse sum cannot take a dense gradient in place.
+at::Tensor added(const at::Tensor& sum, const at::Tensor& gradient) {
+  return sum.is_sparse() ? gradient + sum : sum.add_(gradient);
+}
+
 at::Tensor above_zero(const at::Tensor& count) {
   return count.clamp_min(std::numeric_limits<float>::min());
 }
@@ -113,11 +118,7 @@ bool GradientAccumulator::add(at::TensorList parameters, at::TensorList gradient
       if (!gradients[i].defined()) continue;
       if (weight != 1 / steps) gradients[i].mul_(weight * steps);
       at::Tensor& sum = parameters[i].mutable_grad();
-      if (!sum.defined()) {
-        sum = gradients[i];
-      } else {
-        sum = sum.is_sparse() ? gradients[i] + sum : sum.add_(gradients[i]);
-      }
+      sum = sum.defined() ? added(sum, gradients[i]) : gradients[i];
     }
   };
   return take(pass, count, parameters[0].device());
@@ -246,7 +247,7 @@ void GradientAccumulator::add_counted_on_device(Pass pass, const at::Tensor& cou
   }
   for (size_t i = 0; i < sums.size(); ++i) {
     at::Tensor& gradient = parameters[i].mutable_grad();
-    if (sums[i].defined()) gradient = gradient.defined() ? sums[i].add_(gradient) : sums[i];
+    if (sums[i].defined()) gradient = gradient.defined() ? added(sums[i], gradient) : sums[i];
   }
   total_ = on_device(total_, count.device()) + count;
 }

@@ -48,7 +48,10 @@ at::Tensor clip_grad_norm(at::TensorList parameters, double max_norm, double nor
 void clip_grad_value(at::TensorList parameters, double max_value) {
   require_above_zero("clip_grad_value", "a max_value", max_value);
   const at::NoGradGuard no_grad;
-  for (const auto& list : detail::gradient_lists(parameters)) {
+  for (auto& list : detail::gradient_lists(parameters)) {
+    for (at::Tensor& gradient : list) {
+      if (gradient.is_complex()) gradient = at::view_as_real(gradient);
+    }
     at::_foreach_clamp_min_(list, -max_value);
     at::_foreach_clamp_max_(list, max_value);
   }

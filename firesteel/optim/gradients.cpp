@@ -11,6 +11,7 @@ std::vector<std::vector<at::Tensor>> gradient_lists(at::TensorList parameters) {
   for (const at::Tensor& parameter : each_once(parameters.vec())) {
     at::Tensor gradient = parameter.grad();
     if (!gradient.defined() || gradient.numel() == 0) continue;
+    if (gradient.is_conj()) gradient = parameter.mutable_grad() = gradient.resolve_conj();
     if (gradient.is_sparse()) {
       parameter.mutable_grad() = gradient.coalesce();
       gradient = parameter.grad()._values();
