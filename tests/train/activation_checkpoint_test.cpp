@@ -137,4 +137,44 @@ TEST(ActivationCheckpoint, LowersThePeakOfMemory) {
   EXPECT_LT(checkpointed * 3, plain);
 }
 
+// One power iteration for each forward pass, as spectral norm does.
+struct SpectralLinear : nn::Module {
+  at::Tensor forward(const at::Tensor& x) {
+    {
+      const at::NoGradGuard no_grad;
+      const at::Tensor next = weight.mv(weight.t().mv(u));
+      u.copy_(next / next.norm());
+    }
+    return x.mm(weight / weight.t().mv(u.clone()).norm());
+  }
+
+  at::Tensor weight = register_parameter("weight", at::randn({3, 3}).to(device()));
+  at::Tensor u = register_buffer("u", at::randn({3}).to(device()));
+};
+
+TEST(ActivationCheckpoint, TheRerunSeesABufferAsTheFirstRunFoundIt) {
+  const auto results = [](bool checkpointed) {
+    torch::manual_seed(1);
+    SpectralLinear layer;
+    at::Tensor x = at::randn({2, 3}).to(device());
+    for (int use = 0; use < 2; ++use) {
+      x = checkpointed ? fs::checkpoint_activations(layer, x) : layer.forward(x);
+    }
+    x.square().sum().backward();
+    return at::cat({layer.weight.grad().flatten(), layer.u});
+  };
+  EXPECT_TRUE(close(results(true), results(false)));
+}
+
+TEST(ActivationCheckpoint, UpdatesABatchNormBehindALambdaOnce) {
+  nn::BatchNorm1d norm(1);
+  norm->to(device());
+  const at::Tensor x = torch::tensor({{9.0F}, {11.0F}}).to(device());
+  fs::checkpoint_activations([&](const at::Tensor& input) { return norm(input); }, x)
+      .sum()
+      .backward();
+  EXPECT_FLOAT_EQ(norm->running_mean.item<float>(), 1);
+  EXPECT_EQ(norm->num_batches_tracked.item<int64_t>(), 1);
+}
+
 }  // namespace

@@ -1,6 +1,7 @@
 // Batches, models and outputs of other types than the default ones.
 
 #include "firesteel/metrics/accuracy.h"
+#include "firesteel/metrics/regression/errors.h"
 #include "tests/train/problems.h"
 
 namespace {
@@ -85,6 +86,61 @@ TEST(Batches, AWrongLossNamesTheStepAndTheFix) {
               }),
               testing::AllOf(testing::HasSubstr("the step failed at iteration 1"),
                              testing::HasSubstr("shape [2, 1]; reduce it")));
+}
+
+TEST(Batches, ADictIsMovedAsAMapIs) {
+  const fs::Dict batch{{"x", torch::ones({1})},
+                       {"more", fs::Dict{{"list", std::vector{torch::ones({2})}}}},
+                       {"name", "first"}};
+  const fs::Dict moved = fs::convert_tensor(batch, torch::kMeta);
+  EXPECT_TRUE(moved.get<Tensor>("x").is_meta());
+  EXPECT_TRUE(moved.get<fs::Dict>("more").get<std::vector<Tensor>>("list")[0].is_meta());
+  EXPECT_EQ(moved.get<std::string>("name"), "first");
+  EXPECT_TRUE(batch.get<Tensor>("x").is_cpu());
+}
+
+TEST(Batches, ADictIsTheModelsInput) {
+  using Batch = std::pair<fs::Dict, Tensor>;
+  std::vector<Batch> data;
+  for (const auto& point : Line::points()) {
+    data.emplace_back(fs::Dict{{"x", point.data}, {"factor", 1}}, point.target);
+  }
+  for (const bool capture : {false, true}) {
+    Line line;
+    const auto model = [&](const fs::Dict& x) {
+      EXPECT_EQ(x.get<Tensor>("x").device(), fs::testing::device());
+      return line.model(x.get<Tensor>("x") * x.get<double>("factor"));
+    };
+    fs::create_supervised_trainer<Batch>(model, line.optimizer, torch::nn::MSELoss(),
+                                         {.capture = capture})
+        .run(data);
+    EXPECT_NEAR(line.weight(), 0.150141, 2e-6);
+  }
+}
+
+TEST(Batches, AMetricOfSeveralHeadsIsRefusedUntilOneIsChosen) {
+  const auto model = [](const Tensor& x) { return Two(x, x + 5); };
+  const fs::testing::Batches data{{torch::ones({2}), torch::ones({2})}};
+  const auto error = [&](const auto& options) {
+    return fs::create_supervised_evaluator(model, {{"error", fs::MeanAbsoluteError()}}, options)
+        .run(data)
+        .metrics.template get<double>("error");
+  };
+  const auto refusal = testing::AllOf(testing::HasSubstr("the step has several"),
+                                      testing::HasSubstr("model_transform"));
+  EXPECT_THAT(fs::testing::error_of([&] { error(fs::EvaluatorOptions{}); }), refusal);
+  EXPECT_EQ(error(fs::EvaluatorOptions{
+                .model_transform = [](const Two& heads) { return std::get<1>(heads); }}),
+            5);
+
+  Line line;
+  auto trainer = fs::create_supervised_trainer(
+      [&](const Tensor& x) { return model(line.model(x)); }, line.optimizer,
+      [](const Two& heads, const Tensor& y) { return torch::mse_loss(std::get<0>(heads), y); });
+  fs::RunningAverage().attach(trainer, "loss");
+  EXPECT_TRUE(trainer.run(Line::points()).metrics.contains("loss"));
+  fs::MeanAbsoluteError().attach(trainer, "error");
+  EXPECT_THAT(fs::testing::error_of([&] { trainer.run(Line::points()); }), refusal);
 }
 
 }  // namespace

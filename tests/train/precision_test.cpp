@@ -1,5 +1,6 @@
 #include "firesteel/handlers/schedulers/scheduler.h"
 #include "firesteel/optim/clip.h"
+#include "firesteel/optim/fused.h"
 #include "tests/train/problems.h"
 
 namespace {
@@ -134,6 +135,52 @@ TEST(Precision, TheScaleGrowsAfterCleanStepsAndMisuseIsRefused) {
   EXPECT_THAT(fs::testing::error_of([&] { scaler->unscale(slope.optimizer); }),
               testing::HasSubstr("unscaled already"));
   EXPECT_THROW(fs::GradScaler({.init_scale = 0}), fs::Error);
+}
+
+TEST(Precision, Fp16KeepsASmallGradientUnlessItsScalerIsTurnedOff) {
+  const auto weight_after = [](const fs::ScalerOption& scaler) {
+    fs::testing::Line line;
+    fs::create_supervised_trainer(
+        line.model, torch::optim::SGD(line.model->parameters(), 1),
+        [](const torch::Tensor& y_pred, const torch::Tensor& /*y*/) {
+          return y_pred.to(torch::kFloat).sum() * 1e-8;
+        },
+        {.amp_mode = fs::AmpMode::fp16, .scaler = scaler})
+        .run(fs::testing::Batches{{torch::ones({1, 1}), torch::ones({1, 1})}});
+    return line.weight();
+  };
+  EXPECT_NEAR(weight_after({}), -1e-8, 1e-11);
+  // XLA may keep more precision between operators than their types have.
+  if (!fs::testing::device().is_xla()) {
+    EXPECT_EQ(weight_after(false), 0);
+  }
+}
+
+template <class Optimizer>
+void expect_small_steps_to_add_up() {
+  const auto train = [](int64_t iterations, fs::Dict& state) {
+    const torch::Tensor w = torch::full(
+        {1}, 0.05, torch::dtype(torch::kBFloat16).device(fs::testing::device()).requires_grad(true));
+    auto trainer = fs::create_supervised_trainer(
+        [&](const torch::Tensor& x) { return x * w; }, Optimizer({w}, 2e-5),
+        [](const torch::Tensor& terms, const torch::Tensor& /*y*/) { return terms.sum(); });
+    if (!state.empty()) trainer.load_state_dict(state);
+    trainer.run(Slope::batches({{1}}), {.max_epochs = iterations});
+    state = trainer.state_dict();
+    return w.item<double>();
+  };
+  fs::Dict unbroken;
+  const double moved = train(100, unbroken);
+  EXPECT_NEAR(moved, 0.05 - 0.002, 1.0 / 4096);  // The distance between two bf16 numbers there.
+  // Five steps are less than half of that, so each run needs the float32 copy of the one before.
+  fs::Dict broken;
+  for (int64_t iterations = 5; iterations < 100; iterations += 5) train(iterations, broken);
+  EXPECT_EQ(train(100, broken), moved);
+}
+
+TEST(Precision, SmallStepsAddUpInABf16WeightAlsoAcrossResumes) {
+  expect_small_steps_to_add_up<fs::AdamW>();
+  expect_small_steps_to_add_up<torch::optim::AdamW>();
 }
 
 }  // namespace
