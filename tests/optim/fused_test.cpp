@@ -1,11 +1,8 @@
 #include "firesteel/optim/fused.h"
 
-#include <fstream>
-#include <nlohmann/json.hpp>
-
 #include "firesteel/devices/device.h"
 #include "firesteel/optim/clip.h"
-#include "tests/support/support.h"
+#include "tests/optim/oracle.h"
 
 namespace {
 
@@ -35,20 +32,10 @@ Tensor solve(const Options& options) {
   return torch::cat({matrix.flatten(), vector, late});
 }
 
-TEST(Fused, MatchPython) {
-  const fs::testing::TemporaryFolder folder;
-  if (std::string_view(FIRESTEEL_TEST_PYTHON).empty())
-    GTEST_SKIP() << "there is no Python to compare with: set FIRESTEEL_PYTHON";
-  const auto command =
-      c10::str(std::filesystem::path(FIRESTEEL_TEST_PYTHON), ' ',
-               fs::testing::source_path("tests/optim/oracle.py"), ' ', folder / "expected");
-  ASSERT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
-  const auto expected = nlohmann::json::parse(std::ifstream(folder / "expected"));
-  const auto check = [&](const char* name, const Tensor& actual) {
-    EXPECT_TRUE(
-        close(actual, torch::tensor(expected.at(name).get<std::vector<float>>()), 1e-4, 1e-5))
-        << name;
-  };
+using FusedOptimizers = fs::testing::WithPython;
+
+TEST_F(FusedOptimizers, MatchPython) {
+  const auto check = expect_as_in_python;
   check("sgd", solve<fs::SGD>(fs::SGDOptions(0.1)));
   check("sgd momentum",
         solve<fs::SGD>(fs::SGDOptions(0.1).momentum(0.9).dampening(0.2).weight_decay(0.1)));

@@ -1,9 +1,11 @@
-"""oracle.py FILE: writes where Python's optimizers take the problem of fused_test.cpp."""
+"""oracle.py FILE: writes where Python's optimizers take the problems of this folder's tests."""
 
 import json
 import sys
 
 import torch
+
+torch.sparse.check_sparse_tensor_invariants.enable()
 
 SETTINGS = {
     "sgd": (torch.optim.SGD, {}),
@@ -35,5 +37,38 @@ def solve(kind, options):
     return torch.cat([matrix.flatten(), vector, late]).tolist()
 
 
+def complex_term(weight, x):
+    return (weight.conj() * (1 + 2j) - x).abs().square().mean()
+
+
+def sparse_term(weight, x):
+    rows = torch.tensor([x, 2 * x, x]) % 5
+    return (torch.nn.functional.embedding(rows, weight, sparse=True) - x).square().mean()
+
+
+def train(term, kind, options):
+    """As in gradient_kinds_test.cpp. A loss scale that is a power of 2 changes no result."""
+    reals = [(torch.arange(10.0) + shift).cos().reshape(5, 2) for shift in (0, 0.5)]
+    weights = [torch.view_as_complex(x) if term is complex_term else x for x in reals]
+    optimizer = kind([weights[0].requires_grad_()], lr=0.1, foreach=False, **options)
+    for window in range(6):
+        if window == 2:
+            optimizer.add_param_group({"params": [weights[1].requires_grad_()], "lr": 0.02})
+        trained = [weight for weight in weights if weight.requires_grad]
+        optimizer.zero_grad()
+        for x in (2 * window, 2 * window + 1):
+            (sum(term(weight, x + i) for i, weight in enumerate(trained)) / 2).backward()
+        norm = torch.cat([weight.grad.to_dense() for weight in trained]).norm()
+        for weight in trained:
+            weight.grad = weight.grad.resolve_conj() * min(1, 4 / (norm.item() + 1e-6))
+        optimizer.step()
+    return torch.cat(reals).flatten().tolist()
+
+
+results = {name: solve(*setting) for name, setting in SETTINGS.items()}
+for name in ("sgd nesterov", "adam", "adamw amsgrad", "adagrad decay"):
+    results[f"complex {name}"] = train(complex_term, *SETTINGS[name])
+for name in ("sgd", "sgd nesterov", "adagrad"):
+    results[f"sparse {name}"] = train(sparse_term, *SETTINGS[name])
 with open(sys.argv[1], "w") as file:
-    json.dump({name: solve(*setting) for name, setting in SETTINGS.items()}, file)
+    json.dump(results, file)
