@@ -28,4 +28,25 @@ TEST(Dict, ReadsNumbersAndTensorsAlikeAndNamesWhatIsWrong) {
               testing::AllOf(HasSubstr("lose"), HasSubstr("loss")));
 }
 
+TEST(Dict, CopiesAnEntryToANewKey) {
+  const std::string text(100, 'a');
+  fs::Dict dict{{"accuracy", text}};
+  const fs::Value* first = dict.find("accuracy");
+  for (int i = 0; i < 100; ++i) {
+    const std::string key = "best " + std::to_string(i);
+    dict[key] = dict["accuracy"];
+    EXPECT_EQ(dict.get<std::string>(key), text);
+  }
+  EXPECT_EQ(dict.find("accuracy"), first);
+}
+
+TEST(Dict, TakesAPartOfItself) {
+  fs::Dict dict{{"outer", fs::Dict{{"inner", fs::Dict{{"number", 7}}}}}};
+  dict["outer"] = dict.get<fs::Dict>("outer").at("inner");
+  dict = dict.get<fs::Dict>("outer");
+  EXPECT_EQ(dict.get<int>("number"), 7);
+  dict.erase(dict.begin()->first);
+  EXPECT_TRUE(dict.empty());
+}
+
 }  // namespace

@@ -1,6 +1,6 @@
 firesteel_test(data THREADS SOURCES
-  csv_test.cpp data_loader_test.cpp replay_buffer_test.cpp tensor_loader_test.cpp
-  transforms_test.cpp)
+  csv_test.cpp data_loader_test.cpp huge_loader_test.cpp replay_buffer_test.cpp
+  tensor_loader_test.cpp transforms_test.cpp)
 
 add_executable(read_files read_files.cpp)
 firesteel_test_defaults(read_files)

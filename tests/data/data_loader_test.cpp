@@ -195,4 +195,44 @@ TEST(RandomSplit, GivesEachSampleToOnePartBySeed) {
   EXPECT_TRUE(close(joined_pass(last), parts[2]));
 }
 
+TEST(DataLoader, RefusesWorkersThatDrawFromTheDefaultGenerator) {
+  using Draw = torch::Tensor (*)();
+  for (const Draw draw : std::initializer_list<Draw>{
+           [] { return torch::rand({2}); }, [] { return torch::randn({2}); },
+           [] { return torch::randint(9, {2}); }, [] { return torch::randperm(9); },
+           [] { return torch::dropout(torch::ones({9}), 0.5, true); },
+           [] { return torch::ones({9}).multinomial(2); }}) {
+    const auto pass = [&](int64_t workers) {
+      torch::manual_seed(1);
+      fs::DataLoader loader(8, [&](int64_t /*index*/) { return draw(); }, {.workers = workers});
+      return joined_pass(loader);
+    };
+    EXPECT_THAT(error_of([&] { pass(2); }),
+                ::testing::AllOf(HasSubstr("default generator"), HasSubstr("random.generator()")));
+    EXPECT_TRUE(pass(0).equal(pass(0)));
+  }
+}
+
+TEST(DataLoader, WorkersDrawTheSameFromEachSamplesGenerator) {
+  const auto pass = [](int64_t workers) {
+    fs::DataLoader loader(
+        20,
+        [](int64_t /*index*/, fs::Random& random) { return torch::rand({2}, random.generator()); },
+        {.seed = 1, .workers = workers});
+    return joined_pass(loader);
+  };
+  EXPECT_TRUE(pass(3).equal(pass(0)));
+}
+
+TEST(DataLoader, MovesTheTensorsOfADict) {
+  const auto collate = [](const std::vector<double>& samples) {
+    return fs::Dict{{"x", torch::tensor(samples)}, {"size", samples.size()}};
+  };
+  fs::DataLoader loader(noisy_indices(4), collate,
+                        {.batch_size = 2, .workers = 1, .device = fs::testing::device()});
+  const fs::Dict batch = *loader.begin();
+  EXPECT_EQ(batch.get<torch::Tensor>("x").device(), fs::testing::device());
+  EXPECT_TRUE(close(batch.get<torch::Tensor>("x").floor(), torch::arange(2.0)));
+}
+
 }  // namespace
