@@ -4,7 +4,9 @@
 
 #include <thread>
 
+#include "firesteel/core/map_tensors.h"
 #include "firesteel/firesteel.h"
+#include "tests/support/memory_cap.h"
 #include "tests/support/support.h"
 
 namespace {
@@ -105,9 +107,9 @@ TEST(Distributions, TakeLogitsOfMinusInfinity) {
 TEST(Masks, LeaveOutSingleTokensAndLabels) {
   const at::Tensor y_pred = reals({1, 2, 3, 4}, {2, 2});
   const at::Tensor mask = whole({1, 1, 0, 1}).view({2, 2});
-  EXPECT_EQ(number_of(fs::MeanAbsoluteError(), y_pred, y_pred * 2, mask), 3.5);
-  EXPECT_EQ(number_of(fs::MeanAbsoluteError({.per_element = true}), y_pred, y_pred * 2, mask),
-            7.0 / 3);
+  EXPECT_EQ(number_of(fs::MeanAbsoluteError(), y_pred, y_pred * 2, mask), 7.0 / 3);
+  EXPECT_EQ(number_of(fs::MeanAbsoluteError({.per_element = false}), y_pred, y_pred * 2, mask),
+            3.5);
   const fs::Precision precision(fs::Averaging::none, {.multilabel = true, .ignore_index = 9});
   EXPECT_TRUE(close(
       value_of(precision, at::ones_like(y_pred), whole({1, 1, 9, 0}).view({2, 2})).as<at::Tensor>(),
@@ -253,6 +255,83 @@ TEST(BadOptions, AreRefusedAtOnce) {
       {[] { fs::RougeN(-1); }, "RougeN: expected n-grams of at least 1 word"},
   };
   for (const auto& [make, error] : rows) EXPECT_THAT(error_of(make), HasSubstr(error));
+}
+
+TEST(Curves, RankTwoColumnsOfLogitsByTheirDifference) {
+  const at::Tensor y = whole({1, 1, 0, 0});
+  const at::Tensor shifted = reals({10, 11, 0, 1, 5, 4, 20, 19}, {4, 2});
+  // In float32 the softmax of each is 1, and in float64 that of the first two.
+  const at::Tensor confident = reals({0, 41, 0, 40, 0, 21, 0, 20}, {4, 2});
+  const at::Tensor certain = reals({0, 2000, 0, 1900, 0, 1000, 0, 900}, {4, 2});
+  for (const at::Tensor& logits : {shifted, confident, certain}) {
+    for (const bool declared : {false, true}) {
+      EXPECT_EQ(number_of(fs::ROC_AUC(fs::Averaging::macro, {.logits = declared}), logits, y), 1);
+      EXPECT_EQ(
+          number_of(fs::AveragePrecision(fs::Averaging::macro, {.logits = declared}), logits, y),
+          1);
+    }
+  }
+}
+
+TEST(Errors, AreMeansOverElements) {
+  const at::Tensor ones = at::ones({2, 3}, device());
+  EXPECT_EQ(number_of(fs::MeanSquaredError(), ones, ones * 0), 1);
+  EXPECT_EQ(number_of(fs::MeanAbsoluteError(), ones, ones * 0), 1);
+  EXPECT_EQ(number_of(fs::RootMeanSquaredError(), ones, ones * 0), 1);
+  const fs::ErrorOptions summed{.per_element = false};
+  EXPECT_EQ(number_of(fs::MeanSquaredError(summed), ones, ones * 0), 3);
+  EXPECT_EQ(number_of(fs::MeanAbsoluteError(summed), ones, ones * 0), 3);
+  EXPECT_DOUBLE_EQ(number_of(fs::RootMeanSquaredError(summed), ones, ones * 0), std::sqrt(3));
+}
+
+TEST(R2Score, OfAConstantTargetIsZeroInBatchesOfAnySize) {
+  for (const double constant : {0.1, 0.7, 1e9 + 0.3}) {
+    for (const int64_t batch_size : {1, 3, 7, 20}) {
+      fs::R2Score score;
+      const at::Tensor all = at::full({20}, constant, at::kDouble);
+      for (const at::Tensor& y : all.split(batch_size)) {
+        score.update((y + 1).to(device()), y.to(device()));
+      }
+      EXPECT_EQ(score.compute().as<double>(), 0) << constant << " in batches of " << batch_size;
+    }
+  }
+}
+
+TEST(Perplexity, FindsTheVocabularyInTheLastDimension) {
+  for (const int64_t time : {3, 5}) {
+    const at::Tensor logits = at::randn({2, time, 5}).to(device());
+    const at::Tensor tokens = at::randint(5, {2, time}, at::kLong).to(device());
+    const auto expected =
+        at::cross_entropy_loss(logits.flatten(0, 1), tokens.flatten()).exp().item<double>();
+    EXPECT_NEAR(number_of(fs::Perplexity(-100, -1), logits, tokens), expected, 1e-4);
+    EXPECT_NEAR(number_of(fs::Perplexity(-100, 1), logits.transpose(1, 2).contiguous(), tokens),
+                expected, 1e-4);
+    EXPECT_NEAR(number_of(fs::Perplexity(), logits.transpose(1, 2), tokens), expected, 1e-4);
+    if (time != 5) {
+      EXPECT_NEAR(number_of(fs::Perplexity(), logits, tokens), expected, 1e-4);
+    } else {
+      EXPECT_THAT(error_of([&] { number_of(fs::Perplexity(), logits, tokens); }),
+                  HasSubstr("give vocabulary_dim"));
+    }
+  }
+}
+
+TEST(CohenKappa, NeedsNoMatrixForManyClasses) {
+  constexpr int64_t kClasses = 50'000;
+  const at::Tensor y = at::arange(kClasses);
+  const at::Tensor half_right = at::where(y % 2 == 0, y, (y + 2) % kClasses);
+  const fs::CohenKappa kappa(fs::KappaWeights::none, {.num_classes = kClasses});
+  std::optional<fs::testing::MemoryCap> cap;
+  if (device().is_cpu()) cap.emplace(size_t{256} << 20);
+  const double chance = 1.0 / kClasses;
+  EXPECT_NEAR(number_of(kappa, half_right.to(device()), y.to(device())),
+              (0.5 - chance) / (1 - chance), 1e-12);
+  size_t bytes = 0;
+  fs::detail::map_tensors(kappa.state_dict(), [&](const at::Tensor& tensor) {
+    bytes += tensor.nbytes();
+    return tensor;
+  });
+  EXPECT_LT(bytes, 2'000'000);
 }
 
 }  // namespace

@@ -7,7 +7,9 @@
 #include "firesteel/core/supervised_output.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/metrics/accuracy.h"
+#include "firesteel/metrics/compose/lambda.h"
 #include "firesteel/metrics/loss.h"
+#include "firesteel/metrics/regression/errors.h"
 #include "firesteel/metrics/running_average.h"
 #include "tests/support/support.h"
 
@@ -170,6 +172,92 @@ TEST(Attach, AStepNeitherWaitsNorCompilesTwice) {
   engine.run(data, {.max_epochs = 2});
   EXPECT_EQ(fs::xla_report().compiles - before.compiles, 1);
   EXPECT_EQ(fs::xla_report().fallbacks, before.fallbacks);
+}
+
+std::vector<fs::SupervisedOutput> errors_of(const std::vector<float>& errors) {
+  std::vector<fs::SupervisedOutput> batches;
+  batches.reserve(errors.size());
+  for (const float error : errors) {
+    batches.push_back({{}, torch::full({1}, error, device()), torch::zeros({1}, device())});
+  }
+  return batches;
+}
+
+TEST(Attach, OneMetricGathersApartForEachEngine) {
+  const fs::MeanAbsoluteError error;
+  const fs::Metric twice = error * 2;
+  const auto make = [&] {
+    auto engine = passthrough();
+    fs::MetricSet{{"error", error}, {"twice", twice}}.attach(engine);
+    return engine;
+  };
+  auto trainer = make();
+  auto evaluator = make();
+  trainer.on(fs::events::iteration_completed.once(2), [&] { evaluator.run(errors_of({101})); });
+  EXPECT_EQ(trainer.run(errors_of({1, 2, 3, 4})).metrics.get<double>("error"), 2.5);
+  EXPECT_EQ(trainer.state().metrics.get<double>("twice"), 5);
+  EXPECT_EQ(evaluator.state().metrics.get<double>("error"), 101);
+}
+
+TEST(Attach, OneMetricOnTwoEnginesResumesInMidEpoch) {
+  const auto run = [](fs::Dict& state, int64_t iterations) {
+    const fs::MeanAbsoluteError error;
+    auto trainer = passthrough();
+    auto evaluator = passthrough();
+    error.attach(trainer, "error");
+    error.attach(evaluator, "error");
+    trainer.on(fs::events::iteration_completed, [&] { evaluator.run(errors_of({101})); });
+    trainer.on(fs::events::iteration_completed.once(iterations), [&] { trainer.interrupt(); });
+    if (!state.empty()) trainer.load_state_dict(state);
+    fs::Dict metrics = trainer.run(errors_of({1, 2, 3, 4})).metrics;
+    state = trainer.state_dict();
+    return metrics;
+  };
+  fs::Dict state;
+  run(state, 2);
+  EXPECT_EQ(run(state, 5).get<double>("error"), 2.5);
+}
+
+TEST(Attach, RefusesTwoMetricsThatGiveOneKey) {
+  const auto refusal = [](const fs::MetricSet& metrics) {
+    return error_of([&] {
+      auto engine = passthrough();
+      metrics.attach(engine);
+      engine.run(errors_of({1, 2}));
+    });
+  };
+  const fs::MetricGroup absolute({{"error", fs::MeanAbsoluteError()}});
+  const fs::MetricGroup squared({{"error", fs::MeanSquaredError()}});
+  EXPECT_THAT(refusal({{"absolute", absolute}, {"squared", squared}}),
+              HasSubstr("'absolute' and 'squared' both give 'error'"));
+  EXPECT_THAT(refusal({{"absolute", absolute}, {"error", fs::MeanSquaredError()}}),
+              HasSubstr("both give 'error'"));
+
+  auto engine = passthrough();
+  auto first = fs::MeanAbsoluteError().attach(engine, "error");
+  EXPECT_THAT(error_of([&] { fs::MeanSquaredError().attach(engine, "error"); }),
+              HasSubstr("both give 'error'"));
+  first.remove();
+  fs::MeanSquaredError().attach(engine, "error");
+  EXPECT_EQ(engine.run(errors_of({3})).metrics.get<double>("error"), 9);
+}
+
+TEST(Attach, ReadsADictAsItReadsAMap) {
+  const auto expect_read = [](const auto& step) {
+    auto engine = fs::make_engine<fs::SupervisedOutput>(step);
+    fs::MetricSet{{"accuracy", fs::Accuracy()}, {"loss", fs::RunningAverage({.alpha = 0.5})}}
+        .attach(engine);
+    const fs::Dict& metrics = engine.run(three_batches()).metrics;
+    EXPECT_EQ(metrics.get<double>("accuracy"), 0.5);
+    EXPECT_EQ(metrics.get<double>("loss"), 2.75);
+  };
+  expect_read([](const fs::SupervisedOutput& batch) {
+    return fs::Dict{{"y_pred", batch.y_pred}, {"y", batch.y}, {"loss", batch.loss}};
+  });
+  expect_read([](const fs::SupervisedOutput& batch) {
+    return std::map<std::string, at::Tensor>{
+        {"y_pred", batch.y_pred}, {"y", batch.y}, {"loss", batch.loss}};
+  });
 }
 
 }  // namespace

@@ -63,10 +63,20 @@ def averaged(function, average):
     return oracle
 
 
-def on_scores(function, average, prepare=lambda scores: scores):
+def ranked(d):
+    """Multiclass scores outside [0, 1] are logits."""
+    are_logits = d.kind == "multiclass" and (d.y_pred.min() < 0 or d.y_pred.max() > 1)
+    return scipy.special.softmax(d.y_pred, axis=1) if are_logits else d.y_pred
+
+
+def on_ranked(oracle):
+    return lambda d: oracle(types.SimpleNamespace(kind=d.kind, y_pred=ranked(d), y=d.y))
+
+
+def on_scores(function, average, prepare=ranked):
     def oracle(d):
         y = np.eye(5, dtype=int)[d.y] if d.kind == "multiclass" else d.y
-        return function(y, prepare(d.y_pred), average=None if average == "none" else average)
+        return function(y, prepare(d), average=None if average == "none" else average)
 
     return oracle
 
@@ -227,11 +237,11 @@ CLASSIFICATION = {
     ),
     "DiceCoefficient(cm, 2)": ignite(lambda: im.DiceCoefficient(im.ConfusionMatrix(5), 2)),
     "ROC_AUC(macro, logits)": on_scores(
-        sk.roc_auc_score, "macro", lambda x: torch.from_numpy(x).float().softmax(1)
+        sk.roc_auc_score, "macro", lambda d: scipy.special.softmax(d.y_pred, axis=1)
     ),
     "RocCurve()": lambda d: sk.roc_curve(d.y, d.y_pred),
     "PrecisionRecallCurve()": lambda d: sk.precision_recall_curve(d.y, d.y_pred),
-    "MeanAveragePrecision()": ignite(im.MeanAveragePrecision),
+    "MeanAveragePrecision()": on_ranked(ignite(im.MeanAveragePrecision)),
     "MeanAveragePrecision({{0.9, 0.2, 0.55}, weighted}, multilabel)": ignite(
         lambda: im.MeanAveragePrecision([0.9, 0.2, 0.55], "weighted", is_multilabel=True)
     ),
@@ -271,8 +281,8 @@ AS_IN_IGNITE = {
         ),
         (
             im,
-            """MeanAbsoluteError MeanSquaredError RootMeanSquaredError MeanPairwiseDistance
-            CosineSimilarity Entropy MutualInformation KLDivergence JSDivergence HSIC Rouge""",
+            """MeanPairwiseDistance CosineSimilarity Entropy MutualInformation KLDivergence
+            JSDivergence HSIC Rouge""",
         ),
     )
     for name in names.split()
@@ -287,7 +297,12 @@ NUMERIC = {
     "PearsonCorrelation()": lambda d: scipy.stats.pearsonr(d.y_pred, d.y).statistic,
     "SpearmanRankCorrelation()": lambda d: scipy.stats.spearmanr(d.y_pred, d.y).statistic,
     "R2Score()": lambda d: sk.r2_score(d.y, d.y_pred),
-    "MeanSquaredError({.per_element = true})": lambda d: sk.mean_squared_error(d.y, d.y_pred),
+    "MeanAbsoluteError()": lambda d: sk.mean_absolute_error(d.y, d.y_pred),
+    "MeanSquaredError()": lambda d: sk.mean_squared_error(d.y, d.y_pred),
+    "RootMeanSquaredError()": lambda d: sk.root_mean_squared_error(d.y.ravel(), d.y_pred.ravel()),
+    "MeanAbsoluteError({.per_element = false})": ignite(im.MeanAbsoluteError),
+    "MeanSquaredError({.per_element = false})": ignite(im.MeanSquaredError),
+    "RootMeanSquaredError({.per_element = false})": ignite(im.RootMeanSquaredError),
     "MeanPairwiseDistance(3)": ignite(lambda: im.MeanPairwiseDistance(3)),
     "MaximumMeanDiscrepancy(2)": ignite(lambda: im.MaximumMeanDiscrepancy(2)),
     "HSIC({1, 2})": ignite(lambda: im.HSIC(1, 2)),
