@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <algorithm>
 #include <list>
 
 #include "firesteel/core/tensor_watch.h"
@@ -22,8 +23,10 @@ class ModeWatch final : public TensorWatch {
   /// With `any_write`, a change of any tensor but the inputs is such a sign too.
   std::string sign_of_training(at::TensorList inputs, bool any_write) const {
     const StorageSet of_batch = storages_of(inputs);
-    for (const Use& use : writes()) {
-      if (use.is_statistic) return "updates the running statistics of a norm";
+    const std::vector<Use> written = writes();
+    if (std::ranges::any_of(written, &Use::is_statistic))
+      return "updates the running statistics of a norm";
+    for (const Use& use : written) {
       if (!any_write || !dropout_.empty() || use.is_overwritten ||
           of_batch.contains(storage_id(use.tensor)))
         continue;
