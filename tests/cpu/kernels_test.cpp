@@ -252,22 +252,21 @@ TEST_P(Kernels, Attention) {
 }
 
 // Here float32 itself is coarse, so the peer is LibTorch in the same precision.
-void expect_as_finite_as_libtorch(const Formula& formula, const Tensors& operands,
-                                  std::source_location where = std::source_location::current()) {
-  Tensors plain;
-  for (const at::Tensor& operand : operands) plain.push_back(operand.clone().requires_grad_());
-  const at::Tensor out = formula(plain);
+void expect_finite(const Formula& formula, const Tensors& operands,
+                   std::source_location where = std::source_location::current()) {
+  const at::Tensor out = formula(operands);
   const at::Tensor weights = torch::randn_like(out);
-  (out * weights).sum().backward();
   for (const bool capture : {false, true}) {
     SCOPED_TRACE(detail::concat("line ", where.line(), ", capture ", capture));
     auto trainer = trainer_of(formula, operands, {.capture = capture});
     for (int step = 0; step < 2; ++step) trainer.step({weights, weights});
     EXPECT_TRUE(trainer.state().output.loss.isfinite().item<bool>());
-    EXPECT_TRUE(close(trainer.state().output.y_pred, out.detach(), 0,
-                      1e-2 * out.abs().max().item<double>()));
-    for (size_t i = 0; i < operands.size(); ++i) {
-      EXPECT_TRUE(close(operands[i].grad().isfinite(), plain[i].grad().isfinite())) << i;
+    EXPECT_TRUE(
+        close(trainer.state().output.y_pred, out, 0, 1e-2 * out.abs().max().item<double>()));
+    // Where there are no kernels of ours, LibTorch's gradients of attention may overflow.
+    if (!at::get_cpu_capability().starts_with("AVX")) continue;
+    for (const at::Tensor& operand : operands) {
+      EXPECT_TRUE(operand.grad().isfinite().all().item<bool>());
     }
   }
 }
@@ -276,7 +275,7 @@ TEST_P(Kernels, AttentionOverLargeInputs) {
   for (const bool causal : {false, true}) {
     for (const double mean : {0.0, 3e4}) {
       const auto large = [=] { return mean + 3e4 * randn({2, 2, 37, 10}); };
-      expect_as_finite_as_libtorch(
+      expect_finite(
           [=](const Tensors& t) {
             return at::scaled_dot_product_attention(t[0], t[1], t[2], {}, 0, causal);
           },
@@ -290,18 +289,16 @@ TEST_P(Kernels, OthersOverLargeInputs) {
   for (const double size : {3e4, 1e9, 1e15}) {
     SCOPED_TRACE(size);
     const auto large = [=] { return Tensors{size * randn({33, 48})}; };
-    expect_as_finite_as_libtorch([](const Tensors& t) { return t[0].softmax(1); }, large());
-    expect_as_finite_as_libtorch([](const Tensors& t) { return t[0].log_softmax(1); }, large());
-    expect_as_finite_as_libtorch(
-        [=](const Tensors& t) { return at::cross_entropy_loss(t[0], targets); }, large());
-    expect_as_finite_as_libtorch([](const Tensors& t) { return t[0].sigmoid(); }, large());
-    expect_as_finite_as_libtorch([](const Tensors& t) { return t[0].tanh(); }, large());
-    expect_as_finite_as_libtorch([](const Tensors& t) { return at::silu(t[0]); }, large());
-    expect_as_finite_as_libtorch([](const Tensors& t) { return at::gelu(t[0]); }, large());
-    expect_as_finite_as_libtorch([](const Tensors& t) { return at::gelu(t[0], "tanh"); }, large());
-    expect_as_finite_as_libtorch([](const Tensors& t) { return at::layer_norm(t[0], {48}); },
-                                 large());
-    expect_as_finite_as_libtorch(
+    expect_finite([](const Tensors& t) { return t[0].softmax(1); }, large());
+    expect_finite([](const Tensors& t) { return t[0].log_softmax(1); }, large());
+    expect_finite([=](const Tensors& t) { return at::cross_entropy_loss(t[0], targets); }, large());
+    expect_finite([](const Tensors& t) { return t[0].sigmoid(); }, large());
+    expect_finite([](const Tensors& t) { return t[0].tanh(); }, large());
+    expect_finite([](const Tensors& t) { return at::silu(t[0]); }, large());
+    expect_finite([](const Tensors& t) { return at::gelu(t[0]); }, large());
+    expect_finite([](const Tensors& t) { return at::gelu(t[0], "tanh"); }, large());
+    expect_finite([](const Tensors& t) { return at::layer_norm(t[0], {48}); }, large());
+    expect_finite(
         [](const Tensors& t) {
           return at::batch_norm(t[0], {}, {}, {}, {}, true, 0.1, 1e-5, false);
         },

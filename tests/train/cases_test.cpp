@@ -28,11 +28,12 @@ constexpr std::array kLineResults{Expected{1, fs::Tail::flush, 0.150141, 0.36014
                                   Expected{3, fs::Tail::carry, 0.054000, 0.113333, 0.0135645},
                                   Expected{3, fs::Tail::flush, 0.171567, 0.238787, 0.0135645}};
 
+// With no scaler, which would skip steps until it had found its scale.
 template <class Model>
 void expect_fit(const Model& model, Line& line, const Expected& expected, AmpMode amp_mode) {
   auto trainer = fs::create_supervised_trainer(
       model, line.optimizer, torch::nn::MSELoss(),
-      {.amp_mode = amp_mode, .gradient_accumulation_steps = expected.steps, .tail = expected.tail});
+      {.amp_mode = amp_mode, .scaler = false, .gradient_accumulation_steps = expected.steps, .tail = expected.tail});
   const auto& state = trainer.run(Line::points());
   const double tolerance = amp_mode == AmpMode::off ? 2e-6 : 0.005;
   EXPECT_NEAR(line.weight(), expected.weight, tolerance);
@@ -106,6 +107,7 @@ TEST(Trainer, StateHoldsOnlyAScalerThatItMade) {
         .run(Line::points())
         .scaler;
   };
+  EXPECT_NE(scaler_after({}), nullptr);
   EXPECT_NE(scaler_after(true), nullptr);
   EXPECT_EQ(scaler_after(false), nullptr);
   EXPECT_EQ(scaler_after(std::make_shared<fs::GradScaler>()), nullptr);

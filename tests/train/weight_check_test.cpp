@@ -41,7 +41,7 @@ TEST(WeightCheck, ARunThatEndsInMidEpochIsCheckedToo) {
 TEST(WeightCheck, TerminateOnNanStopsWithNoError) {
   Line line;
   auto trainer = fs::create_supervised_trainer(line.model, line.optimizer, torch::nn::MSELoss());
-  trainer.on(fs::events::iteration_completed, fs::TerminateOnNan());
+  fs::TerminateOnNan().attach(trainer);
   EXPECT_THAT(fs::testing::stderr_of([&] { trainer.run(with_one_nan(), {.max_epochs = 3}); }),
               HasSubstr("NaN"));
   EXPECT_EQ(trainer.state().epoch, 1);
