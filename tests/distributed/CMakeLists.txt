@@ -1,8 +1,8 @@
 add_executable(distributed_worker worker.cpp)
 firesteel_test_defaults(distributed_worker)
 
-add_executable(test_distributed collectives_test.cpp data_test.cpp saving_test.cpp
-  step_context_test.cpp training_test.cpp)
+add_executable(test_distributed collectives_test.cpp data_test.cpp handlers_test.cpp
+  saving_test.cpp step_context_test.cpp training_test.cpp)
 firesteel_test_defaults(test_distributed)
 target_link_libraries(test_distributed PRIVATE firesteel_test_support)
 add_dependencies(test_distributed firesteel_cli)

@@ -1,4 +1,6 @@
-firesteel_test(handlers THREADS SOURCES handler_test.cpp scheduler_test.cpp weight_snapshots_test.cpp)
+firesteel_test(handlers THREADS SOURCES
+  goal_test.cpp handler_test.cpp lr_finder_test.cpp restart_test.cpp scheduler_test.cpp
+  subject_test.cpp weight_snapshots_test.cpp)
 
 add_executable(print_handlers print_handlers.cpp ../support/support.cpp)
 firesteel_test_defaults(print_handlers)
