@@ -69,11 +69,14 @@ void regroup_as_saved(torch::optim::Optimizer& optimizer, const ParameterNames& 
   const std::vector<NameList> first = members_of(began.saved.at("groups"));
   if (later == first || first != members_of(optimizer_groups(optimizer, names.used))) return;
   const Dict loose = loose_parameters(optimizer, names.used);
+  const Dict elsewhere = state.contains("elsewhere") ? state.get<Dict>("elsewhere") : Dict();
   std::vector<std::vector<at::Tensor>> groups;
   for (const NameList& members : later) {
     groups.emplace_back();
     for (const std::string& name : members) {
       const Value* parameter = names.all.contains(name) ? names.all.find(name) : loose.find(name);
+      if (parameter == nullptr && elsewhere.contains(name))
+        parameter = names.all.find(elsewhere.get<std::string>(name));
       if (parameter == nullptr) {
         throw Error(concat("the saved run added the parameter '", name,
                            "' to its optimizer, and no saved module has it;",

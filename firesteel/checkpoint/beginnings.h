@@ -26,7 +26,7 @@ Dict reconcile_module(const ModuleRef& module, Dict state, const Beginnings& beg
 /// The parameters of the modules that are saved beside an optimizer.
 struct ParameterNames {
   Dict used;  ///< By the names that its state has now.
-  Dict all;   ///< By every name that its state could have had.
+  Dict all;   ///< By every name that its state could have had, or has in "elsewhere".
 };
 
 /// Each group's parameters and options.

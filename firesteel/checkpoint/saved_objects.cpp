@@ -1,5 +1,6 @@
 #include "firesteel/checkpoint/saved_objects.h"
 
+#include <map>
 #include <set>
 
 #include "firesteel/checkpoint/beginnings.h"
@@ -55,7 +56,36 @@ ParameterNames names_for(const torch::optim::Optimizer& optimizer, const SavedOb
   return names;
 }
 
-Tracking tracking_of(const SavedObject& saved, const SavedObjects& all) {
+// The modules of all calls of `track` on an engine. An optimizer's state names its parameters by
+// those of its own call, and a run may add the parameters of the others to it.
+struct TrackedModules {
+  SavedObjects modules;
+
+  Dict parameters() const {
+    Dict all;
+    for (const auto& [module, object] : modules) {
+      for (const auto& [name, parameter] : parameters_by_name(std::get<ModuleRef>(object)))
+        all[module + '/' + name] = parameter;
+    }
+    return all;
+  }
+
+  Dict names_of(const Dict& loose) const {
+    if (loose.empty()) return {};
+    std::map<const void*, std::string> known;
+    for (const auto& [name, parameter] : parameters())
+      known.emplace(parameter.as<at::Tensor>().unsafeGetTensorImpl(), name);
+    Dict names;
+    for (const auto& [position, parameter] : loose) {
+      const auto found = known.find(parameter.as<at::Tensor>().unsafeGetTensorImpl());
+      if (found != known.end()) names[position] = found->second;
+    }
+    return names;
+  }
+};
+
+Tracking tracking_of(const SavedObject& saved, const SavedObjects& all,
+                     const std::shared_ptr<TrackedModules>& tracked) {
   if (const auto* module = std::get_if<ModuleRef>(&saved.object)) {
     return {.settings = [module = *module] { return module_settings(module); },
             .reconcile =
@@ -73,9 +103,13 @@ Tracking tracking_of(const SavedObject& saved, const SavedObjects& all) {
             .settings = [optimizer = *optimizer,
                          names] { return optimizer_settings(*optimizer, names().used); },
             .reconcile =
-                [optimizer = *optimizer, names](Dict state, const Dict& first, const Dict& own,
-                                                const std::string& key) {
-                  return reconcile_optimizer(*optimizer, names(), std::move(state),
+                [optimizer = *optimizer, names, tracked](Dict state, const Dict& first,
+                                                         const Dict& own, const std::string& key) {
+                  ParameterNames known = names();
+                  for (const auto& [name, parameter] : tracked->parameters()) {
+                    if (!known.all.contains(name)) known.all[name] = parameter;
+                  }
+                  return reconcile_optimizer(*optimizer, known, std::move(state),
                                              {first, own, key});
                 }};
   }
@@ -94,7 +128,7 @@ struct Adapter {
                   {"evaluating", evaluating_modules(module)},
                   {"frozen", frozen_parameters(module)}};
     };
-    const auto load = [module, exact = tracked](const Dict& state) {
+    const auto load = [module, exact = tracked != nullptr](const Dict& state) {
       using Names = std::vector<std::string>;
       load_or_refuse(tensors_by_name(module), flatten_module_state(state),
                      exact ? TensorLoad::Types::same : TensorLoad::Types::convertible, "model");
@@ -109,13 +143,15 @@ struct Adapter {
     const auto names = [optimizer, modules = modules_among(all)] {
       return names_for(*optimizer, modules).used;
     };
-    const auto save = [=] {
+    const auto save = [=, tracked = tracked] {
       const Dict named = names();
       Dict state = optimizer_state(*optimizer, named);
-      state["frozen"] = frozen_among(loose_parameters(*optimizer, named));
+      const Dict loose = loose_parameters(*optimizer, named);
+      state["frozen"] = frozen_among(loose);
+      if (tracked) state["elsewhere"] = tracked->names_of(loose);
       return state;
     };
-    const auto load = [=, exact = tracked](const Dict& state) {
+    const auto load = [=, exact = tracked != nullptr](const Dict& state) {
       load_optimizer_state(*optimizer, names(), state);
       if (!exact || !state.contains("frozen")) return;
       set_frozen_among(loose_parameters(*optimizer, names()),
@@ -131,7 +167,7 @@ struct Adapter {
       state["random"] = random_state_dict();
       return state;
     };
-    const auto load = [engine, is_inner = tracked](const Dict& state) {
+    const auto load = [engine, is_inner = tracked != nullptr](const Dict& state) {
       // Format 1 does not say so itself: an inner engine is between two runs when it is saved.
       Dict own = migrate_engine_state(state);
       if (is_inner && state.get<int64_t>("version") == 1) own["idle"] = true;
@@ -156,7 +192,7 @@ struct Adapter {
   }
 
   const SavedObjects& all;
-  bool tracked;
+  std::shared_ptr<TrackedModules> tracked{};  // Null unless an engine tracks the object.
 };
 
 // What runs between the load and the first step, such as the making of a loader or a handler of
@@ -212,7 +248,7 @@ void check_objects(std::string_view where, const SavedObjects& objects) {
 Dict state_of_objects(const SavedObjects& objects) {
   Dict states;
   for (const auto& [name, object] : objects) {
-    Dict state = std::visit(Adapter{objects, false}, object).state_dict();
+    Dict state = std::visit(Adapter{objects}, object).state_dict();
     if (is_whole(objects, state)) return state;
     states[name] = std::move(state);
   }
@@ -230,7 +266,7 @@ void load_objects(const SavedObjects& objects, const Dict& state) {
   }
   bool first_engine = true;
   for (size_t i = 0; i < objects.size(); ++i) {
-    const AnyStateful object = std::visit(Adapter{objects, false}, objects[i].object);
+    const AnyStateful object = std::visit(Adapter{objects}, objects[i].object);
     const Dict own = merged_for(object, parts[i]);
     object.load_state_dict(own);
     const auto* engine = std::get_if<EngineRef>(&objects[i].object);
@@ -250,13 +286,15 @@ void track(EngineBase& engine, const SavedObjects& objects) {
       detail::fail("track", "an engine cannot track itself, as ", detail::in_quotes(name));
     }
   }
+  const auto tracked = detail::part_of<detail::TrackedModules>(engine);
+  std::ranges::copy(detail::modules_among(objects), std::back_inserter(tracked->modules));
   // The modules first, since an optimizer's state has the shapes that they are given.
   for (const bool modules : {true, false}) {
     for (const SavedObject& saved : objects) {
       if (std::holds_alternative<ModuleRef>(saved.object) != modules) continue;
       detail::track_state(engine, saved.name,
-                          std::visit(detail::Adapter{objects, true}, saved.object),
-                          detail::tracking_of(saved, objects));
+                          std::visit(detail::Adapter{objects, tracked}, saved.object),
+                          detail::tracking_of(saved, objects, tracked));
     }
   }
 }

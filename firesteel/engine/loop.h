@@ -43,7 +43,7 @@ class Loop {
   void track(std::string name, AnyStateful object, Tracking tracking);
   bool is_running() const { return status_ != Status::idle; }
   bool has_unfinished_run() const {
-    return (ever_started_ || restored_) && (!is_at_end() || failure_);
+    return (ever_started_ || restored_) && (!is_at_end() || failure_ || is_interrupted());
   }
   bool is_at_end() const { return stage_ == Stage::open_epoch && (ending_ || limit_reached()); }
   /// Whether it is known that `epoch_completed` follows the current iteration.
@@ -102,6 +102,9 @@ class Loop {
   void require_place_on_these_ranks();
   void set_limits(const RunOptions& options, bool unlimited);
   void derive_max_epochs();
+  bool is_interrupted() const {
+    return status_ == Status::running && dispatcher.last_event() == events::interrupt;
+  }
   bool limit_reached() const;
   bool epoch_is_over() const;
   bool holds_batch() const { return stage_ == Stage::advance || stage_ == Stage::process; }

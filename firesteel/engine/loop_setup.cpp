@@ -211,6 +211,7 @@ Dict Loop::state_dict() const {
                       : stage_ == Stage::close_epoch ? "epoch_completed"
                                                      : "iteration"},
              {"epoch_cut", epoch_cut_},
+             {"interrupted", is_interrupted()},
              {"terminate_epoch", ((requests_ | agreed_requests_) & kTerminateEpoch) != 0},
              {"seconds", state_.times.run},
              {"epoch_began", epoch_began_},
@@ -232,6 +233,11 @@ void Loop::load_state_dict(const Dict& saved) {
     fail(kLoadingState, "the engine is running; load before run, or in a handler of started");
   }
   const Dict state = migrate_engine_state(saved);
+  if (state.contains("partial")) {
+    fail(kLoadingState,
+         "one rank saved this engine alone, without the others' part of its open "
+         "window or its metrics; load only the model and the optimizer, or an earlier checkpoint");
+  }
   const Dict& history = state.get<Dict>("history");
   const RunHistory loaded{.runs = history.get<int64_t>("runs"),
                           .restarts = history.get<int64_t>("restarts"),
@@ -252,10 +258,12 @@ void Loop::load_state_dict(const Dict& saved) {
   std::unique_ptr<Source> source = starts_leg || starts_next ? cursor_.take() : nullptr;
   load_counters(state, /*keep_limits=*/is_running() && !starts_leg && !starts_next);
   history_ = loaded;
+  // Its `completed` is still to come, even if it has reached its limit.
+  if (state.contains("interrupted") && state.get<bool>("interrupted")) failure_ = Failure{};
   if (state.contains("from_other_ranks")) shared_by_other_ranks_ = state.get<bool>("shared");
   if (starts_leg) plan_more_epochs(std::move(source), asked_, asked_size_);
   if (is_running()) history_.is_more_epochs = starts_leg;
-  if (starts_next || (!is_running() && state.get<bool>("idle"))) {
+  if (starts_next || (!is_running() && (state.get<bool>("idle") || !state.get<bool>("begun")))) {
     // Its next run starts again or goes on, as it would have in the saved process.
     restored_ = false;
     ever_started_ = state_.iteration > 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/util/ScopeExit.h>
+
 #include <optional>
 #include <vector>
 
@@ -45,6 +47,9 @@ class FIRESTEEL_API FastaiLRFinder {
       order = {[&] { return data.state_dict(); },
                [&](const Dict& state) { data.load_state_dict(state); }};
     }
+    auto& output = trainer.state().output;
+    const auto restore = c10::make_scope_exit(
+        [&output, earlier = std::move(output)]() mutable { output = std::move(earlier); });
     sweep(trainer, optimizer, order,
           detail::value_reader<std::remove_cvref_t<Engine>>(std::move(loss)),
           [&](const RunOptions& options) { trainer.run(data, options); });

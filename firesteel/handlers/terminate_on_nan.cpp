@@ -103,6 +103,24 @@ TerminateOnNan::TerminateOnNan(const TerminateOnNanOptions& options)
   detail::require_at_least(kTerminateOnNan, "a check_every", options.check_every, 1);
 }
 
+// A mean over no labels is NaN, though the model is sound and its gradient is 0. All labels of such
+// a batch are the one that is ignored. Should the model be spoiled too, the next batch shows it.
+at::Tensor TerminateOnNan::loss_if_labelled(const SupervisedOutput& output) {
+  const auto& [loss, y_pred, y] = output;
+  if (!loss.defined() || loss.numel() != 1 || !y.defined() || y.numel() == 0 ||
+      y.scalar_type() != at::kLong || y.device() != loss.device())
+    return loss;
+  if (loss.is_cpu() && std::isfinite(loss.item<double>())) return loss;
+  const at::Tensor label = y.max();
+  at::Tensor is_sound = label < 0;
+  if (y_pred.defined() && y_pred.numel() > 0) {
+    at::Tensor first = y_pred;
+    while (first.dim() > 0) first = first.select(0, 0);
+    is_sound = is_sound | first.isfinite();
+  }
+  return loss.masked_fill(loss.isnan() & label.eq(y.min()) & is_sound, 0);
+}
+
 void TerminateOnNan::watch(EngineBase& engine, detail::ValueReader read) const {
   const auto streak = streak_;
   detail::track_state(engine, kTerminateOnNan, streak);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "firesteel/core/supervised_output.h"
 #include "firesteel/handlers/output_value.h"
 
 namespace firesteel {
@@ -22,7 +23,12 @@ class FIRESTEEL_API TerminateOnNan {
   /// Watches `transform(output)`: by default the output's `loss`, or if it has none, all of it.
   template <std::derived_from<EngineBase> Engine, class Transform = detail::LossOrWhole>
   void attach(Engine& engine, Transform transform = {}) const {
-    watch(engine, detail::value_reader<Engine>(std::move(transform)));
+    if constexpr (std::same_as<Transform, detail::LossOrWhole> &&
+                  std::same_as<typename Engine::Output, SupervisedOutput>) {
+      watch(engine, detail::value_reader<Engine>(&loss_if_labelled));
+    } else {
+      watch(engine, detail::value_reader<Engine>(std::move(transform)));
+    }
   }
 
   /// The first iteration whose output was not finite, once that has stopped the run.
@@ -31,6 +37,7 @@ class FIRESTEEL_API TerminateOnNan {
  private:
   struct Streak;
 
+  static at::Tensor loss_if_labelled(const SupervisedOutput& output);
   void watch(EngineBase& engine, detail::ValueReader read) const;
 
   std::shared_ptr<Streak> streak_;

@@ -14,10 +14,10 @@ std::string CsvLogger::name() const { return detail::concat("CsvLogger ", path_)
 
 LogSink::LastSteps CsvLogger::open(const RunStart& run) {
   if (owner_->goes_on(run)) return {};
-  owner_->take(run, {{path_, path_.filename()}});
+  const bool resumes = owner_->take(run, {{path_, path_.filename()}});
   LastSteps kept;
   uint64_t size = 0;
-  if (run.step > 0 && std::filesystem::is_regular_file(path_)) {
+  if (resumes && std::filesystem::is_regular_file(path_)) {
     bool first = true;
     size = detail::read_whole_lines(path_, [&](std::string_view line) {
       if (std::exchange(first, false)) return line == detail::kCsvHeader;

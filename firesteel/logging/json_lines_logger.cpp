@@ -22,11 +22,11 @@ bool JsonLinesLogger::go_on(const RunStart& run) {
 
 LogSink::LastSteps JsonLinesLogger::open(const RunStart& run) {
   if (go_on(run)) return {};
-  owner_->take(run, {{path_, path_.filename()}});
+  const bool resumes = owner_->take(run, {{path_, path_.filename()}});
   run_ = run.id;
   LastSteps kept;
   uint64_t size = 0;
-  if (run.step > 0 && std::filesystem::is_regular_file(path_)) {
+  if (resumes && std::filesystem::is_regular_file(path_)) {
     bool first = true;
     size = detail::read_whole_lines(path_, [&](std::string_view text) {
       const auto line = detail::parse_json_line(text);

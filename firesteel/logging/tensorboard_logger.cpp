@@ -41,7 +41,7 @@ LogSink::LastSteps TensorboardLogger::open(const RunStart& run) {
     }
     return found;
   };
-  owner_->take(run, event_files());
+  const bool resumes = owner_->take(run, event_files());
   LastSteps kept;
   for (const auto& file : event_files()) detail::cut_event_file(file.path, run.step, kept);
   file_ = folder_ /
@@ -49,7 +49,7 @@ LogSink::LastSteps TensorboardLogger::open(const RunStart& run) {
   parameters_.clear();
   has_parameters_ = kept.contains(detail::kHparamsTag);
   step_ = run.step;
-  const int64_t first_new_step = run.step > 0 ? run.step + 1 : 0;
+  const int64_t first_new_step = resumes ? run.step + 1 : 0;
   detail::append_to_file(file_, detail::restart_event(now, first_new_step),
                          detail::version_event(now));
   return kept;

@@ -26,6 +26,7 @@ namespace firesteel::detail {
 namespace {
 
 constexpr std::string_view kTrainer = "create_supervised_trainer";
+constexpr double kNextToNothing = 1e-20;
 
 bool makes_scaler(const TrainingSettings& settings) {
   return settings.scaler.make.value_or(settings.amp_mode == AmpMode::fp16);
@@ -182,10 +183,12 @@ void TrainingCore::look_before_step(const Parts& batch, ForwardPass predict) {
 Count TrainingCore::count_of(const Prediction& made, const Count& otherwise) const {
   if (!made.count || (state_->counts_samples && accumulator_->pending() > 0)) return otherwise;
   state_->counts_samples = false;
+  at::Tensor tensor = made.count->tensor;
+  if (!tensor.defined()) return *made.count;
+  // One process does not count a lone batch, and steps with a gradient of 0 if it has no label.
+  if (settings_.accumulation_steps == 1) tensor = tensor.to(at::kFloat).clamp_min(kNextToNothing);
   // Gradients set out for the other ranks during the backward pass only if the host has the count.
-  const at::Tensor& tensor = made.count->tensor;
-  return tensor.defined() && tensor.is_cuda() && has_peers() ? Count(tensor.item<double>())
-                                                             : *made.count;
+  return tensor.is_cuda() && has_peers() ? Count(tensor.item<double>()) : Count(tensor);
 }
 
 Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPass forward,

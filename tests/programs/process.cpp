@@ -140,6 +140,7 @@ class Process {
                        EMAOptions{.momentum = kAverageMomentum});
       average_->attach(trainer_);
     }
+    if (p_.stops_on_nan) TerminateOnNan().attach(trainer_);
     attach_changes();
     on(events::epoch_completed, [this] { record(c10::str("epoch ", state().epoch), trainer_); });
     if (p_.trains_probe) attach_probe();
@@ -165,7 +166,7 @@ class Process {
       }
       if (is_leaving_) return false;
     }
-    trainer_.finish();
+
     record_end();
     return true;
   }
@@ -252,12 +253,12 @@ class Process {
     }
 
     if (learner.schedule == Schedule::warmup_cosine) {
-      WarmupCosineScheduler(optimizer, {.total_steps = kCosineSteps, .warmup_steps = kWarmupSteps})
+      WarmupCosineScheduler(*optimizer, {.total_steps = kCosineSteps, .warmup_steps = kWarmupSteps})
           .attach(trainer_);
     } else if (learner.schedule == Schedule::halved_in_steps) {
-      StepScheduler(optimizer, {.step_size = kStepsToHalve, .gamma = 0.5}).attach(trainer_);
+      StepScheduler(*optimizer, {.step_size = kStepsToHalve, .gamma = 0.5}).attach(trainer_);
     } else if (learner.schedule == Schedule::decayed_by_epoch) {
-      ExponentialScheduler(optimizer, {.gamma = kDecayByEpoch})
+      ExponentialScheduler(*optimizer, {.gamma = kDecayByEpoch})
           .attach(trainer_, events::epoch_started);
     }
   }
@@ -304,9 +305,9 @@ class Process {
     probe_trainer_.emplace(create_supervised_trainer(
         probe_, SGD(probe_->parameters(), SGDOptions(0.05).momentum(0.5)), torch::nn::MSELoss()));
     const Samples samples = Samples::for_probe();
-    const auto loader = std::make_shared<TensorLoader>(
+    probe_data_ = std::make_shared<TensorLoader>(
         samples.x, samples.y, TensorLoaderOptions{.batch_size = 2, .shuffle = true, .seed = 1});
-    trainer_.on(events::epoch_completed, [this, loader] { probe_trainer_->run(*loader); });
+    trainer_.on(events::epoch_completed, [this] { probe_trainer_->run(*probe_data_); });
     objects_.emplace_back("probe", *probe_trainer_);
   }
 
@@ -345,7 +346,7 @@ class Process {
                 [this] { evaluate(); });
     if (p_.has_plateau) {
       ReduceLROnPlateauScheduler(
-          trainer_, optimizers_[0], "loss",
+          trainer_, *optimizers_[0], "loss",
           {.factor = 0.5, .patience = 0, .threshold = p_.plateau_threshold, .eps = 0})
           .attach(*evaluator_);
     }
@@ -434,7 +435,9 @@ class Process {
 
   void find_rate() {
     fate_.is_paused = true;
-    FastaiLRFinder finder({.num_iter = 4, .end_lr = 0.1});
+    LRFinderOptions options{.num_iter = 4, .end_lr = 0.1};
+    if (probe_data_) options.objects = {{"probe's data", probe_data_}};
+    FastaiLRFinder finder(options);
     with_data([&](auto& data) { finder.run(trainer_, optimizers_[0], data); });
     fate_.is_paused = false;
   }
@@ -448,8 +451,8 @@ class Process {
   }
 
   void run_once() {
-    const bool goes_on =
-        std::exchange(has_failed_, false) || trainer_.is_running() || trainer_.has_unfinished_run();
+    const bool goes_on = trainer_.has_unfinished_run();
+    has_failed_ = false;
     RunOptions options;
     if (p_.epochs_per_rollout > 0) {
       options.more_epochs = p_.epochs_per_rollout;
@@ -502,6 +505,7 @@ class Process {
   std::vector<Step> steps_;
   SavedObjects objects_;
   torch::nn::Linear probe_{nullptr};
+  std::shared_ptr<TensorLoader> probe_data_;
   std::optional<SupervisedEngine> probe_trainer_, evaluator_;
   SupervisedEngine trainer_;
   std::optional<EMAHandler<std::shared_ptr<Network>>> average_;
@@ -529,7 +533,10 @@ Outcome run_with_firesteel(const Program& program, const std::vector<Mishap>& mi
   Outcome outcome;
   Fate fate(mishaps);
   for (uint64_t starts = 0;; ++starts) {
-    const uint64_t seed = program.seed + (has_checkpoint(folder) ? starts : 0);
+    const bool resumes = has_checkpoint(folder);
+    // A run that was never saved is an earlier run, whose logs would be set aside.
+    if (!resumes && distributed::get_rank() == 0) std::filesystem::remove_all(folder / "logs");
+    const uint64_t seed = program.seed + (resumes ? starts : 0);
     if (Process(program, fate, outcome.values, device, folder, seed).run()) break;
   }
   distributed::barrier();

@@ -97,6 +97,7 @@ void draw_handlers(Program& p, Dice& dice) {
     p.keeps_best = dice.one_in(3);
   }
   p.keeps_last = dice.one_in(4);
+  p.stops_on_nan = dice.one_in(4);
   p.finds_rate_first = dice.one_in(8) && p.learners.size() == 1;
   p.trains_probe = dice.one_in(6);
   p.logs = dice.up_to(Logs::folder);
@@ -194,7 +195,7 @@ std::ostream& operator<<(std::ostream& out, const Program& program) {
   SHOW(p.evaluates_average), SHOW(p.shares_metric), SHOW(p.has_average), SHOW(p.has_running_loss);
   SHOW(p.has_plateau), SHOW(p.plateau_threshold), SHOW(p.patience), SHOW(p.min_delta);
   SHOW(p.keeps_best), SHOW(p.keeps_last), SHOW(p.finds_rate_first), SHOW(p.trains_probe);
-  SHOW(p.logs), SHOW(p.has_tags), SHOW(p.logs_every), SHOW(p.saves_every);
+  SHOW(p.logs), SHOW(p.has_tags), SHOW(p.logs_every), SHOW(p.saves_every), SHOW(p.stops_on_nan);
   out << "\n  changes:";
   SHOW(p.thaws_in_epoch), SHOW(p.sets_data_in_epoch), SHOW(p.halves_rates_after);
   SHOW(p.ends_epoch_after), SHOW(p.overflows_at), SHOW(p.skips_bad_batch_at);

@@ -100,6 +100,7 @@ struct Program {
   double min_delta = 0;
   bool keeps_best = false;
   bool keeps_last = false;
+  bool stops_on_nan = false;
   bool finds_rate_first = false;
   bool trains_probe = false;  ///< After each epoch, in an inner engine.
 

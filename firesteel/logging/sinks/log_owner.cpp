@@ -57,11 +57,14 @@ struct OwnerRecord {
 
 std::shared_ptr<void> lock_log(const Path& location) {
   if (location.empty() || is_special(location)) return nullptr;
-  // If the folder cannot be written, the sink says so and tries again.
-  std::error_code ignored;
-  std::filesystem::create_directories(location.parent_path(), ignored);
+  std::error_code error;
+  std::filesystem::create_directories(location.parent_path(), error);
   const int file = ::open(record_of(location).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (file < 0) return nullptr;
+  if (file < 0) {
+    if (!error) error.assign(errno, std::generic_category());
+    fail("Logger", "cannot write in ", location.parent_path(), ": ", error.message(),
+         "; give the logs a folder that can be written");
+  }
   std::shared_ptr<void> lock(nullptr, [file](void* /*none*/) { ::close(file); });
   if (::flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     fail("Logger", "another run is logging to ", location.parent_path(),
@@ -81,13 +84,15 @@ bool LogOwner::goes_on(const RunStart& run) {
          (is_special(location_) || OwnerRecord(location_).owner == run_);
 }
 
-void LogOwner::take(const RunStart& run, const std::vector<File>& files) {
+bool LogOwner::take(const RunStart& run, const std::vector<File>& files) {
   step_ = run.step;
   is_finished_ = false;
   run_ = run.id.empty() ? "unknown" : run.id;
-  if (is_special(location_)) return;
+  if (is_special(location_)) return run.step > 0;
   const OwnerRecord record(location_);
-  if (run.step == 0 || !(record.owner.empty() || record.owner == run_)) {
+  // A run may have been saved before its first iteration.
+  const bool resumes = run.step > 0 || (!run.id.empty() && record.owner == run.id);
+  if (!resumes || !(record.owner.empty() || record.owner == run_)) {
     for (const auto& [path, name] : files) {
       if (!std::filesystem::is_regular_file(path)) continue;
       const Path aside = name_aside(path, name);
@@ -104,6 +109,7 @@ void LogOwner::take(const RunStart& run, const std::vector<File>& files) {
     }
   }
   if (record.owner != run_) OwnerRecord::add(location_, {run_, "", ""});
+  return resumes;
 }
 
 void LogOwner::will_write(int64_t step) {

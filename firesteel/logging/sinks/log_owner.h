@@ -30,9 +30,9 @@ class LogOwner {
 
   /// Whether `run` goes on from where this object's own run stopped, so that nothing needs cutting.
   bool goes_on(const RunStart& run);
-  /// Sets `files` aside unless `run` resumes in them. It brings back those that `run` had before
-  /// another run came.
-  void take(const RunStart& run, const std::vector<File>& files);
+  /// Sets `files` aside unless `run` resumes in them, and returns whether it resumes. It brings
+  /// back those that `run` had before another run came.
+  bool take(const RunStart& run, const std::vector<File>& files);
 
   /// Call it before each write. Throws LogRejected if the run has ended and another has the log
   /// now.
