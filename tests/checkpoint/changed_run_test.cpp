@@ -13,11 +13,6 @@ using Path = std::filesystem::path;
 namespace events = fs::events;
 namespace nn = torch::nn;
 
-void stop_after(fs::EngineBase& engine, int64_t iteration) {
-  engine.on(events::iteration_completed.once(iteration),
-            [](fs::EngineBase& self) { self.terminate(); });
-}
-
 nn::Sequential on_device(nn::Sequential model) {
   model->to(device());
   return model;
@@ -66,7 +61,9 @@ void expect_exact_resume(const std::function<void(Tagger&)>& attach_change) {
     fs::manual_seed(seed);
     Tagger tagger;
     attach_change(tagger);
-    if (stop) stop_after(tagger.trainer, *stop);
+    if (stop)
+      tagger.trainer.on(events::iteration_completed.once(*stop),
+                        [&] { tagger.trainer.terminate(); });
     return tagger.run(folder / name);
   };
   const at::Tensor unbroken = run("unbroken", 1, {});

@@ -95,7 +95,7 @@ TEST_F(Format1, TakesMoreEpochs) {
 }
 
 TEST_F(Format1, GivesItsModelAlone) {
-  const nn::Linear model(1, 1);
+  nn::Linear model(1, 1);
   model->to(device());
   fs::Checkpoint::load_objects({{"model", model}}, stored_file());
   const Dict state = fs::load_checkpoint(stored_file());
@@ -111,7 +111,7 @@ TEST_F(Format1, HasAWindowThatIsScaledByItsScaler) {
                                 .get<Dict>("gradients")
                                 .get<at::Tensor>("2.bias");
   for (const bool has_scaler : {true, false}) {
-    const nn::Sequential model(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 3));
+    nn::Sequential model(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 3));
     model->to(device());
     auto trainer = fs::create_supervised_trainer(
         model, fs::SGD(model->parameters(), 0.2), nn::CrossEntropyLoss(),
