@@ -8,11 +8,18 @@
 #include "firesteel/devices/properties.h"
 #include "firesteel/logging/values.h"
 #include "firesteel/optim/clip.h"
+#include "firesteel/optim/open_window.h"
 
 namespace firesteel {
 namespace {
 
 using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
+
+std::vector<at::Tensor> tensors_of(const NamedTensors& named) {
+  std::vector<at::Tensor> tensors;
+  std::ranges::transform(named, std::back_inserter(tensors), &NamedTensors::value_type::second);
+  return tensors;
+}
 
 /// The parameters of a model that a whitelist names.
 class ChosenParameters {
@@ -41,6 +48,13 @@ class ChosenParameters {
     return chosen;
   }
 
+  /// Those that have a gradient, or none in the middle of an accumulation window.
+  NamedTensors with_whole_gradients() const {
+    NamedTensors chosen = get();
+    std::erase_if(chosen, [](const auto& item) { return !item.second.grad().defined(); });
+    return detail::OpenWindow::holds_any(tensors_of(chosen)) ? NamedTensors() : chosen;
+  }
+
  private:
   static bool is_under(const std::string& name, const std::string& stem) {
     return name == stem || name.starts_with(stem + '.');
@@ -66,7 +80,8 @@ LogHandler each_parameter(std::string_view where, const detail::LoggedModel& mod
       detail::concat(of == Of::weights ? "weights" : "grads", as == As::norm ? "_norm" : ""));
   return [=, parameters = ChosenParameters(where, model, options.whitelist)](const EngineBase&,
                                                                              Logger& logger) {
-    for (const auto& [name, parameter] : parameters.get()) {
+    for (const auto& [name, parameter] :
+         of == Of::weights ? parameters.get() : parameters.with_whole_gradients()) {
       const at::Tensor& tensor = of == Of::weights ? parameter : parameter.grad();
       if (!tensor.defined()) continue;
       const at::NoGradGuard no_grad;
@@ -80,10 +95,7 @@ LogHandler whole_norm(const detail::LoggedModel& model, const ParameterLogOption
   return [name = detail::join_names(options.tag, "grad_norm"),
           parameters = ChosenParameters("GradNormHandler", model, options.whitelist)](
              const EngineBase&, Logger& logger) {
-    std::vector<at::Tensor> with_grad;
-    for (const auto& [key, parameter] : parameters.get()) {
-      if (parameter.grad().defined()) with_grad.push_back(parameter);
-    }
+    const std::vector<at::Tensor> with_grad = tensors_of(parameters.with_whole_gradients());
     if (!with_grad.empty()) logger.log(name, grad_norm(with_grad));
   };
 }

@@ -179,12 +179,14 @@ void Logger::log(std::string_view name, const Value& value) {
   for (const auto& [key, item] : flat) {
     if (item.kind() != Value::Kind::tensor || detail::fits_in_entries(item.as<at::Tensor>())) {
       core_->add(key, item, Form::plain);
-      continue;
+    } else if (const auto& tensor = item.as<at::Tensor>();
+               tensor.dim() <= 2 && !tensor.is_complex()) {
+      core_->add(key, item, Form::histogram);
+    } else {
+      core_->warn_once(detail::concat("Logger::log: '", detail::printable(key),
+                                      "' is left out, as it is not a real number, vector or "
+                                      "matrix; use log_histogram or log_image"));
     }
-    core_->warn_once(detail::concat(
-        "Logger::log: '", detail::printable(key), "' is left out, as it is not a real number, a",
-        " vector of at most ", detail::kLongestLoggedVector, " or a matrix of at most ",
-        detail::kLargestLoggedMatrix, " a side; use log_histogram or log_image"));
   }
 }
 

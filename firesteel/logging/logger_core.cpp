@@ -32,6 +32,22 @@ std::string new_run_id() {
   return id;
 }
 
+std::string numbers_in(const std::vector<LogRecord>& records) {
+  std::string text;
+  for (const LogRecord& record : records) {
+    for (const auto& [name, value] : record.entries) {
+      text += concat("\n  ", name);
+      if (const auto* number = std::get_if<double>(&value)) text += concat(" = ", Value(*number));
+    }
+  }
+  return text;
+}
+
+bool is_file_log(const std::filesystem::path& location) {
+  std::error_code ignored;
+  return !location.empty() && !std::filesystem::is_other(location, ignored);
+}
+
 }  // namespace
 
 LoggerCore::LoggerCore(LoggerOptions options) : options_(std::move(options)), id_(new_run_id()) {
@@ -39,7 +55,7 @@ LoggerCore::LoggerCore(LoggerOptions options) : options_(std::move(options)), id
 }
 
 LoggerCore::~LoggerCore() {
-  if (!run_ && !early_.empty()) warn("Logger: the trainer never ran, so nothing was logged");
+  log_without_run();
   if (running_) {
     for (const auto& worker : workers_) worker->push(RunStatus::stopped);
   }
@@ -48,6 +64,7 @@ LoggerCore::~LoggerCore() {
 
 void LoggerCore::follow(EngineBase& trainer) {
   trainer_ = &trainer.state();
+  trainer_ref_ = trainer;
   const auto self = shared_from_this();
   track_state(trainer, "Logger", self);
   at_exit_ = detail::finish_at_exit([weak = weak_from_this()] {
@@ -72,7 +89,7 @@ void LoggerCore::follow(EngineBase& trainer) {
       events::completed,
       [self](EngineBase& engine) {
         const RunStatus status = is_stopping_on_signal() ? RunStatus::stopped : RunStatus::finished;
-        engine.defer([=](EngineBase&) { self->finish(status); }, "Logger", Phase::release);
+        engine.defer([=](EngineBase&) { self->complete(status); }, "Logger", Phase::release);
       },
       last);
   trainer.on(events::exception_raised, [self] { self->finish(RunStatus::failed); }, last);
@@ -92,13 +109,17 @@ void LoggerCore::add_sink(std::shared_ptr<LogSink> sink) {
   workers_.back()->push(std::move(record));
 }
 
-void LoggerCore::open(const EngineBase& trainer) {
-  if (!is_logging()) return;
-  const std::scoped_lock lock(mutex_);
+void LoggerCore::take_locks() {
   locks_.clear();
   std::vector<std::shared_ptr<void>> locks;
   std::ranges::transform(locations_, std::back_inserter(locks), lock_log);
   locks_ = std::move(locks);
+}
+
+void LoggerCore::open(const EngineBase& trainer) {
+  if (!is_logging()) return;
+  const std::scoped_lock lock(mutex_);
+  take_locks();
   const int64_t runs = history_of(trainer).runs;
   if (std::exchange(runs_, runs) != runs && trainer.state().iteration == 0) {
     earlier_steps_ = step_;
@@ -106,6 +127,10 @@ void LoggerCore::open(const EngineBase& trainer) {
   }
   step_ = earlier_steps_ + trainer.state().iteration;
   epoch_ = earlier_epochs_ + trainer.state().epoch;
+  begin_log();
+}
+
+void LoggerCore::begin_log() {
   run_ = {.id = id_, .step = step_};
   const std::filesystem::path history = options_.folder / "report.jsonl";
   if (std::exchange(was_loaded_, false) && step_ > 0 && !options_.folder.empty() &&
@@ -119,10 +144,36 @@ void LoggerCore::open(const EngineBase& trainer) {
   send(std::move(first));
   for (LogRecord& record : std::exchange(early_, {})) {
     // A resumed run has logged its baseline already.
-    if (step_ > 0) record.entries.clear();
+    if (step_ > 0 && record.step == 0) record.entries.clear();
     record.step = step_;
     record.epoch = epoch_;
     send(std::move(record));
+  }
+}
+
+// A program that only evaluates ends with no run. Its values go to the logs, unless that would move
+// or cut the rows of a run.
+void LoggerCore::log_without_run() {
+  const auto has_values = [](const LogRecord& record) { return !record.entries.empty(); };
+  if (run_ || std::ranges::none_of(early_, has_values)) return;
+  try {
+    take_locks();
+    const bool goes_on = was_loaded_ && follows_whole_run_;
+    for (const std::filesystem::path& location : locations_) {
+      if (location.empty()) continue;
+      if (!may_be_log_of(location, goes_on ? id_ : "") ||
+          (!goes_on && std::filesystem::is_regular_file(location))) {
+        throw Error(concat(location.parent_path(), " has the log of another or an unfinished run;",
+                           " give an evaluation a folder of its own"));
+      }
+    }
+    step_ = early_.back().step;
+    epoch_ = early_.back().epoch;
+    begin_log();
+    finish(step_ == 0 || goes_on ? RunStatus::finished : RunStatus::stopped);
+  } catch (const std::exception& error) {
+    warn("Logger: the trainer never ran, and ", message_of(error),
+         ". Not logged:", numbers_in(std::exchange(early_, {})));
   }
 }
 
@@ -152,6 +203,7 @@ void LoggerCore::finish_at_exit() {
   std::erase_if(pending_, [](const Pending& item) {
     return item.value.kind() == Value::Kind::tensor && !item.value.as<at::Tensor>().is_cpu();
   });
+  log_without_run();
   finish(RunStatus::stopped);
   wait(/*through_failures=*/false);
 }
@@ -181,10 +233,27 @@ void LoggerCore::reserve(const std::string& name) {
   names_.name_for(SeriesNames::kTrainer, printable(name));
 }
 
-void LoggerCore::finish(RunStatus status) {
+void LoggerCore::complete(RunStatus status) {
   const std::scoped_lock lock(mutex_);
   if (!running_) return;
   commit();
+  for (size_t i = 0; i < workers_.size(); ++i) {
+    if (!is_file_log(locations_[i])) continue;
+    if (const std::string problem = workers_[i]->drain(patience()); !problem.empty())
+      fail("Logger", "the log ", locations_[i], " lacks some of the run's values: ", problem);
+  }
+  finish(status);
+}
+
+// It throws nothing, since an error or the end of the process may be under way.
+void LoggerCore::finish(RunStatus status) {
+  const std::scoped_lock lock(mutex_);
+  if (!running_) return;
+  try {
+    commit();
+  } catch (const std::exception& error) {
+    warn_once("Logger: could not read what was logged: " + message_of(error));
+  }
   running_ = false;
   for (const auto& worker : workers_) worker->push(status);
   wait(/*through_failures=*/false);
@@ -248,22 +317,19 @@ void LoggerCore::commit() {
   if (pending_.empty() && after_fetch_.empty()) return;
   std::vector<Pending> batch = std::exchange(pending_, {});
   LogRecord record = new_record();
-  try {
-    std::vector<Value*> values;
-    values.reserve(batch.size());
-    for (Pending& item : batch) values.push_back(&item.value);
-    fetch_to_host(values);
-    for (const auto& [name, value, form] : batch) {
-      if (form == Form::histogram) {
-        record.entries.push_back({name, histogram_of(value.as<at::Tensor>())});
-      } else if (form == Form::image) {
-        record.entries.push_back({name, image_of(value.as<at::Tensor>())});
-      } else {
-        add_entries(name, value, record.entries);
-      }
+  std::vector<Value*> values;
+  values.reserve(batch.size());
+  for (Pending& item : batch) values.push_back(&item.value);
+  // A deferred device reports an error of the step only once, at the next read, which may be this.
+  fetch_to_host(values);
+  for (const auto& [name, value, form] : batch) {
+    if (form == Form::histogram) {
+      record.entries.push_back({name, histogram_of(value.as<at::Tensor>())});
+    } else if (form == Form::image) {
+      record.entries.push_back({name, image_of(value.as<at::Tensor>())});
+    } else {
+      add_entries(name, value, record.entries);
     }
-  } catch (const std::exception& error) {
-    warn_once("Logger: could not read what was logged: " + message_of(error));
   }
   for (const auto& [prefix, numbers] : std::exchange(after_fetch_, {})) {
     for (const auto& [name, value] : numbers()) {
@@ -284,8 +350,22 @@ void LoggerCore::commit() {
   send(std::move(record));
 }
 
+void LoggerCore::keep_for_run(LogRecord record) {
+  record.step = record.epoch = 0;
+  if (trainer_ref_ && !trainer_ref_->expired()) {
+    const EngineBase& trainer = trainer_ref_->get();
+    // An unbroken run would not have fired `started` here, unless more epochs begin.
+    if (!trainer.is_running() || history_of(trainer).is_new_leg) {
+      record.step = earlier_steps_ + trainer.state().iteration;
+      record.epoch = earlier_epochs_ + trainer.state().epoch;
+    }
+    follows_whole_run_ = record.step > 0 && !trainer.has_unfinished_run();
+  }
+  early_.push_back(std::move(record));
+}
+
 void LoggerCore::send(LogRecord record) {
-  if (!run_) return early_.push_back(std::move(record));
+  if (!run_) return keep_for_run(std::move(record));
   names_.tell_apart(record);
   for (const auto& worker : workers_) worker->push(record);
 }
@@ -296,10 +376,13 @@ bool LoggerCore::flush() {
   return wait(/*through_failures=*/true);
 }
 
+SinkWorker::Clock::duration LoggerCore::patience() const {
+  return std::chrono::duration_cast<SinkWorker::Clock::duration>(
+      std::min(options_.flush_timeout, std::chrono::duration<double>(1e8)));
+}
+
 bool LoggerCore::wait(bool through_failures) {
-  using Clock = SinkWorker::Clock;
-  const auto timeout = std::min(options_.flush_timeout, std::chrono::duration<double>(1e8));
-  const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
+  const auto deadline = SinkWorker::Clock::now() + patience();
   for (const auto& worker : workers_) worker->push(SinkWorker::Flush{});
   bool all = true;
   for (const auto& worker : workers_) all &= worker->wait(deadline, through_failures);

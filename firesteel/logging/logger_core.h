@@ -52,19 +52,27 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
     Form form;
   };
 
+  void take_locks();
   void open(const EngineBase& trainer);
+  void begin_log();
+  void log_without_run();
   void advance(const StateBase& state);
+  /// As `finish`, and throws if a file cannot be written.
+  void complete(RunStatus status);
   void finish(RunStatus status);
   /// Fetches what is pending, and hands it to the sinks as one record.
   void commit();
   void send(LogRecord record);
+  void keep_for_run(LogRecord record);
   void send_backlogs();
   void finish_at_exit();
+  SinkWorker::Clock::duration patience() const;
   bool wait(bool through_failures);
   LogRecord new_record() const;
 
   LoggerOptions options_;
   const StateBase* trainer_ = nullptr;  // Only ever compared.
+  std::optional<EngineRef> trainer_ref_;
 
   mutable std::recursive_mutex mutex_;
   std::vector<std::unique_ptr<SinkWorker>> workers_;
@@ -89,7 +97,9 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
   int64_t source_ = SeriesNames::kTrainer;
   std::vector<Pending> pending_;
   std::vector<std::pair<std::string, std::function<Dict()>>> after_fetch_;
-  std::vector<LogRecord> early_;  // Logged before the run, when it is not known to be new.
+  // Logged before the run, when it is not known to be new. A baseline has step 0.
+  std::vector<LogRecord> early_;
+  bool follows_whole_run_ = false;  // The last of those came after a run that reached its limit.
   Dict parameters_;
   std::set<std::string> warned_;
 };

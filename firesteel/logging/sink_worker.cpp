@@ -108,6 +108,19 @@ class SinkWorker::Queue {
     return idle();
   }
 
+  std::string drain(Clock::duration patience) {
+    uint64_t served = 0;
+    std::unique_lock lock(mutex_);
+    hurried_ = true;
+    changed_.notify_all();
+    const auto idle = [this] { return tasks_.empty() && !busy_; };
+    do {
+      served = served_;
+    } while (!changed_.wait_for(lock, patience, idle) && served_ != served);
+    hurried_ = false;
+    return failing_ ? problem_ : "";
+  }
+
   /// Returns whether the thread has ended.
   bool stop() {
     std::unique_lock lock(mutex_);
@@ -138,6 +151,7 @@ class SinkWorker::Queue {
       busy_ = true;
       serve(lock);
       busy_ = false;
+      ++served_;
       changed_.notify_all();
     }
     ended_ = true;
@@ -262,6 +276,7 @@ class SinkWorker::Queue {
         }
         return false;
       }
+      problem_ = *problem;
       if (!was_failing) warn(name_, " failed and will try again; training goes on: ", *problem);
       changed_.notify_all();
       // While someone waits for the queue, tries come sooner.
@@ -284,7 +299,9 @@ class SinkWorker::Queue {
   size_t dropped_ = 0;
   std::vector<LogRecord> batch_;  // Taken from the queue, and not yet written.
   bool busy_ = false;
+  uint64_t served_ = 0;
   bool failing_ = false;
+  std::string problem_;  // Why it failed last.
   bool hurried_ = false;
   bool stopping_ = false;
   bool ended_ = false;
@@ -306,6 +323,8 @@ SinkWorker::~SinkWorker() { queue_->stop() ? thread_.join() : thread_.detach(); 
 void SinkWorker::push(Task task) { queue_->push(std::move(task)); }
 
 std::string SinkWorker::backlog() const { return queue_->backlog(); }
+
+std::string SinkWorker::drain(Clock::duration patience) { return queue_->drain(patience); }
 
 bool SinkWorker::wait(Clock::time_point deadline, bool through_failures) {
   return queue_->wait(deadline, through_failures);

@@ -22,13 +22,15 @@ class SinkWorker {
   ~SinkWorker();
 
   /// Never waits for the sink. Images past `queue_bytes` wait in a temporary file, up to 64 times
-  /// as
-  /// many. If the other values pass `queue_bytes`, the oldest are dropped.
+  /// as many. If the other values pass `queue_bytes`, the oldest are dropped.
   void push(Task task);
   /// The newest of the records that the sink does not have yet, as JSON Lines.
   std::string backlog() const;
   /// Whether the queue became empty in time. Unless `through_failures`, a failure ends the wait.
   bool wait(Clock::time_point deadline, bool through_failures);
+  /// Waits until the queue is empty, or no call has ended for that long. Returns the sink's error
+  /// if it is failing then.
+  std::string drain(Clock::duration patience);
 
  private:
   class Queue;

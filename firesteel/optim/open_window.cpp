@@ -27,6 +27,19 @@ bool OpenWindow::any_besides(const OpenWindow* self) {
   });
 }
 
+bool OpenWindow::holds_any(const std::vector<at::Tensor>& parameters) {
+  std::unordered_set<const void*> held;
+  for (const auto& weak : open_windows) {
+    const auto window = weak.lock();
+    if (!window || window->is_spoiled_) continue;
+    for (const at::Tensor& parameter : window->parameters_)
+      held.insert(parameter.unsafeGetTensorImpl());
+  }
+  return std::ranges::any_of(parameters, [&](const at::Tensor& parameter) {
+    return held.contains(parameter.unsafeGetTensorImpl());
+  });
+}
+
 std::vector<at::Tensor> OpenWindow::claim(const std::vector<at::Tensor>& own,
                                           const OpenWindow* self) {
   std::unordered_set<const void*> claimed;

@@ -18,6 +18,8 @@ class OpenWindow {
   /// spoiled, since the caller is about to change its gradient.
   static std::vector<at::Tensor> claim(const std::vector<at::Tensor>& own, const OpenWindow* self);
   static bool any_besides(const OpenWindow* self);
+  /// Whether an open window has one of these, whose gradient is then partial and may be scaled.
+  static bool holds_any(const std::vector<at::Tensor>& parameters);
 
   bool is_spoiled() const { return is_spoiled_; }
 

@@ -1,4 +1,5 @@
-firesteel_test(logging THREADS SOURCES files_test.cpp history_test.cpp log_handlers_test.cpp
+firesteel_test(logging SLOW THREADS SOURCES completeness_test.cpp
+  files_test.cpp history_test.cpp log_handlers_test.cpp
   logger_test.cpp many_runs_test.cpp progress_bar_test.cpp sink_test.cpp)
 
 add_executable(log_driver driver.cpp)

@@ -83,17 +83,16 @@ TEST_F(Files, AResumeKeepsAFileThatIsNotItsOwn) {
   EXPECT_EQ(csv_points(csv, "output"), "6=16 ");
 }
 
-TEST_F(Files, AFolderThatCannotBeWrittenOnlyWarns) {
+TEST_F(Files, AFolderThatCannotBeWrittenIsRefusedBeforeTheFirstStep) {
   std::ofstream(folder / "taken") << "a file";
   auto trainer = counting_engine();
   fs::Logger logger(trainer);
   logger.add(fs::CsvLogger(folder / "taken/metrics.csv")).attach(trainer, {.every = 1});
-  const std::string warnings = warnings_of([&] {
-    trainer.run({.epoch_length = 2});
-    std::filesystem::remove(folder / "taken");
-    EXPECT_TRUE(logger.flush());
-  });
-  EXPECT_THAT(warnings, ContainsRegex("metrics.csv\" failed and will try again.*works again"));
+  EXPECT_THAT(error_of([&] { trainer.run({.epoch_length = 2}); }),
+              ContainsRegex("cannot write in .*taken"));
+  EXPECT_EQ(trainer.state().iteration, 0);
+  std::filesystem::remove(folder / "taken");
+  trainer.run({.epoch_length = 2});
   EXPECT_EQ(csv_points(folder / "taken/metrics.csv", "output"), "1=1 2=2 ");
 }
 
