@@ -22,6 +22,21 @@ bool has_subject(const Dict& owner, const std::string& subject) {
   return !owner.contains("subject") || owner.get<std::string>("subject") == subject;
 }
 
+bool has_same_keys(const Dict& a, const Dict& b) {
+  return std::ranges::equal(a, b, {}, &Dict::Entry::first, &Dict::Entry::first);
+}
+
+// Whether `saved` may be a state of an object that the user names, and whose state now is `own`.
+bool may_be_state_of(const Dict& own, bool is_users, const Dict& saved) {
+  const auto both_are = [&](const char* kind) {
+    return own.contains("kind") && saved.contains("kind") &&
+           same_values(own.at("kind"), Value(kind)) && same_values(saved.at("kind"), Value(kind));
+  };
+  if (both_are("module"))
+    return has_same_keys(own.get<Dict>("parameters"), saved.get<Dict>("parameters"));
+  return both_are("optimizer") || both_are("engine") || (is_users && has_same_keys(own, saved));
+}
+
 void tell(const auto&... parts) {
   if (distributed::is_main_process()) warn(parts...);
 }
@@ -120,6 +135,7 @@ void Tracker::load(Entry& entry, const Saved& saved) {
       }
     }
     entry.object.load_state_dict(state);
+    entry.is_loaded = true;
   } catch (const std::exception& error) {
     fail(kLoading, "cannot restore '", entry.key, "': ", message_of(error));
   }
@@ -188,6 +204,17 @@ void Tracker::load_from(const Dict& state) {
   unclaimed_ = std::move(saved);
 }
 
+void Tracker::refuse_renaming(const Saved& unclaimed) const {
+  for (const Entry& entry : entries_) {
+    if (entry.is_loaded || !may_be_state_of(entry.object.state_dict(), entry.tracking.is_users,
+                                            first_share(unclaimed.state)))
+      continue;
+    fail("Engine::run", "the saved run had '", unclaimed.key, "', and this one has '", entry.key,
+         "' in its place, which would start anew; give it the saved name, or if it is another "
+         "object, resume once with neither");
+  }
+}
+
 void Tracker::require_claimed(Attached attached) {
   for (auto& [name, waiting] : unclaimed_) {
     std::erase_if(waiting, [&](const Saved& saved) {
@@ -197,6 +224,7 @@ void Tracker::require_claimed(Attached attached) {
              " during the saved run, and this run has not attached it again; attach it before run, "
              "or in a handler of started");
       }
+      refuse_renaming(saved);
       tell("the saved run had '", saved.key, "', and this one goes on without it");
       return true;
     });

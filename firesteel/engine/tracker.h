@@ -43,6 +43,7 @@ class Tracker {
     Tracking tracking;
     Attached attached;
     std::optional<Dict> began;
+    bool is_loaded = false;
 
     std::string subject() const { return tracking.subject ? tracking.subject() : ""; }
   };
@@ -55,6 +56,7 @@ class Tracker {
   };
 
   static void load(Entry& entry, const Saved& saved);
+  void refuse_renaming(const Saved& unclaimed) const;
   static void match(const std::vector<Entry*>& entries, std::deque<Saved>& saved,
                     std::vector<std::pair<Entry*, Saved>>& pairs);
 
