@@ -230,9 +230,15 @@ void Loop::fetch(EngineBase& engine) {
     derive_max_epochs();
     stage_ = Stage::close_epoch;
   } else if (std::exchange(just_restarted_, true)) {
+    just_restarted_ = false;
+    if (!length_given_ && !state_.max_iters && state_.iteration == state_.epoch_length) {
+      fail(
+          "Engine::run", "expected data for ", state_.max_epochs.value_or(state_.epoch),
+          " epochs, and it gave no batch after its first pass; make it start again after the empty "
+          "batch, or ask for one epoch");
+    }
     warn("Engine::run: the data gives no more batches, so the run ends at iteration ",
          state_.iteration);
-    just_restarted_ = false;
     ending_ = true;
     // An epoch with no iteration has nothing to compute its metrics from.
     stage_ = state_.iteration_in_epoch > 0 ? Stage::close_epoch : Stage::open_epoch;
