@@ -30,6 +30,22 @@ at::Tensor widened_gradient(const at::Tensor& gradient) {
   return at::view_as_real(gradient.is_sparse() ? gradient.coalesce() : gradient.resolve_conj());
 }
 
+// An optimizer of the user's may know complex numbers, or step a buffer that its weights are views
+// of.
+bool has_plain_narrow_weights(const optim::Optimizer& optimizer) {
+  bool any = false;
+  for (const auto& group : optimizer.param_groups()) {
+    for (const at::Tensor& parameter : group.params()) {
+      if (!needs_widening(parameter)) continue;
+      if (parameter.is_complex() || !parameter.has_storage() ||
+          parameter.storage().nbytes() > parameter.nbytes())
+        return false;
+      any = true;
+    }
+  }
+  return any;
+}
+
 // LibTorch's Adagrad makes its state only in its constructor, in the type of each parameter.
 void complete_adagrad_state(optim::Optimizer& optimizer) {
   for (const auto& group : optimizer.param_groups()) {
@@ -107,7 +123,7 @@ void WideWeights::step_any(optim::Optimizer& optimizer) {
   };
   if (dynamic_cast<WideWeights*>(&optimizer) != nullptr) {
     optimizer.step();
-  } else if (is_stock()) {
+  } else if (is_stock() || has_plain_narrow_weights(optimizer)) {
     step_widened(optimizer, [&] { optimizer.step(); });
   } else {
     drop_repeats(optimizer);
