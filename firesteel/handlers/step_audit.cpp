@@ -42,8 +42,11 @@ void StepAudit::begin(const Span& span) noexcept {
   if (!is_the_step(span) || TrialScope::active()) return;
   watch_.reset();
   ++steps_;
-  is_running_ =
-      (training_steps_ < 2 || steps_ <= kLeastSteps) && steps_ - std::bit_floor(steps_) < kBurst;
+  // A second model may start late, as after a warm-up, and must be saved too.
+  const uint64_t burst = training_steps_ < 2              ? kBurst
+                         : steps_ <= kLeastSteps || keep_ ? kLeastSteps
+                                                          : 0;
+  is_running_ = steps_ - std::bit_floor(steps_) < burst;
   if (!is_running_) return earlier_.reset();
   has_stepped_ = false;
   watch_ = std::make_unique<TensorWatch>(keep_);

@@ -12,6 +12,7 @@
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
 #include "firesteel/handlers/checkpoint/first_save.h"
+#include "firesteel/handlers/checkpoint/resumed_weights.h"
 #include "firesteel/handlers/checkpoint/series.h"
 #include "firesteel/handlers/checkpoint/unsaved.h"
 #include "firesteel/train/training_steps.h"
@@ -81,7 +82,11 @@ class Resumer {
     series();
     load();
     series().follow_restarts(engine);
-    if (!std::exchange(has_started_, true)) refuse_unsaved_training(engine, engine.state_dict());
+    if (std::exchange(has_started_, true)) return;
+    refuse_unsaved_training(engine, engine.state_dict());
+    if (resumed_from_ > 0 && engine.state().iteration == resumed_from_ &&
+        !history_of(engine).is_new_leg)
+      keep_resumed_weights(engine);
   }
 
   void prepare(const EngineBase& engine) {
@@ -98,15 +103,18 @@ class Resumer {
     const std::optional<Dict> state = state_of_job(objects, std::move(own), wanted);
     if (!state) return;
     const auto iteration = state->get<int64_t>("iteration");
+    const bool had_diverged = !series().divergence().empty();
     series().save(resume_file_name(std::to_string(iteration)), *state,
                   {{"iteration", iteration}, {"epoch", state->at("epoch")}});
+    // A handler may mend the state, but not if it is still so at a later iteration's save.
+    if (had_diverged && tried_at_ != iteration) require_saved(engine);
+    tried_at_ = iteration;
     saved_place_ = std::move(place);
   }
 
   void save_last(EngineBase& engine, bool only_if_advanced) {
     save(engine, only_if_advanced);
-    if (!series_ || series_->divergence().empty() || part_of<NanReport>(engine)->is_made) return;
-    fail(kResumer, series_->divergence());
+    require_saved(engine);
   }
 
   // Between runs the folder is free, even while the engine lives.
@@ -128,6 +136,11 @@ class Resumer {
   int64_t resumed_from() const { return resumed_from_; }
 
  private:
+  void require_saved(const EngineBase& engine) {
+    if (!series_ || series_->divergence().empty() || part_of<NanReport>(engine)->is_made) return;
+    fail(kResumer, series_->divergence());
+  }
+
   CheckpointSeries& series() {
     if (series_) return *series_;
     // Reading every header for each of many runs would take longer and longer.
@@ -198,6 +211,7 @@ class Resumer {
   bool resumed_ = false;
   bool has_started_ = false;
   int64_t resumed_from_ = 0;
+  int64_t tried_at_ = 0;  // The iteration of the last save.
   std::string saved_place_;
   std::optional<std::filesystem::path> last_;
 };

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "firesteel/engine/engine_base.h"
+
+namespace firesteel::detail {
+
+/// For a run that is starting from a checkpoint. The handlers of `started` have run in the saved
+/// run already, so this takes back what they now do to its parameters, buffers and tracked tensors.
+void keep_resumed_weights(EngineBase& engine);
+
+}  // namespace firesteel::detail
