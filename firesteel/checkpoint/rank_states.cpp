@@ -124,6 +124,42 @@ bool needs_all_ranks(const SavedObjects& objects, const Dict& state) {
   return !alone && (shared || sharded);
 }
 
+// Whether an engine's state has gradients or metrics to which the other ranks have yet to add
+// theirs.
+bool is_one_share(const Dict& engine) {
+  const bool in_epoch = engine.get<std::string>("next") != "epoch" || engine.get<bool>("epoch_cut");
+  return std::ranges::any_of(engine.get<Dict>("tracked"), [&](const Dict::Entry& entry) {
+    const Dict& state = entry.second.as<Dict>();
+    if (is_state_of("window", state)) return state.get<int64_t>("pending") > 0;
+    // A running average is an estimate on any rank.
+    return in_epoch && entry.first.starts_with("metric ") && state.contains("updates") &&
+           state.get<int64_t>("updates") > 0 &&
+           state.get<std::string>("metric") != "RunningAverage";
+  });
+}
+
+// After an error or at the end of a run, the model is worth saving even so.
+void mark_partial_engines(const SavedObjects& objects, Dict& own) {
+  for (const SavedObject& saved : objects) {
+    const auto* engine = std::get_if<EngineRef>(&saved.object);
+    if (engine == nullptr || !engine->get().is_shared()) continue;
+    const bool is_whole = is_state_of("engine", own);
+    Dict state = is_whole ? own : own.get<Dict>(saved.name);
+    if (!is_one_share(state)) continue;
+    if (engine->get().is_running() && engine->get().last_event() == events::iteration_completed) {
+      fail("Checkpoint", "the other ranks have part of the open window or of the epoch's metrics,",
+           " so one rank cannot save '", saved.name,
+           "' alone; attach the checkpoint on every rank");
+    }
+    state["partial"] = true;
+    if (is_whole) {
+      own = std::move(state);
+    } else {
+      own[saved.name] = std::move(state);
+    }
+  }
+}
+
 Dict join_rank_states(const Dict& own) {
   const bool first = distributed::get_rank() == 0;
   const Value outlined = broadcast_value(first ? outline(own) : Value(), kJoining);
@@ -153,6 +189,8 @@ std::optional<Dict> state_of_job(const SavedObjects& objects, Dict own, bool wan
   if (xla_backend::host_index()) mark_step_boundary();
   if (needs_all_ranks(objects, own) && agree(kJoining, {wanted ? 1 : 0})[0] != 0) {
     own = join_rank_states(own);
+  } else if (wanted && distributed::get_world_size() > 1) {
+    mark_partial_engines(objects, own);
   }
   return wanted ? std::optional(std::move(own)) : std::nullopt;
 }

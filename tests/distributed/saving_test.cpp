@@ -108,6 +108,31 @@ TEST(Checkpoint, IsWholeFromEveryRankOrFromOne) {
   }
 }
 
+TEST(Checkpoint, OfAnEngineInMidEpochNeedsEveryRank) {
+  const SharedFolder folder;
+  Job job;
+  const fs::ModelCheckpoint checkpoint({{"trainer", job.trainer}}, folder.path());
+  std::string error;
+  const auto save = dist::one_rank_only([&] { error = error_of([&] { checkpoint.save(0); }); });
+  job.trainer.on(fs::events::iteration_completed.once(3), [&] {
+    save();
+    job.trainer.terminate();
+  });
+  job.run();
+  if (rank() == 0) EXPECT_THAT(error, ::testing::HasSubstr("attach the checkpoint on every rank"));
+
+  // Once the run has ended, the model is saved even so.
+  save();
+  checkpoint.wait();
+  dist::barrier();
+  Job loaded;
+  const std::filesystem::path path = checkpoint.last_checkpoint().value();
+  EXPECT_THAT(error_of([&] { fs::Checkpoint::load_objects({{"trainer", loaded.trainer}}, path); }),
+              ::testing::HasSubstr("one rank saved this engine alone"));
+  fs::Checkpoint::load_objects({{"model", loaded.model}}, path);
+  EXPECT_TRUE(numbers_of(loaded.model).equal(numbers_of(job.model)));
+}
+
 TEST(Checkpoint, OfTheBestModelIsReloadedOnAllRanks) {
   const TemporaryFolder own;
   Job job;
