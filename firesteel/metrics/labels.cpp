@@ -56,6 +56,12 @@ int64_t best_class(const float* scores, int64_t classes) {
   return std::find_if(scores, scores + classes, [](float x) { return std::isnan(x); }) - scores;
 }
 
+// A row with a NaN is a miss, or a model that gives only NaN would be right about all of class 0.
+at::Tensor best_classes(const at::Tensor& scores, const at::Tensor& actual) {
+  const auto [highest, best] = scores.max(1);
+  return at::where(highest.isnan().logical_and(best == actual), (best + 1) % scores.size(1), best);
+}
+
 // The commonest batch, in one pass and with no operator calls. Nothing if a label is out of range.
 std::optional<Labels> read_on_host(const MetricInput& input, std::optional<int64_t> ignore_index) {
   constexpr int64_t kWorthThreads = 1 << 17;
@@ -77,7 +83,9 @@ std::optional<Labels> read_on_host(const MetricInput& input, std::optional<int64
     const bool ignored = y[i] == ignore_index;
     if (!ignored && (y[i] < 0 || y[i] >= classes)) return std::nullopt;
     actual[i] = ignored ? -1 : y[i];
-    predicted[i] = best_class(rows + i * classes, classes);
+    const float* row = rows + i * classes;
+    const int64_t best = best_class(row, classes);
+    predicted[i] = std::isnan(row[best]) && best == y[i] ? (best + 1) % classes : best;
   }
   return labels;
 }
@@ -188,8 +196,8 @@ Labels read_labels(MetricState& state, const MetricInput& input,
     if (auto labels = read_on_host(input, options.ignore_index)) return *std::move(labels);
     const at::Tensor scores =
         input.y_pred.scalar_type() == at::kBool ? input.y_pred.to(at::kByte) : input.y_pred;
-    return {Task::multiclass, classes, scores.argmax(1).flatten(),
-            read_targets(state, input, classes, options.ignore_index).flatten()};
+    const at::Tensor actual = read_targets(state, input, classes, options.ignore_index);
+    return {Task::multiclass, classes, best_classes(scores, actual).flatten(), actual.flatten()};
   }
 
   const at::Tensor y_pred =

@@ -56,7 +56,7 @@ void Metric::reset() { node_->reset(); }
 
 void Metric::update(const MetricInput& input) {
   static std::atomic<int64_t> batches = 0;
-  node_->update(input, {nullptr, ++batches});
+  node_->update(input, {nullptr, ++batches, node_.get()});
 }
 
 void Metric::update(const at::Tensor& y_pred, const at::Tensor& y, const at::Tensor& mask) {

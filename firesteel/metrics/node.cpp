@@ -30,6 +30,44 @@ Value number_if_host_scalar(const at::Tensor& tensor) {
   return tensor.is_floating_point() ? Value(tensor.item<double>()) : Value(tensor.item<int64_t>());
 }
 
+/// The last batch that a metric was given by hand, and the metrics through which it came.
+class LastBatch {
+ public:
+  /// Whether the same tensors have come before, and only through other metrics.
+  bool is_repeat(const MetricInput& input, const MetricNode* through) const {
+    return !through_.empty() && std::ranges::count(through_, through) == 0 &&
+           std::ranges::equal(tensors_, marks_of(input));
+  }
+
+  void add_way(const MetricNode* through) { through_.push_back(through); }
+
+  void replace(const MetricInput& input, const MetricNode* through) {
+    tensors_ = marks_of(input);
+    through_.clear();
+    if (!tensors_.empty()) add_way(through);
+  }
+
+ private:
+  // The weak pointer keeps the address from being used again.
+  using Mark =
+      std::pair<c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>, int64_t>;
+  using Marks = c10::SmallVector<Mark, 3>;
+
+  static Marks marks_of(const MetricInput& input) {
+    Marks marks;
+    for (const at::Tensor* tensor :
+         {&input.y_pred, &input.y, &input.mask, &input.groups, &input.value}) {
+      if (tensor->defined())
+        marks.emplace_back(tensor->getIntrusivePtr(),
+                           tensor->is_inference() ? 0 : tensor->_version());
+    }
+    return marks;
+  }
+
+  Marks tensors_;
+  std::vector<const MetricNode*> through_;
+};
+
 class Leaf final : public MetricNode {
  public:
   explicit Leaf(MetricDefinition definition)
@@ -45,12 +83,18 @@ class Leaf final : public MetricNode {
 
  private:
   void on_reset() override {
+    on_load();
     if (definition_.reset) definition_.reset(state_);
   }
 
-  void on_update(const MetricInput& input, Ticket /*ticket*/) override {
+  void on_load() override { last_batch_ = {}; }
+
+  void on_update(const MetricInput& input, Ticket ticket) override {
     if (input.mask.defined() && !takes_mask()) expected("no mask, which this metric cannot heed");
+    if (ticket.by_hand == nullptr) return definition_.update(state_, input);
+    if (last_batch_.is_repeat(input, ticket.by_hand)) return last_batch_.add_way(ticket.by_hand);
     definition_.update(state_, input);
+    last_batch_.replace(input, ticket.by_hand);
   }
 
   Value on_compute(Place place) const override {
@@ -72,6 +116,7 @@ class Leaf final : public MetricNode {
   Pointer copy() const override { return std::make_shared<Leaf>(*this); }
 
   MetricDefinition definition_;
+  LastBatch last_batch_;
 };
 
 }  // namespace
@@ -211,6 +256,7 @@ void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& chan
   change.state.load_state_dict(saved.get<Dict>("state"));
   if (merging) {
     MetricState merged = MetricStateAccess::snapshot(state_);
+    if (children_.empty()) MetricStateAccess::take_out(change.state, clone()->state_);
     MetricStateAccess::merge(merged, change.state);
     change.state = std::move(merged);
     change.updates += updates_;

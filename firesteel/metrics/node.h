@@ -14,6 +14,7 @@ namespace firesteel::detail {
 struct Ticket {
   const void* owner = nullptr;
   int64_t number = 0;
+  const MetricNode* by_hand = nullptr;  ///< The metric whose `update` the program called.
   bool operator==(const Ticket&) const = default;
 };
 
@@ -114,6 +115,8 @@ struct MetricStateAccess {
   /// A copy on the CPU that shares nothing with `state`.
   static MetricState snapshot(const MetricState& state);
   static void merge(MetricState& into, const MetricState& from);
+  /// Takes the sums and the rows of `prior`, with which `state` began, out of it.
+  static void take_out(MetricState& state, const MetricState& prior);
   static void report_rejected(const MetricState& state);
   /// Whether anything was rejected, on the device; undefined if nothing is checked.
   static at::Tensor any_rejected(const MetricState& state);

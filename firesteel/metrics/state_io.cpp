@@ -84,6 +84,19 @@ void MetricStateAccess::merge(MetricState& into, const MetricState& from) {
   }
 }
 
+void MetricStateAccess::take_out(MetricState& state, const MetricState& prior) {
+  using Kind = MetricState::Kind;
+  for (const auto& item : prior.entries_) {
+    auto* held = state.find(item.name, item.kind);
+    if (held == nullptr) continue;
+    if (item.kind == Kind::sum) {
+      state.combine(item.name, item.kind, -item.parts.front());
+    } else if (item.kind == Kind::rows) {
+      held->parts = {state.at(item.name).slice(0, prior.at(item.name).size(0))};
+    }
+  }
+}
+
 void MetricStateAccess::report_rejected(const MetricState& state) {
   for (const auto& item : state.entries_) {
     if (item.kind != MetricState::Kind::rejected) continue;

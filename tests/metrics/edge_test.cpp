@@ -53,10 +53,57 @@ TEST(Classes, ArePickedAsArgmaxPicksThem) {
   for (const int64_t classes : {2, 8, 11, 37}) {
     for (const int64_t kinds : {2, 6, 8}) {
       const at::Tensor scores = values.take(at::randint(kinds, {200, classes}, at::kLong));
-      EXPECT_EQ(number_of(fs::Accuracy(), scores.to(device()), scores.argmax(1).to(device())), 1)
+      const auto without_nan = (~scores.isnan().any(1)).sum().item<double>();
+      EXPECT_DOUBLE_EQ(
+          number_of(fs::Accuracy(), scores.to(device()), scores.argmax(1).to(device())),
+          without_nan / 200)
           << classes;
     }
   }
+}
+
+TEST(Classes, AreAllMissedByAModelThatGivesNan) {
+  for (const auto type : {at::kFloat, at::kDouble}) {
+    const at::Tensor scores = at::full({4, 3}, NAN, type).to(device());
+    EXPECT_EQ(number_of(fs::Accuracy(), scores, whole({0, 0, 0, 2})), 0);
+    EXPECT_EQ(number_of(fs::Recall().mean(), scores, whole({0, 0, 0, 2})), 0);
+  }
+}
+
+TEST(SharedParts, CountABatchOnceThatComesByHandThroughSeveralMetrics) {
+  fs::ConfusionMatrix matrix(2);
+  fs::Metric doubled = matrix * 2;
+  const at::Tensor labels = whole({0, 1, 1});
+  for (const int batches : {1, 2}) {
+    matrix.update(labels, labels);
+    doubled.update(labels, labels);
+    EXPECT_EQ(matrix.compute().as<at::Tensor>().sum().item<int>(), 3 * batches);
+  }
+  matrix.update(labels, labels);
+  doubled.update(labels.fill_(0), labels);
+  EXPECT_EQ(matrix.compute().as<at::Tensor>().sum().item<int>(), 12);
+}
+
+TEST(Prior, CountsOnceHoweverManyShardsAreMerged) {
+  fs::Metric total(
+      {.reset =
+           [](fs::MetricState& state) {
+             state.add("sum", 100);
+             state.append("rows", at::tensor({1000.F}));
+           },
+       .update =
+           [](fs::MetricState& state, const fs::MetricInput& batch) {
+             state.add("sum", batch.y.sum());
+             state.append("rows", batch.y);
+           },
+       .compute =
+           [](const fs::MetricState& state) { return state.at("sum") + state.at("rows").sum(); }});
+  for (const float value : {1.F, 2.F, 4.F}) {
+    fs::Metric shard = total.clone();
+    shard.update(reals({0}), reals({value}));
+    total.merge(shard);
+  }
+  EXPECT_EQ(total.compute().as<double>(), 1100 + 2 * 7);
 }
 
 TEST(Sums, KeepSmallTermsBesideLargeOnes) {
