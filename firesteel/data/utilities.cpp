@@ -23,9 +23,10 @@ at::Tensor to_onehot(const at::Tensor& indices, int64_t num_classes) {
         detail::fail("to_onehot", "expected labels from 0 to ", num_classes - 1, ", got ", label);
     }
   }
-  std::vector<int64_t> shape(labels.dim(), 1);
+  std::vector<int64_t> shape = labels.sizes().vec();
   shape[1] = num_classes;
-  return (labels == at::arange(num_classes, labels.options()).view(shape)).to(at::kByte);
+  // Another device checks the labels as it scatters.
+  return at::zeros(shape, labels.options().dtype(at::kByte)).scatter_(1, labels, 1);
 }
 
 }  // namespace firesteel

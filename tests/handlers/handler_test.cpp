@@ -340,6 +340,11 @@ TEST(ToOnehot, PutsTheClassesSecond) {
                     at::one_hot(labels, 4).movedim(-1, 1).to(at::kByte)));
   EXPECT_THAT(error_of([&] { fs::to_onehot(at::tensor({4}), 4); }),
               HasSubstr("from 0 to 3, got 4"));
+  if (device().is_cuda()) return;  // Its assertion would spoil the process.
+  for (const int label : {4, -1}) {
+    EXPECT_THAT(error_of([&] { fs::to_onehot(at::tensor({label}).to(device()), 4).cpu(); }),
+                HasSubstr("expected"));
+  }
 }
 
 }  // namespace
