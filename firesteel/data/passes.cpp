@@ -1,8 +1,12 @@
 #include "firesteel/data/passes.h"
 
+#include <ATen/CPUGeneratorImpl.h>
+#include <c10/util/ScopeExit.h>
+
 #include <algorithm>
 #include <limits>
 
+#include "firesteel/checkpoint/generator_state.h"
 #include "firesteel/core/error.h"
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/ranks.h"
@@ -30,6 +34,20 @@ struct BatchPlaces {
   int64_t length;
   int64_t own_length;
 };
+
+// Each rank has a default generator of its own. A sampler that draws from it draws again, from one
+// that is the same on all.
+std::vector<int64_t> draw_alike_on_all_ranks(const Sampler& sampler, int64_t length,
+                                             Random random) {
+  const at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const at::Tensor own = generator_state(generator);
+  Random first = random;
+  std::vector<int64_t> order = sampler.draw(length, first);
+  if (generator_state(generator).equal(own)) return order;
+  const auto restore = c10::make_scope_exit([&] { set_generator_state(generator, own); });
+  set_generator_state(generator, generator_state(first.generator()));
+  return sampler.draw(length, random);
+}
 
 }  // namespace
 
@@ -100,7 +118,9 @@ std::function<int64_t(int64_t)> Passes::draw_order() const {
       (is_lazy_ || sampler_.name == "sequential")) {
     return sampler_.draw_lazily(length_, random);
   }
-  std::vector<int64_t> order = sampler_.draw(length_, random);
+  std::vector<int64_t> order = has_peers() && sharding_ != Sharding::never
+                                   ? draw_alike_on_all_ranks(sampler_, length_, random)
+                                   : sampler_.draw(length_, random);
   if (std::ssize(order) != samples()) {
     fail(owner_, "expected ", samples(), " indices from the sampler '", sampler_.name, "', got ",
          order.size(), "; set its count");

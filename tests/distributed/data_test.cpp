@@ -100,4 +100,18 @@ TEST(Sharding, DealsOutASamplerWithNoPadding) {
   EXPECT_TRUE(close(sorted_from_all_ranks(seen), ids));
 }
 
+TEST(OwnSampler, GivesEachSampleOnceThoughItDrawsFromEachRanksGenerator) {
+  torch::manual_seed(rank());
+  const fs::Sampler sampler{.name = "own", .draw = [](int64_t size, fs::Random& /*random*/) {
+                              const at::Tensor order = torch::randperm(size);
+                              return std::vector(order.const_data_ptr<int64_t>(),
+                                                 order.const_data_ptr<int64_t>() + size);
+                            }};
+  auto loader = dist::auto_dataloader(fs::TensorLoader(torch::arange(24), torch::arange(24),
+                                                       {.batch_size = 12, .sampler = sampler}));
+  const at::Tensor seen = torch::zeros({24}, torch::kLong);
+  for (const auto& batch : loader) seen.add_(batch.data.bincount({}, 24));
+  EXPECT_TRUE(dist::all_reduce(seen).eq(1).all().item<bool>());
+}
+
 }  // namespace
