@@ -39,6 +39,7 @@ std::string HtmlReport::name() const { return detail::concat("HtmlReport ", path
 LogSink::LastSteps HtmlReport::open(const RunStart& run) {
   if (!summary_->status.empty() && log_.go_on(run)) {
     summary_->status = detail::kRunning;
+    summary_->is_on_page = false;
     return {};
   }
   LastSteps kept = log_.open(run);
@@ -50,16 +51,20 @@ LogSink::LastSteps HtmlReport::open(const RunStart& run) {
 
 void HtmlReport::write(std::span<const LogRecord> records) {
   log_.write(records);
+  summary_->is_on_page = false;
   for (const LogRecord& record : records) summary_->add(record);
 }
 
 void HtmlReport::flush() {
+  if (summary_->is_on_page) return;
   log_.owner_->will_write(0);
   write_page(path_, {summary_.get(), 1}, /*live=*/true);
+  summary_->is_on_page = true;
 }
 
 void HtmlReport::finish(RunStatus status) {
   summary_->status = detail::status_name(status);
+  summary_->is_on_page = false;
   flush();
   log_.finish(status);
 }

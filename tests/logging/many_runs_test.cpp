@@ -40,24 +40,36 @@ struct ManyRuns : ::testing::Test {
     EXPECT_EQ(count_files(folder.path(), ".old"), 0);
   }
 
+  // Each run writes the report's page, whose size has a bound. That is left out.
+  void expect_linear_cost_from(int64_t runs) {
+    if (!bytes_moved()) GTEST_SKIP() << "this kernel has no /proc/self/io";
+    double cost = 0;
+    const auto cost_until = [&](int64_t last) {
+      while (steps < last) {
+        cost -= *bytes_moved();
+        trainer.run(std::vector{0}, {.more_epochs = 1});
+        cost += *bytes_moved() - double(std::filesystem::file_size(folder / "report.html"));
+      }
+      return cost;
+    };
+    const double of_few = cost_until(runs);
+    EXPECT_LT(cost_until(10 * runs), 12 * of_few);
+    expect_one_history();
+    EXPECT_EQ(count_files(folder / "checkpoints", ".safetensors"), 2);
+    EXPECT_EQ(count_files(folder / "last", ".safetensors"), 2);
+  }
+
   TemporaryFolder folder;
   torch::nn::Linear model{1, 1};
   int64_t steps = 0;
   fs::Engine<int, int64_t> trainer{[this] { return ++steps; }};
 };
 
-TEST_F(ManyRuns, OfMoreEpochsCostInProportionToTheirNumber) {
-  if (!bytes_moved()) GTEST_SKIP() << "this kernel has no /proc/self/io";
-  const auto one_more = [] { return fs::RunOptions{.more_epochs = 1}; };
-  const double before = *bytes_moved();
-  run_until(100, one_more);
-  const double of_100 = *bytes_moved() - before;
-  run_until(1000, one_more);
-  EXPECT_LT(*bytes_moved() - before, 15 * of_100);
-  expect_one_history();
-  EXPECT_EQ(count_files(folder / "checkpoints", ".safetensors"), 2);
-  EXPECT_EQ(count_files(folder / "last", ".safetensors"), 2);
-}
+using SlowManyRuns = ManyRuns;
+
+TEST_F(ManyRuns, OfMoreEpochsCostInProportionToTheirNumber) { expect_linear_cost_from(10); }
+
+TEST_F(SlowManyRuns, OfMoreEpochsCostInProportionToTheirNumber) { expect_linear_cost_from(100); }
 
 TEST_F(ManyRuns, WithARaisedLimitShareOneLog) {
   run_until(10, [&] { return fs::RunOptions{.max_epochs = steps + 1}; });

@@ -19,7 +19,8 @@ class RunSummary {
   std::string json() const;
 
   std::string name;
-  std::string status;  ///< Empty if the log does not say.
+  std::string status;       ///< Empty if the log does not say.
+  bool is_on_page = false;  ///< For a live report: nothing has changed since it was written.
 
  private:
   int64_t step_ = 0;
