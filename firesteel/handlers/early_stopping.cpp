@@ -43,7 +43,13 @@ EarlyStopping::EarlyStopping(EngineBase& trainer, Score score, const EarlyStoppi
   detail::require_at_least(kEarlyStopping, "a patience", options.patience, 1);
   detail::require_at_least(kEarlyStopping, "a min_delta", options.min_delta, 0);
   detail::track_state(trainer, kEarlyStopping, watch_,
-                      {.subject = [name = watch_->score.metric()] { return name; }});
+                      {.subject = [name = watch_->score.metric()] { return name; },
+                       .settings =
+                           [options] {
+                             return Dict{{"min_delta", options.min_delta},
+                                         {"relative", options.relative},
+                                         {"cumulative_delta", options.cumulative_delta}};
+                           }});
   detail::on_new_run(trainer, [self = *this] { self.reset(); }, kEarlyStopping);
   // A run that was saved after its patience ran out has no more to do.
   const auto stay_stopped = [watch = watch_](EngineBase& self) {

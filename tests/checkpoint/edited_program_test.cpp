@@ -80,6 +80,40 @@ TEST(EditedProgram, FollowsItsLongerSchedule) {
   EXPECT_THAT(run(10, 4), are_near({0.08, 0.07}));
 }
 
+TEST(EditedProgram, FollowsItsNewDecayAndSaysSoOnce) {
+  const TemporaryFolder folder;
+  const auto run = [&](double gamma, int64_t epochs) {
+    Product program(folder, 0.1);
+    fs::ExponentialScheduler(program.optimizer, {.gamma = gamma}).attach(program.trainer);
+    const std::string warnings = program.run(epochs);
+    return std::pair(program.rates, warnings);
+  };
+  using ::testing::Pair;
+  run(0.5, 1);
+  EXPECT_THAT(run(0.8, 2), Pair(are_near({0.08}), AllOf(HasSubstr("0.05"), HasSubstr("0.08"))));
+  EXPECT_THAT(run(0.8, 3), Pair(are_near({0.064}), ""));
+}
+
+TEST(EditedProgram, NamesTheNewOptionsOfAPlateauAndOfEarlyStopping) {
+  const TemporaryFolder folder;
+  const auto run = [&](double factor, double min_delta, int64_t epochs) {
+    Product program(folder, 0.1);
+    const auto flat = [](const fs::EngineBase&) { return 1.0; };
+    fs::ReduceLROnPlateauScheduler(program.trainer, program.optimizer, flat,
+                                   {.factor = factor, .patience = 0})
+        .attach(program.trainer, events::epoch_completed);
+    fs::EarlyStopping(program.trainer, flat, {.patience = 9, .min_delta = min_delta})
+        .attach(program.trainer, events::epoch_completed);
+    const std::string warnings = program.run(epochs);
+    return std::pair(program.rates, warnings);
+  };
+  using ::testing::Pair;
+  run(0.5, 0, 2);
+  EXPECT_THAT(run(0.2, 1, 4),
+              Pair(are_near({0.05, 0.01}), AllOf(HasSubstr("factor"), HasSubstr("min_delta"))));
+  EXPECT_THAT(run(0.2, 1, 5), Pair(are_near({0.002}), ""));
+}
+
 TEST(EditedProgram, TrainsWhatItNoLongerFreezes) {
   const TemporaryFolder folder;
   {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "firesteel/checkpoint/beginnings.h"
+#include "firesteel/core/same_value.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
 #include "firesteel/handlers/follow.h"
@@ -98,7 +99,22 @@ struct ReduceLROnPlateauScheduler::Watch {
     if (restores_values()) set(numbers("values"));
   }
 
+  Dict settings() const {
+    const PlateauOptions& options = plateau.options;
+    return {{"values", values()},
+            {"factor", options.factor},
+            {"threshold", options.threshold},
+            {"relative", options.relative},
+            {"cooldown", options.cooldown},
+            {"min_lr", options.min_lr},
+            {"eps", options.eps}};
+  }
+
   Dict reconcile(Dict state, const Dict& saved, const Dict& own, const std::string& key) const {
+    for (const auto& [option, value] : own) {
+      if (option != "values" && !detail::same_values(saved.at(option), value))
+        detail::announce_edit(key, option, saved.at(option), value);
+    }
     auto now = state.get<std::vector<double>>("values");
     const auto first = saved.get<std::vector<double>>("values");
     const auto wanted = own.get<std::vector<double>>("values");
@@ -130,7 +146,7 @@ ReduceLROnPlateauScheduler::ReduceLROnPlateauScheduler(EngineBase& trainer,
   detail::track_state(
       trainer, kPlateau, watch,
       {.subject = [watch] { return watch->score.metric(); },
-       .settings = [watch] { return Dict{{"values", watch->values()}}; },
+       .settings = [watch] { return watch->settings(); },
        .reconcile =
            [watch](Dict state, const Dict& saved, const Dict& own, const std::string& key) {
              return watch->reconcile(std::move(state), saved, own, key);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "firesteel/core/same_value.h"
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/handlers/follow.h"
 
@@ -57,7 +59,9 @@ void ScheduleProgress::set(const ParamSlot& slot, double value) {
 void ScheduleProgress::apply(EngineBase* engine) {
   has_applied_ = true;
   schedule->adopt_new_groups();
+  given_.clear();
   for (const auto& [slot, value] : schedule->at(current)) {
+    given_.push_back(value);
     if (!std::isfinite(value))
       fail(name, "expected a finite ", slot->name, " at event ", current, ", got ", value);
     if (slot->set) {
@@ -94,6 +98,19 @@ void ScheduleProgress::start(EngineBase& engine) {
   }
   loaded_.reset();
   apply(&engine);
+  if (const std::vector<double> saved = std::exchange(loaded_given_, {}); !is_first)
+    announce_other_values(saved);
+}
+
+// A schedule's options are hidden in its formula, so an edit shows only in what it gives. Another
+// machine's cosine may differ in the last digit.
+void ScheduleProgress::announce_other_values(const std::vector<double>& saved) const {
+  if (saved.size() != given_.size() || !distributed::is_main_process()) return;
+  const auto [earlier, own] = std::ranges::mismatch(
+      saved, given_, [](double a, double b) { return std::abs(a - b) <= 1e-9 * std::abs(a); });
+  if (earlier == saved.end()) return;
+  warn("'", name, "' gave ", *earlier, " for event ", current, " in the saved run, and gives ",
+       *own, " in this program; the run goes on with the change");
 }
 
 Dict ScheduleProgress::state_dict() const {
@@ -109,6 +126,7 @@ Dict ScheduleProgress::state_dict() const {
   });
   return {{"events", events},
           {"current", current},
+          {"given", given_},
           {"schedule", schedule->state_dict()},
           {"values", std::move(values)}};
 }
@@ -137,6 +155,8 @@ void ScheduleProgress::load_state_dict(const Dict& state) {
   schedule->load_state_dict(state.get<Dict>("schedule"));
   events = saved_events;
   current = saved_current;
+  loaded_given_ =
+      state.contains("given") ? state.get<std::vector<double>>("given") : std::vector<double>();
   loaded_ = state.contains("values") ? state.get<Value::List>("values") : Value::List();
   restore_values();
   apply(nullptr);
@@ -157,7 +177,10 @@ void track_progress(EngineBase& engine, const std::shared_ptr<ScheduleProgress>&
       for (const Value& last : state.get<Value::List>("values")) {
         latest.insert(last.as<Dict>().get<double>("value"));
       }
-      state["schedule"] = with_edited_starts(state.get<Dict>("schedule"), saved, own, latest, key);
+      const Value edited = with_edited_starts(state.get<Dict>("schedule"), saved, own, latest, key);
+      if (!same_values(edited, state.at("schedule")))
+        state.erase("given");  // It has been announced.
+      state["schedule"] = edited;
       return state;
     };
   }

@@ -47,9 +47,12 @@ class ScheduleProgress {
   std::string name_of(const ParamSlot& slot) const;
   void set(const ParamSlot& slot, double value);
   void restore_values();
+  void announce_other_values(const std::vector<double>& saved) const;
 
   std::shared_ptr<ScheduledValues> values_;  // Null with no engine.
   bool has_applied_ = false;
+  std::vector<double> given_;          // What the schedule gave for `current`.
+  std::vector<double> loaded_given_;   // The same in a loaded state, until its run starts.
   std::optional<Value::List> loaded_;  // The values of a loaded state, until its run starts.
 };
 
