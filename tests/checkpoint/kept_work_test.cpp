@@ -175,7 +175,7 @@ TEST(OwnOptimizer, KeepsSmallStepsOfA16BitWeightAcrossResumes) {
   const TemporaryFolder folder;
   double weight = 0;
   for (const int64_t epochs : {1, 2, 25}) {
-    const nn::Linear model = scalar_model(0.0625);
+    nn::Linear model = scalar_model(0.0625);
     model->to(torch::kBFloat16);
     SignDescent optimizer(model->parameters());
     auto trainer = fs::create_supervised_trainer(model, optimizer, nn::L1Loss());

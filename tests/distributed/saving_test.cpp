@@ -113,7 +113,7 @@ TEST(Checkpoint, OfAnEngineInMidEpochNeedsEveryRank) {
   Job job;
   const fs::ModelCheckpoint checkpoint({{"trainer", job.trainer}}, folder.path());
   std::string error;
-  const auto save = dist::one_rank_only([&] { error = error_of([&] { checkpoint.save(0); }); });
+  auto save = dist::one_rank_only([&] { error = error_of([&] { checkpoint.save(0); }); });
   job.trainer.on(fs::events::iteration_completed.once(3), [&] {
     save();
     job.trainer.terminate();
