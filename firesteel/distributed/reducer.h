@@ -17,6 +17,10 @@ namespace firesteel::detail {
 
 class GradientReducer {
  public:
+  /// Lays out the buckets. If the parameters have changed it talks to the other ranks, so each must
+  /// call it, or `backward`, for the same batches.
+  void arrange(at::TensorList parameters);
+
   /// Runs a backward pass. A gradient of 1 in it stands for the sum over `unit` samples. If the
   /// pass is `last`, so that the gradients are final, their buckets set out during it.
   void backward(at::TensorList parameters, double unit, bool last, c10::function_ref<void()> pass);
@@ -50,7 +54,6 @@ class GradientReducer {
   };
 
   bool fits(at::TensorList parameters) const;
-  void arrange(at::TensorList parameters);
   void allocate(Bucket& bucket, int64_t extra);
   void listen();
   void ready(size_t slot);

@@ -143,6 +143,8 @@ bool GradientAccumulator::take(Pass pass, const Count& count, at::Device device)
     of_other_windows.emplace(detail::OpenWindow::claim(parameters_of(*optimizer_), window_.get()));
   }
   is_sum_ = count.is_sum;
+  // This rank may have nothing to add, and so skip the pass in which the others arrange.
+  if (reducer_ && options_.steps > 1) reducer_->arrange(parameters_of(*optimizer_));
   const bool counted_on_device =
       total_.tensor.defined() || (count.tensor.defined() && !count.tensor.is_cpu());
   if (reducer_ && distributed::batch_weight() == 0) {
