@@ -310,7 +310,8 @@ TEST(Curves, RankTwoColumnsOfLogitsByTheirDifference) {
   // In float32 the softmax of each is 1, and in float64 that of the first two.
   const at::Tensor confident = reals({0, 41, 0, 40, 0, 21, 0, 20}, {4, 2});
   const at::Tensor certain = reals({0, 2000, 0, 1900, 0, 1000, 0, 900}, {4, 2});
-  for (const at::Tensor& logits : {shifted, confident, certain}) {
+  const at::Tensor infinite = reals({0, INFINITY, -INFINITY, 0, 0, 1, INFINITY, 0}, {4, 2});
+  for (const at::Tensor& logits : {shifted, confident, certain, infinite}) {
     for (const bool declared : {false, true}) {
       EXPECT_EQ(number_of(fs::ROC_AUC(fs::Averaging::macro, {.logits = declared}), logits, y), 1);
       EXPECT_EQ(

@@ -3,6 +3,7 @@
 An oracle takes the samples, `d`, with float64 or int64 arrays `d.y_pred`, `d.y` and `d.groups`.
 """
 
+import math
 import sys
 import types
 from functools import partial
@@ -63,10 +64,16 @@ def averaged(function, average):
     return oracle
 
 
+def softmax(logits):
+    """The sums are exact, so that rounding does not part equal probabilities."""
+    powers = np.exp(logits - logits.max(1, keepdims=True))
+    return powers / [[math.fsum(row)] for row in powers]
+
+
 def ranked(d):
     """Multiclass scores outside [0, 1] are logits."""
     are_logits = d.kind == "multiclass" and (d.y_pred.min() < 0 or d.y_pred.max() > 1)
-    return scipy.special.softmax(d.y_pred, axis=1) if are_logits else d.y_pred
+    return softmax(d.y_pred) if are_logits else d.y_pred
 
 
 def on_ranked(oracle):
@@ -236,9 +243,7 @@ CLASSIFICATION = {
         lambda: im.mIoU(im.ConfusionMatrix(5), 4)
     ),
     "DiceCoefficient(cm, 2)": ignite(lambda: im.DiceCoefficient(im.ConfusionMatrix(5), 2)),
-    "ROC_AUC(macro, logits)": on_scores(
-        sk.roc_auc_score, "macro", lambda d: scipy.special.softmax(d.y_pred, axis=1)
-    ),
+    "ROC_AUC(macro, logits)": on_scores(sk.roc_auc_score, "macro", lambda d: softmax(d.y_pred)),
     "RocCurve()": lambda d: sk.roc_curve(d.y, d.y_pred),
     "PrecisionRecallCurve()": lambda d: sk.precision_recall_curve(d.y, d.y_pred),
     "MeanAveragePrecision()": on_ranked(ignite(im.MeanAveragePrecision)),

@@ -52,14 +52,14 @@ bool has_logits(const MetricState& state) {
 }
 
 // log(p / (1 - p)) of each class's softmax p. It ranks as p does, and still tells samples apart
-// where p rounds to 1.
+// where p rounds to 1. The sums run over sorted logits, so that equal odds round equally.
 at::Tensor log_odds(const at::Tensor& logits) {
-  const at::Tensor is_top = logits.argmax(1, /*keepdim=*/true) == at::arange(logits.size(1));
-  const at::Tensor shifted = logits - logits.amax(1, /*keepdim=*/true);
-  const at::Tensor rest = shifted.masked_fill(is_top, -std::numeric_limits<double>::infinity());
-  const at::Tensor others = rest.exp();
-  const at::Tensor without_own = (others.sum(1, /*keepdim=*/true) - others).clamp_min(0).log1p();
-  return at::where(is_top, -rest.logsumexp(1, /*keepdim=*/true), shifted - without_own);
+  const at::Tensor top = logits.amax(1, /*keepdim=*/true);
+  const at::Tensor shifted = (logits - top).masked_fill(logits == top, 0);  // It may be infinite.
+  const at::Tensor rest = std::get<0>(shifted.sort(1)).slice(1, 0, -1);
+  const at::Tensor without_own =
+      (rest.exp().sum(1, /*keepdim=*/true) - shifted.exp()).clamp_min(0).log1p();
+  return at::where(shifted == 0, -rest.logsumexp(1, /*keepdim=*/true), shifted - without_own);
 }
 
 // Scores, and 1, 0 or -1 for yes, no or left out. Both are [samples, classes].
