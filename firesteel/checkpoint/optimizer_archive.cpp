@@ -24,11 +24,11 @@ bool is_any_of(const std::type_info& type) {
 }
 
 // An archive has no way to read it but to write it out and load it.
-InputArchive reopened(OutputArchive& written, c10::Device device) {
+InputArchive reopened(OutputArchive& written) {
   std::stringstream bytes;
   written.save_to(bytes);
   InputArchive archive;
-  archive.load_from(bytes, device);
+  archive.load_from(bytes, c10::kCPU);
   return archive;
 }
 
@@ -92,6 +92,22 @@ Dict read_archive(InputArchive& archive) {
   return entries;
 }
 
+// In place, since LibTorch cannot load an archive onto XLA.
+void move_archive(InputArchive& archive, c10::Device device) {
+  for (const std::string& key : archive.keys()) {
+    c10::IValue value;
+    if (InputArchive inner; archive.try_read(key, inner)) {
+      move_archive(inner, device);
+    } else if (archive.try_read(key, value)) {
+      value.visit([&](const c10::IValue& part) {
+        if (part.isTensor() && part.toTensor().defined() && part.toTensor().device() != device)
+          part.toTensor().set_data(part.toTensor().to(device));
+        return false;
+      });
+    }
+  }
+}
+
 void write_archive(OutputArchive& archive, const Dict& entries) {
   for (const auto& [key, value] : entries) {
     if (value.kind() == Value::Kind::dict && value.as<Dict>().contains("archive")) {
@@ -114,7 +130,7 @@ Value save_through_archive(const torch::optim::Optimizer& optimizer, bool has_st
   }
   OutputArchive written;
   optimizer.save(written);
-  InputArchive archive = reopened(written, c10::kCPU);
+  InputArchive archive = reopened(written);
   const auto is_stock_key = [](const std::string& key) {
     return key == "pytorch_version" || key == "state" || key == "param_groups";
   };
@@ -127,7 +143,8 @@ void load_through_archive(torch::optim::Optimizer& optimizer, const Dict& saved)
   OutputArchive written;
   write_archive(written, saved);
   const std::vector<at::Tensor> parameters = parameters_of(optimizer);
-  InputArchive archive = reopened(written, parameters.empty() ? c10::kCPU : parameters[0].device());
+  InputArchive archive = reopened(written);
+  if (!parameters.empty()) move_archive(archive, parameters[0].device());
   optimizer.load(archive);
 }
 
