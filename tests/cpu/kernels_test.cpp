@@ -263,8 +263,6 @@ void expect_finite(const Formula& formula, const Tensors& operands,
     EXPECT_TRUE(trainer.state().output.loss.isfinite().item<bool>());
     EXPECT_TRUE(
         close(trainer.state().output.y_pred, out, 0, 1e-2 * out.abs().max().item<double>()));
-    // Where there are no kernels of ours, LibTorch's gradients of attention may overflow.
-    if (!at::get_cpu_capability().starts_with("AVX")) continue;
     for (const at::Tensor& operand : operands) {
       EXPECT_TRUE(operand.grad().isfinite().all().item<bool>());
     }
@@ -272,6 +270,8 @@ void expect_finite(const Formula& formula, const Tensors& operands,
 }
 
 TEST_P(Kernels, AttentionOverLargeInputs) {
+  if (!at::get_cpu_capability().starts_with("AVX"))
+    GTEST_SKIP() << "the kernels need AVX2, and LibTorch's plain one overflows";
   for (const bool causal : {false, true}) {
     for (const double mean : {0.0, 3e4}) {
       const auto large = [=] { return mean + 3e4 * randn({2, 2, 37, 10}); };
