@@ -71,18 +71,22 @@ TEST_F(Format1, GoesOnInFormat2AndItsFileStaysAsItWas) {
   EXPECT_EQ(second.own.get<std::string>("$text"), "é");
 }
 
-TEST_F(Format1, KeepsItsSavedRateAndALaterEditHolds) {
-  {
-    StoredProgram first(folder.path(), 5);
-    first.run();
-    EXPECT_EQ(rate_of(first.optimizer), 0.1);
+// It does not say how its run began, so a handler may have lowered the rate from 0.4.
+TEST_F(Format1, KeepsItsSavedRateAndALaterEditKeepsThatProportion) {
+  for (const int64_t epochs : {1, 2}) {
+    StoredProgram program(folder.path(), 0.4);
+    EXPECT_EQ(program.run({.max_epochs = epochs}), "");
+    EXPECT_EQ(rate_of(program.optimizer), 0.1);
   }
-  StoredProgram unedited(folder.path(), 5);
-  EXPECT_EQ(unedited.run({.max_epochs = 2}), "");
-  EXPECT_EQ(rate_of(unedited.optimizer), 0.1);
-
-  StoredProgram edited(folder.path(), 0.001);
+  StoredProgram edited(folder.path(), 0.04);
   EXPECT_THAT(edited.run({.max_epochs = 3}), HasSubstr("lr"));
+  EXPECT_DOUBLE_EQ(rate_of(edited.optimizer), 0.01);
+}
+
+TEST_F(Format1, TakesAnEditedRateOnceItHasBeenSavedAgain) {
+  StoredProgram(folder.path(), 0.1).run();
+  StoredProgram edited(folder.path(), 0.001);
+  EXPECT_THAT(edited.run({.max_epochs = 2}), HasSubstr("lr"));
   EXPECT_EQ(rate_of(edited.optimizer), 0.001);
 }
 
