@@ -124,6 +124,7 @@ at::Tensor TerminateOnNan::loss_if_labelled(const SupervisedOutput& output) {
 void TerminateOnNan::watch(EngineBase& engine, detail::ValueReader read) const {
   const auto streak = streak_;
   detail::track_state(engine, kTerminateOnNan, streak);
+  detail::part_of<detail::NanReport>(engine)->may_come = true;
   detail::on_new_run(engine, [streak] { *streak = {streak->check_every}; }, kTerminateOnNan);
   engine.on(
       events::iteration_completed,

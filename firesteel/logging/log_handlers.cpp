@@ -48,7 +48,7 @@ class ChosenParameters {
     return chosen;
   }
 
-  /// Those that have a gradient, or none in the middle of an accumulation window.
+  /// Those that have a gradient. It gives none in the middle of an accumulation window.
   NamedTensors with_whole_gradients() const {
     NamedTensors chosen = get();
     std::erase_if(chosen, [](const auto& item) { return !item.second.grad().defined(); });

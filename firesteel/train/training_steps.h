@@ -25,6 +25,7 @@ struct TrainingSteps {
 /// Whether a handler has ended the engine's run for a NaN, and said so. Such a run needs no error.
 struct NanReport {
   bool is_made = false;
+  bool may_come = false;  ///< Such a handler is attached, and may read its device late.
 };
 
 }  // namespace firesteel::detail

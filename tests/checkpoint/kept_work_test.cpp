@@ -108,7 +108,7 @@ TEST(OwnStep, ThatBeginsLateToTrainAnUnsavedModelIsRefused) {
   fs::Engine<> engine([&](const fs::EngineBase& self) {
     const torch::NoGradGuard no_grad;
     early->weight.add_(1);
-    if (self.state().iteration > 20) late->weight.add_(1);
+    if (self.state().iteration > 25) late->weight.add_(1);
   });
   fs::save_and_resume(engine, folder.path(), {.objects = {{"early", early}}});
   EXPECT_THAT(error_of([&] { engine.run({.epoch_length = 100}); }),
@@ -156,7 +156,9 @@ TEST(OwnSampler, ThatUsesTheDefaultGeneratorResumesInItsOrder) {
 }
 
 struct SignOptions : torch::optim::OptimizerCloneableOptions<SignOptions> {
-  double get_lr() const override { return 2e-5; }
+  double get_lr() const override { return rate; }
+  void set_lr(double lr) override { rate = lr; }
+  double rate = 2e-5;
 };
 
 struct SignDescent : torch::optim::Optimizer {

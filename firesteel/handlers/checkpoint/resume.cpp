@@ -107,7 +107,8 @@ class Resumer {
     series().save(resume_file_name(std::to_string(iteration)), *state,
                   {{"iteration", iteration}, {"epoch", state->at("epoch")}});
     // A handler may mend the state, but not if it is still so at a later iteration's save.
-    if (had_diverged && tried_at_ != iteration) require_saved(engine);
+    if (had_diverged && tried_at_ != iteration && !part_of<NanReport>(engine)->may_come)
+      require_saved(engine);
     tried_at_ = iteration;
     saved_place_ = std::move(place);
   }
