@@ -7,6 +7,23 @@ namespace {
 
 constexpr std::string_view kTbptt = "create_supervised_tbptt_trainer";
 
+// The mean of a piece that counts nothing is NaN, and must weigh nothing.
+at::Tensor loss_as_one(const std::vector<SupervisedOutput>& pieces,
+                       const std::vector<Count>& counts) {
+  std::vector<at::Tensor> losses;
+  std::vector<at::Tensor> weights;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    const at::Tensor& loss = losses.emplace_back(pieces[i].loss.reshape({}));
+    const auto options = loss.options().dtype(at::promote_types(loss.scalar_type(), at::kFloat));
+    weights.push_back(counts[i].tensor.defined() ? counts[i].tensor.detach().reshape({}).to(options)
+                                                 : at::scalar_tensor(counts[i].number, options));
+  }
+  const at::Tensor loss = at::stack(losses);
+  if (counts[0].is_sum) return loss.sum();
+  const at::Tensor weight = at::stack(weights);
+  return ((loss * weight).masked_fill(weight == 0, 0).sum() / weight.sum()).to(loss.dtype());
+}
+
 }  // namespace
 
 void check_tbptt(const TbpttOptions& options, const TrainerOptions<>& training) {
@@ -37,12 +54,10 @@ std::vector<torch::data::Example<>> split_in_time(const at::Tensor& x, const at:
 }
 
 SupervisedOutput join_in_time(const std::vector<SupervisedOutput>& pieces,
-                              const TbpttOptions& options) {
-  std::vector<at::Tensor> losses;
+                              const std::vector<Count>& counts, const TbpttOptions& options) {
   std::vector<at::Tensor> predictions;
   std::vector<at::Tensor> targets;
   for (const auto& [loss, y_pred, y] : pieces) {
-    losses.push_back(loss * y.size(options.dim));
     predictions.push_back(y_pred);
     targets.push_back(y);
   }
@@ -54,8 +69,8 @@ SupervisedOutput join_in_time(const std::vector<SupervisedOutput>& pieces,
     });
   };
   const int64_t dim = has_time_at(options.dim) ? options.dim : options.dim + 1;
-  return {at::stack(losses).sum() / y.size(options.dim),
-          has_time_at(dim) ? at::cat(predictions, dim) : at::Tensor(), y};
+  return {loss_as_one(pieces, counts), has_time_at(dim) ? at::cat(predictions, dim) : at::Tensor(),
+          y};
 }
 
 }  // namespace firesteel::detail

@@ -25,10 +25,43 @@ namespace detail {
 FIRESTEEL_API std::vector<torch::data::Example<>> split_in_time(const at::Tensor& x,
                                                                 const at::Tensor& y,
                                                                 const TbpttOptions& options);
-/// The mean of the pieces' losses by their lengths, and their predictions joined.
+/// The loss that the pieces have as one, and their predictions joined.
 FIRESTEEL_API SupervisedOutput join_in_time(const std::vector<SupervisedOutput>& pieces,
+                                            const std::vector<Count>& counts,
                                             const TbpttOptions& options);
 FIRESTEEL_API void check_tbptt(const TbpttOptions& options, const TrainerOptions<>& training);
+
+/// The user's model and loss, and the forward pass over one piece.
+template <class Model, class LossFn>
+class TbpttFunctions {
+ public:
+  using Hidden = std::optional<
+      std::tuple_element_t<1, decltype(call_forward(std::declval<Model&>(), at::Tensor()))>>;
+  struct Result {
+    at::Tensor loss;
+    std::optional<Count> count;
+    at::Tensor y_pred;
+    Hidden hidden;
+  };
+
+  TbpttFunctions(Model model, LossFn loss_fn)
+      : model_(std::move(model)), loss_fn_(std::move(loss_fn)) {}
+
+  Result forward(torch::data::Example<> piece, const Hidden& hidden) {
+    const auto [y_pred, after] =
+        hidden ? call_forward(model_, piece.data, *hidden) : call_forward(model_, piece.data);
+    const at::Tensor& predicted = y_pred;
+    auto [loss, count] = reader_.read(
+        [&]() -> at::Tensor { return call_forward(loss_fn_, predicted, piece.target); }, &predicted,
+        &piece.target, /*wants_count=*/true);
+    return {std::move(loss), std::move(count), predicted.detach(), detached(after)};
+  }
+
+ private:
+  Model model_;
+  LossFn loss_fn_;
+  LossReader reader_;
+};
 
 }  // namespace detail
 
@@ -41,36 +74,46 @@ SupervisedEngine create_supervised_tbptt_trainer(Model&& model, OptimizerRef opt
                                                  TrainerOptions<> options = {}) {
   detail::check_tbptt(tbptt, options);
   auto held = detail::hold(std::forward<Model>(model));
+  const detail::ModelView view = detail::view_of(held);
+  const auto functions =
+      std::make_shared<detail::TbpttFunctions<decltype(held), decltype(detail::hold(
+                                                                  std::forward<LossFn>(loss_fn)))>>(
+          std::move(held), detail::hold(std::forward<LossFn>(loss_fn)));
   const auto core = std::make_shared<detail::TrainingCore>(
-      detail::view_of(held), std::move(optimizer), detail::settings_of(options));
-  SupervisedEngine trainer(
-      [=, loss_fn = detail::hold(std::forward<LossFn>(loss_fn)), reader = detail::LossReader()](
-          SupervisedEngine& engine, torch::data::Example<>& batch) mutable {
-        using Result = decltype(detail::call_forward(held, batch.data));
-        std::optional<std::tuple_element_t<1, Result>> hidden;
-        const auto inputs = detail::prepare(options, batch, core->device());
-        std::vector<SupervisedOutput> outputs;
-        for (const auto& piece : detail::split_in_time(inputs.first, inputs.second, tbptt)) {
-          engine.fire(events::time_iteration_started);
-          const auto before = hidden;
-          core->step(engine, [&]() -> detail::TrainingCore::Loss {
-            const auto [y_pred, after] = before ? detail::call_forward(held, piece.data, *before)
-                                                : detail::call_forward(held, piece.data);
-            const at::Tensor& predicted = y_pred;
-            at::Tensor target = piece.target;
-            auto [loss, count] = reader.read(
-                [&]() -> at::Tensor { return detail::call_forward(loss_fn, predicted, target); },
-                &predicted, &target, !options.count && core->needs_count());
-            hidden = detail::detached(after);
-            engine.state().output = {loss.detach(), y_pred.detach(), piece.target};
-            return {std::move(loss), options.count ? options.count(piece.data, piece.target)
-                                                   : count.value_or(piece.target.numel())};
-          });
-          outputs.push_back(engine.state().output);
-          engine.fire(events::time_iteration_completed);
-        }
-        return detail::join_in_time(outputs, tbptt);
+      view, std::move(optimizer), detail::settings_of(options),
+      [functions](const Value& outline, std::optional<c10::Device> device) {
+        const auto piece =
+            convert_tensor(outline.as<std::vector<at::Tensor>>(), device.value_or(c10::kCPU));
+        functions->forward({piece.at(0), piece.at(1)}, {});
       });
+  SupervisedEngine trainer([=](SupervisedEngine& engine, torch::data::Example<>& batch) mutable {
+    core->forgo_capture("it carries a state from one piece of a batch to the next");
+    const auto inputs = detail::prepare(options, batch, core->device());
+    typename decltype(functions)::element_type::Hidden hidden;
+    std::vector<SupervisedOutput> outputs;
+    std::vector<Count> counts;
+    for (const auto& piece : detail::split_in_time(inputs.first, inputs.second, tbptt)) {
+      engine.fire(events::time_iteration_started);
+      const auto before = hidden;
+      detail::Parts parts{{piece.data, piece.target}};
+      detail::for_each_tensor(before, [&](const at::Tensor& one) { parts.tensors.push_back(one); });
+      Count& count = counts.emplace_back(options.count ? options.count(piece.data, piece.target)
+                                                       : Count(piece.target.numel()));
+      const auto forward = [&](at::TensorList /*parts*/) -> detail::Prediction {
+        auto made = functions->forward(piece, before);
+        hidden = std::move(made.hidden);
+        engine.state().output = {made.loss.detach(), made.y_pred, piece.target};
+        if (options.count || !made.count) return {made.loss};
+        count = *made.count;
+        return {.loss = made.loss, .count = core->needs_count() ? made.count : std::nullopt};
+      };
+      core->step(engine, parts, forward, Count(count),
+                 [&] { return Value::List{piece.data, piece.target}; });
+      outputs.push_back(engine.state().output);
+      engine.fire(events::time_iteration_completed);
+    }
+    return detail::join_in_time(outputs, counts, tbptt);
+  });
   core->attach(trainer);
   return trainer;
 }

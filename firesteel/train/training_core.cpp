@@ -231,13 +231,8 @@ Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPas
   return std::move(first).value();
 }
 
-void TrainingCore::step(EngineBase& engine, c10::function_ref<Loss()> forward) {
-  if (capturer_) capturer_->give_up("it carries a state from one piece of a batch to the next");
-  run_step(engine, [&] {
-    Loss loss = with_autocast(device_, settings_.amp_mode, forward);
-    run_backward(loss);
-    return loss;
-  });
+void TrainingCore::forgo_capture(const char* reason) {
+  if (capturer_) capturer_->give_up(reason);
 }
 
 void TrainingCore::run_backward(const Loss& loss) {

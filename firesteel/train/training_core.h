@@ -44,14 +44,9 @@ struct TrainingSettings {
 
 class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingCore> {
  public:
-  struct Loss {
-    at::Tensor value;
-    Count count;
-  };
-
   /// `rehearse` runs a forward pass on the batch of an outline, or throws.
   TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
-               std::function<void(const Value& batch, std::optional<c10::Device>)> rehearse = {});
+               std::function<void(const Value& batch, std::optional<c10::Device>)> rehearse);
 
   /// Does nothing if it is attached to this engine already.
   void attach(EngineBase& engine);
@@ -66,10 +61,14 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
   /// Value.
   Prediction step(EngineBase& engine, const Parts& batch, ForwardPass forward, const Count& count,
                   c10::function_ref<Value()> outline);
-  /// For a forward pass that depends on more than a batch, and so cannot be captured.
-  void step(EngineBase& engine, c10::function_ref<Loss()> forward);
+  /// For a forward pass that depends on more than its batch.
+  void forgo_capture(const char* reason);
 
  private:
+  struct Loss {
+    at::Tensor value;
+    Count count;
+  };
   /// Runs the forward and the backward pass, into the accumulator.
   using Passes = c10::function_ref<Loss()>;
 

@@ -47,4 +47,43 @@ TEST(Tbptt, StepsOnEachPieceWithTheHiddenStateCarriedOn) {
               ::testing::HasSubstr("expected x and y with the same time steps in dimension 0"));
 }
 
+TEST(Tbptt, TheOutputsLossIsThatOfAllPiecesAsOne) {
+  const at::Tensor x = at::randn({6, 3});
+  const at::Tensor y = torch::tensor({0, 1, 2, -100, -100, -100});
+  const at::Tensor bias = at::zeros({3}, device()).requires_grad_();
+  const auto model = [&](const at::Tensor& piece, const at::Tensor& /*hidden*/ = {}) {
+    return std::tuple(piece + bias, piece);
+  };
+  for (const auto reduction : {at::Reduction::Mean, at::Reduction::Sum}) {
+    const auto loss = [=](const at::Tensor& y_pred, const at::Tensor& labels) {
+      return at::cross_entropy_loss(y_pred, labels, {}, reduction);
+    };
+    auto trainer = fs::create_supervised_tbptt_trainer(model, torch::optim::SGD({bias}, 0), loss,
+                                                       {.tbtt_step = 2});
+    EXPECT_TRUE(
+        close(trainer.run(std::vector<torch::data::Example<>>{{x, y}}).output.loss, loss(x, y)));
+  }
+}
+
+TEST(Tbptt, ALambdaResumesWithItsRunningStatistics) {
+  fs::Dict state;
+  const auto mean_after = [&](int64_t epochs) {
+    torch::nn::BatchNorm1d norm(1);
+    norm->to(device());
+    const auto model = [&](const at::Tensor& piece, const at::Tensor& /*hidden*/ = {}) {
+      return std::tuple(norm(piece), piece);
+    };
+    auto trainer = fs::create_supervised_tbptt_trainer(
+        model, torch::optim::SGD(norm->parameters(), 0.01), torch::nn::MSELoss(), {.tbtt_step = 2});
+    if (!state.empty()) trainer.load_state_dict(state);
+    const at::Tensor x = torch::tensor({{9.0F}, {11.0F}, {9.0F}, {11.0F}});
+    trainer.run(std::vector<torch::data::Example<>>{{x, x}}, {.max_epochs = epochs});
+    state = trainer.state_dict();
+    return norm->running_mean.item<double>();
+  };
+  for (const int64_t epochs : {1, 1, 3}) {
+    EXPECT_NEAR(mean_after(epochs), 10 * (1 - std::pow(0.9, 2 * epochs)), 1e-5);
+  }
+}
+
 }  // namespace
