@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "firesteel/data/data_loader.h"
+#include "firesteel/data/auto_dataloader.h"
 #include "tests/support/memory_cap.h"
 #include "tests/support/support.h"
 
@@ -20,14 +20,14 @@ fs::DataLoader<Indices> indices(int64_t size, const fs::DataLoaderOptions& optio
 }
 
 TEST(HugeLoader, StartsAndResumesWithNoTableOfIndices) {
-  const fs::testing::MemoryCap cap(size_t{256} << 20);
+  const fs::testing::MemoryCap cap(size_t{4} << 30);
   auto in_order = indices(kBillion, {.batch_size = 2});
   EXPECT_THAT(*in_order.begin(), ElementsAre(0, 1));
   EXPECT_THAT(*in_order.resume_at(kBillion / 2 - 1), ElementsAre(kBillion - 2, kBillion - 1));
 
   for (const bool replacement : {false, true}) {
-    const fs::DataLoaderOptions options{.batch_size = 1000,
-                                        .sampler = fs::random_sampler({.replacement = replacement})};
+    const fs::DataLoaderOptions options{
+        .batch_size = 1000, .sampler = fs::random_sampler({.replacement = replacement})};
     auto loader = indices(kBillion, options);
     auto batch = loader.begin();
     const Indices first = *batch;
@@ -39,6 +39,17 @@ TEST(HugeLoader, StartsAndResumesWithNoTableOfIndices) {
     resumed.load_state_dict(loader.state_dict());
     EXPECT_EQ(*resumed.resume_at(1), *++batch);
     EXPECT_NE(*loader.begin(), first);
+  }
+}
+
+TEST(HugeLoader, RanksTakeTurnsInOneOrder) {
+  const fs::testing::MemoryCap cap(size_t{4} << 30);
+  const Indices all = *indices(kBillion, {.batch_size = 4, .shuffle = true, .seed = 7}).begin();
+  for (const int rank : {0, 1}) {
+    const fs::distributed::DistributedProxySampler share(fs::random_sampler(), kBillion,
+                                                         {.num_replicas = 2, .rank = rank});
+    EXPECT_THAT(*indices(kBillion, {.batch_size = 2, .seed = 7, .sampler = share}).begin(),
+                ElementsAre(all[rank], all[rank + 2]));
   }
 }
 

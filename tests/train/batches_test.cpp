@@ -103,7 +103,8 @@ TEST(Batches, ADictIsTheModelsInput) {
   using Batch = std::pair<fs::Dict, Tensor>;
   std::vector<Batch> data;
   for (const auto& point : Line::points()) {
-    data.emplace_back(fs::Dict{{"x", point.data}, {"factor", 1}}, point.target);
+    const double factor = data.size() == 3 ? 2 : 1;
+    data.emplace_back(fs::Dict{{"x", point.data / factor}, {"factor", factor}}, point.target);
   }
   for (const bool capture : {false, true}) {
     Line line;

@@ -62,6 +62,32 @@ TEST(EvaluatedLambda, GivesEvaluationsValuesOnceItsModulesAreNamed) {
   EXPECT_TRUE(model->is_training());
 }
 
+TEST(EvaluatedLambda, IsRefusedForEachKindOfLayerInTrainingModeOnly) {
+  const Tensor x = torch::randn({4, 2, 3, 3}).to(device());
+  const auto check = [&](auto layer, const std::function<Tensor(const Tensor&)>& call) {
+    SCOPED_TRACE(layer->name());
+    layer->to(device());
+    auto evaluator = fs::create_supervised_evaluator(call);
+    const auto outcome = [&] { return error_of([&] { evaluator.run(Batches{{x, x}}); }); };
+    EXPECT_THAT(outcome(), HasSubstr("training mode"));
+    layer->eval();
+    EXPECT_EQ(outcome(), "(nothing was thrown)");
+  };
+  const auto check_plain = [&](auto layer) {
+    check(layer, [&](const Tensor& input) { return layer(input.clone()); });
+  };
+  check_plain(nn::Dropout(nn::DropoutOptions(0.5).inplace(true)));
+  check_plain(nn::Dropout2d(0.5));
+  check_plain(nn::AlphaDropout(0.5));
+  check_plain(nn::FeatureAlphaDropout(0.5));
+  check_plain(nn::RReLU());
+  check_plain(nn::InstanceNorm2d(nn::InstanceNorm2dOptions(2).track_running_stats(true)));
+  nn::LSTM lstm(nn::LSTMOptions(3, 3).num_layers(2).dropout(0.5));
+  check(lstm, [&](const Tensor& input) { return std::get<0>(lstm(input[0])); });
+  nn::TransformerEncoderLayer encoder(nn::TransformerEncoderLayerOptions(3, 1).dim_feedforward(4));
+  check(encoder, [&](const Tensor& input) { return encoder(input[0]); });
+}
+
 TEST(EvaluatedLambda, IsCheckedAgainInEachRun) {
   nn::Sequential model(nn::BatchNorm1d(1), nn::Dropout(0.5));
   model->eval();

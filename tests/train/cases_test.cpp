@@ -31,9 +31,11 @@ constexpr std::array kLineResults{Expected{1, fs::Tail::flush, 0.150141, 0.36014
 // With no scaler, which would skip steps until it had found its scale.
 template <class Model>
 void expect_fit(const Model& model, Line& line, const Expected& expected, AmpMode amp_mode) {
-  auto trainer = fs::create_supervised_trainer(
-      model, line.optimizer, torch::nn::MSELoss(),
-      {.amp_mode = amp_mode, .scaler = false, .gradient_accumulation_steps = expected.steps, .tail = expected.tail});
+  auto trainer = fs::create_supervised_trainer(model, line.optimizer, torch::nn::MSELoss(),
+                                               {.amp_mode = amp_mode,
+                                                .scaler = false,
+                                                .gradient_accumulation_steps = expected.steps,
+                                                .tail = expected.tail});
   const auto& state = trainer.run(Line::points());
   const double tolerance = amp_mode == AmpMode::off ? 2e-6 : 0.005;
   EXPECT_NEAR(line.weight(), expected.weight, tolerance);
@@ -134,6 +136,7 @@ TEST(Trainer, RefusesWrongOptionsBeforeAnyStep) {
               AllOf(HasSubstr("'cuda:99' is not available"), HasSubstr("has cpu")));
   EXPECT_THAT(refusal(lbfgs, {.amp_mode = AmpMode::fp16, .scaler = true}),
               AllOf(HasSubstr("LBFGS"), HasSubstr("scaler")));
+  EXPECT_THAT(refusal(lbfgs, {.amp_mode = AmpMode::fp16}), HasSubstr("set .scaler = false"));
   EXPECT_THAT(refusal(lbfgs, {.gradient_accumulation_steps = 2}),
               AllOf(HasSubstr("LBFGS"), HasSubstr("accumulation")));
 }

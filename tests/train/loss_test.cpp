@@ -1,9 +1,10 @@
 // What a batch's loss counts for, and the shapes that it is given.
 
+#include "firesteel/metrics/loss.h"
+
 #include <fstream>
 
 #include "firesteel/data/readers/csv.h"
-#include "firesteel/metrics/loss.h"
 #include "tests/train/problems.h"
 
 namespace {
@@ -115,9 +116,8 @@ TEST(LossShapes, AColumnOfPredictionsMeetsAVectorOfTargets) {
 TEST(LossShapes, DimensionsOfSizeOneAreNeverBroadcast) {
   const Tensor values = torch::arange(12.0F);
   using Shape = std::vector<int64_t>;
-  for (const auto& [predicted, target] : {std::pair<Shape, Shape>{{12}, {12, 1}},
-                                          {{3, 1, 2, 2}, {3, 2, 2}},
-                                          {{12, 1, 1}, {12}}}) {
+  for (const auto& [predicted, target] :
+       {std::pair<Shape, Shape>{{12}, {12, 1}}, {{3, 1, 2, 2}, {3, 2, 2}}, {{12, 1, 1}, {12}}}) {
     EXPECT_EQ(evaluated(nn::MSELoss(), {{values.view(predicted), values.view(target) + 1}}), 1);
   }
 }

@@ -72,6 +72,18 @@ TEST(OwnStep, ResumesOnceItsObjectsAreNamed) {
   EXPECT_NEAR(run(5), 0.150141, 2e-6);  // From the same loop in PyTorch.
 }
 
+TEST(OwnStep, ThatLosesItsWeightsToANanDoesNotEndAsIfSaved) {
+  const TemporaryFolder folder;
+  Line line;
+  auto engine = by_hand(line, line.optimizer);
+  fs::save_and_resume(engine, folder.path(),
+                      {.objects = {{"model", line.model}, {"optimizer", line.optimizer}}});
+  auto points = Line::points();
+  points[1].target.fill_(NAN);
+  EXPECT_THAT(error_of([&] { engine.run(points); }), HasSubstr("NaN"));
+  EXPECT_THAT(fs::testing::files_in(folder.path()), testing::IsEmpty());
+}
+
 TEST(OwnStep, ThatFiresNoEventIsRefusedByAScheduler) {
   Line line;
   auto engine = by_hand(line, line.optimizer);

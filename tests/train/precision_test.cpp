@@ -140,12 +140,11 @@ TEST(Precision, TheScaleGrowsAfterCleanStepsAndMisuseIsRefused) {
 TEST(Precision, Fp16KeepsASmallGradientUnlessItsScalerIsTurnedOff) {
   const auto weight_after = [](const fs::ScalerOption& scaler) {
     fs::testing::Line line;
-    fs::create_supervised_trainer(
-        line.model, torch::optim::SGD(line.model->parameters(), 1),
-        [](const torch::Tensor& y_pred, const torch::Tensor& /*y*/) {
-          return y_pred.to(torch::kFloat).sum() * 1e-8;
-        },
-        {.amp_mode = fs::AmpMode::fp16, .scaler = scaler})
+    fs::create_supervised_trainer(line.model, torch::optim::SGD(line.model->parameters(), 1),
+                                  [](const torch::Tensor& y_pred, const torch::Tensor& /*y*/) {
+                                    return y_pred.to(torch::kFloat).sum() * 1e-8;
+                                  },
+                                  {.amp_mode = fs::AmpMode::fp16, .scaler = scaler})
         .run(fs::testing::Batches{{torch::ones({1, 1}), torch::ones({1, 1})}});
     return line.weight();
   };
@@ -160,7 +159,8 @@ template <class Optimizer>
 void expect_small_steps_to_add_up() {
   const auto train = [](int64_t iterations, fs::Dict& state) {
     const torch::Tensor w = torch::full(
-        {1}, 0.05, torch::dtype(torch::kBFloat16).device(fs::testing::device()).requires_grad(true));
+        {1}, 0.05,
+        torch::dtype(torch::kBFloat16).device(fs::testing::device()).requires_grad(true));
     auto trainer = fs::create_supervised_trainer(
         [&](const torch::Tensor& x) { return x * w; }, Optimizer({w}, 2e-5),
         [](const torch::Tensor& terms, const torch::Tensor& /*y*/) { return terms.sum(); });
@@ -181,6 +181,17 @@ void expect_small_steps_to_add_up() {
 TEST(Precision, SmallStepsAddUpInABf16WeightAlsoAcrossResumes) {
   expect_small_steps_to_add_up<fs::AdamW>();
   expect_small_steps_to_add_up<torch::optim::AdamW>();
+}
+
+TEST(Precision, ABf16WeightThatIsSetBetweenStepsHolds) {
+  const torch::Tensor w = torch::zeros(
+      {1}, torch::dtype(torch::kBFloat16).device(fs::testing::device()).requires_grad(true));
+  fs::SGD optimizer({w}, 1);
+  w.sum().backward();
+  optimizer.step();
+  w.detach().fill_(8);
+  optimizer.step();
+  EXPECT_EQ(w.item<double>(), 7);
 }
 
 }  // namespace

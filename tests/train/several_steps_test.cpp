@@ -58,10 +58,10 @@ TEST(SeveralSteps, EachTrainsOnlyItsOwnParameters) {
     const auto train_critic = fs::supervised_training_step(
         std::function<Tensor(const Tensor&)>([&](const Tensor& x) { return gan.critic_loss(x); }),
         gan.critic_optimizer, as_it_is, options);
-    const auto train_generator = fs::supervised_training_step(
-        std::function<Tensor(const Tensor&)>(
-            [&](const Tensor& x) { return gan.generator_loss(x); }),
-        gan.generator_optimizer, as_it_is, options);
+    const auto train_generator =
+        fs::supervised_training_step(std::function<Tensor(const Tensor&)>(
+                                         [&](const Tensor& x) { return gan.generator_loss(x); }),
+                                     gan.generator_optimizer, as_it_is, options);
     fs::make_engine<Batch>([&](fs::EngineBase& engine, const Batch& batch) {
       train_critic(engine, batch);
       train_generator(engine, batch);
