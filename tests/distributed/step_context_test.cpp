@@ -70,8 +70,8 @@ bool first_bucket_leaves_during_backward() {
 TEST(StepContext, SyncBnOnOneModelLeavesAnotherItsOverlap) {
   if (device().is_xla()) GTEST_SKIP() << "on XLA no gradient leaves before the step's end";
   auto model = synchronized();
-  const at::Tensor kept = model->forward(Regression(4).x).square().sum();
-  kept.backward();
+  const at::Tensor loss = model->forward(Regression(4).x).square().sum();
+  loss.backward();
   EXPECT_TRUE(first_bucket_leaves_during_backward());
 }
 
@@ -149,6 +149,30 @@ void expect_small_sharded_steps_to_add_up() {
 TEST(StepContext, SmallStepsAddUpInShardedBf16Weights) {
   expect_small_sharded_steps_to_add_up<fs::AdamW>();
   expect_small_sharded_steps_to_add_up<torch::optim::AdamW>();
+}
+
+/// The first step is the rate, in each real that has a gradient.
+template <class Optimizer>
+void expect_sharded_step_of_complex_and_sparse_gradients() {
+  const at::Tensor complex = torch::zeros({1}, torch::kComplexFloat).to(device()).requires_grad_();
+  const at::Tensor table = torch::zeros({ranks() + 1, 1}).to(device()).requires_grad_();
+  const auto model = [&](const at::Tensor& x) {
+    return torch::real(complex * c10::complex<double>(3, 4)) +
+           torch::embedding(table, x.to(torch::kLong), -1, false, /*sparse=*/true);
+  };
+  fs::create_supervised_trainer(
+      model, dist::auto_optim(Optimizer({complex, table}, 0.1), {.shard_state = true}),
+      [](const at::Tensor& terms, const at::Tensor& /*y*/) { return terms.mean(); },
+      {.amp_mode = fs::AmpMode::fp16})
+      .run(batches_of({{static_cast<float>(rank())}}));
+  EXPECT_TRUE(close(torch::view_as_real(complex)[0], torch::tensor({-0.1F, 0.1F})));
+  EXPECT_TRUE(close(table.flatten(), (torch::arange(ranks() + 1) < ranks()) * -0.1));
+}
+
+TEST(StepContext, ComplexAndSparseGradientsAreSteppedWithShardedState) {
+  if (device().is_xla()) GTEST_SKIP() << "the XLA device has no sparse tensors";
+  expect_sharded_step_of_complex_and_sparse_gradients<fs::Adagrad>();
+  expect_sharded_step_of_complex_and_sparse_gradients<torch::optim::Adagrad>();
 }
 
 }  // namespace

@@ -34,26 +34,34 @@ Tensor start(bool is_complex, double shift) {
   return (is_complex ? torch::view_as_complex(reals) : reals).to(device()).clone().requires_grad_();
 }
 
-/// 12 batches, in windows of 2 and clipped. The second weight gets its group after the fourth
-/// batch. The run is stopped after `stop` of them, and a new program goes on from its state.
+struct Way {
+  fs::AmpMode amp_mode = fs::AmpMode::off;
+  bool capture = false;
+  int64_t stop = 2;  ///< After this batch, a new program goes on from the first one's state.
+};
+
+/// 12 batches, in windows of 2 and clipped. The second weight gets its group after the fourth.
 template <class Optimizer, class Options>
-Tensor train(bool is_complex, const Options& options, fs::AmpMode amp_mode, int64_t stop) {
+Tensor train(bool is_complex, const Options& options, const Way& way) {
   const Term term = is_complex ? complex_term : sparse_term;
   std::vector<torch::data::Example<>> data;
   for (int i = 0; i < 12; ++i) data.emplace_back(torch::full({1}, i * 1.0), torch::zeros({1}));
   fs::Dict state;
   Tensors weights;
-  for (const int64_t end : {stop, int64_t{12}}) {
+  for (const int64_t end : {way.stop, int64_t{12}}) {
     weights = {start(is_complex, 0), start(is_complex, 0.5)};
     Optimizer optimizer({weights[0]}, options);
     const auto model = [&](const Tensor& x) {
       const Tensor first = term(weights[0], x);
       return optimizer.param_groups().size() == 1 ? first : first + term(weights[1], x + 1);
     };
-    auto trainer = fs::create_supervised_trainer(
-        std::function<Tensor(const Tensor&)>(model), optimizer,
-        +[](const Tensor& loss, const Tensor& /*y*/) { return loss; },
-        {.amp_mode = amp_mode, .gradient_accumulation_steps = 2, .clip_grad_norm = 4});
+    auto trainer =
+        fs::create_supervised_trainer(std::function<Tensor(const Tensor&)>(model), optimizer,
+                                      +[](const Tensor& loss, const Tensor& /*y*/) { return loss; },
+                                      {.amp_mode = way.amp_mode,
+                                       .gradient_accumulation_steps = 2,
+                                       .clip_grad_norm = 4,
+                                       .capture = way.capture});
     trainer.on(fs::events::iteration_completed.once(4), [&] {
       optimizer.add_param_group(
           {{weights[1]}, std::make_unique<Options>(Options(options).lr(0.02))});
@@ -70,12 +78,12 @@ Tensor train(bool is_complex, const Options& options, fs::AmpMode amp_mode, int6
 template <class Ours, class Stock, class Options>
 void GradientKinds::check(const std::string& kind, const std::string& name,
                           const Options& options) {
-  for (const auto& [amp_mode, stop] : {std::pair(fs::AmpMode::off, 3), {fs::AmpMode::fp16, 2}}) {
-    SCOPED_TRACE(amp_mode == fs::AmpMode::off ? "with no scaler" : "with a scaler");
-    expect_as_in_python(kind + " " + name, train<Ours>(kind == "complex", options, amp_mode, stop));
+  for (const Way& way :
+       {Way{.stop = 3}, Way{.amp_mode = fs::AmpMode::fp16}, Way{.capture = true}}) {
+    SCOPED_TRACE(c10::str("scaler ", way.amp_mode != fs::AmpMode::off, ", capture ", way.capture));
+    expect_as_in_python(kind + " " + name, train<Ours>(kind == "complex", options, way));
     SCOPED_TRACE("LibTorch's optimizer");
-    expect_as_in_python(kind + " " + name,
-                        train<Stock>(kind == "complex", options, amp_mode, stop));
+    expect_as_in_python(kind + " " + name, train<Stock>(kind == "complex", options, way));
   }
 }
 
@@ -99,8 +107,10 @@ TEST_F(GradientKinds, SparseOnesMatchPython) {
 }
 
 Tensor with_gradient_3_minus_4i() {
-  Tensor weight = torch::zeros({1}, torch::dtype(torch::kComplexFloat).device(device()).requires_grad(true));
-  weight.mutable_grad() = torch::full({1}, c10::complex<double>(3, 4), torch::kComplexFloat).to(device()).conj();
+  Tensor weight =
+      torch::zeros({1}, torch::dtype(torch::kComplexFloat).device(device()).requires_grad(true));
+  weight.mutable_grad() =
+      torch::full({1}, c10::complex<double>(3, 4), torch::kComplexFloat).to(device()).conj();
   return weight;
 }
 
