@@ -36,7 +36,7 @@ void Cursor::adopt(std::unique_ptr<Source> source) {
     source_ = std::move(source);
     if (mode_ == Mode::read) mode_ = Mode::seek;
   }
-  released_ = false;
+  released_ = takes_any_length_ = false;
   size_ = source_ ? source_->size() : std::nullopt;
   batch_size_ = source_ ? source_->batch_size() : std::nullopt;
 }
@@ -51,8 +51,13 @@ void Cursor::replace(std::unique_ptr<Source> source) {
   // Borrowed data outlives a run, so the unbroken program would have gone on with its state.
   if (std::exchange(is_handed_down_, false) && source_ && source_->borrowed() != nullptr &&
       source_->size() == saved_size) {
-    source_->is_loader() ? source_->follow(saved) : source_->load(saved);
+    hand_down(*source_, saved);
   }
+}
+
+// A loader goes on with the numbering of the passes, whatever its length.
+void Cursor::hand_down(Source& source, const Value& state) {
+  source.is_loader() ? source.follow(state) : source.load(state);
 }
 
 void Cursor::follow_with(std::unique_ptr<Source> source) {
@@ -77,6 +82,7 @@ void Cursor::set_data(std::unique_ptr<Source> source, bool mid_run) {
 }
 
 bool Cursor::fits(Source& source) const {
+  if (takes_any_length_) return true;
   if (source.size() != size_) return false;
   const Value own = source.is_loader() ? source.save() : Value();
   if (own.is_null() || saved_.kind() != Value::Kind::dict || !saved_.as<Dict>().contains("length"))
@@ -92,7 +98,9 @@ void Cursor::continue_in(std::unique_ptr<Source> source) {
     released_ = false;
     return;
   }
-  if (restored_) {
+  if (takes_any_length_) {
+    hand_down(*source, saved_);
+  } else if (restored_) {
     // First, since a loader's state may hold a batch size that was changed during the run.
     source->load(saved_);
     require_as_saved("batch count", size_, source->size());
@@ -232,8 +240,11 @@ void Cursor::load_state_dict(const Dict& state) {
                               : std::optional(saved_batch_size.as<int64_t>("batch_size"));
   awaits_data_ = state.get<bool>("replaced") && !replaced_;
   const bool is_loaded = has_data() && !awaits_data_;
-  if (is_loaded) {  // First, since a loader's state may hold a batch size that was changed during
-                    // the run.
+  takes_any_length_ = state.contains("any_length") && !is_loaded;
+  if (is_loaded && state.contains("any_length")) {
+    hand_down(*source_, state.at("state"));
+  } else if (is_loaded) {
+    // First, since a loader's state may hold a batch size that was changed during the run.
     source_->load(state.at("state"));
     size_ = source_->size();
     require_as_saved("batch count", size, size_);

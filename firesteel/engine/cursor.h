@@ -58,6 +58,7 @@ class Cursor {
   enum class Mode : uint8_t { begin, seek, read };
 
   void adopt(std::unique_ptr<Source> source);
+  static void hand_down(Source& source, const Value& state);
   void seek(int64_t calls);
   void find_place_in_function();
 
@@ -76,9 +77,10 @@ class Cursor {
   int64_t position_ = 0;  // Batches taken in this pass.
   int64_t calls_ = 0;     // Fetches in all passes.
   bool restored_ = false;
-  bool replaced_ = false;        // `set_data` has changed the data since `run` was given it.
-  bool awaits_data_ = false;     // That was in the saved run, and has not happened again.
-  bool is_handed_down_ = false;  // `saved_` is from a checkpoint, and no data has loaded it.
+  bool replaced_ = false;          // `set_data` has changed the data since `run` was given it.
+  bool awaits_data_ = false;       // That was in the saved run, and has not happened again.
+  bool is_handed_down_ = false;    // `saved_` is from a checkpoint, and no data has loaded it.
+  bool takes_any_length_ = false;  // Another number of ranks saved the place, between two passes.
   int failures_ = 0;
   Value saved_;  // The data's own state, while there is no data to hold it.
 };

@@ -100,6 +100,7 @@ class Loop {
   void reset(bool is_restart);
   void load_counters(const Dict& state, bool keep_limits);
   void require_place_on_these_ranks();
+  void require_loadable_on_these_ranks(const Dict& state) const;
   void set_limits(const RunOptions& options, bool unlimited);
   void derive_max_epochs();
   bool is_interrupted() const {

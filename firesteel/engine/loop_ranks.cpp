@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "firesteel/core/same_value.h"
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
@@ -16,6 +17,41 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 std::atomic<Clock::rep> agreed_time = 0;
+
+[[noreturn]] void refuse_mid_epoch() {
+  fail("Engine::run",
+       "another number of ranks saved this run in mid-epoch, and each rank reads data of its own,",
+       " so samples would repeat or be left out; resume on the saved number of ranks until the",
+       " epoch ends");
+}
+
+// Whether each epoch of a saved run was one pass over data that no loader split among the ranks.
+bool passes_over_own_data(const Dict& state) {
+  const Dict& data = state.get<Dict>("data");
+  if (state.get<bool>("epoch_length_given") || data.get<bool>("replaced")) return false;
+  const Value& own = data.at("state");
+  if (own.kind() != Value::Kind::dict || !own.as<Dict>().contains("passes")) return true;
+  return own.as<Dict>().contains("splits") && !own.as<Dict>().get<bool>("splits");
+}
+
+bool is_between_epochs(const Dict& state) {
+  if (state.get<std::string>("next") != "iteration") return !state.get<bool>("epoch_cut");
+  const Value& done = state.at("iteration_in_epoch");
+  return done.as<int64_t>() == 0 || same_values(done, state.at("epoch_length"));
+}
+
+// Another number of ranks has shares of another length, and its next epoch is a pass over those.
+void open_to_any_length(Dict& state) {
+  Dict data = state.get<Dict>("data");
+  data["any_length"] = true;
+  data["in_pass"] = false;
+  data["dry"] = false;
+  data["position"] = 0;
+  state["data"] = std::move(data);
+  state["epoch_length"] = Value();
+  if (state.get<std::string>("next") == "iteration" && state.get<int64_t>("iteration_in_epoch") > 0)
+    state["next"] = "epoch_completed";
+}
 
 Clock::rep own_time() {
   static const Clock::time_point began = Clock::now();
@@ -59,16 +95,17 @@ bool Loop::fetch_shared() {
 
 void Loop::require_place_on_these_ranks() {
   const std::optional<bool> was_shared = std::exchange(shared_by_other_ranks_, std::nullopt);
-  if (!was_shared || !(*was_shared || shared_) || !cursor_.is_inside_pass() ||
-      cursor_.splits_batches())
-    return;
-  if (stage_ != Stage::open_iteration && !length_given_ && !epoch_cut_)
-    return cursor_.restart_pass();
-  fail("Engine::run",
-       "another number of ranks saved this run in mid-epoch, and each rank reads data of its own, "
-       "so",
-       " samples would repeat or be left out; resume on the saved number of ranks until the epoch "
-       "ends");
+  if (was_shared && (*was_shared || shared_) && cursor_.is_inside_pass() &&
+      !cursor_.splits_batches())
+    refuse_mid_epoch();
+}
+
+// Before the data's length is compared, which would be refused without naming the cause.
+void Loop::require_loadable_on_these_ranks(const Dict& state) const {
+  if (is_running() && state.contains("from_other_ranks") &&
+      (shared_ || state.get<bool>("shared")) && passes_over_own_data(state) &&
+      !is_between_epochs(state) && state.get<Dict>("data").get<bool>("in_pass"))
+    refuse_mid_epoch();
 }
 
 Dict Loop::merge_ranks(const Dict& first, const std::vector<Dict>& shares) {
@@ -88,6 +125,7 @@ Dict Loop::merge_ranks(const Dict& first, const std::vector<Dict>& shares) {
   merged["tracked"] = std::move(tracked);
   merged["owners"] = whole.at("owners");
   merged["from_other_ranks"] = true;
+  if (passes_over_own_data(merged) && is_between_epochs(merged)) open_to_any_length(merged);
   if (own.empty()) merged.erase("random");  // This rank keeps a stream of its own.
   return merged;
 }

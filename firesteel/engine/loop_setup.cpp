@@ -81,6 +81,7 @@ void Loop::plan_more_epochs(std::unique_ptr<Source> source, const RunOptions& op
   state_.max_iters.reset();
   if (goes_on) {
     if (source) cursor_.continue_in(std::move(source));
+    if (!state_.epoch_length) state_.epoch_length = size;
     if (!was_broken_off)
       state_.max_epochs =
           state_.epoch + *options.more_epochs - (stage_ == Stage::close_epoch ? 0 : 1);
@@ -238,6 +239,7 @@ void Loop::load_state_dict(const Dict& saved) {
          "one rank saved this engine alone, without the others' part of its open "
          "window or its metrics; load only the model and the optimizer, or an earlier checkpoint");
   }
+  require_loadable_on_these_ranks(state);
   const Dict& history = state.get<Dict>("history");
   const RunHistory loaded{.runs = history.get<int64_t>("runs"),
                           .restarts = history.get<int64_t>("restarts"),
@@ -302,6 +304,8 @@ void Loop::load_counters(const Dict& state, bool keep_limits) {
       fail(where, "the saved run had an epoch_length of ", *loaded.epoch_length,
            ", and this one has ", *state_.epoch_length);
     }
+    if (!loaded.epoch_length && !length_given && cursor_.has_data())
+      loaded.epoch_length = asked_size_;
     loaded.max_epochs = state_.max_epochs;
     loaded.max_iters = state_.max_iters;
   }

@@ -1,6 +1,6 @@
 // Handlers decide alike on all ranks.
 
-#include <numeric>
+#include <forward_list>
 
 #include "tests/distributed/helpers.h"
 #include "tests/handlers/helpers.h"
@@ -66,31 +66,60 @@ TEST(Handlers, EarlyStoppingOnEachRanksOwnLossFollowsTheMean) {
   EXPECT_EQ(trainer.run(ones_with_target(own_target()), {.max_epochs = 6}).epoch, 6);
 }
 
-// Two epochs over 24 samples, of which each rank reads its own share, as from a loader that is not
-// Firesteel's. It returns this rank's samples.
-std::vector<int> read_own_share(const std::filesystem::path& folder,
-                                const fs::EventSet& stop = {}) {
-  std::vector<int> share;
-  for (int sample = rank(); sample < 24; sample += ranks()) share.push_back(sample);
-  std::vector<int> seen;
-  auto engine = fs::make_engine<int>([&](int sample) { seen.push_back(sample); });
+std::vector<int64_t> share_of_24(int readers, int epochs = 1) {
+  std::vector<int64_t> share;
+  for (int i = rank(); i < 24 * epochs; i += readers) share.push_back(i % 24);
+  return share;
+}
+
+enum class OwnData : uint8_t { sized, unsized, loader };
+
+struct ShareOptions {
+  OwnData kind = OwnData::sized;
+  fs::EventSet stop;
+  bool loads_first = false;
+};
+
+// Three epochs, in which each of the `readers` ranks has its share as data of its own. It returns
+// this rank's samples.
+std::vector<int64_t> read_own_share(const std::filesystem::path& folder, int readers,
+                                    const ShareOptions& options = {}) {
+  Batches share;
+  for (const int64_t sample : share_of_24(readers))
+    share.emplace_back(torch::tensor(sample), torch::tensor(0));
+  std::vector<int64_t> seen;
+  auto engine = fs::make_engine<torch::data::Example<>>(
+      [&](const torch::data::Example<>& batch) { seen.push_back(batch.data.item<int64_t>()); });
   engine.share_with_ranks();
-  engine.on(stop, [&] { engine.terminate(); });
-  fs::save_and_resume(engine, folder, {.quiet = true});
-  engine.run(share, {.max_epochs = 2});
+  engine.on(options.stop, [&] { engine.terminate(); });
+  const fs::ResumeHandle saved = fs::save_and_resume(engine, folder, {.quiet = true});
+  if (options.loads_first) saved.load();
+  if (options.kind == OwnData::sized) {
+    engine.run(share, {.max_epochs = 3});
+  } else if (options.kind == OwnData::unsized) {
+    engine.run(std::forward_list(share.begin(), share.end()), {.max_epochs = 3});
+  } else {
+    const at::Tensor samples = torch::tensor(share_of_24(readers));
+    engine.run(fs::TensorLoader(samples, samples, {.sharding = fs::Sharding::never}),
+               {.max_epochs = 3});
+  }
   return seen;
 }
 
 TEST(ForeignData, IsRefusedInMidEpochOnAnotherNumberOfRanks) {
-  const SharedFolder folder;
-  std::vector<int> seen = read_own_share(folder.path(), events::iteration_completed.once(2));
-  dist::one_rank_only([&] {
-    EXPECT_THAT(error_of([&] { read_own_share(folder.path()); }), HasSubstr("number of ranks"));
-  })();
-  dist::barrier();
-  std::ranges::copy(read_own_share(folder.path()), std::back_inserter(seen));
-  ASSERT_EQ(std::ssize(seen), 48 / ranks());
-  for (int i = 0; i < std::ssize(seen); ++i) EXPECT_EQ(seen[i], (rank() + i * ranks()) % 24);
+  for (const OwnData kind : {OwnData::sized, OwnData::unsized, OwnData::loader}) {
+    SCOPED_TRACE(static_cast<int>(kind));
+    const SharedFolder folder;
+    std::vector<int64_t> seen =
+        read_own_share(folder.path(), ranks(), {kind, events::iteration_completed.once(2)});
+    dist::one_rank_only([&] {
+      EXPECT_THAT(error_of([&] { read_own_share(folder.path(), 1, {kind}); }),
+                  HasSubstr("number of ranks"));
+    })();
+    dist::barrier();
+    std::ranges::copy(read_own_share(folder.path(), ranks(), {kind}), std::back_inserter(seen));
+    EXPECT_EQ(seen, share_of_24(ranks(), 3));
+  }
 }
 
 TEST(ForeignData, OfTheSameLengthIsRefusedInMidEpochToo) {
@@ -107,14 +136,24 @@ TEST(ForeignData, OfTheSameLengthIsRefusedInMidEpochToo) {
   EXPECT_THAT(error_of(run), HasSubstr("number of ranks"));
 }
 
-TEST(ForeignData, GoesOnAfterAnEpochOnAnotherNumberOfRanks) {
-  const SharedFolder folder;
-  read_own_share(folder.path(), events::epoch_completed.once(1));
-  dist::one_rank_only([&] {
-    std::vector<int> all(24);
-    std::iota(all.begin(), all.end(), 0);
-    EXPECT_EQ(read_own_share(folder.path()), all);
-  })();
+TEST(ForeignData, GoesOnBetweenEpochsOnFewerRanksAndOnMore) {
+  const int all = ranks();
+  for (const OwnData kind : {OwnData::sized, OwnData::unsized, OwnData::loader}) {
+    for (const bool loads_first : {false, true}) {
+      SCOPED_TRACE(c10::str(static_cast<int>(kind), ' ', loads_first));
+      const SharedFolder folder;
+      read_own_share(folder.path(), all, {kind, events::epoch_completed});
+      // Sized data is known to be at its end after the last batch.
+      const fs::EventSet stop = kind == OwnData::unsized
+                                    ? events::epoch_completed.once(2)
+                                    : events::iteration_completed.once(24 / all + 24);
+      dist::one_rank_only([&] {
+        EXPECT_EQ(read_own_share(folder.path(), 1, {kind, stop, loads_first}), share_of_24(1));
+      })();
+      dist::barrier();
+      EXPECT_EQ(read_own_share(folder.path(), all, {kind, {}, loads_first}), share_of_24(all));
+    }
+  }
 }
 
 }  // namespace
