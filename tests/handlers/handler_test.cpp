@@ -77,7 +77,8 @@ struct Scored {
 
 TEST(EarlyStopping, CountsNanAsNoImprovement) {
   Scored run({0.9, NAN, NAN, 1, 1});
-  const fs::EarlyStopping stopping(run.trainer, "score", {.patience = 2});
+  const fs::EarlyStopping stopping(run.trainer, "score",
+                                   {.patience = 2, .goal = fs::Goal::maximize});
   stopping.attach(run.evaluator);
   EXPECT_EQ(run.run(), 3);
   EXPECT_EQ(stopping.best_score(), 0.9);
@@ -99,7 +100,8 @@ TEST(EarlyStopping, StaysStoppedWhenResumed) {
   const TemporaryFolder folder;
   for (int process = 0; process < 2; ++process) {
     Scored run({3, 2, 5, 6});
-    fs::EarlyStopping(run.trainer, "score", {.patience = 1}).attach(run.evaluator);
+    fs::EarlyStopping(run.trainer, "score", {.patience = 1, .goal = fs::Goal::maximize})
+        .attach(run.evaluator);
     fs::save_and_resume(run.trainer, folder.path(), {.quiet = true});
     EXPECT_EQ(run.run(), 2);
   }

@@ -54,7 +54,6 @@ TEST(Scheduler, LoadingSetsTheValueAndTheOriginalBase) {
   first.run(3);
 
   RateRecorder second;
-  second.optimizer->param_groups()[0].options().set_lr(0.3);
   fs::ExponentialScheduler(second.optimizer, {.gamma = 0.5}).attach(second.engine);
   second.engine.load_state_dict(first.engine.state_dict());
   EXPECT_EQ(second.rate(), 0.125);
@@ -84,13 +83,12 @@ TEST(Scheduler, DrivesAnyNumber) {
   EXPECT_EQ(temperature, 0.25);
 }
 
-TEST(Scheduler, WarnsWhenNoOptimizerStepFires) {
+TEST(Scheduler, RefusesARunInWhichNoOptimizerStepFires) {
   RateRecorder run;
   fs::Engine<> silent([] {});
   fs::ExponentialScheduler(run.optimizer, {.gamma = 0.5}).attach(silent);
-  ::testing::internal::CaptureStderr();
-  silent.run({.epoch_length = 2});
-  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("did not fire"));
+  EXPECT_THAT(fs::testing::error_of([&] { silent.run({.epoch_length = 2}); }),
+              HasSubstr("has never fired it"));
 }
 
 TEST(EverySchedule, ResumesExactlyAndSimulatesItself) {

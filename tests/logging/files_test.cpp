@@ -80,7 +80,8 @@ TEST_F(Files, AResumeKeepsAFileThatIsNotItsOwn) {
   std::ofstream(csv) << "my;own\n9;9\n";
   train(10);
   EXPECT_EQ(content_of(folder / "metrics.csv.old1"), "my;own\n9;9\n");
-  EXPECT_EQ(csv_points(csv, "output"), "6=16 ");
+  // Before it come the rows that were still queued at the save.
+  EXPECT_THAT(csv_points(csv, "output"), ::testing::EndsWith("6=16 "));
 }
 
 TEST_F(Files, AFolderThatCannotBeWrittenIsRefusedBeforeTheFirstStep) {

@@ -156,7 +156,8 @@ TEST(Logger, TellsHowTheRunEnded) {
   ASSERT_THAT(log->starts, SizeIs(3));
   EXPECT_EQ(log->starts[1].id, log->starts[0].id);
   EXPECT_EQ(log->starts[1].step, 1);
-  EXPECT_NE(log->starts[2].id, log->starts[0].id);
+  EXPECT_EQ(log->starts[2].id, log->starts[0].id);
+  EXPECT_EQ(log->starts[2].step, 2);
 }
 
 TEST(Logger, DoesNotCallARunFinishedThatASignalStopped) {

@@ -67,8 +67,10 @@ void draw_data(Program& p, Dice& dice) {
 Learner draw_learner(const Program& p, Dice& dice, Target target) {
   const bool by_hand = p.form == Form::step_by_hand;
   Learner learner{.method = dice.up_to(Method::rmsprop), .is_fused = dice.one_in(2)};
-  // Nothing stands between a step by hand and LibTorch's optimizers.
-  learner.is_fused |= by_hand && (p.is_tied || p.precision == Precision::bf16_weights);
+  // Nothing stands between a step by hand and LibTorch's optimizers, whose Adagrad takes no new
+  // group.
+  learner.is_fused |= by_hand && (p.is_tied || p.precision == Precision::bf16_weights ||
+                                  learner.method == Method::adagrad);
   if (learner.is_fused && learner.method == Method::rmsprop) learner.method = Method::adam;
   learner.is_sharded = dice.one_in(3) && target == Target::ranks;
   learner.rate = learner.method <= Method::momentum ? 0.05 : 0.01;

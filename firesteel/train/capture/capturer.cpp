@@ -1,6 +1,7 @@
 #include "firesteel/train/capture/capturer.h"
 
 #include <ATen/ATen.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
@@ -43,10 +44,18 @@ Capturer::Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings set
       scaler_(std::move(scaler)) {}
 
 void Capturer::give_up(const std::string& reason) {
-  if (std::exchange(has_given_up_, true)) return;
+  if (std::exchange(has_given_up_, true) || only_runs_) return;
   warn("capture: the training step runs uncaptured, because ", reason);
   entries_.clear();
   workspace_ = {};
+}
+
+// An uncaptured step weighs the batches of a window with other rounding. A resumed run tries to
+// record again, and equals the unbroken one only if the later steps weigh as those tries do.
+void Capturer::stop_recording(const std::string& reason) {
+  give_up(reason);
+  only_runs_ = settings_.accumulation_steps > 1;
+  has_given_up_ = !only_runs_;
 }
 
 bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
@@ -94,8 +103,7 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
 }
 
 Capturer::Tensors Capturer::run_passes(const Parts& batch, at::TensorList inputs,
-                                       ForwardPass forward, Prediction& made,
-                                       std::vector<WeakLeaf>* reached) const {
+                                       ForwardPass forward, Prediction& made, bool finds_leaves) {
   const ContextScope reduced(&StepContext::is_reduced, true);
   const GradientsSetAside earlier(watch_->leaves());
   auto tensors = batch.tensors;
@@ -115,8 +123,19 @@ Capturer::Tensors Capturer::run_passes(const Parts& batch, at::TensorList inputs
   if (const int64_t steps = settings_.accumulation_steps; steps > 1) {
     loss = loss * (1 / static_cast<double>(steps));
   }
-  if (reached != nullptr) *reached = leaves_under(loss);
-  loss.backward();
+  // Of the leaves that it does not know, those that outlive the pass are parameters.
+  std::vector<std::pair<WeakLeaf, at::Tensor>> reached;
+  for (const WeakLeaf& leaf : finds_leaves ? leaves_under(loss) : std::vector<WeakLeaf>()) {
+    reached.emplace_back(leaf, std::move(at::Tensor(leaf.lock()).mutable_grad()));
+  }
+  const auto give_back = c10::make_scope_exit([&] {
+    for (auto& [leaf, gradient] : reached) {
+      if (auto alive = leaf.lock())
+        at::Tensor(std::move(alive)).mutable_grad() = std::move(gradient);
+    }
+  });
+  std::exchange(loss, {}).backward();
+  for (const auto& entry : reached) watch_->adopt(entry.first);
   for (const at::Tensor& leaf : watch_->leaves()) outputs.push_back(leaf.grad());
   return outputs;
 }
@@ -142,8 +161,8 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
   for (const at::Tensor& input : inputs) {
     versions.push_back(copies.emplace_back(input.clone())._version());
   }
-  std::vector<WeakLeaf> reached;
-  const auto body = [&] { return run_passes(batch, copies, forward, made, &reached); };
+  const size_t known_leaves = watch_->leaves().size();
+  const auto body = [&] { return run_passes(batch, copies, forward, made, /*finds_leaves=*/true); };
   const bool tuned = settings_.tune_cpu && !settings_.check_capture;
   Recording recording = device_.is_xla()    ? xla_backend::record(copies, body)
                         : device_.is_cuda() ? record_on_cuda(device_, copies, body, workspace_)
@@ -156,22 +175,21 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
     inputs[i].copy_(copies[i]);
     recording.obstacle = "it changes its batch in place";
   }
-  if (watch_->adopt(reached)) {
-    // They have this step's gradients already. The next recording has theirs among its outputs.
+  if (watch_->leaves().size() > known_leaves) {
     entries_.clear();
-    recording.outputs.resize(1 + made.parts.tensors.size() + watch_->leaves().size());
-    if (std::exchange(has_failed_before_, true)) give_up("it trains other tensors in each step");
+    if (std::exchange(has_failed_before_, true))
+      stop_recording("it trains other tensors in each step");
   } else if (recording.obstacle.empty()) {
     entries_[key_] = {std::move(recording.replay), made.shell, made.count, steps_};
     has_failed_before_ = false;
   } else if (std::exchange(has_failed_before_, true)) {  // A first call may just fill a cache.
-    give_up(recording.obstacle);
+    stop_recording(recording.obstacle);
   }
   return std::move(recording.outputs);
 }
 
 Capturer::Tensors Capturer::check(Replay& replay, const Parts& batch, at::TensorList inputs,
-                                  ForwardPass forward) const {
+                                  ForwardPass forward) {
   const Tensors& leaves = watch_->leaves();
   Prediction made;
   const auto name_of_output = [&](size_t i) -> std::string {
@@ -196,7 +214,9 @@ Prediction Capturer::run(const Parts& batch, ForwardPass forward,
   Prediction made;
   Tensors outputs;
   const auto found = entries_.find(key_);
-  if (found == entries_.end() || found->second.replay->is_stale()) {
+  if (only_runs_) {
+    outputs = run_passes(batch, inputs, forward, made);
+  } else if (found == entries_.end() || found->second.replay->is_stale()) {
     if (found != entries_.end()) entries_.erase(found);
     outputs = record(batch, inputs, forward, made);
   } else {

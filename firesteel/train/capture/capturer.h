@@ -42,11 +42,11 @@ class Capturer {
   /// The batch's defined tensors and then the loss scale, if there is one. Sets `key_`.
   Tensors inputs_of(const Parts& batch);
   Tensors run_passes(const Parts& batch, at::TensorList inputs, ForwardPass forward,
-                     Prediction& made, std::vector<WeakLeaf>* reached = nullptr) const;
+                     Prediction& made, bool finds_leaves = false);
   Tensors record(const Parts& batch, at::TensorList inputs, ForwardPass forward, Prediction& made);
-  Tensors check(Replay& replay, const Parts& batch, at::TensorList inputs,
-                ForwardPass forward) const;
+  Tensors check(Replay& replay, const Parts& batch, at::TensorList inputs, ForwardPass forward);
   void make_room();
+  void stop_recording(const std::string& reason);
 
   ModelView model_;
   OptimizerRef optimizer_;
@@ -63,6 +63,7 @@ class Capturer {
   uint64_t recordings_ = 0;
   bool has_failed_before_ = false;
   bool has_given_up_ = false;
+  bool only_runs_ = false;
   bool has_warned_of_cost_ = false;
 };
 

@@ -22,22 +22,16 @@ std::vector<WeakLeaf> leaves_under(const at::Tensor& loss) {
   return leaves;
 }
 
-bool ModelWatch::see(std::string name, const at::Tensor& tensor) {
-  if (!tensor.defined() || !known_.insert(tensor.unsafeGetTensorImpl()).second) return false;
+void ModelWatch::see(std::string name, const at::Tensor& tensor) {
+  if (!tensor.defined() || !known_.insert(tensor.unsafeGetTensorImpl()).second) return;
   seen_.push_back({tensor, std::move(name),
                    tensor.has_storage() ? tensor.storage() : c10::Storage(),
                    tensor.requires_grad()});
   if (tensor.requires_grad()) leaves_.push_back(tensor);
-  return true;
 }
 
-bool ModelWatch::adopt(const std::vector<WeakLeaf>& leaves) {
-  bool any = false;
-  for (const WeakLeaf& leaf : leaves) {
-    if (auto alive = leaf.lock())
-      any |= see("a tensor outside the model", at::Tensor(std::move(alive)));
-  }
-  return any;
+void ModelWatch::adopt(const WeakLeaf& leaf) {
+  if (auto alive = leaf.lock()) see("a tensor outside the model", at::Tensor(std::move(alive)));
 }
 
 ModelWatch::ModelWatch(const ModelView& model, const torch::optim::Optimizer& optimizer)

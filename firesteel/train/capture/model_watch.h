@@ -19,8 +19,8 @@ class ModelWatch {
 
   /// The parameters of either that get gradients, each once.
   const std::vector<at::Tensor>& leaves() const { return leaves_; }
-  /// Adds those that are new and still alive, such as a second model's. Returns whether any was.
-  bool adopt(const std::vector<WeakLeaf>& leaves);
+  /// Adds it to the end of `leaves` if it is new and still alive, as one of a second model is.
+  void adopt(const WeakLeaf& leaf);
   /// Whether the optimizer has other parameters, or a tensor was frozen, thawed or moved.
   bool has_changed(const torch::optim::Optimizer& optimizer) const;
   /// Appends whether each module is in training mode.
@@ -36,7 +36,7 @@ class ModelWatch {
     bool requires_grad;
   };
 
-  bool see(std::string name, const at::Tensor& tensor);
+  void see(std::string name, const at::Tensor& tensor);
 
   std::vector<Seen> seen_;
   std::unordered_set<const void*> known_;
