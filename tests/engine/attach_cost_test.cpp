@@ -60,9 +60,14 @@ TEST(Attaching, MetricsCostsInProportionToTheirNumber) {
 
 }  // namespace
 
-void* operator new(size_t size) {
+// A sanitizer's own form of this would not match the operator delete below.
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
   allocated_bytes += size;
-  if (void* memory = std::malloc(std::max<size_t>(size, 1))) return memory;
+  return std::malloc(std::max<size_t>(size, 1));
+}
+
+void* operator new(size_t size) {
+  if (void* memory = operator new(size, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 
