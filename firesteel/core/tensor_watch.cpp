@@ -70,6 +70,7 @@ void TensorWatch::see(const at::Tensor& tensor, const OperatorCall& call, size_t
   if (tensor.requires_grad() && tensor.is_leaf() && !use.before.defined()) use.tensor = tensor;
 
   const bool is_statistic = call.is_statistic(argument);
+  use.is_resting |= !is_statistic && call.signature.arguments[argument].starts_with("running_");
   if (!is_statistic && !call.signature.is_written[argument]) return;
   written_.insert(position->first);
   use.is_statistic |= is_statistic;

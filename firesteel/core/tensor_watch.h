@@ -29,6 +29,7 @@ class TensorWatch : public OperatorWatch {
     at::Tensor tensor;  ///< The whole of it, if a view was used.
     bool is_written = false;
     bool is_statistic = false;  ///< A norm updated it.
+    bool is_resting = false;    ///< A norm read it, and would have updated it in training mode.
     /// Its first use replaced its values, so those from before did not matter.
     bool is_overwritten = false;
     at::Tensor before;  ///< Its values before the first write, if they were kept.

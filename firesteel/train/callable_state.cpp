@@ -40,6 +40,13 @@ CallableState::Tensors CallableState::written_in(const TensorWatch& watch, at::T
   return written;
 }
 
+bool CallableState::saw_frozen_norm(const TensorWatch& watch, at::TensorList known) {
+  const StorageSet storages = storages_of(known);
+  return std::ranges::any_of(watch.uses(), [&](const TensorWatch::Use& use) {
+    return use.is_resting && !storages.contains(storage_id(use.tensor));
+  });
+}
+
 CallableState::Tensors CallableState::dry_run(c10::function_ref<void()> forward,
                                               at::TensorList batch) {
   const Dict random = random_state_dict();

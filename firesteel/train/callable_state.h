@@ -25,6 +25,9 @@ class CallableState {
 
   /// What `watch` saw written, without the batch.
   static Tensors written_in(const TensorWatch& watch, at::TensorList batch);
+  /// Whether `watch` saw a frozen norm whose statistics are not among `known`. It may thaw in any
+  /// step.
+  static bool saw_frozen_norm(const TensorWatch& watch, at::TensorList known);
   /// Runs `forward`, takes back its writes and its random numbers, and returns what it wrote.
   static Tensors dry_run(c10::function_ref<void()> forward, at::TensorList batch);
 

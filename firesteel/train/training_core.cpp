@@ -205,7 +205,7 @@ Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPas
     TensorWatch watch;
     Prediction made = predict(tensors);
     written = CallableState::written_in(watch, tensors);
-    watches_next_ = false;
+    watches_next_ = !capturer_ && CallableState::saw_frozen_norm(watch, model_.tensors());
     return made;
   };
 

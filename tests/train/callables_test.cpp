@@ -136,6 +136,19 @@ TEST(TrainedLambda, ResumesWithItsRunningStatistics) {
   }
 }
 
+TEST(TrainedLambda, ResumesWithANormThatWasThawedInMidEpoch) {
+  const TemporaryFolder folder;
+  for (const int iterations : {20, 25}) {
+    Hidden program;
+    program.trainer.on(fs::events::iteration_started, [&](const fs::EngineBase& engine) {
+      program.model->train(engine.state().iteration > 17);
+    });
+    fs::save_and_resume(program.trainer, folder.path());
+    program.trainer.run(batches(30), {.max_iters = iterations});
+    EXPECT_NEAR(program.running_mean(), mean_after(iterations - 17), 1e-4);
+  }
+}
+
 TEST(TrainedLambda, IsWholeInACheckpointOfItsTrainer) {
   const TemporaryFolder folder;
   Hidden saved;
