@@ -151,7 +151,7 @@ TEST(Resume, ADivergedStateNeverReplacesTheLastGoodCheckpoint) {
     const TemporaryFolder folder;
     OneWeight diverging(folder.path(), {.gradient_accumulation_steps = steps});
     EXPECT_THAT(
-        stderr_of([&, bad = bad] { diverging.run({1, 1, bad, 1}); }),
+        error_of([&, bad = bad] { diverging.run({1, 1, bad, 1}); }),
         AllOf(HasSubstr("checkpoint_2.safetensors is kept"), HasSubstr("is NaN or infinite")));
     EXPECT_EQ(diverging.resume.last_checkpoint()->filename(), "checkpoint_2.safetensors");
     EXPECT_THAT(files_in(folder.path()), ElementsAre("checkpoint_2.safetensors"));

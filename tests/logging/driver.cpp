@@ -36,6 +36,8 @@ fs::Dict state_after(int64_t steps, const std::string& run) {
   while (earlier.state().iteration < steps) earlier.step({});
   fs::Dict state = earlier.state_dict();
   state["tracked"] = fs::Dict{{"Logger", fs::Dict{{"run", run}}}};
+  state["owners"] =
+      fs::Dict{{"Logger", fs::Dict{{"name", "Logger"}, {"attached", "before the run"}}}};
   return state;
 }
 
