@@ -11,7 +11,7 @@ namespace firesteel {
 FIRESTEEL_API void manual_seed(uint64_t seed);
 
 /// Labels `[N, ...]` as uint8 zeros and ones `[N, num_classes, ...]`. A label that is out of range
-/// is an error on the CPU. On another device, which is not waited for, it gives all zeros.
+/// is an error, which a device other than the CPU reports at a later read.
 FIRESTEEL_API at::Tensor to_onehot(const at::Tensor& indices, int64_t num_classes);
 
 }  // namespace firesteel

@@ -31,7 +31,8 @@ struct LoggerOptions {
   /// The memory for the images that wait for each sink, and again for its other values. More images
   /// wait in a temporary file.
   size_t queue_bytes = size_t{64} << 20;
-  /// How long `flush`, the end of a run and the logger's end each wait for the sinks.
+  /// How long `flush`, the end of a run and the logger's end each wait for the sinks. The end of a
+  /// run waits longer for a file that makes progress.
   std::chrono::duration<double> flush_timeout{20};
 };
 
@@ -83,7 +84,7 @@ class FIRESTEEL_API Logger {
   }
 
   /// Logs a number, a string, a matrix, or the items of a vector, list or Dict as "name/key". A
-  /// tensor stays on its device until the next fetch.
+  /// large vector or matrix becomes a histogram. A tensor stays on its device until the next fetch.
   void log(std::string_view name, const Value& value);
   void log_histogram(std::string_view name, const at::Tensor& values);
   /// `image` is (H, W), (C, H, W) or (N, C, H, W), which becomes a grid. C is 1, 3 or 4. Values are

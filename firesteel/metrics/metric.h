@@ -53,7 +53,7 @@ class FIRESTEEL_API NotComputableError : public Error {
 /// A metric of your own. Saving and merging follow from how `update` writes the state.
 struct MetricDefinition {
   std::string name = "Metric";  ///< For errors.
-  /// Optional: writes to the empty state. Merging counts what it writes once for each shard.
+  /// Optional: writes to the empty state. Merging counts the sums and rows that it writes once.
   std::function<void(MetricState&)> reset;
   std::function<void(MetricState&, const MetricInput&)> update;
   std::function<Value(const MetricState&)> compute;

@@ -21,7 +21,8 @@ class FIRESTEEL_API WideWeights {
 
   /// Calls `step` with the parameters and their gradients widened.
   void step_widened(torch::optim::Optimizer& optimizer, c10::function_ref<void()> step);
-  /// As `optimizer.step()`, widened if it is one of LibTorch's own first-order optimizers.
+  /// As `optimizer.step()`, widened. Only LibTorch's own optimizers have complex weights, or views
+  /// of a larger buffer, widened.
   void step_any(torch::optim::Optimizer& optimizer);
 
   /// Undefined if there is none.
