@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "firesteel/checkpoint/saved_objects.h"
@@ -49,7 +50,7 @@ class FIRESTEEL_API FastaiLRFinder {
     }
     auto& output = trainer.state().output;
     const auto restore = c10::make_scope_exit(
-        [&output, earlier = std::move(output)]() mutable { output = std::move(earlier); });
+        [&output, earlier = std::exchange(output, {})]() mutable { output = std::move(earlier); });
     sweep(trainer, optimizer, order,
           detail::value_reader<std::remove_cvref_t<Engine>>(std::move(loss)),
           [&](const RunOptions& options) { trainer.run(data, options); });

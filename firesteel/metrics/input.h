@@ -101,7 +101,7 @@ struct MetricInput {
   template <class Entry>
   static at::Tensor tensor_of_entry(const Entry& entry) {
     if constexpr (std::convertible_to<Entry, Value>) {
-      const Value value = entry;
+      const Value& value = entry;
       if (value.kind() == Value::Kind::tensor) return value.as<at::Tensor>();
       if (value.is_number()) return tensor_of(value.as<double>());
     }

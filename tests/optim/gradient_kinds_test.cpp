@@ -45,6 +45,7 @@ template <class Optimizer, class Options>
 Tensor train(bool is_complex, const Options& options, const Way& way) {
   const Term term = is_complex ? complex_term : sparse_term;
   std::vector<torch::data::Example<>> data;
+  data.reserve(12);
   for (int i = 0; i < 12; ++i) data.emplace_back(torch::full({1}, i * 1.0), torch::zeros({1}));
   fs::Dict state;
   Tensors weights;
@@ -81,9 +82,9 @@ void GradientKinds::check(const std::string& kind, const std::string& name,
   for (const Way& way :
        {Way{.stop = 3}, Way{.amp_mode = fs::AmpMode::fp16}, Way{.capture = true}}) {
     SCOPED_TRACE(c10::str("scaler ", way.amp_mode != fs::AmpMode::off, ", capture ", way.capture));
-    expect_as_in_python(kind + " " + name, train<Ours>(kind == "complex", options, way));
+    expect_as_in_python(c10::str(kind, ' ', name), train<Ours>(kind == "complex", options, way));
     SCOPED_TRACE("LibTorch's optimizer");
-    expect_as_in_python(kind + " " + name, train<Stock>(kind == "complex", options, way));
+    expect_as_in_python(c10::str(kind, ' ', name), train<Stock>(kind == "complex", options, way));
   }
 }
 
