@@ -129,7 +129,14 @@ Value save_through_archive(const torch::optim::Optimizer& optimizer, bool has_st
     return {};
   }
   OutputArchive written;
-  optimizer.save(written);
+  try {
+    optimizer.save(written);
+  } catch (const c10::Error& error) {
+    throw Error(
+        concat("the optimizer cannot save itself; derive it from fs::StatefulOptimizer, or "
+               "override save and load. ",
+               message_of(error)));
+  }
   InputArchive archive = reopened(written);
   const auto is_stock_key = [](const std::string& key) {
     return key == "pytorch_version" || key == "state" || key == "param_groups";

@@ -16,17 +16,22 @@ namespace firesteel::detail {
 
 namespace {
 
-/// The places in a pass of one share of a batch. The first shares are the longer.
+/// The places in a pass of one share of a batch. The first shares are the longer. Batch norm
+/// refuses one sample, so a short last batch goes to fewer ranks where the others have two for
+/// each.
 struct BatchPlaces {
   BatchPlaces(const Pass& pass, int64_t batch) : first(batch * pass.batch_size) {
     if (batch >= pass.batches) {
       fail("loader", "expected a batch below ", pass.batches, ", got ", batch);
     }
     length = std::min(pass.samples - first, pass.batch_size);
-    const int64_t longer = length % pass.shares;
-    own_length = length / pass.shares + (pass.share < longer ? 1 : 0);
+    const int64_t shares = pass.batch_size >= 2 * pass.shares
+                               ? std::clamp<int64_t>(length / 2, 1, pass.shares)
+                               : pass.shares;
+    const int64_t longer = length % shares;
+    own_length = pass.share < shares ? length / shares + (pass.share < longer ? 1 : 0) : 0;
     if (own_length == 0) return;
-    first += length / pass.shares * pass.share + std::min<int64_t>(pass.share, longer);
+    first += length / shares * pass.share + std::min<int64_t>(pass.share, longer);
     length = own_length;
   }
 

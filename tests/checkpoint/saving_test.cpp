@@ -51,6 +51,7 @@ int64_t resume_point(const std::filesystem::path& folder) {
 std::vector<std::string> kept_after(const std::vector<double>& scores,
                                     fs::CheckpointOptions options,
                                     const TemporaryFolder& folder = {}) {
+  if (!options.score_name.empty()) options.goal = fs::Goal::maximize;
   Counter counter;
   counter.engine.on(fs::events::iteration_completed, [&](fs::EngineBase& engine) {
     engine.state().metrics["val/acc"] = scores[engine.state().iteration - 1];
@@ -360,7 +361,8 @@ TEST(Saving, ARunDoesNotGoBackBehindANewerFormat) {
   Counter counter;
   counter.resume_in(folder.path());
   counter.run(1);
-  fs::save_safetensors(folder / "checkpoint_2.safetensors", {}, {{"firesteel.format", "2"}});
+  fs::save_safetensors(folder / "checkpoint_2.safetensors", {},
+                       {{"firesteel.format", std::to_string(fs::kCheckpointFormat + 1)}});
   EXPECT_THAT(error_of([&] { resume_point(folder.path()); }), HasSubstr("needs a newer Firesteel"));
 }
 

@@ -138,11 +138,11 @@ TEST(Checkpoint, OfTheBestModelIsReloadedOnAllRanks) {
   Job job;
   const fs::ModelCheckpoint best({{"model", job.model}}, own / "best", {.score_name = "error"});
   job.trainer.on(fs::events::epoch_completed, best);
-  at::Tensor worst_error;
-  job.trainer.on(fs::events::epoch_completed.once(1), [&] { worst_error = numbers_of(job.model); });
   job.run();
+  const at::Tensor least_error = numbers_of(job.model);
+  job.model->parameters()[0].detach().add_(rank() + 1);
   best.reload_objects();
-  EXPECT_TRUE(numbers_of(job.model).equal(worst_error));
+  EXPECT_TRUE(numbers_of(job.model).equal(least_error));
   EXPECT_EQ(std::filesystem::exists(own / "best"), rank() == 0);
 }
 

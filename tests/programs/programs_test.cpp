@@ -15,14 +15,15 @@ Target target() {
   return ranks() > 1 ? Target::ranks : device().is_cpu() ? Target::cpu : Target::accelerator;
 }
 
-Outcome run(const Program& program, const std::vector<Mishap>& mishaps, c10::Device on) {
+Outcome run(const Program& program, const std::vector<Mishap>& mishaps) {
   const SharedFolder folder;
-  return run_with_firesteel(program, mishaps, on, folder.path());
+  return run_with_firesteel(program, mishaps, device(), folder.path());
 }
 
 Outcome run_alone_on_cpu(const Program& program) {
   const dist::LocalScope alone;
-  return run(program, {}, at::kCPU);
+  const TemporaryFolder folder;
+  return run_with_firesteel(program, {}, at::kCPU, folder.path());
 }
 
 // A rank's running average is of its own batches.
@@ -38,16 +39,17 @@ std::string faults_of(const Program& program, const Numbers& plain) {
     const std::string found = differences(actual, expected, rounding);
     if (!found.empty()) faults += c10::str(what, ":\n", found);
   };
-  const Outcome on_cpu = run_alone_on_cpu(program);
+  // Only rank 0 writes checkpoints, even when it is alone.
+  const Outcome on_cpu = rank() == 0 ? run_alone_on_cpu(program) : Outcome{plain};
   compare("against the plain loop", on_cpu.values, plain, program.rounding());
 
-  const Outcome resumed = run(program, program.mishaps, device());
+  const Outcome resumed = run(program, program.mishaps);
   if (target() == Target::accelerator) {
     compare("against the CPU", resumed.values, on_cpu.values, program.rounding());
     compare("against the CPU's logs", resumed.logs, on_cpu.logs, program.rounding());
     return faults;
   }
-  const Outcome unbroken = target() == Target::cpu ? on_cpu : run(program, {}, device());
+  const Outcome unbroken = target() == Target::cpu ? on_cpu : run(program, {});
   compare("against the unbroken run", resumed.values, unbroken.values, 0);
   compare("against the unbroken run's logs", resumed.logs, unbroken.logs, 0);
   compare("against the unbroken run's files", resumed.files, unbroken.files, 0);
@@ -67,6 +69,8 @@ void check_program(uint64_t seed) {
     try {
       faults = faults_of(program, plain.values);
     } catch (const std::exception& error) {
+      // The other ranks would wait for this one.
+      if (ranks() > 1) throw std::runtime_error(c10::str(program, '\n', error.what()));
       faults = "it threw: " + detail::message_of(error);
     }
     EXPECT_TRUE(faults.empty()) << program << '\n' << faults;
