@@ -1,6 +1,5 @@
 #include "firesteel/checkpoint/saved_objects.h"
 
-#include <map>
 #include <set>
 
 #include "firesteel/checkpoint/beginnings.h"
@@ -10,6 +9,7 @@
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/tensor_load.h"
+#include "firesteel/checkpoint/tracked_modules.h"
 #include "firesteel/core/input_file.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/migration.h"
@@ -55,34 +55,6 @@ ParameterNames names_for(const torch::optim::Optimizer& optimizer, const SavedOb
   for (const auto& [name, parameter] : plain) names.all[name] = parameter;
   return names;
 }
-
-// The modules of all calls of `track` on an engine. An optimizer's state names its parameters by
-// those of its own call, and a run may add the parameters of the others to it.
-struct TrackedModules {
-  SavedObjects modules;
-
-  Dict parameters() const {
-    Dict all;
-    for (const auto& [module, object] : modules) {
-      for (const auto& [name, parameter] : parameters_by_name(std::get<ModuleRef>(object)))
-        all[module + '/' + name] = parameter;
-    }
-    return all;
-  }
-
-  Dict names_of(const Dict& loose) const {
-    if (loose.empty()) return {};
-    std::map<const void*, std::string> known;
-    for (const auto& [name, parameter] : parameters())
-      known.emplace(parameter.as<at::Tensor>().unsafeGetTensorImpl(), name);
-    Dict names;
-    for (const auto& [position, parameter] : loose) {
-      const auto found = known.find(parameter.as<at::Tensor>().unsafeGetTensorImpl());
-      if (found != known.end()) names[position] = found->second;
-    }
-    return names;
-  }
-};
 
 Tracking tracking_of(const SavedObject& saved, const SavedObjects& all,
                      const std::shared_ptr<TrackedModules>& tracked) {

@@ -25,6 +25,8 @@ struct AwaitedBackward : torch::CustomClassHolder {
     thread_local auto token = c10::make_intrusive<AwaitedBackward>();
     return token;
   }
+
+  int64_t layers_run = 0;
 };
 
 TensorSet& marked_tensors() {
@@ -80,7 +82,7 @@ struct NormalizeOverRanks : torch::autograd::Function<NormalizeOverRanks> {
                             const at::Tensor& inverse_deviation, const at::Tensor& count) {
     at::Tensor normalized = (x - mean) * inverse_deviation;
     context->save_for_backward({normalized, inverse_deviation, count});
-    context->saved_data["awaited"] = c10::IValue::make_capsule(AwaitedBackward::of_thread());
+    context->saved_data["awaited"] = awaited_backward_token();
     return normalized;
   }
 
@@ -112,6 +114,7 @@ at::Tensor batch_norm_over_ranks(const at::Tensor& input, const OptionalTensor& 
     return at::native::batch_norm(input, weight, bias, running_mean, running_variance, training,
                                   momentum, epsilon, use_cudnn);
   }
+  ++AwaitedBackward::of_thread()->layers_run;
   const at::Tensor x = by_channel(input);
   const auto [count, mean, variance] = statistics_of_all_ranks(x.detach());
   if (is_given(running_mean) && is_given(running_variance)) {
@@ -152,5 +155,11 @@ bool is_synchronized(const at::Tensor& tensor) { return marked_tensors().contain
 bool is_any_synchronized() { return !marked_tensors().empty(); }
 
 bool backward_talks_to_ranks() { return AwaitedBackward::of_thread().use_count() > 1; }
+
+int64_t synchronized_layers_run() { return AwaitedBackward::of_thread()->layers_run; }
+
+c10::IValue awaited_backward_token() {
+  return c10::IValue::make_capsule(AwaitedBackward::of_thread());
+}
 
 }  // namespace firesteel::detail

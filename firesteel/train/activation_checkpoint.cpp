@@ -17,6 +17,7 @@
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/core/tensor_watch.h"
 #include "firesteel/devices/xla_backend.h"
+#include "firesteel/distributed/sync_batch_norm.h"
 
 namespace firesteel::detail {
 namespace {
@@ -193,6 +194,7 @@ struct FirstRun {
   variable_list inputs;
   variable_list leaves;
   variable_list outputs;
+  bool talks_to_ranks = false;
 };
 
 struct CheckpointedSegment : autograd::Function<CheckpointedSegment> {
@@ -205,6 +207,7 @@ struct CheckpointedSegment : autograd::Function<CheckpointedSegment> {
     context->set_materialize_grads(false);
     context->saved_data["inputs"] = std::ssize(first->inputs);
     context->saved_data["replay"] = c10::IValue::make_capsule(first->replay);
+    if (first->talks_to_ranks) context->saved_data["awaited"] = awaited_backward_token();
     return first->outputs;
   }
 
@@ -214,6 +217,7 @@ struct CheckpointedSegment : autograd::Function<CheckpointedSegment> {
         c10::static_intrusive_pointer_cast<Rerun>(context->saved_data["replay"].toCapsule());
     variable_list inputs = context->get_saved_variables();
     inputs.resize(context->saved_data["inputs"].toInt());
+    context->saved_data.erase("awaited");
     hide_from_xla(inputs, output_gradients);
     const auto restore = rewind_buffers(replay->buffers);
     variable_list gradients = replay->gradients(replay->run_again(inputs), output_gradients);
@@ -243,7 +247,9 @@ variable_list run_checkpointed(Segment segment, const variable_list& inputs) {
   const int64_t versions = sum_of_versions(inputs);
   const uint64_t first_node = at::sequence_number::peek();
   TensorWatch watch(TensorWatch::keep_all);
+  const int64_t layers = synchronized_layers_run();
   variable_list outputs = replay.run(inputs);
+  first.talks_to_ranks = synchronized_layers_run() > layers;
   replay.buffers = watch.writes();
   watch.release();
   if (sum_of_versions(inputs) != versions) {

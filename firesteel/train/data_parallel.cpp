@@ -7,9 +7,11 @@
 #include <unordered_set>
 
 #include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/tracked_modules.h"
 #include "firesteel/data/random.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/collectives.h"
+#include "firesteel/engine/access.h"
 
 namespace firesteel::detail {
 namespace {
@@ -33,6 +35,14 @@ void separate_random_streams() {
   }
 }
 
+int64_t count_elements(const torch::optim::Optimizer& optimizer) {
+  int64_t elements = 0;
+  for (const auto& group : optimizer.param_groups()) {
+    for (const at::Tensor& parameter : group.params()) elements += parameter.numel();
+  }
+  return elements;
+}
+
 }  // namespace
 
 std::vector<at::Tensor> tensors_in(const Dict& named) {
@@ -52,7 +62,8 @@ void share_training(EngineBase& engine, const ModelView& model, const OptimizerR
                     const std::function<std::vector<at::Tensor>()>& more_buffers) {
   if (distributed::get_world_size() == 1) return;
   engine.share_with_ranks(WhenIdle::stand_in);
-  const auto begin = [model, optimizer](const EngineBase& self) {
+  const auto elements = std::make_shared<int64_t>();
+  const auto begin = [model, optimizer, elements](const EngineBase& self) {
     if (!has_peers()) return;
     // In a run that goes on, each rank has buffers of its own.
     Dict named =
@@ -60,8 +71,18 @@ void share_training(EngineBase& engine, const ModelView& model, const OptimizerR
     for (const at::Tensor& parameter : parameters_of(*optimizer)) {
       named[concat('#', named.size())] = parameter;
     }
+    // A checkpoint has one copy of these too, and a lambda may use those that no optimizer has.
+    for (const auto& entry : part_of<TrackedModules>(self)->parameters())
+      named[concat('#', named.size())] = entry.second;
+    *elements = count_elements(*optimizer);
     broadcast_tensors(tensors_in(named), "the trainer's broadcast");
     separate_random_streams();
+  };
+  // A handler may add a layer, or grow one, with the random numbers of its own rank.
+  const auto follow_growth = [optimizer, elements] {
+    const int64_t now = count_elements(*optimizer);
+    if (std::exchange(*elements, now) != now && has_peers())
+      broadcast_tensors(parameters_of(*optimizer), "the trainer's broadcast of new weights");
   };
   const auto end = [model, more_buffers] {
     std::vector<at::Tensor> buffers = tensors_in(named_in(model, buffers_by_name));
@@ -70,6 +91,7 @@ void share_training(EngineBase& engine, const ModelView& model, const OptimizerR
   };
   engine.on(events::started, begin, {kDataParallel, Order::first});
   engine.on(events::completed, end, {kDataParallel, Order::last});
+  engine.on(events::iteration_started, follow_growth, {kDataParallel, Order::last});
   if (!engine.is_running() || !has_peers()) return;
   if (!engine.is_shared()) {
     fail("supervised_training_step",

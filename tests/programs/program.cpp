@@ -125,9 +125,8 @@ Mishap draw_mishap(const Program& p, Dice& dice, Target target) {
                 .moment = dice.up_to(Moment::epoch_completed),
                 .order = static_cast<int>(dice.between(0, 2))};
   // One rank's error ends the job, and an evaluation that is run again takes another pass.
-  const bool can_fail_to_load = p.loads_by_sample && target != Target::ranks;
-  if ((mishap.kind == Kind::data_error && !can_fail_to_load) ||
-      (mishap.kind >= Kind::data_error && p.evaluates_training_data)) {
+  if ((mishap.kind == Kind::data_error && !p.loads_by_sample) ||
+      (mishap.kind >= Kind::data_error && (p.evaluates_training_data || target == Target::ranks))) {
     mishap.kind = Kind::handler_error;
   }
   // An error inside a step breaks that step off.
