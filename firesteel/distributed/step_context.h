@@ -10,6 +10,8 @@ struct StepContext {
   /// The samples that a gradient of 1 stands for in this backward pass, by which batch norm adds up
   /// the ranks' gradients. If negative, `batch_weight`.
   double gradient_unit = -1;
+  /// The loss of this backward pass is a mean of nothing, so a NaN in its gradient stands for 0.
+  bool has_empty_loss = false;
   /// The caller reduces the gradients of this backward pass, so `auto_model` leaves them alone.
   bool is_reduced = false;
   /// The `LocalScope`s that are open.

@@ -91,9 +91,10 @@ struct NormalizeOverRanks : torch::autograd::Function<NormalizeOverRanks> {
     if (at::GradMode::is_enabled()) fail("Synchronized batch norm", "it has no second derivative");
     const auto saved = context->get_saved_variables();
     const auto& [normalized, inverse_deviation, count] = std::tie(saved[0], saved[1], saved[2]);
-    const at::Tensor& gradient = gradients[0];
     context->saved_data.clear();
     const StepContext& step = StepContext::current();
+    const at::Tensor gradient =
+        step.has_empty_loss ? gradients[0].nan_to_num(0, 0, 0) : gradients[0];
     const double unit = step.gradient_unit < 0 ? step.batch_weight : step.gradient_unit;
     const at::Tensor own = at::stack({gradient.sum(at::IntArrayRef{0, 2}, true)[0],
                                       (gradient * normalized).sum(at::IntArrayRef{0, 2}, true)[0]});

@@ -178,27 +178,44 @@ void GradientAccumulator::run_backward(const at::Tensor& loss, double weight,
                  "expected a loss that depends on a trainable parameter, got one with no",
                  " gradient; is the model frozen, or its output detached?");
   }
-  const at::Tensor weighted = options_.steps == 1 ? loss : loss * weight;
+  const at::Tensor weighted = weight == 1 ? loss : loss * weight;
   if (!options_.own_parameters_only) return weighted.backward({}, retain_graph);
   std::vector<at::Tensor> inputs = parameters_of(*optimizer_);
   std::erase_if(inputs, [](const at::Tensor& parameter) { return !parameter.requires_grad(); });
   weighted.backward({}, retain_graph, /*create_graph=*/false, inputs);
 }
 
-// The other ranks' batch norms wait for this one's backward pass.
-void GradientAccumulator::run_backward_for_nothing(Pass pass) const {
+// The other ranks' batch norms wait for this one's backward pass. Unless its batch is a stand-in,
+// its samples are in their statistics, and so pass their gradients on to the earlier layers.
+void GradientAccumulator::run_backward_for_others(Pass pass) {
+  const bool has_samples = distributed::batch_weight() > 0;
+  if (has_samples && largest_.number == 0) largest_ = distributed::batch_weight();
   const std::vector<at::Tensor> parameters = parameters_of(*optimizer_);
-  const detail::GradientsSetAside untouched(parameters);
-  reducer_->backward(parameters, 0, /*last=*/false, [&] { pass(0); });
+  std::vector<at::Tensor> passed_on;
+  {
+    const detail::GradientsSetAside untouched(parameters);
+    const detail::ContextScope empty(&detail::StepContext::has_empty_loss, true);
+    reducer_->backward(parameters, has_samples ? unit() : 0, /*last=*/false, [&] { pass(0); });
+    for (const at::Tensor& parameter : parameters) passed_on.push_back(parameter.grad());
+  }
+  for (size_t i = 0; has_samples && i < parameters.size(); ++i) {
+    if (!passed_on[i].defined()) continue;
+    const at::Tensor gradient = passed_on[i].is_sparse() ? passed_on[i].coalesce() : passed_on[i];
+    (gradient.is_sparse() ? gradient._values() : gradient).nan_to_num_(0, 0, 0);
+    at::Tensor& sum = parameters[i].mutable_grad();
+    sum = !sum.defined() ? gradient : sum.is_sparse() ? gradient + sum : sum.add_(gradient);
+  }
 }
 
 void GradientAccumulator::add_counted_on_host(Pass pass, double count) {
-  if (count == 0) {
-    if (reducer_ && detail::backward_talks_to_ranks()) run_backward_for_nothing(pass);
+  if (count <= detail::kNextToNothing && reducer_ && detail::backward_talks_to_ranks()) {
+    run_backward_for_others(pass);
+    total_.number += count;
     return;
   }
+  if (count == 0) return;
   if (count > largest_.number) {
-    if (total_.number > 0) rescale(largest_.number / count);
+    if (largest_.number > 0) rescale(largest_.number / count);
     largest_ = count;
   }
   const auto weighted = [&] {
@@ -274,7 +291,8 @@ void GradientAccumulator::close() {
   }
   if (reducer_) {
     const double count = checked(read(total_));
-    total_ = reducer_->finish(parameters_of(*optimizer_), count > 0 ? unit() : 0, count);
+    total_ = reducer_->finish(parameters_of(*optimizer_),
+                              count > 0 || largest_.number > 0 ? unit() : 0, count);
     if (is_sum_) rescale(total_);
     return;
   }

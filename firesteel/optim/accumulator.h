@@ -74,7 +74,7 @@ class FIRESTEEL_API GradientAccumulator {
   /// What a gradient of 1 stands for, in samples.
   double unit() const;
   void run_backward(const at::Tensor& loss, double weight, bool retain_graph) const;
-  void run_backward_for_nothing(Pass pass) const;
+  void run_backward_for_others(Pass pass);
   void add_counted_on_host(Pass pass, double count);
   void add_counted_on_device(Pass pass, const at::Tensor& count);
   void rescale(const Count& factor) const;

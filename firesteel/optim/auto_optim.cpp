@@ -84,6 +84,7 @@ at::Tensor OptimizerShards::step_shard(
     const GradientsSetAside hidden(parameters_of_others(optimizer));
     step(nullptr);
   }
+  keep_own_state(optimizer);  // Adagrad is given state for every gradient.
   int owner = 0;
   for (std::vector<at::Tensor>& shard : deal_out(optimizer)) {
     std::erase_if(shard, [](const at::Tensor& parameter) { return !parameter.grad().defined(); });

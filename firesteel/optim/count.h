@@ -26,4 +26,10 @@ struct Count {
   bool is_sum = false;
 };
 
+namespace detail {
+
+/// The count of a batch that adds nothing to its window, and yet has it take a step.
+inline constexpr double kNextToNothing = 0x1p-64;
+
+}  // namespace detail
 }  // namespace firesteel

@@ -26,7 +26,6 @@ namespace firesteel::detail {
 namespace {
 
 constexpr std::string_view kTrainer = "create_supervised_trainer";
-constexpr double kNextToNothing = 1e-20;
 
 bool makes_scaler(const TrainingSettings& settings) {
   return settings.scaler.make.value_or(settings.amp_mode == AmpMode::fp16);
