@@ -46,7 +46,7 @@ int train(const Flags& flags) {
   const nn::CrossEntropyLoss loss_fn;
   auto trainer = fs::create_supervised_trainer(model, optimizer, loss_fn,
                                                {.amp_mode = amp_mode,
-                                                .scaler = amp_mode == fs::AmpMode::fp16,
+
                                                 .gradient_accumulation_steps = flags.accumulate});
   auto evaluator = fs::create_supervised_evaluator(model,
                                                    {{"accuracy", fs::Accuracy()},

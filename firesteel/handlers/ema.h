@@ -35,8 +35,8 @@ class FIRESTEEL_API ModelAverage {
   ModelAverage(const ModuleRef& model, const ModuleRef& ema_model, const EMAOptions& options);
 
   /// Updates on each of these events, and saves the average with the engine's state. The average
-  /// starts
-  /// from the weights that the run starts with, unless you have changed it since it was made.
+  /// starts from the weights that the run starts with, unless you have changed it since it was
+  /// made.
   void attach(EngineBase& engine, const EventSet& on = events::optimizer_stepped) const;
   /// One update, for a loop with no engine.
   void operator()() const;

@@ -39,8 +39,7 @@ class FIRESTEEL_API FastaiLRFinder {
 
   /// Runs the sweep. Then, even after an error, it restores the trainer, the model, the optimizer,
   /// the gradients, the data's order and the random generators. The trainer's handlers run too,
-  /// except
-  /// that checkpoints and loggers pause. `loss` picks the loss from the output.
+  /// except that checkpoints and loggers pause. `loss` picks the loss from the output.
   template <class Engine, class Data, class Loss = detail::LossOrWhole>
   void run(Engine&& trainer, const OptimizerRef& optimizer, Data&& data, Loss loss = {}) {
     std::optional<AnyStateful> order;

@@ -10,8 +10,8 @@
 namespace firesteel::detail {
 
 /// Watches an engine's first steps, so that handlers can check what a hand-written step trains.
-/// Until it has seen two steps train, it watches 32 more at each power of two, and
-/// after that 8 if it has tensors to `keep`.
+/// Until it has seen two steps train, it watches 32 more at each power of two, and after that 8 if
+/// it has tensors to `keep`.
 class StepAudit final : public EngineObserver {
  public:
   /// `earlier` has seen the step before, or is null.

@@ -62,8 +62,7 @@ struct MetricInput {
   bool has_several_heads = false;
 
   /// Reads a number, a tensor, a pair or tuple `(y_pred, y)`, or any struct, Dict or map with
-  /// members named
-  /// `y_pred`, `y`, `mask`, `groups` or `loss`. The result must not outlive `source`.
+  /// members named `y_pred`, `y`, `mask`, `groups` or `loss`. The result must not outlive `source`.
   template <class T>
   static MetricInput of(const T& source) {
     if constexpr (std::same_as<T, MetricInput>) {

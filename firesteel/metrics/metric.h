@@ -132,9 +132,8 @@ class FIRESTEEL_API Metric {
         });
   }
 
-  /// Keeps `state.metrics[name]` up to date, and puts this metric in the engine's saved state.
-  /// The usage is by epoch, except for RunningAverage and Frequency, which follow each batch. A
-  /// metric
+  /// Keeps `state.metrics[name]` up to date, and puts this metric in the engine's saved state. The
+  /// usage is by epoch, except for RunningAverage and Frequency, which follow each batch. A metric
   /// gathers apart for each engine and usage, and `compute` gives the value of the one that came
   /// last.
   template <std::derived_from<EngineBase> Engine>

@@ -127,8 +127,8 @@ void CallableState::load_state_dict(const Dict& state) {
   try {
     const distributed::LocalScope alone;
     place(state, dry_run([&] { rehearse_(map_tensors(state.at("batch"), ones_of_form)); }, {}));
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first real batch finds
-                                     // them instead.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+                                     // The first real batch finds them instead.
   }
 }
 

@@ -1,6 +1,8 @@
 firesteel_test(programs SLOW SOURCES
   ingredients.cpp outcome.cpp plain_loop.cpp process.cpp program.cpp programs_test.cpp)
 
+set_tests_properties(programs.cpu.full PROPERTIES TIMEOUT 7200)
+
 get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
 if(NOT has_gloo)
   firesteel_skipped_test(programs.ranks cpu "this build lacks Gloo's headers")

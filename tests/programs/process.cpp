@@ -2,10 +2,11 @@
 
 #include <firesteel/firesteel.h>
 
-#include <mutex>
+#include <list>
 #include <variant>
 
-#include "tests/programs/ingredients.h"
+#include "tests/programs/fate.h"
+#include "tests/programs/step_parts.h"
 
 namespace firesteel::testing {
 namespace {
@@ -14,93 +15,6 @@ using Batch = torch::data::Example<>;
 using Kind = Mishap::Kind;
 using Optimizer = torch::optim::Optimizer;
 using Step = std::function<SupervisedOutput(EngineBase&, const Batch&)>;
-
-struct PlannedError : std::runtime_error {
-  explicit PlannedError(const char* what) : std::runtime_error(std::string("planned ") + what) {}
-};
-
-bool is_planned(const EngineError& error, const std::string& what = "") {
-  return std::string_view(error.what()).find("planned " + what) != std::string_view::npos;
-}
-
-// The mishaps that are still to come. They outlive a process, so that each happens once.
-class Fate {
- public:
-  explicit Fate(std::vector<Mishap> mishaps) : left_(std::move(mishaps)) {}
-
-  std::vector<Mishap> left() {
-    const std::scoped_lock lock(mutex_);
-    return left_;
-  }
-
-  bool strikes(Kind kind, int64_t count,
-               Mishap::Moment moment = Mishap::Moment::iteration_started) {
-    const std::scoped_lock lock(mutex_);
-    return !is_paused && std::erase_if(left_, [&](const Mishap& one) {
-                           return one.kind == kind && one.count == count && one.moment == moment;
-                         }) > 0;
-  }
-
-  std::atomic<bool> is_paused = false;
-  std::atomic<int64_t> samples_loaded = 0;
-  int64_t batches_evaluated = 0;
-
- private:
-  std::mutex mutex_;
-  std::vector<Mishap> left_;
-};
-
-template <class Stock>
-struct FusedOf {
-  using Type = Stock;
-};
-template <>
-struct FusedOf<torch::optim::SGD> {
-  using Type = SGD;
-};
-template <>
-struct FusedOf<torch::optim::Adam> {
-  using Type = Adam;
-};
-template <>
-struct FusedOf<torch::optim::AdamW> {
-  using Type = AdamW;
-};
-template <>
-struct FusedOf<torch::optim::Adagrad> {
-  using Type = Adagrad;
-};
-
-OptimizerRef make_optimizer(const Learner& learner, const std::vector<at::Tensor>& parameters) {
-  const auto take = [&](auto optimizer) -> OptimizerRef {
-    if (!learner.is_sharded) return std::move(optimizer);
-    return distributed::auto_optim(std::move(optimizer), {.shard_state = true});
-  };
-  return with_optimizer_type(learner, [&]<class Stock>(const auto& options) {
-    return learner.is_fused ? take(typename FusedOf<Stock>::Type(parameters, options))
-                            : take(Stock(parameters, options));
-  });
-}
-
-Loss::Function make_loss(const Program& program, c10::Device device) {
-  namespace nn = torch::nn;
-  const auto call = [](auto loss) -> Loss::Function {
-    return
-        [loss](const at::Tensor& y_pred, const at::Tensor& y) mutable { return loss(y_pred, y); };
-  };
-  if (program.task == Task::summed)
-    return call(nn::MSELoss(nn::MSELossOptions().reduction(torch::kSum)));
-  if (!program.has_classes()) return call(nn::MSELoss());
-  const at::Tensor weights = class_weights(program);
-  return call(nn::CrossEntropyLoss(
-      nn::CrossEntropyLossOptions().weight(weights.defined() ? weights.to(device) : weights)));
-}
-
-AmpMode amp_mode_of(const Program& program) {
-  return program.precision == Precision::bf16_autocast   ? AmpMode::bf16
-         : program.precision == Precision::fp16_autocast ? AmpMode::fp16
-                                                         : AmpMode::off;
-}
 
 void halve_rates(Optimizer& optimizer) {
   for (auto& group : optimizer.param_groups()) group.options().set_lr(group.options().get_lr() / 2);

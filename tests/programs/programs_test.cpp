@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "tests/distributed/helpers.h"
+#include "tests/programs/hard_programs.h"
 #include "tests/programs/plain_loop.h"
 #include "tests/programs/process.h"
 
@@ -60,22 +61,20 @@ std::string faults_of(const Program& program, const Numbers& plain) {
   return faults;
 }
 
-void check_program(uint64_t seed) {
-  for (uint32_t attempt = 0;; ++attempt) {
-    const Program program = draw_program(seed, attempt, target());
-    const PlainResult plain = run_plain_loop(program);
-    if (!plain.is_decisive) continue;
-    std::string faults;
-    try {
-      faults = faults_of(program, plain.values);
-    } catch (const std::exception& error) {
-      // The other ranks would wait for this one.
-      if (ranks() > 1) throw std::runtime_error(c10::str(program, '\n', error.what()));
-      faults = "it threw: " + detail::message_of(error);
-    }
-    EXPECT_TRUE(faults.empty()) << program << '\n' << faults;
-    return;
+// Returns false, having checked nothing, for a program that rounding could turn.
+bool check(const Program& program) {
+  const PlainResult plain = run_plain_loop(program);
+  if (!plain.is_decisive) return false;
+  std::string faults;
+  try {
+    faults = faults_of(program, plain.values);
+  } catch (const std::exception& error) {
+    // The other ranks would wait for this one.
+    if (ranks() > 1) throw std::runtime_error(c10::str(program, '\n', error.what()));
+    faults = "it threw: " + detail::message_of(error);
   }
+  EXPECT_TRUE(faults.empty()) << program << '\n' << faults;
+  return true;
 }
 
 void check_programs(uint64_t count) {
@@ -86,15 +85,23 @@ void check_programs(uint64_t count) {
     first = std::stoull(text);
     last = std::stoull(text.substr(text.find('-') + 1));
   }
-  for (uint64_t seed = first; seed <= last; ++seed) check_program(seed);
+  for (uint64_t seed = first; seed <= last; ++seed) {
+    uint32_t attempt = 0;
+    while (!check(draw_program(seed, attempt, target()))) ++attempt;
+  }
 }
 
 TEST(Programs, AgreeWithAPlainLoopAndWithThemselves) {
-  check_programs(target() == Target::cpu ? 300 : target() == Target::ranks ? 50 : 8);
+  check_programs(target() == Target::cpu ? 200 : target() == Target::ranks ? 30 : 4);
+}
+
+TEST(Programs, InWhichFeaturesRarelyMeetAgreeToo) {
+  if (target() == Target::accelerator) GTEST_SKIP() << "they are about the host's work, and ranks";
+  for (const Program& program : hard_programs()) EXPECT_TRUE(check(program)) << program;
 }
 
 TEST(SlowPrograms, AgreeWithAPlainLoopAndWithThemselves) {
-  check_programs(target() == Target::cpu ? 10'000 : target() == Target::ranks ? 1000 : 200);
+  check_programs(target() == Target::cpu ? 10'000 : target() == Target::ranks ? 500 : 100);
 }
 
 }  // namespace

@@ -34,8 +34,8 @@ class FIRESTEEL_API ResumeHandle {
   explicit ResumeHandle(std::shared_ptr<detail::Resumer> resumer) : resumer_(std::move(resumer)) {}
 
   /// Loads the newest checkpoint now, and not when the first run starts. Call it once all is
-  /// attached,
-  /// if the program needs the weights or the counters before that, as to play its next games.
+  /// attached, if the program needs the weights or the counters before that, as to play its next
+  /// games.
   void load() const;
 
   /// 0 for a new run, and until the checkpoint is loaded.
