@@ -44,10 +44,9 @@ int train(const Flags& flags) {
 
   const fs::AmpMode amp_mode = fs::parse_amp_mode(flags.amp);
   const nn::CrossEntropyLoss loss_fn;
-  auto trainer = fs::create_supervised_trainer(model, optimizer, loss_fn,
-                                               {.amp_mode = amp_mode,
-
-                                                .gradient_accumulation_steps = flags.accumulate});
+  auto trainer = fs::create_supervised_trainer(
+      model, optimizer, loss_fn,
+      {.amp_mode = amp_mode, .gradient_accumulation_steps = flags.accumulate});
   auto evaluator = fs::create_supervised_evaluator(model,
                                                    {{"accuracy", fs::Accuracy()},
                                                     {"loss", fs::Loss(loss_fn)},

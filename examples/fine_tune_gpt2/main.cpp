@@ -81,7 +81,6 @@ fs::Dict fine_tune(const Flags& flags, const Setup& setup) {
   auto trainer = fs::create_supervised_trainer(
       model, optimizer, torch::nn::CrossEntropyLoss(),
       {.amp_mode = amp,
-
        .gradient_accumulation_steps = flags.accumulate,
        .clip_grad_norm = 1.0,
        .count = [](const Tensor& /*x*/, const Tensor& y) { return y.ne(kIgnored).sum(); }});
