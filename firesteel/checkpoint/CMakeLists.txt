@@ -5,5 +5,5 @@ firesteel_sources(
     module_parts.cpp module_state.cpp optimizer_archive.cpp optimizer_fields.cpp
     optimizer_state.cpp pickle.cpp random_state.cpp rank_states.cpp safetensors_reader.cpp
     safetensors_writer.cpp saved_objects.cpp saver.cpp snapshot.cpp state_codec.cpp
-    state_layout.cpp tensor_load.cpp tracked_modules.cpp torch_file.cpp torch_pickle.cpp weights.cpp zip.cpp)
+    state_layout.cpp tensor_load.cpp tracked_objects.cpp torch_file.cpp torch_pickle.cpp weights.cpp zip.cpp)
 target_link_libraries(firesteel PRIVATE firesteel_xxhash)

@@ -9,6 +9,7 @@
 #include "firesteel/checkpoint/optimizer_state.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/core/same_value.h"
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/tracker.h"
 
 namespace firesteel::detail {
@@ -105,18 +106,50 @@ const Dict* options_of(const Value& groups, const std::string& parameter) {
   return nullptr;
 }
 
-Dict edited_group(Dict group, size_t index, const Beginnings& began) {
+// Null unless a scheduler drives that group's rate. With `or_last`, a later group goes by the last.
+const Dict* schedule_in(const Dict& holder, size_t group, bool or_last = false) {
+  if (!holder.contains("scheduled")) return nullptr;
+  const auto& all = holder.get<Value::List>("scheduled");
+  if (or_last && !all.empty()) group = std::min(group, all.size() - 1);
+  return group < all.size() && !all[group].is_null() ? &all[group].as<Dict>() : nullptr;
+}
+
+// A scheduled rate says nothing of what the program wants without that schedule. If the program
+// still has the scheduler, that restores the rate afterwards.
+Dict without_schedule(Dict group, size_t index, const Dict& schedule, const Dict* own,
+                      const Beginnings& began) {
+  const bool has_schedule = schedule_in(began.own, index, /*or_last=*/true) != nullptr;
+  if (own == nullptr && has_schedule) return group;
+  Dict options = group.get<Dict>("options");
+  const double rate = (own != nullptr ? own->get<double>("lr") : schedule.get<double>("initial")) *
+                      schedule.get<double>("scale");
+  if (!has_schedule && distributed::is_main_process()) {
+    warn("the saved run had a schedule for lr in group ", index, " of '", began.key,
+         "', and this program has none; the run goes on at ", rate);
+  }
+  options["lr"] = rate;
+  group["options"] = std::move(options);
+  return group;
+}
+
+Dict edited_group(Dict group, size_t index, const Dict* schedule, const Beginnings& began) {
   const auto members = group.get<NameList>("parameters");
   const Dict* saved = members.empty() ? nullptr : options_of(began.saved.at("groups"), members[0]);
   const Dict* own = members.empty() ? nullptr : options_of(began.own.at("groups"), members[0]);
+  const bool was_scheduled =
+      schedule != nullptr && schedule_in(began.saved, index, /*or_last=*/true) != nullptr;
+  if (was_scheduled) group = without_schedule(std::move(group), index, *schedule, own, began);
   if (saved == nullptr || own == nullptr) return group;
   Dict options = group.get<Dict>("options");
   for (const auto& [name, value] : *own) {
+    if (name == "lr" && was_scheduled) continue;
     const Value* earlier = saved->find(name);
     // A value that equals the run's latest has been loaded from the same checkpoint.
     if (earlier == nullptr || same_values(*earlier, value) || same_values(options.at(name), value))
       continue;
-    announce_edit(began.key, concat(name, " in group ", index), *earlier, value);
+    // A new scheduler has set the rate, and is announced itself.
+    if (name != "lr" || schedule_in(began.own, index) == nullptr)
+      announce_edit(began.key, concat(name, " in group ", index), *earlier, value);
     options[name] = name == "lr" ? Value(edited_rate(options.get<double>(name),
                                                      earlier->as<double>(), value.as<double>()))
                                  : value;
@@ -126,6 +159,17 @@ Dict edited_group(Dict group, size_t index, const Beginnings& began) {
 }
 
 }  // namespace
+
+Value::List ScheduledRates::describe(const torch::optim::Optimizer& optimizer) const {
+  Value::List groups(optimizer.param_groups().size());
+  for (int64_t group = 0; group < std::ssize(groups); ++group) {
+    for (const auto& scheduler : schedulers) {
+      if (const auto rate = scheduler(optimizer, group))
+        groups[group] = Dict{{"initial", rate->initial}, {"scale", rate->scale}};
+    }
+  }
+  return groups;
+}
 
 double edited_rate(double now, double saved, double own) {
   if (own == saved || own == now) return now;
@@ -160,7 +204,8 @@ Dict reconcile_optimizer(torch::optim::Optimizer& optimizer, const ParameterName
   edit_names(state, "frozen", began);
   Value::List groups;
   for (const Value& group : state.get<Value::List>("groups"))
-    groups.emplace_back(edited_group(group.as<Dict>(), groups.size(), began));
+    groups.emplace_back(
+        edited_group(group.as<Dict>(), groups.size(), schedule_in(state, groups.size()), began));
   state["groups"] = std::move(groups);
   return state;
 }

@@ -6,7 +6,10 @@
 
 #include <torch/optim/optimizer.h>
 
+#include <functional>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "firesteel/checkpoint/module_state.h"
 
@@ -27,6 +30,19 @@ Dict reconcile_module(const ModuleRef& module, Dict state, const Beginnings& beg
 struct ParameterNames {
   Dict used;  ///< By the names that its state has now.
   Dict all;   ///< By every name that its state could have had, or has in "elsewhere".
+};
+
+/// The learning rates that an engine's schedulers drive.
+struct ScheduledRates {
+  struct Rate {
+    double initial;  ///< What the schedule starts from.
+    double scale;    ///< What plateaus and handlers have multiplied it by.
+  };
+  std::vector<std::function<std::optional<Rate>(const torch::optim::Optimizer&, int64_t group)>>
+      schedulers;
+
+  /// For each group, null or a Dict of those two. Settings and states hold it as "scheduled".
+  Value::List describe(const torch::optim::Optimizer& optimizer) const;
 };
 
 /// Each group's parameters and options.

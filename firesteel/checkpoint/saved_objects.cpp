@@ -9,7 +9,7 @@
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/tensor_load.h"
-#include "firesteel/checkpoint/tracked_modules.h"
+#include "firesteel/checkpoint/tracked_objects.h"
 #include "firesteel/core/input_file.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/migration.h"
@@ -57,7 +57,7 @@ ParameterNames names_for(const torch::optim::Optimizer& optimizer, const SavedOb
 }
 
 Tracking tracking_of(const SavedObject& saved, const SavedObjects& all,
-                     const std::shared_ptr<TrackedModules>& tracked) {
+                     const std::shared_ptr<TrackedObjects>& tracked) {
   if (const auto* module = std::get_if<ModuleRef>(&saved.object)) {
     return {.settings = [module = *module] { return module_settings(module); },
             .reconcile =
@@ -68,12 +68,17 @@ Tracking tracking_of(const SavedObject& saved, const SavedObjects& all,
   }
   if (const auto* optimizer = std::get_if<OptimizerRef>(&saved.object)) {
     drop_repeats(**optimizer);
+    tracked->optimizers.push_back(*optimizer);
     const auto names = [optimizer = *optimizer, modules = modules_among(all)] {
       return names_for(*optimizer, modules);
     };
     return {.alias = &**optimizer,
-            .settings = [optimizer = *optimizer,
-                         names] { return optimizer_settings(*optimizer, names().used); },
+            .settings =
+                [optimizer = *optimizer, names, tracked] {
+                  Dict settings = optimizer_settings(*optimizer, names().used);
+                  settings["scheduled"] = tracked->rates.describe(*optimizer);
+                  return settings;
+                },
             .reconcile =
                 [optimizer = *optimizer, names, tracked](Dict state, const Dict& first,
                                                          const Dict& own, const std::string& key) {
@@ -120,7 +125,9 @@ struct Adapter {
       Dict state = optimizer_state(*optimizer, named);
       const Dict loose = loose_parameters(*optimizer, named);
       state["frozen"] = frozen_among(loose);
-      if (tracked) state["elsewhere"] = tracked->names_of(loose);
+      if (!tracked) return state;
+      state["elsewhere"] = tracked->names_of(loose);
+      state["scheduled"] = tracked->rates.describe(*optimizer);
       return state;
     };
     const auto load = [=, exact = tracked != nullptr](const Dict& state) {
@@ -164,7 +171,7 @@ struct Adapter {
   }
 
   const SavedObjects& all;
-  std::shared_ptr<TrackedModules> tracked{};  // Null unless an engine tracks the object.
+  std::shared_ptr<TrackedObjects> tracked{};  // Null unless an engine tracks the object.
 };
 
 // What runs between the load and the first step, such as the making of a loader or a handler of
@@ -258,7 +265,7 @@ void track(EngineBase& engine, const SavedObjects& objects) {
       detail::fail("track", "an engine cannot track itself, as ", detail::in_quotes(name));
     }
   }
-  const auto tracked = detail::part_of<detail::TrackedModules>(engine);
+  const auto tracked = detail::part_of<detail::TrackedObjects>(engine);
   std::ranges::copy(detail::modules_among(objects), std::back_inserter(tracked->modules));
   // The modules first, since an optimizer's state has the shapes that they are given.
   for (const bool modules : {true, false}) {

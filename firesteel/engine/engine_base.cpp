@@ -122,6 +122,7 @@ bool EngineBase::step_with(const std::function<void()>& store_batch) {
 void EngineBase::finish() { loop().finish(*this); }
 bool EngineBase::is_running() const { return loop().is_running(); }
 bool EngineBase::has_unfinished_run() const { return loop().has_unfinished_run(); }
+bool EngineBase::was_terminated() const { return loop().history().is_stopping; }
 
 void EngineBase::share_with_ranks(WhenIdle when_idle) { loop().share_with_ranks(when_idle); }
 bool EngineBase::is_shared() const { return loop().is_shared(); }

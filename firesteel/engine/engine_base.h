@@ -41,6 +41,8 @@ struct Tracking {
   /// The state to load, given the `settings` that the saved run and this one began with.
   std::function<Dict(Dict state, const Dict& saved, const Dict& own, const std::string& key)>
       reconcile;
+  /// Is called when all of the engine's objects have been loaded.
+  std::function<void()> after_load;
   /// False once it has been removed from the engine.
   std::function<bool()> is_in_use;
   /// A saved state may lack it without a word.
@@ -175,8 +177,10 @@ class FIRESTEEL_API EngineBase {
   void finish();
   /// Whether a run has started and not yet completed.
   bool is_running() const;
-  /// Whether the last run, or the one that was loaded, was broken off before its limit.
+  /// Whether the next `run` finishes the last one, or the one that was loaded.
   bool has_unfinished_run() const;
+  /// Whether `terminate` ended the last run of this process, as early stopping and signals do.
+  bool was_terminated() const;
 
   /// Under a launcher, makes each later run one with the same engine's on the other ranks: loaders
   /// split their batches, all ranks run the same iterations and stop together, and metrics are

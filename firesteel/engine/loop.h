@@ -43,6 +43,9 @@ class Loop {
   void track(std::string name, AnyStateful object, Tracking tracking);
   bool is_running() const { return status_ != Status::idle; }
   bool has_unfinished_run() const {
+    // More epochs that `terminate` ended in this process are over.
+    if (history_.is_more_epochs && history_.is_stopping && !failure_) return false;
+
     return (ever_started_ || restored_) && (!is_at_end() || failure_ || is_interrupted());
   }
   bool is_at_end() const { return stage_ == Stage::open_epoch && (ending_ || limit_reached()); }

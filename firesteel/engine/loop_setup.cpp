@@ -13,10 +13,11 @@ void require_positive(std::string_view name, std::optional<int64_t> value) {
   if (value && *value < 1) fail("Engine::run", "expected ", name, " of at least 1, got ", *value);
 }
 
-void require_not_behind(std::string_view name, std::optional<int64_t> limit, int64_t reached) {
+void require_not_behind(std::string_view name, std::optional<int64_t> limit, int64_t reached,
+                        std::string_view advice = "pass .restart = true to start a new run") {
   if (limit && *limit < reached) {
     fail("Engine::run", "expected ", name, " of at least ", reached, ", which the run has reached,",
-         " got ", *limit, "; pass .restart = true to start a new run");
+         " got ", *limit, "; ", advice);
   }
 }
 
@@ -71,9 +72,7 @@ void Loop::plan_more_epochs(std::unique_ptr<Source> source, const RunOptions& op
   if (!source && !cursor_.has_data() && !options.epoch_length && !length_given_) {
     fail("Engine::run", "expected data, or an epoch_length for a run with none; got neither");
   }
-  // What `terminate` ended in this process is over. Any other unfinished run was broken off.
-  const bool was_broken_off = history_.is_more_epochs && has_unfinished_run() &&
-                              (restored_ || failure_ || !history_.is_stopping);
+  const bool was_broken_off = history_.is_more_epochs && has_unfinished_run();
   const bool in_epoch = stage_ != Stage::open_epoch || epoch_cut_;
   const bool goes_on = (was_broken_off || in_epoch) && (!source || cursor_.fits(*source));
   history_.is_restart = false;
@@ -298,8 +297,12 @@ void Loop::load_counters(const Dict& state, bool keep_limits) {
   const bool length_given = state.get<bool>("epoch_length_given");
   const auto epoch_began = state.get<double>("epoch_began");
   if (keep_limits) {
-    if (!state_.max_iters) require_not_behind("max_epochs", state_.max_epochs, loaded.epoch);
-    require_not_behind("max_iters", state_.max_iters, loaded.iteration);
+    constexpr std::string_view kAdvice =
+        "raise it, or if the program has several runs, call load() first and pass over those that "
+        "are done";
+    if (!state_.max_iters)
+      require_not_behind("max_epochs", state_.max_epochs, loaded.epoch, kAdvice);
+    require_not_behind("max_iters", state_.max_iters, loaded.iteration, kAdvice);
     if (length_given_ && loaded.epoch_length && loaded.epoch_length != state_.epoch_length) {
       fail(where, "the saved run had an epoch_length of ", *loaded.epoch_length,
            ", and this one has ", *state_.epoch_length);

@@ -197,6 +197,9 @@ void Tracker::load_from(const Dict& state) {
       entry.began = entry.tracking.settings();
     }
   }
+  for (const auto& [entry, own] : pairs) {
+    if (entry->tracking.after_load) entry->tracking.after_load();
+  }
   for (auto& [name, waiting] : saved) {
     std::erase_if(waiting, [](const Saved& one) { return one.owner.contains("removed"); });
   }
@@ -219,6 +222,8 @@ void Tracker::require_claimed(Attached attached) {
   for (auto& [name, waiting] : unclaimed_) {
     std::erase_if(waiting, [&](const Saved& saved) {
       if (saved.attached() != attached) return false;
+      if (saved.state.contains("if_missing"))
+        fail("Engine::run", saved.state.get<std::string>("if_missing"));
       if (attached != Attached::before_run) {
         fail("Engine::run", "'", saved.key, "' was attached ", saved.owner.at("attached"),
              " during the saved run, and this run has not attached it again; attach it before run, "

@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "firesteel/checkpoint/module_parts.h"
-#include "firesteel/checkpoint/tracked_modules.h"
+#include "firesteel/checkpoint/tracked_objects.h"
 #include "firesteel/data/random.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/collectives.h"
@@ -72,7 +72,7 @@ void share_training(EngineBase& engine, const ModelView& model, const OptimizerR
       named[concat('#', named.size())] = parameter;
     }
     // A checkpoint has one copy of these too, and a lambda may use those that no optimizer has.
-    for (const auto& entry : part_of<TrackedModules>(self)->parameters())
+    for (const auto& entry : part_of<TrackedObjects>(self)->parameters())
       named[concat('#', named.size())] = entry.second;
     *elements = count_elements(*optimizer);
     broadcast_tensors(tensors_in(named), "the trainer's broadcast");

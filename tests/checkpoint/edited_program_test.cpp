@@ -14,8 +14,8 @@ namespace nn = torch::nn;
 // The loss is the product of two weights that start at 1, so each has the other as its gradient.
 struct Product {
   Product(const TemporaryFolder& folder, const fs::SGDOptions& options)
-      : optimizer(model->parameters(), options) {
-    fs::save_and_resume(trainer, folder.path(), {.quiet = true});
+      : optimizer(model->parameters(), options),
+        saved(fs::save_and_resume(trainer, folder.path(), {.quiet = true})) {
     trainer.on(events::gradients_ready, [this] { rates.push_back(rate_of(optimizer)); });
   }
 
@@ -29,6 +29,7 @@ struct Product {
   nn::Sequential model{body, head};
   fs::SGD optimizer;
   fs::SupervisedEngine trainer = fs::create_supervised_trainer(model, optimizer, nn::L1Loss());
+  fs::ResumeHandle saved;
   std::vector<double> rates;
 };
 
@@ -42,6 +43,82 @@ TEST(EditedProgram, TrainsAtItsNewRateAndSaysSoOnce) {
   Product again(folder, 0.001);
   EXPECT_EQ(again.run(3), "");
   EXPECT_THAT(again.rates, are_near({0.001}));
+}
+
+TEST(EditedProgram, WithoutItsSchedulerTrainsAtItsOwnRate) {
+  for (const int64_t warmup : {0, 1}) {
+    const TemporaryFolder folder;
+    Product first(folder, 0.1);
+    fs::WarmupCosineScheduler(first.optimizer, {.total_steps = 2, .warmup_steps = warmup})
+        .attach(first.trainer);
+    first.trainer.on(events::epoch_completed.once(1), [&] {
+      first.optimizer.param_groups()[0].options().set_lr(rate_of(first.optimizer) / 2);
+    });
+    first.run(3);
+    ASSERT_EQ(rate_of(first.optimizer), 0);
+    Product edited(folder, 0.1);
+    EXPECT_THAT(edited.run(4), HasSubstr("this program has none; the run goes on at 0.05"));
+    EXPECT_THAT(edited.rates, are_near({0.05}));
+  }
+}
+
+TEST(EditedProgram, WithAnotherSchedulerStartsThatFromItsOwnRate) {
+  const TemporaryFolder folder;
+  Product first(folder, 0.1);
+  fs::WarmupCosineScheduler(first.optimizer, {.total_steps = 2}).attach(first.trainer);
+  first.run(2);
+  Product edited(folder, 0.1);
+  fs::ExponentialScheduler(edited.optimizer, {.gamma = 0.5}).attach(edited.trainer);
+  edited.run(4);
+  EXPECT_THAT(edited.rates, are_near({0.1, 0.05}));
+}
+
+TEST(EditedProgram, KeepsARateThatItSetsAfterLoadingUnderAScheduler) {
+  const TemporaryFolder folder;
+  for (const int64_t epochs : {2, 4}) {
+    Product run(folder, 0.1);
+    fs::ExponentialScheduler(run.optimizer, {.gamma = 0.5}).attach(run.trainer);
+    run.saved.load();
+    if (epochs == 4) run.optimizer.param_groups()[0].options().set_lr(0.004);
+    run.run(epochs);
+    EXPECT_THAT(run.rates, epochs == 4 ? are_near({0.004, 0.002}) : are_near({0.1, 0.05}));
+  }
+}
+
+TEST(EditedProgram, IsOneWhoseHandlerOfStartedSetsAnotherRate) {
+  const TemporaryFolder folder;
+  const auto rates = [&](double at_start, int64_t epochs) {
+    Product run(folder, 0.1);
+    const auto set = [&](double rate) { run.optimizer.param_groups()[0].options().set_lr(rate); };
+    run.trainer.on(events::started, [&] { set(at_start); });
+    run.trainer.on(events::epoch_completed, [&] { set(rate_of(run.optimizer) / 2); });
+    run.run(epochs);
+    return run.rates;
+  };
+  EXPECT_THAT(rates(0.04, 2), are_near({0.04, 0.02}));
+  EXPECT_THAT(rates(0.04, 3), are_near({0.01}));
+  EXPECT_THAT(rates(0.03, 4), are_near({0.03}));
+}
+
+TEST(EditedProgram, MustFreezeANormBehindALambdaAgain) {
+  const TemporaryFolder folder;
+  const auto running_mean = [&](int64_t epochs, bool freezes_at_start) {
+    nn::BatchNorm1d norm(1);
+    norm->to(device());
+    nn::Linear head = scalar_model(1);
+    auto trainer = fs::create_supervised_trainer([&](const at::Tensor& x) { return head(norm(x)); },
+                                                 fs::SGD(head->parameters(), 0), nn::L1Loss());
+    fs::save_and_resume(trainer, folder.path(), {.quiet = true});
+    trainer.on(events::epoch_completed.once(1), [&] { fs::freeze(norm); });
+    if (freezes_at_start) trainer.on(events::started, [&] { fs::freeze(norm); });
+    const at::Tensor x = torch::tensor({{9.0F}, {11.0F}});
+    trainer.run(Examples{{x, x}}, {.max_epochs = epochs});
+    return norm->running_mean.item<double>();
+  };
+  EXPECT_NEAR(running_mean(2, false), 1, 1e-6);
+  EXPECT_THAT(error_of([&] { running_mean(4, false); }),
+              HasSubstr("call it again in a handler of started"));
+  EXPECT_NEAR(running_mean(4, true), 1, 1e-6);
 }
 
 TEST(EditedProgram, TrainsWithItsNewWeightDecay) {

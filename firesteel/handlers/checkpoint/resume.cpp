@@ -232,6 +232,7 @@ ResumeHandle attach_resumer(EngineBase& engine, Resumer::SaverMaker make_saver,
   const auto release = [resumer](EngineBase& /*engine*/) { resumer->release(); };
 
   engine.on(events::started, [resumer](EngineBase& self) { resumer->start(self); }, first);
+  keep_resumed_rates(engine);
   once_state_has_grown(engine, kResumer, [resumer](EngineBase& self) { resumer->prepare(self); });
   engine.on(
       options.on, [save](EngineBase& self) { self.defer(save, kResumer, Phase::save); }, last);

@@ -48,8 +48,7 @@ detail::ParamSlot slot_of(const std::shared_ptr<optim::Optimizer>& optimizer, Pa
   const auto options = [optimizer, group]() -> optim::OptimizerOptions& {
     return optimizer->param_groups().at(group).options();
   };
-  const std::pair<const void*, int64_t> id(optimizer.get(),
-                                           3 * group + static_cast<int64_t>(param));
+  const auto id = detail::slot_id(*optimizer, param, group);
   if (param == Param::lr) {
     return {name_of(param), [options] { return options().get_lr(); },
             [options](double value) { options().set_lr(value); }, id};

@@ -28,6 +28,11 @@ struct ParamSlot {
   std::pair<const void*, int64_t> id{};
 };
 
+inline std::pair<const void*, int64_t> slot_id(const torch::optim::Optimizer& optimizer,
+                                               Param param, int64_t group) {
+  return {&optimizer, 3 * group + static_cast<int64_t>(param)};
+}
+
 }  // namespace detail
 
 /// What a scheduler drives: an optimizer (its learning rates), one option of it as in

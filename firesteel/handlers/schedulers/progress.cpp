@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "firesteel/checkpoint/tracked_objects.h"
 #include "firesteel/core/same_value.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
@@ -94,7 +95,7 @@ void ScheduleProgress::start(EngineBase& engine) {
     });
     events = current = 0;
   } else if (loaded_) {
-    restore_values();
+    restore_values(/*keeps_edits=*/true);
   }
   loaded_.reset();
   apply(&engine);
@@ -131,17 +132,20 @@ Dict ScheduleProgress::state_dict() const {
           {"values", std::move(values)}};
 }
 
-void ScheduleProgress::restore_values() {
+void ScheduleProgress::restore_values(bool keeps_edits) {
   schedule->adopt_new_groups();
 
   schedule->for_each_slot([&](const ParamSlot& slot, double /*initial*/) {
     if (!values_) return;
-    values_->by_slot.erase(slot.id);
     const auto own = std::ranges::find_if(*loaded_, [&](const Value& one) {
       return one.as<Dict>().get<std::string>("slot") == name_of(slot);
     });
-    if (own == loaded_->end()) return;
+    if (own == loaded_->end()) {
+      values_->by_slot.erase(slot.id);
+      return;
+    }
     const Dict& last = own->as<Dict>();
+    if (keeps_edits && slot.get() != last.get<double>("value")) return;
     values_->by_slot[slot.id] = {last.get<double>("scheduled"), last.get<double>("scale"),
                                  last.get<double>("written")};
     slot.set(last.get<double>("value"));
@@ -158,8 +162,25 @@ void ScheduleProgress::load_state_dict(const Dict& state) {
   loaded_given_ =
       state.contains("given") ? state.get<std::vector<double>>("given") : std::vector<double>();
   loaded_ = state.contains("values") ? state.get<Value::List>("values") : Value::List();
+  finish_loading();
+}
+
+void ScheduleProgress::finish_loading() {
   restore_values();
   apply(nullptr);
+}
+
+std::optional<ScheduledRates::Rate> ScheduleProgress::rate_of(
+    const torch::optim::Optimizer& optimizer, int64_t group) const {
+  std::optional<ScheduledRates::Rate> rate;
+  schedule->for_each_slot([&](const ParamSlot& slot, double initial) {
+    const auto entry = values_->by_slot.find(slot.id);
+    if (slot.id != slot_id(optimizer, Param::lr, group) || entry == values_->by_slot.end()) return;
+    const ScheduledValues::Last& last = entry->second;
+    const bool is_changed = slot.get() != last.written && last.scheduled != 0;
+    rate = {initial, is_changed ? slot.get() / last.scheduled : last.scale};
+  });
+  return rate;
 }
 
 void track_progress(EngineBase& engine, const std::shared_ptr<ScheduleProgress>& progress) {
@@ -167,7 +188,10 @@ void track_progress(EngineBase& engine, const std::shared_ptr<ScheduleProgress>&
   progress->schedule->for_each_slot([&](const ParamSlot& slot, double /*initial*/) {
     if (subject.empty()) subject = slot.name;
   });
-  Tracking tracking{.subject = [subject] { return subject; }};
+  Tracking tracking{.subject = [subject] { return subject; },
+                    .after_load = [progress] { progress->finish_loading(); }};
+  part_of<TrackedObjects>(engine)->rates.schedulers.emplace_back(
+      std::bind_front(&ScheduleProgress::rate_of, progress));
   // One that is attached in mid-run starts from what the run has made of the value.
   if (!engine.is_running()) {
     tracking.settings = [progress] { return progress->schedule->state_dict(); };

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "firesteel/checkpoint/beginnings.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/handlers/schedulers/schedule.h"
 
@@ -37,6 +38,10 @@ class ScheduleProgress {
 
   Dict state_dict() const;
   void load_state_dict(const Dict& state);
+  /// Sets the loaded values again, over those of an optimizer that was loaded after it.
+  void finish_loading();
+  std::optional<ScheduledRates::Rate> rate_of(const torch::optim::Optimizer& optimizer,
+                                              int64_t group) const;
 
   std::string name;
   std::shared_ptr<Schedule> schedule;
@@ -46,7 +51,7 @@ class ScheduleProgress {
  private:
   std::string name_of(const ParamSlot& slot) const;
   void set(const ParamSlot& slot, double value);
-  void restore_values();
+  void restore_values(bool keeps_edits = false);
   void announce_other_values(const std::vector<double>& saved) const;
 
   std::shared_ptr<ScheduledValues> values_;  // Null with no engine.

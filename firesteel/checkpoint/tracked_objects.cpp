@@ -1,12 +1,23 @@
-#include "firesteel/checkpoint/tracked_modules.h"
+#include "firesteel/checkpoint/tracked_objects.h"
 
+#include <algorithm>
 #include <map>
 
 #include "firesteel/checkpoint/module_parts.h"
 
 namespace firesteel::detail {
 
-Dict TrackedModules::parameters() const {
+bool TrackedObjects::has(const torch::nn::Module& module) const {
+  return std::ranges::any_of(modules, [&](const SavedObject& saved) {
+    const torch::nn::Module* own = std::get<ModuleRef>(saved.object).module();
+    return own != nullptr &&
+           (own == &module ||
+            std::ranges::count(own->modules(/*include_self=*/false), &module,
+                               [](const auto& inner) { return inner.get(); }) > 0);
+  });
+}
+
+Dict TrackedObjects::parameters() const {
   Dict all;
   for (const auto& [module, object] : modules) {
     for (const auto& [name, parameter] : parameters_by_name(std::get<ModuleRef>(object)))
@@ -15,7 +26,7 @@ Dict TrackedModules::parameters() const {
   return all;
 }
 
-Dict TrackedModules::names_of(const Dict& tensors) const {
+Dict TrackedObjects::names_of(const Dict& tensors) const {
   if (tensors.empty()) return {};
   std::map<const void*, std::string> known;
   for (const auto& [name, parameter] : parameters())
