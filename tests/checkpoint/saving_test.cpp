@@ -73,7 +73,7 @@ TEST(Checkpoint, KeepsTheLastOrTheBestUnderIgnitesNames) {
               ElementsAre("run_count_3", "run_count_4"));
   EXPECT_EQ(kept_after(scores, {.n_saved = std::nullopt}).size(), 4U);
   EXPECT_THAT(kept_after(scores, {.score_name = "val/acc", .n_saved = 2}),
-              ElementsAre("count_val_acc=0.5000", "count_val_acc=0.9000"));
+              ElementsAre("count_val_acc=0.9000", "count_val_acc=0.9000_2"));
   EXPECT_THAT(kept_after(scores, {.score_name = "val/acc", .global_step_transform = step}),
               ElementsAre("count_20_val_acc=0.9000"));
   EXPECT_THAT(kept_after(scores, {.score_name = "val/acc",

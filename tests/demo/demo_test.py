@@ -25,7 +25,8 @@ def test_xla_runs_each_iteration_as_one_cached_program(tmp_path):
     assert first["compiles"] <= 16
     assert (second["compiles"], second["cache_hits"]) == (0, first["compiles"])
     assert (result["iterations"], result["evaluated_samples"]) == (9, 300)
-    assert (second["executions"], second["fallbacks"]) == (9 + 9, {})  # Training and evaluation.
+    # Training, evaluation, and a check of the weights at the start and after each epoch.
+    assert (second["executions"], second["fallbacks"]) == (9 + 9 + 4, {})
 
 
 @pytest.mark.parametrize(("device", "amp"), [("cpu", "bf16"), ("xla", "fp16")])

@@ -68,7 +68,10 @@ TEST_F(MoreEpochs, AreAllNewAfterATerminatedRun) {
   note_epochs();
   engine.on(epoch_completed.once(1) | iteration_completed.once(10), [&] { engine.terminate(); });
   engine.run(data, {.more_epochs = 5});
+  EXPECT_TRUE(engine.was_terminated());
+  EXPECT_FALSE(engine.has_unfinished_run());
   engine.run(std::vector{4, 5, 6}, {.more_epochs = 2});
+  EXPECT_FALSE(engine.was_terminated());
   EXPECT_EQ(notes(), "( 1 2 3 ) ( 4 5 6 ) ( 4 5 6 )");
 
   engine.run(data, {.more_epochs = 2});

@@ -87,7 +87,7 @@ TEST_F(Supervised, BothHalfTypesWorkAndTheLossStaysOnTheDevice) {
   for (const auto& [mode, type] :
        {std::pair(fs::AmpMode::bf16, at::kBFloat16), std::pair(fs::AmpMode::fp16, at::kHalf)}) {
     const double before = weight();
-    auto trainer = make_trainer({.amp_mode = mode});
+    auto trainer = make_trainer({.amp_mode = mode, .scaler = false});
     const fs::SupervisedOutput& output = trainer.run(batches({{2}})).output;
     EXPECT_EQ(output.y_pred.scalar_type(), type);
     EXPECT_EQ(output.loss.device(), device());

@@ -75,7 +75,8 @@ Tensor train_on(torch::Device device, const std::vector<torch::data::Example<>>&
   EXPECT_EQ(steady.compiles(), 0);
   // LibTorch's attention compares its inputs with torch::equal, and each such read cuts the graph.
   if (!std::same_as<Model, Translator>) {
-    EXPECT_EQ(steady.executions(), device.is_xla() ? 2 : 0);
+    // Two epochs, each of one step and one check of the weights.
+    EXPECT_EQ(steady.executions(), device.is_xla() ? 4 : 0);
   }
   for (const Tensor& parameter : model->parameters()) results.push_back(parameter);
   for (Tensor& result : results) result = result.detach().cpu().flatten();

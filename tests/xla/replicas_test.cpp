@@ -59,8 +59,9 @@ TEST_P(ReplicaCounts, TrainAsOneDeviceDoesOnTheWholeBatch) {
       nn::CrossEntropyLoss(), {.replicas = GetParam()});
   const fs::testing::XlaDelta delta;
   trainer.run(batches);
-  EXPECT_EQ(delta.executions(), 5);
-  EXPECT_EQ(delta.reads(), 0);
+  constexpr int kWeightChecks = 2;  // Before and after the epoch.
+  EXPECT_EQ(delta.executions(), 5 + kWeightChecks);
+  EXPECT_EQ(delta.reads(), kWeightChecks);
   expect_same_state(model, expected);
 }
 
@@ -118,7 +119,7 @@ TEST(Replicas, HoldAPartOfTheBatchEachAndDrawTheirOwnNoise) {
   const int64_t before = used_by_last();
   auto evaluator = fs::create_supervised_evaluator(
       [](const torch::Tensor& x) { return torch::dropout(x, 0.5, /*train=*/true); }, {},
-      {.device = fs::testing::device(), .replicas = 4});
+      {.device = fs::testing::device(), .replicas = 4, .check_mode = false});
   const Batches batches{{torch::ones({4, kColumns}), torch::ones({4})}};
   const torch::Tensor kept = evaluator.run(batches).output.y_pred.cpu().gt(0);
   EXPECT_NEAR(used_by_last() - before, kColumns * sizeof(float), 1024);

@@ -143,8 +143,9 @@ TEST(Runtime, TwentyThousandStepsLeaveMemoryFlat) {
   const std::vector<torch::data::Example<>> data{{torch::randn({32, 16}), torch::randint(4, {32})}};
   trainer.run(data, {.max_epochs = 10, .epoch_length = steps / 10});
   EXPECT_EQ(warm.compiles(), 0);
-  EXPECT_EQ(warm.executions(), steps * 9 / 10);
-  EXPECT_EQ(warm.reads(), 0);
+  constexpr int64_t kWeightChecks = 10;  // One after each epoch.
+  EXPECT_EQ(warm.executions(), steps * 9 / 10 + kWeightChecks);
+  EXPECT_EQ(warm.reads(), kWeightChecks);
   EXPECT_EQ(fs::xla_report().live_bytes, warm.before.live_bytes);
   EXPECT_LT(fs::memory_info(torch::kCPU).used.value() - host_bytes, 1 << 20);
 }
