@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 // Lets a back end that defers work learn where iterations begin and end, while neither it nor the
@@ -7,12 +8,17 @@
 
 namespace firesteel::detail {
 
-void set_step_boundary_hook(void (*hook)());
+// In the header, since the engine asks several times in each iteration.
+inline std::atomic<void (*)()> step_boundary_hook{nullptr};
 
-bool has_step_boundary_hook();
+inline void set_step_boundary_hook(void (*hook)()) { step_boundary_hook.store(hook); }
+
+inline bool has_step_boundary_hook() { return step_boundary_hook.load() != nullptr; }
 
 /// Calls the hook, if there is one.
-void mark_step_boundary();
+inline void mark_step_boundary() {
+  if (const auto hook = step_boundary_hook.load(std::memory_order_acquire)) hook();
+}
 
 /// Says, for as long as it lives, what this thread is doing. Reading a tensor cuts a deferred graph
 /// in two, which deserves a warning in a step, and none in a handler or where it is by design.

@@ -33,11 +33,25 @@ void Dispatcher::add(const EventSet& events, const std::shared_ptr<Handler>& han
     Slot& target = slot(event);
     target.bindings[static_cast<size_t>(handler->order)].push_back(
         {handler, std::make_shared<std::vector<EventSet::Filter>>(filters)});
-    if (std::has_single_bit(++target.size) && depth_ == 0) drop_removed(target);
+    forget_order(target);
+    if (std::has_single_bit(++target.size)) drop_removed(target);
   }
 }
 
+std::vector<Dispatcher::Binding> Dispatcher::in_order(const Slot& slot) {
+  std::vector<Binding> all;
+  for (const std::vector<Binding>& part : slot.bindings)
+    all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+void Dispatcher::forget_order(Slot& slot) {
+  if (depth_ > 0 && slot.ordered) retired_.push_back(std::move(slot.ordered));
+  slot.ordered.reset();
+}
+
 void Dispatcher::drop_removed(Slot& slot) {
+  forget_order(slot);
   for (std::vector<Binding>& bindings : slot.bindings) {
     slot.size -=
         std::erase_if(bindings, [](const Binding& binding) { return binding.handler->removed; });
@@ -50,6 +64,10 @@ void Dispatcher::add_observer(std::shared_ptr<EngineObserver> observer) {
 }
 
 void Dispatcher::advance(Event event) {
+  updates_ += event == events::gradients_ready || event == events::optimizer_stepped ||
+                      event == events::step_skipped
+                  ? 1
+                  : 0;
   if (event == events::optimizer_stepped) {
     ++state_.optimizer_steps;
   } else if (event == events::step_skipped) {
@@ -78,28 +96,25 @@ void Dispatcher::call_handlers(EngineBase& engine, Event event) {
   std::optional<ActivityScope> in_handler;  // Only a deferred back end asks.
   if (has_step_boundary_hook()) in_handler.emplace(ActivityScope::other);
   ++depth_;
-  const auto leave = c10::make_scope_exit([this] { --depth_; });
-  // A handler may attach others, which moves the lists and must not run in this firing.
-  const auto lists = [&]() -> auto& { return slots_[event.id()].bindings; };
-  const std::array sizes{lists()[0].size(), lists()[1].size(), lists()[2].size()};
+  const auto leave = c10::make_scope_exit([this] {
+    if (--depth_ == 0) retired_.clear();
+  });
+  Slot& own = slots_[event.id()];
+  if (!own.ordered) own.ordered = std::make_unique<std::vector<Binding>>(in_order(own));
+  const std::vector<Binding>& bindings = *own.ordered;
   bool found_removed = false;
-  size_t order = 0;
-  size_t next = 0;
+  auto next = bindings.begin();
   try {
-    for (; order < sizes.size(); ++order, next = 0) {
-      while (next < sizes[order]) {
-        const Binding& binding = lists()[order][next++];
-        found_removed |= binding.handler->removed;
-        call(engine, event, binding);
-      }
+    while (next != bindings.end()) {
+      found_removed |= next->handler->removed;
+      call(engine, event, *next++);
     }
   } catch (...) {
-    for (; order < sizes.size() && is_inside_run(event); ++order, next = 0) {
-      while (next < sizes[order]) broken_.push_back({event, optimizer_, lists()[order][next++]});
-    }
+    for (; next != bindings.end() && is_inside_run(event); ++next)
+      broken_.push_back({event, optimizer_, *next});
     throw;
   }
-  if (found_removed && depth_ == 1) drop_removed(slots_[event.id()]);
+  if (found_removed) drop_removed(slots_[event.id()]);
 }
 
 void Dispatcher::call(EngineBase& engine, Event event, const Binding& binding) {

@@ -59,6 +59,8 @@ class Dispatcher {
 
   int64_t count(Event event) const;
   Event last_event() const { return last_event_; }
+  /// Grows whenever a step announces that it has used its gradients.
+  int64_t updates() const { return updates_; }
 
   /// The counts that the engine's state does not hold, by the event's name.
   Dict counts() const;
@@ -70,8 +72,9 @@ class Dispatcher {
     std::shared_ptr<std::vector<EventSet::Filter>> filters;  // Shared, as a filter can have state.
   };
   struct Slot {
-    // One list for each Order. While handlers run, they only grow.
-    std::array<std::vector<Binding>, 3> bindings;
+    std::array<std::vector<Binding>, 3> bindings;  // One list for each Order.
+    // All three as one, made when the event next fires. A firing keeps the one that it began with.
+    std::unique_ptr<const std::vector<Binding>> ordered;
     size_t size = 0;
     int64_t count = 0;
     Event event = events::started;
@@ -85,15 +88,19 @@ class Dispatcher {
   Slot& slot(Event event);
   void advance(Event event);
   void call_handlers(EngineBase& engine, Event event);
-  void call(EngineBase& engine, Event event, const Binding& binding);
-  static void drop_removed(Slot& slot);
+  C10_ALWAYS_INLINE void call(EngineBase& engine, Event event, const Binding& binding);
+  C10_NOINLINE static std::vector<Binding> in_order(const Slot& slot);
+  void forget_order(Slot& slot);
+  void drop_removed(Slot& slot);
   [[noreturn]] void blame(const Span& span);
 
   StateBase& state_;
   std::vector<Slot> slots_;
+  std::vector<std::unique_ptr<const std::vector<Binding>>> retired_;  // Until no handler runs.
   std::deque<Uncalled> broken_;
   const torch::optim::Optimizer* optimizer_ = nullptr;
   int depth_ = 0;
+  int64_t updates_ = 0;
   std::vector<std::shared_ptr<EngineObserver>> observers_;
   Event last_event_ = events::started;
   std::exception_ptr blamed_;

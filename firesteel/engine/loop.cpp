@@ -256,13 +256,9 @@ void Loop::process(EngineBase& engine) {
   {
     std::optional<ContextScope<double>> weight;
     if (shared_) weight.emplace(&StepContext::batch_weight, state_.batch_weight);
-    const auto updates = [this] {
-      return state_.optimizer_steps + state_.skipped_steps +
-             dispatcher.count(events::gradients_ready);
-    };
-    const int64_t earlier_updates = updates();
+    const int64_t updates = dispatcher.updates();
     in_step_ = true;
-    auto failed = c10::make_scope_exit([&] { may_repeat_step_ = updates() == earlier_updates; });
+    auto failed = c10::make_scope_exit([&] { may_repeat_step_ = dispatcher.updates() == updates; });
     const auto done = c10::make_scope_exit([this] {
       stage_ = Stage::open_iteration;
       in_step_ = false;
