@@ -41,6 +41,12 @@ inline std::vector<Program> hard_programs() {
     p.captures = p.has_batch_norm = true;
     p.learners.push_back(p.learners[0]);
   }
+  {  // The audit of the step sees a clipped gradient, and none of the passes that made it.
+    Program& p = add({terminate, iteration_completed, 1});
+    p.captures = p.has_frozen_layer = true;
+    p.thaws_in_epoch = 2;
+    p.learners = {{.method = Method::adam, .is_fused = true, .rate = 0.01, .max_value = 0.1}};
+  }
   {  // Some batches have no label, and others have none on one rank.
     Program& p = add({crash, iteration_completed, 9});
     p.task = Task::padded;

@@ -4,17 +4,25 @@
 #include <set>
 
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/checkpoint/tracked_objects.h"
 #include "firesteel/core/same_value.h"
+#include "firesteel/engine/access.h"
 #include "firesteel/handlers/step_audit.h"
 
 namespace firesteel::detail {
 namespace {
 
 // What the step carries from one iteration to the next.
-std::vector<TensorWatch::Use> carried_in(const TensorWatch& step, const TensorWatch* earlier) {
+std::vector<TensorWatch::Use> carried_in(const EngineBase& engine, const TensorWatch& step,
+                                         const TensorWatch* earlier) {
   std::vector<TensorWatch::Use> uses = step.uses();
   std::set<std::vector<int64_t>> shapes;
   StorageSet gradients;
+  // The watch sees neither a replayed pass nor a fused kernel use these parameters.
+  for (const OptimizerRef& optimizer : part_of<TrackedObjects>(engine)->optimizers) {
+    for (const at::Tensor& parameter : parameters_of(*optimizer))
+      gradients.insert(storage_id(parameter.grad()));
+  }
   for (const TensorWatch::Use& use : uses) {
     if (!use.is_trainable()) continue;
     if (use.tensor.dim() > 0) shapes.insert(use.tensor.sizes().vec());
@@ -41,7 +49,7 @@ void refuse_unsaved_training(EngineBase& engine, const Dict& state) {
   audit->keep(
       [is_saved](const at::Tensor& tensor) { return tensor.requires_grad() && !is_saved(tensor); });
   audit->add([=](const EngineBase& self, const TensorWatch& step, const TensorWatch* earlier) {
-    const std::vector<TensorWatch::Use> carried = carried_in(step, earlier);
+    const std::vector<TensorWatch::Use> carried = carried_in(self, step, earlier);
     if (std::ranges::all_of(carried, is_saved, &TensorWatch::Use::tensor)) return;
     const Dict now = self.state_dict();
     saved->merge(storages_in(now));
