@@ -76,7 +76,9 @@ struct OpenWatches {
     OpenWatches& open = get();
     if (open.is_calling) return;
     open.for_each([&](OperatorWatch& watch) {
-      if (watch.depth_ > 0 && --watch.depth_ == 0) watch.after(function.outputs());
+      if (watch.depth_ > 0) {
+        if (--watch.depth_ == 0) watch.after(function.outputs());
+      }
     });
   }
 };

@@ -44,7 +44,7 @@ struct BatchPlaces {
 // that is the same on all.
 std::vector<int64_t> draw_alike_on_all_ranks(const Sampler& sampler, int64_t length,
                                              Random random) {
-  const at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
   const at::Tensor own = generator_state(generator);
   Random first = random;
   std::vector<int64_t> order = sampler.draw(length, first);

@@ -13,6 +13,7 @@ Dict pack_shares(const Dict& first, const std::vector<Dict>& shares) {
 }
 
 const Dict& first_share(const Dict& state) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): either result is part of `state`.
   return state.contains(kShares) ? state.get<Dict>(kFirstShare) : state;
 }
 

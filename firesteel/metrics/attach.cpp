@@ -115,7 +115,7 @@ MetricHandle Metric::attach_to(EngineBase& engine, detail::InputReader read,
       has_event(when.publish, events::iteration_completed) ? Place::device : Place::host;
   const auto gatherer = detail::part_of<Gatherers>(engine)->of(when);
   MetricHandle handle;
-  const auto on = [&](const EventSet& set, auto handler) {
+  const auto on = [&](const EventSet& set, const auto& handler) {
     const auto call = [node = node_, gatherer, handler](EngineBase& self) {
       node->turn_to(gatherer);
       handler(self, *node);

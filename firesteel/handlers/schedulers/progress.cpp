@@ -15,7 +15,7 @@ namespace {
 
 // `saved` and `own` are schedules' states as two programs began. Where they differ, `own` holds,
 // unless it is a value that was loaded from the checkpoint: one of `latest`.
-Dict with_edited_starts(Dict state, const Dict& saved, const Dict& own,
+Dict with_edited_starts(const Dict& state, const Dict& saved, const Dict& own,
                         const std::set<double>& latest, const std::string& key) {
   auto initial = state.get<std::vector<double>>("initial");
   const auto first = saved.get<std::vector<double>>("initial");
