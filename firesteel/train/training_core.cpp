@@ -208,6 +208,7 @@ Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPas
     return made;
   };
 
+  if (capturer_) capturer_->follow_other_steps(parameters_of_other_steps());
   std::optional<Prediction> first;
   run_step(engine, [&]() -> Loss {
     Prediction made;

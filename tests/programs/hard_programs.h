@@ -35,8 +35,10 @@ inline std::vector<Program> hard_programs() {
     p.has_frozen_layer = true;
     p.thaws_in_epoch = 2;
   }
-  {  // Each recording reaches the other optimizer's parameters.
-    Program& p = add({terminate, iteration_completed, 4});
+  {  // A recording finds the other optimizer's parameters, and again after the thaw that follows.
+    Program& p = add({terminate, iteration_completed, 2});
+    p.has_frozen_layer = true;
+    p.thaws_in_epoch = 2;
     p.form = Form::lambda;
     p.captures = p.has_batch_norm = true;
     p.learners.push_back(p.learners[0]);

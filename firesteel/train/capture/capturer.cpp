@@ -58,6 +58,11 @@ void Capturer::stop_recording(const std::string& reason) {
   has_given_up_ = !only_runs_;
 }
 
+void Capturer::follow_other_steps(at::TensorList parameters) {
+  const int64_t trained = std::ranges::count_if(parameters, &at::Tensor::requires_grad);
+  if (std::exchange(trained_by_others_, trained) != trained) watch_.reset();
+}
+
 bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
   if (has_given_up_) return false;
   device_ = device.value_or(c10::kCPU);
@@ -68,6 +73,7 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
   if (!watch_ || watch_->has_changed(*optimizer_)) {
     entries_.clear();
     watch_.emplace(model_, *optimizer_);
+    if (has_found_leaves_) has_failed_before_ = false;  // The new watch must find them again.
     if (has_peers() && (std::ranges::any_of(model_.tensors(), is_synchronized) ||
                         std::ranges::any_of(watch_->leaves(), is_synchronized))) {
       give_up(kTalksToRanks);
@@ -175,7 +181,8 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
     inputs[i].copy_(copies[i]);
     recording.obstacle = "it changes its batch in place";
   }
-  if (watch_->leaves().size() > known_leaves) {
+  has_found_leaves_ = watch_->leaves().size() > known_leaves;
+  if (has_found_leaves_) {
     entries_.clear();
     if (std::exchange(has_failed_before_, true))
       stop_recording("it trains other tensors in each step");

@@ -18,6 +18,10 @@ class Capturer {
   Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
            std::shared_ptr<GradScaler> scaler);
 
+  /// Records anew when the engine's other steps train more or fewer tensors, which a lambda may
+  /// use.
+  /// Finding those again is then no sign of a step that changes each time.
+  void follow_other_steps(at::TensorList parameters);
   /// If not, the step must run uncaptured.
   bool accepts(const Parts& batch, std::optional<c10::Device> device);
   /// Gives the gradients of a batch that it accepts to `accumulator`.
@@ -61,7 +65,9 @@ class Capturer {
   double scale_value_ = 0;
   uint64_t steps_ = 0;
   uint64_t recordings_ = 0;
+  int64_t trained_by_others_ = 0;
   bool has_failed_before_ = false;
+  bool has_found_leaves_ = false;  // In the last recording.
   bool has_given_up_ = false;
   bool only_runs_ = false;
   bool has_warned_of_cost_ = false;
