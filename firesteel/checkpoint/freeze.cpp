@@ -42,17 +42,17 @@ void require_again_on_resuming(const std::shared_ptr<torch::nn::Module>& module)
   if (!module->is_training() || !depends_on_mode(*module) ||
       detail::part_of<detail::TrackedObjects>(*engine)->has(*module))
     return;
-  const auto advice = [] {
-    return Dict{
-        {"if_missing",
-         "the saved run called fs::freeze on a norm or a dropout that no checkpoint holds; call it "
-         "again in a handler of started, and in new runs name the model in .objects"}};
-  };
   const auto is_frozen = [weak = std::weak_ptr(module)] {
     return !weak.expired() && !weak.lock()->is_training();
   };
-  detail::track_state(*engine, "freeze", {advice, [](const Dict& /*state*/) {}},
-                      {.identity = module.get(), .is_in_use = is_frozen, .is_optional = true});
+  detail::track_state(
+      *engine, "freeze", {[] { return Dict(); }, [](const Dict& /*state*/) {}},
+      {.identity = module.get(),
+       .is_in_use = is_frozen,
+       .is_optional = true,
+       .if_missing =
+           "the saved run called fs::freeze on a norm or a dropout that no checkpoint holds; call "
+           "it again in a handler of started, and in new runs name the model in .objects"});
 }
 
 }  // namespace

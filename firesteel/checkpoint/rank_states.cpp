@@ -8,6 +8,7 @@
 #include "firesteel/checkpoint/checksum.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/core/host_tensor.h"
+#include "firesteel/core/same_value.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/devices/xla_backend.h"
 #include "firesteel/distributed/agreement.h"
@@ -55,18 +56,12 @@ Value outline(const Value& value) {
   return outlined;
 }
 
-bool have_same_keys(const Value& a, const Value& b) {
-  return is_dict(a) && is_dict(b) &&
-         std::ranges::equal(a.as<Dict>(), b.as<Dict>(), {}, &Dict::Entry::first,
-                            &Dict::Entry::first);
-}
-
 struct Differences {
   Value::List changes;
   Value::List shards;
 
   void find(const Value& own, const Value& first, KeyPath& path) {
-    if (!have_same_keys(own, first)) {
+    if (!is_dict(own) || !is_dict(first) || !same_keys(own.as<Dict>(), first.as<Dict>())) {
       if (is_dict(own) || is_dict(first) || concat(outline(own)) != concat(first)) {
         changes.emplace_back(Dict{{"path", path}, {"value", own}});
       }

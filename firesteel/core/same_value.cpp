@@ -39,4 +39,8 @@ bool same_values(const Value& a, const Value& b) {
   }
 }
 
+bool same_keys(const Dict& a, const Dict& b) {
+  return std::ranges::equal(a, b, {}, &Dict::Entry::first, &Dict::Entry::first);
+}
+
 }  // namespace firesteel::detail

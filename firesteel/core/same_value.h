@@ -12,4 +12,7 @@ bool same_values(const at::Tensor& a, const at::Tensor& b);
 /// The same for values of any kind. NaN equals NaN.
 bool same_values(const Value& a, const Value& b);
 
+/// Whether both have the same keys, in the same order.
+bool same_keys(const Dict& a, const Dict& b);
+
 }  // namespace firesteel::detail

@@ -57,6 +57,13 @@ void split_among(int64_t replicas, at::Tensor& tensor) {
   }
 }
 
+bool replicas_agree(const at::Tensor& numbers, c10::Device device) {
+  const SplitUploads in_parts(numbers.size(0));
+  at::Tensor rows = numbers.to(device);
+  split_among(numbers.size(0), rows);
+  return rows.min().eq(rows.max()).item<bool>();
+}
+
 SplitUploads::SplitUploads(int64_t replicas) : outer_(std::exchange(upload_parts, replicas)) {}
 SplitUploads::~SplitUploads() { upload_parts = outer_; }
 int64_t SplitUploads::current() { return upload_parts; }

@@ -23,6 +23,10 @@ FIRESTEEL_API int64_t count_replicas(std::optional<int64_t> option,
 /// Deals the rows of an XLA tensor out to the replicas. Its shape and its values stay.
 FIRESTEEL_API void split_among(int64_t replicas, at::Tensor& tensor);
 
+/// Sends each replica from `device` on one of these host numbers, and tells whether all got the
+/// same.
+FIRESTEEL_API bool replicas_agree(const at::Tensor& numbers, c10::Device device);
+
 /// While it lives, what this thread copies to an XLA device goes to the replicas in parts.
 class FIRESTEEL_API SplitUploads {
  public:

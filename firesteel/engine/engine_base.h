@@ -49,6 +49,8 @@ struct Tracking {
   bool is_optional = false;
   /// It is a plain object of the user's, in which a data function may keep its place.
   bool is_users = false;
+  /// The error for a resumed run that does not track it again.
+  std::string if_missing;
 };
 }  // namespace detail
 

@@ -58,6 +58,8 @@ class Loop {
   bool is_evaluator() const { return evaluates && !trains; }
   void share_with_ranks(WhenIdle when_idle) { when_idle_ = when_idle; }
   bool is_shared() const { return shared_; }
+  /// Whether the run is shared, and no loader splits its batches among the ranks.
+  bool reads_own_data() const { return shared_ && !cursor_.splits_batches(); }
   const EngineError* error() const { return error_; }
   void mark_error_handled();
 

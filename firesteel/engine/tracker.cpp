@@ -22,10 +22,6 @@ bool has_subject(const Dict& owner, const std::string& subject) {
   return !owner.contains("subject") || owner.get<std::string>("subject") == subject;
 }
 
-bool has_same_keys(const Dict& a, const Dict& b) {
-  return std::ranges::equal(a, b, {}, &Dict::Entry::first, &Dict::Entry::first);
-}
-
 // Whether `saved` may be a state of an object that the user names, and whose state now is `own`.
 bool may_be_state_of(const Dict& own, bool is_users, const Dict& saved) {
   const auto both_are = [&](const char* kind) {
@@ -33,8 +29,8 @@ bool may_be_state_of(const Dict& own, bool is_users, const Dict& saved) {
            same_values(own.at("kind"), Value(kind)) && same_values(saved.at("kind"), Value(kind));
   };
   if (both_are("module"))
-    return has_same_keys(own.get<Dict>("parameters"), saved.get<Dict>("parameters"));
-  return both_are("optimizer") || both_are("engine") || (is_users && has_same_keys(own, saved));
+    return same_keys(own.get<Dict>("parameters"), saved.get<Dict>("parameters"));
+  return both_are("optimizer") || both_are("engine") || (is_users && same_keys(own, saved));
 }
 
 void tell(const auto&... parts) {
@@ -102,6 +98,7 @@ void Tracker::save_to(Dict& state) const {
     if (entry.tracking.settings)
       owner["began"] = entry.began ? *entry.began : entry.tracking.settings();
     if (entry.tracking.is_in_use && !entry.tracking.is_in_use()) owner["removed"] = true;
+    if (!entry.tracking.if_missing.empty()) owner["if_missing"] = entry.tracking.if_missing;
     owners[entry.key] = std::move(owner);
   }
   for (const auto& [name, waiting] : unclaimed_) {
@@ -222,8 +219,8 @@ void Tracker::require_claimed(Attached attached) {
   for (auto& [name, waiting] : unclaimed_) {
     std::erase_if(waiting, [&](const Saved& saved) {
       if (saved.attached() != attached) return false;
-      if (saved.state.contains("if_missing"))
-        fail("Engine::run", saved.state.get<std::string>("if_missing"));
+      if (const Value* message = saved.owner.find("if_missing"))
+        fail("Engine::run", message->as<std::string>());
       if (attached != Attached::before_run) {
         fail("Engine::run", "'", saved.key, "' was attached ", saved.owner.at("attached"),
              " during the saved run, and this run has not attached it again; attach it before run, "

@@ -7,6 +7,7 @@
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
+#include "firesteel/engine/seen_samples.h"
 #include "firesteel/metrics/node.h"
 
 namespace firesteel {
@@ -144,8 +145,10 @@ MetricHandle Metric::attach_to(EngineBase& engine, detail::InputReader read,
     const Event event = self.last_event();
     const bool merged = self.is_shared() && (event == events::epoch_completed ||
                                              event == events::completed || place == Place::host);
-    publish(self.state().metrics, *names, owner,
-            value_to_publish(merged ? *node.across_ranks(owner->name) : node, place));
+    const MetricNode::Pointer whole =
+        merged ? node.across_ranks(owner->name, detail::part_of<detail::SeenSamples>(self)->digest)
+               : nullptr;
+    publish(self.state().metrics, *names, owner, value_to_publish(merged ? *whole : node, place));
   };
   owner->publisher = on(when.publish, publish_value);
   if (place == Place::device && !has_event(when.publish, events::epoch_completed) &&

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "firesteel/core/digest.h"
 #include "firesteel/core/map_tensors.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/metrics/common.h"
@@ -135,6 +136,7 @@ void MetricNode::reset() {
   state_ = {};
   updates_ = 0;
   last_ticket_ = {};
+  merges_.clear();
   naming_errors(name_, "reset", [this] { on_reset(); });
 }
 
@@ -209,15 +211,24 @@ void MetricNode::pool_gathered(Ticket ticket) {
   for (const Pointer& child : children_) child->pool_gathered(ticket);
 }
 
-MetricNode::Pointer MetricNode::across_ranks(std::string_view label) const {
+MetricNode::Pointer MetricNode::across_ranks(std::string_view label, uint64_t samples) const {
+  Dict own = state_dict();
+  own["samples"] = static_cast<int64_t>(samples);
+  Value::List shares = all_gather_values(own, concat("the merging of '", label, "'"));
+  const auto has_same_samples = [&](const Value& share) {
+    return share.as<Dict>().get<int64_t>("samples") == own.get<int64_t>("samples");
+  };
+  if (samples != 0 && std::ranges::all_of(shares, has_same_samples)) shares.resize(1);
   Pointer merged = clone();
-  merged->load_shares(all_gather_values(state_dict(), concat("the merging of '", label, "'")));
+  merged->load_shares(shares);
   return merged;
 }
 
 void MetricNode::load_shares(const Value::List& shares) {
   if (shares.empty()) reset();
-  for (const Value& share : shares) restore(share.as<Dict>("a share"), &share != shares.data());
+  for (const Value& share : shares)
+    restore(share.as<Dict>("a share"),
+            &share == shares.data() ? Restoring::load : Restoring::merge);
 }
 
 MetricUsage MetricNode::default_usage() const {
@@ -238,7 +249,14 @@ Dict MetricNode::state_dict() const {
           {"parts", std::move(children)}};
 }
 
-void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& changes,
+bool MetricNode::has_merged(uint64_t share, const MetricNode* through) {
+  auto& counts = merges_[share];
+  return std::ranges::any_of(
+      counts, [own = counts[through]](const auto& entry) { return entry.second > own; });
+}
+
+void MetricNode::plan(const Dict& saved, Restoring how, const MetricNode* through,
+                      std::vector<Change>& changes,
                       std::unordered_set<const MetricNode*>& planned) {
   if (!planned.insert(this).second) return;
   if (const auto version = saved.get<int64_t>("version"); version != kMetricVersion) {
@@ -254,7 +272,11 @@ void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& chan
   }
   Change change{this, {}, saved.get<int64_t>("updates")};
   change.state.load_state_dict(saved.get<Dict>("state"));
-  if (merging) {
+  if (how == Restoring::merge_by_hand) {
+    change.share = digest_of(Value::List{saved.at("updates"), saved.at("state")});
+    change.is_repeat = has_merged(change.share, through);
+  }
+  if (how != Restoring::load && !change.is_repeat) {
     MetricState merged = MetricStateAccess::snapshot(state_);
     if (children_.empty()) MetricStateAccess::take_out(change.state, clone()->state_);
     MetricStateAccess::merge(merged, change.state);
@@ -263,19 +285,23 @@ void MetricNode::plan(const Dict& saved, bool merging, std::vector<Change>& chan
   }
   changes.push_back(std::move(change));
   for (size_t i = 0; i < children.size(); ++i) {
-    children_[i]->plan(children[i].as<Dict>("a part"), merging, changes, planned);
+    children_[i]->plan(children[i].as<Dict>("a part"), how, through, changes, planned);
   }
 }
 
-void MetricNode::restore(const Dict& saved, bool merging) {
+void MetricNode::restore(const Dict& saved, Restoring how) {
   std::vector<Change> changes;
   std::unordered_set<const MetricNode*> planned;
   try {
-    plan(saved, merging, changes, planned);
+    plan(saved, how, this, changes, planned);
   } catch (const std::exception& error) {
-    fail(concat(name_, merging ? "::merge" : "::load_state_dict"), message_of(error));
+    fail(concat(name_, how == Restoring::load ? "::load_state_dict" : "::merge"),
+         message_of(error));
   }
   for (Change& change : changes) {
+    if (how == Restoring::load) change.node->merges_.clear();
+    if (how == Restoring::merge_by_hand) ++change.node->merges_[change.share][this];
+    if (change.is_repeat) continue;
     change.node->state_ = std::move(change.state);
     change.node->updates_ = change.updates;
     change.node->last_ticket_ = {};
@@ -283,7 +309,7 @@ void MetricNode::restore(const Dict& saved, bool merging) {
   }
 }
 
-void MetricNode::load_state_dict(const Dict& saved) { restore(saved, false); }
+void MetricNode::load_state_dict(const Dict& saved) { restore(saved, Restoring::load); }
 
 Dict MetricNode::merge_ranks(const Dict& /*first*/, const std::vector<Dict>& shares) const {
   const Pointer merged = clone();
@@ -291,6 +317,6 @@ Dict MetricNode::merge_ranks(const Dict& /*first*/, const std::vector<Dict>& sha
   return merged->state_dict();
 }
 
-void MetricNode::merge(const Dict& saved) { restore(saved, true); }
+void MetricNode::merge(const Dict& saved) { restore(saved, Restoring::merge_by_hand); }
 
 }  // namespace firesteel::detail

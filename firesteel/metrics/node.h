@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -51,8 +52,9 @@ class MetricNode {
   void update(const MetricInput& input, Ticket ticket);
   Value compute(Place place) const;
   Pointer clone() const;
-  /// A clone that has the states of all ranks. Errors call the metric `label`.
-  Pointer across_ranks(std::string_view label) const;
+  /// A clone that has the states of all ranks, or rank 0's if all give the same `samples`, as in
+  /// SeenSamples. Errors call the metric `label`.
+  Pointer across_ranks(std::string_view label, uint64_t samples = 0) const;
 
   Dict state_dict() const;
   /// Both change nothing if they throw.
@@ -87,6 +89,8 @@ class MetricNode {
     MetricNode* node;
     MetricState state;
     int64_t updates;
+    uint64_t share = 0;      // The digest of what is merged by hand.
+    bool is_repeat = false;  // It has come through another metric already.
   };
   struct Parked {
     std::weak_ptr<Gatherer> gatherer;
@@ -95,15 +99,20 @@ class MetricNode {
     Ticket last_ticket;
   };
 
-  void plan(const Dict& saved, bool merging, std::vector<Change>& changes,
-            std::unordered_set<const MetricNode*>& planned);
+  enum class Restoring : uint8_t { load, merge, merge_by_hand };
+
+  void plan(const Dict& saved, Restoring how, const MetricNode* through,
+            std::vector<Change>& changes, std::unordered_set<const MetricNode*>& planned);
   void load_shares(const Value::List& shares);
-  void restore(const Dict& saved, bool merging);
+  void restore(const Dict& saved, Restoring how);
+  bool has_merged(uint64_t share, const MetricNode* through);
 
   int64_t updates_ = 0;
   Ticket last_ticket_;
   std::optional<std::weak_ptr<Gatherer>> gatherer_;  // Empty until an engine uses it.
   std::list<Parked> parked_;
+  // How often each share has been merged by hand, through each metric of which this is a part.
+  std::unordered_map<uint64_t, std::unordered_map<const MetricNode*, int64_t>> merges_;
 };
 
 struct MetricAccess {

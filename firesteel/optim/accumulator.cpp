@@ -203,7 +203,7 @@ void GradientAccumulator::run_backward_for_others(Pass pass) {
     const at::Tensor gradient = passed_on[i].is_sparse() ? passed_on[i].coalesce() : passed_on[i];
     (gradient.is_sparse() ? gradient._values() : gradient).nan_to_num_(0, 0, 0);
     at::Tensor& sum = parameters[i].mutable_grad();
-    sum = !sum.defined() ? gradient : sum.is_sparse() ? gradient + sum : sum.add_(gradient);
+    sum = sum.defined() ? added(sum, gradient) : gradient;
   }
 }
 

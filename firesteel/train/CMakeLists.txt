@@ -3,7 +3,7 @@ firesteel_sources(
     forward.h model_view.h options.h outline.h parts.h step_count.h tbptt.h trainer.h
     training_core.h
   SOURCES activation_checkpoint.cpp auto_model.cpp callable_state.cpp data_parallel.cpp
-    evaluation_core.cpp model_view.cpp parts.cpp step_count.cpp tbptt.cpp tracking.cpp
-    training_core.cpp weight_check.cpp)
+    evaluation_core.cpp host_check.cpp model_view.cpp parts.cpp step_count.cpp tbptt.cpp
+    tracking.cpp training_core.cpp weight_check.cpp)
 
 add_subdirectory(capture)

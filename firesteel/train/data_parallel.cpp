@@ -8,10 +8,13 @@
 
 #include "firesteel/checkpoint/module_parts.h"
 #include "firesteel/checkpoint/tracked_objects.h"
+#include "firesteel/core/digest.h"
+#include "firesteel/core/step_boundary.h"
 #include "firesteel/data/random.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/access.h"
+#include "firesteel/engine/seen_samples.h"
 
 namespace firesteel::detail {
 namespace {
@@ -108,6 +111,32 @@ void share_evaluation(EngineBase& engine, const ModelView& model) {
     broadcast_tensors(tensors_in(named_in(model, tensors_by_name)), "the evaluator's broadcast");
   };
   engine.on(events::started, begin, {kDataParallel, Order::first});
+}
+
+void follow_samples(EngineBase& engine) {
+  if (distributed::get_world_size() == 1) return;
+  const auto seen = part_of<SeenSamples>(engine);
+  const auto forget = [seen] { seen->digest = 0; };
+  engine.on(events::epoch_started, forget, {kDataParallel, Order::first});
+  track_state(
+      engine, "seen samples",
+      {.state_dict = [seen] { return Dict{{"digest", static_cast<int64_t>(seen->digest)}}; },
+       .load_state_dict =
+           [seen](const Dict& state) { seen->digest = state.get<int64_t>("digest"); }},
+      {.identity = seen.get(),
+       .is_in_use =
+           [seen, &state = engine.state()] {
+             return seen->digest != 0 && state.iteration_in_epoch != state.epoch_length;
+           },
+       .is_optional = true});
+}
+
+void note_samples(const EngineBase& engine, at::TensorList batch) {
+  if (!EngineAccess::loop(engine).reads_own_data()) return;
+  const ActivityScope by_design(ActivityScope::other);
+  uint64_t& digest = part_of<SeenSamples>(engine)->digest;
+  // The factor tells the inputs from the targets.
+  for (size_t i = 0; i < batch.size(); ++i) digest += (2 * i + 1) * digest_of_rows(batch[i]);
 }
 
 at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count) {

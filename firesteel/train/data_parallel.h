@@ -17,6 +17,10 @@ void share_training(EngineBase& engine, const ModelView& model, const OptimizerR
 /// Each run evaluates rank 0's model, on each sample once.
 void share_evaluation(EngineBase& engine, const ModelView& model);
 
+/// Lets the evaluator's metrics tell whether all ranks were given the same samples.
+void follow_samples(EngineBase& engine);
+void note_samples(const EngineBase& engine, at::TensorList batch);
+
 /// The mean of the ranks' losses by their counts, or the sum of sums. With no other rank, `loss`
 /// itself.
 at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count);

@@ -70,6 +70,11 @@ EvaluationCore::EvaluationCore(ModelView model, EvaluationSettings settings)
 void EvaluationCore::attach(EngineBase& engine) const {
   EngineAccess::loop(engine).evaluates = true;
   for (const ModelView& model : models_) share_evaluation(engine, model);
+  follow_samples(engine);
+}
+
+void EvaluationCore::count_samples(const EngineBase& engine, at::TensorList batch) {
+  note_samples(engine, batch);
 }
 
 void EvaluationCore::find_device() {

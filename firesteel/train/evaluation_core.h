@@ -32,6 +32,9 @@ class FIRESTEEL_API EvaluationCore {
   /// device of a model that has none.
   void step(at::TensorList inputs, c10::function_ref<void()> forward);
 
+  /// Is given the tensors of each batch that has been evaluated.
+  static void count_samples(const EngineBase& engine, at::TensorList batch);
+
  private:
   void find_device();
 

@@ -28,8 +28,16 @@ class EvaluationStep {
     const auto& x = inputs.first;
     std::optional<decltype(predict(options_, model_, x))> y_pred;
     c10::SmallVector<at::Tensor, 4> tensors;
-    for_each_tensor(x, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
+    const auto collect = [&](const at::Tensor& tensor) { tensors.push_back(tensor); };
+    for_each_tensor(x, collect);
     core_.step(tensors, [&] { y_pred = predict(options_, model_, x); });
+    if (engine.is_shared()) {
+      // The batch as it came is usually still on the host.
+      tensors.clear();
+      if (!is_given(options_.prepare_batch)) for_each_tensor(batch, collect);
+      if (tensors.empty()) for_each_tensor(inputs, collect);
+      EvaluationCore::count_samples(engine, tensors);
+    }
     engine.state().has_several_heads =
         !is_given(options_.output_transform) &&
         (has_several_tensors(*y_pred) || has_several_tensors(inputs.second));

@@ -28,7 +28,8 @@ TrainingSettings settings_of(const Options& options) {
           options.channels_last,
           options.tune_cpu,
           options.keep_gradients,
-          options.keep_y_pred};
+          options.keep_y_pred,
+          options.replicas};
 }
 
 /// The user's model, loss and options, and the forward pass that they make.

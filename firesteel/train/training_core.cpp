@@ -18,6 +18,7 @@
 #include "firesteel/train/capture/capturer.h"
 #include "firesteel/train/data_parallel.h"
 #include "firesteel/train/determinism.h"
+#include "firesteel/train/host_check.h"
 #include "firesteel/train/tracking.h"
 #include "firesteel/train/training_steps.h"
 #include "firesteel/train/weight_check.h"
@@ -156,6 +157,7 @@ void TrainingCore::attach(EngineBase& engine) {
   share_training(engine, model_, optimizer_,
                  [state = state_] { return state->callables.tensors(); });
   check_weights_each_epoch(engine, model_, optimizer_);
+  require_equal_hosts(engine, model_, optimizer_, settings_.replicas);
   if (settings_.tail == Tail::flush && settings_.accumulation_steps > 1) {
     const auto flush = [self](EngineBase& running) {
       if (self->accumulator_->pending() > 0) self->close_window(running);
@@ -208,7 +210,6 @@ Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPas
     return made;
   };
 
-  if (capturer_) capturer_->follow_other_steps(parameters_of_other_steps());
   std::optional<Prediction> first;
   run_step(engine, [&]() -> Loss {
     Prediction made;
@@ -252,8 +253,10 @@ std::vector<at::Tensor> TrainingCore::parameters_of_other_steps() const {
 }
 
 void TrainingCore::run_step(EngineBase& engine, Passes own_passes) {
+  const std::vector<at::Tensor> trained_by_others = parameters_of_other_steps();
+  if (capturer_) capturer_->follow_other_steps(trained_by_others);
   const auto passes = [&] {
-    const GradientsSetAside of_others(parameters_of_other_steps());
+    const GradientsSetAside of_others(trained_by_others);
     return own_passes();
   };
   const at::AutoGradMode with_grad(true);

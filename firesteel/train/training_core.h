@@ -38,6 +38,7 @@ struct TrainingSettings {
   bool tune_cpu;
   bool keep_gradients;
   bool keep_y_pred;
+  std::optional<int64_t> replicas;
   /// Whether the step calls a function of the user's, which may use tensors that no module holds.
   bool has_callables = true;
 };

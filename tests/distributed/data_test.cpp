@@ -55,6 +55,44 @@ TEST(Evaluation, MergesMetricsOfEveryKindOfState) {
   }
 }
 
+auto summing_evaluator() {
+  return fs::create_supervised_evaluator([](const at::Tensor& x) { return x * 0; },
+                                         {{"sum", fs::ManhattanDistance()}});
+}
+
+Batches same_samples_in_own_batches() {
+  return rank() == 0 ? batches_of({{1, 2}, {4, 8}, {16}}) : batches_of({{16, 4, 1}, {8}, {2}});
+}
+
+TEST(Evaluation, CountsSamplesOnceThatEveryRankHas) {
+  auto evaluator = summing_evaluator();
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_EQ(evaluator.run(same_samples_in_own_batches()).metrics.get<double>("sum"), 31);
+  }
+  // The same sum on each rank, and the same first batch, but not the same samples.
+  const auto own = static_cast<float>(rank());
+  EXPECT_EQ(evaluator.run(batches_of({{1}, {10 - own, 20 + own}})).metrics.get<double>("sum"),
+            31 * ranks());
+  // A loader gives each rank other samples, even if they are alike.
+  const at::Tensor ones = column(std::vector<float>(24, 1));
+  EXPECT_EQ(
+      evaluator.run(fs::TensorLoader(ones, ones, {.batch_size = 12})).metrics.get<double>("sum"),
+      24);
+}
+
+TEST(Evaluation, RemembersItsSamplesWhenItIsSavedInMidEpoch) {
+  auto first = summing_evaluator();
+  first.on(fs::events::iteration_completed.once(1), [&] { first.interrupt(); });
+  first.run(same_samples_in_own_batches());
+  auto second = summing_evaluator();
+  second.load_state_dict(first.state_dict());
+  std::vector<int64_t> iterations;
+  second.on(fs::events::iteration_completed,
+            [&] { iterations.push_back(second.state().iteration); });
+  EXPECT_EQ(second.run(same_samples_in_own_batches()).metrics.get<double>("sum"), 31);
+  EXPECT_EQ(iterations, (std::vector<int64_t>{2, 3}));
+}
+
 TEST(Evaluation, MergesAMetricThatHasNoEngine) {
   fs::MeanAbsoluteError error;
   if (rank() < 2) {

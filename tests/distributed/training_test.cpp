@@ -290,6 +290,25 @@ TEST(Reduction, TakesAParameterThatIsThawedLater) {
   EXPECT_FLOAT_EQ(frozen.grad().item<float>(), ranks() - 1);
 }
 
+TEST(Training, GivesAllRanksTheFirstOnesWeightsOfALayerThatAHandlerAdds) {
+  const Regression data(24);
+  auto model = perceptron(0);
+  fs::SGD optimizer(model->parameters(), 0.1);
+  auto trainer = fs::create_supervised_trainer(model, optimizer, torch::nn::MSELoss());
+  const torch::nn::Linear added(3, 3);
+  trainer.on(fs::events::iteration_completed.once(1), [&] {
+    added.ptr()->reset_parameters();
+    EXPECT_FALSE(is_same_on_all_ranks(added->weight));
+    added.ptr()->to(device());
+    model->push_back(added);
+    optimizer.add_param_group({added->parameters()});
+  });
+  trainer.run(fs::TensorLoader(data.x, data.y, {.batch_size = 8}));
+  EXPECT_TRUE(added->weight.grad().defined());
+  for (const at::Tensor& parameter : model->parameters())
+    EXPECT_TRUE(is_same_on_all_ranks(parameter));
+}
+
 TEST(Training, GivesEachRankRandomNumbersOfItsOwn) {
   for (int run = 0; run < 2; ++run) {
     torch::manual_seed(1);

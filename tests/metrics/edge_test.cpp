@@ -84,6 +84,32 @@ TEST(SharedParts, CountABatchOnceThatComesByHandThroughSeveralMetrics) {
   EXPECT_EQ(matrix.compute().as<at::Tensor>().sum().item<int>(), 12);
 }
 
+TEST(SharedParts, CountAShareOnceThatIsMergedThroughSeveralMetrics) {
+  const auto pair_of = [](const std::vector<int64_t>& labels) {
+    fs::ConfusionMatrix matrix(2);
+    matrix.update(whole(labels), whole(labels));
+    return std::vector<fs::Metric>{matrix, matrix * 2};
+  };
+  // Two of the shards are alike, and both count.
+  const std::vector shards{pair_of({1, 1}), pair_of({0, 1, 1}), pair_of({1, 1})};
+  auto by_shard = pair_of({0});
+  for (const auto& shard : shards) {
+    for (const size_t i : {0, 1}) by_shard[i].merge(shard[i]);
+  }
+  auto by_metric = pair_of({0});
+  for (const size_t i : {1, 0}) {
+    for (const auto& shard : shards) by_metric[i].merge(shard[i].state_dict());
+  }
+  const at::Tensor right = at::tensor({2L, 0L, 0L, 6L}).view({2, 2});
+  EXPECT_TRUE(close(by_shard[0].compute().as<at::Tensor>(), right));
+  EXPECT_TRUE(close(by_metric[0].compute().as<at::Tensor>(), right));
+
+  by_shard[1].merge(shards[0][1]);
+  by_shard[0].reset();
+  by_shard[0].merge(shards[0][0]);
+  EXPECT_EQ(by_shard[0].compute().as<at::Tensor>().sum().item<int>(), 2);
+}
+
 TEST(Prior, CountsOnceHoweverManyShardsAreMerged) {
   fs::Metric total(
       {.reset =

@@ -44,7 +44,7 @@ Capturer::Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings set
       scaler_(std::move(scaler)) {}
 
 void Capturer::give_up(const std::string& reason) {
-  if (std::exchange(has_given_up_, true) || only_runs_) return;
+  if (std::exchange(mode_, Mode::off) != Mode::captures) return;
   warn("capture: the training step runs uncaptured, because ", reason);
   entries_.clear();
   workspace_ = {};
@@ -54,8 +54,7 @@ void Capturer::give_up(const std::string& reason) {
 // record again, and equals the unbroken one only if the later steps weigh as those tries do.
 void Capturer::stop_recording(const std::string& reason) {
   give_up(reason);
-  only_runs_ = settings_.accumulation_steps > 1;
-  has_given_up_ = !only_runs_;
+  if (settings_.accumulation_steps > 1) mode_ = Mode::only_runs;
 }
 
 void Capturer::follow_other_steps(at::TensorList parameters) {
@@ -64,7 +63,7 @@ void Capturer::follow_other_steps(at::TensorList parameters) {
 }
 
 bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
-  if (has_given_up_) return false;
+  if (mode_ == Mode::off) return false;
   device_ = device.value_or(c10::kCPU);
   if (const char* const obstacle = obstacle_in(batch, device_)) {
     give_up(obstacle);
@@ -73,7 +72,8 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
   if (!watch_ || watch_->has_changed(*optimizer_)) {
     entries_.clear();
     watch_.emplace(model_, *optimizer_);
-    if (has_found_leaves_) has_failed_before_ = false;  // The new watch must find them again.
+    if (setback_ == Setback::new_leaves)
+      setback_ = Setback::none;  // The new watch must find them again.
     if (has_peers() && (std::ranges::any_of(model_.tensors(), is_synchronized) ||
                         std::ranges::any_of(watch_->leaves(), is_synchronized))) {
       give_up(kTalksToRanks);
@@ -181,16 +181,15 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
     inputs[i].copy_(copies[i]);
     recording.obstacle = "it changes its batch in place";
   }
-  has_found_leaves_ = watch_->leaves().size() > known_leaves;
-  if (has_found_leaves_) {
+  if (watch_->leaves().size() > known_leaves) {
     entries_.clear();
-    if (std::exchange(has_failed_before_, true))
+    if (std::exchange(setback_, Setback::new_leaves) != Setback::none)
       stop_recording("it trains other tensors in each step");
   } else if (recording.obstacle.empty()) {
     entries_[key_] = {std::move(recording.replay), made.shell, made.count, steps_};
-    has_failed_before_ = false;
-  } else if (std::exchange(has_failed_before_, true)) {  // A first call may just fill a cache.
-    stop_recording(recording.obstacle);
+    setback_ = Setback::none;
+  } else if (std::exchange(setback_, Setback::obstacle) != Setback::none) {
+    stop_recording(recording.obstacle);  // Not at once, since a first call may just fill a cache.
   }
   return std::move(recording.outputs);
 }
@@ -221,7 +220,7 @@ Prediction Capturer::run(const Parts& batch, ForwardPass forward,
   Prediction made;
   Tensors outputs;
   const auto found = entries_.find(key_);
-  if (only_runs_) {
+  if (mode_ == Mode::only_runs) {
     outputs = run_passes(batch, inputs, forward, made);
   } else if (found == entries_.end() || found->second.replay->is_stale()) {
     if (found != entries_.end()) entries_.erase(found);

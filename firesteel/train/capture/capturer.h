@@ -19,8 +19,7 @@ class Capturer {
            std::shared_ptr<GradScaler> scaler);
 
   /// Records anew when the engine's other steps train more or fewer tensors, which a lambda may
-  /// use.
-  /// Finding those again is then no sign of a step that changes each time.
+  /// use. Finding those again is then no sign of a step that changes each time.
   void follow_other_steps(at::TensorList parameters);
   /// If not, the step must run uncaptured.
   bool accepts(const Parts& batch, std::optional<c10::Device> device);
@@ -33,6 +32,14 @@ class Capturer {
 
  private:
   using Tensors = std::vector<at::Tensor>;
+
+  enum class Mode : uint8_t {
+    captures,
+    only_runs,  ///< It records no more, and still weighs a window's batches as a recording does.
+    off
+  };
+  /// Why the last recording was not kept. Two such in a row end the recording.
+  enum class Setback : uint8_t { none, obstacle, new_leaves };
 
   // Its outputs are the loss, the parts of `y_pred`, the count's tensor, and a gradient for each
   // leaf.
@@ -66,10 +73,8 @@ class Capturer {
   uint64_t steps_ = 0;
   uint64_t recordings_ = 0;
   int64_t trained_by_others_ = 0;
-  bool has_failed_before_ = false;
-  bool has_found_leaves_ = false;  // In the last recording.
-  bool has_given_up_ = false;
-  bool only_runs_ = false;
+  Mode mode_ = Mode::captures;
+  Setback setback_ = Setback::none;
   bool has_warned_of_cost_ = false;
 };
 

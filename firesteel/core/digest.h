@@ -1,0 +1,19 @@
+#pragma once
+
+// Numbers by which values are compared that cannot be kept or sent whole. They are not stable
+// across builds, and no defence against forgery.
+
+#include <ATen/core/Tensor.h>
+
+#include "firesteel/core/value.h"
+
+namespace firesteel::detail {
+
+/// Equal for values that are the same, with tensors on any device.
+uint64_t digest_of(const Value& value);
+
+/// The sum of a digest of each row. So the sum over some batches depends on neither the order of
+/// their samples nor the sizes of the batches.
+uint64_t digest_of_rows(const at::Tensor& tensor);
+
+}  // namespace firesteel::detail
