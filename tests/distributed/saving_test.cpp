@@ -119,7 +119,9 @@ TEST(Checkpoint, OfAnEngineInMidEpochNeedsEveryRank) {
     job.trainer.terminate();
   });
   job.run();
-  if (rank() == 0) EXPECT_THAT(error, ::testing::HasSubstr("attach the checkpoint on every rank"));
+  if (rank() == 0) {
+    EXPECT_THAT(error, ::testing::HasSubstr("attach the checkpoint on every rank"));
+  }
 
   // Once the run has ended, the model is saved even so.
   save();

@@ -31,9 +31,9 @@ struct FusedOf<torch::optim::Adagrad> {
 
 inline OptimizerRef make_optimizer(const Learner& learner,
                                    const std::vector<at::Tensor>& parameters) {
-  const auto take = [&](auto optimizer) -> OptimizerRef {
-    if (!learner.is_sharded) return std::move(optimizer);
-    return distributed::auto_optim(std::move(optimizer), {.shard_state = true});
+  const auto take = [&](auto optimizer) {
+    if (!learner.is_sharded) return OptimizerRef(std::move(optimizer));
+    return OptimizerRef(distributed::auto_optim(std::move(optimizer), {.shard_state = true}));
   };
   return with_optimizer_type(learner, [&]<class Stock>(const auto& options) {
     return learner.is_fused ? take(typename FusedOf<Stock>::Type(parameters, options))
