@@ -1,8 +1,10 @@
 #include "firesteel/core/digest.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <functional>
+#include <numeric>
 #include <string_view>
 
 #include "firesteel/core/error.h"
@@ -22,6 +24,22 @@ uint64_t chained(uint64_t earlier, uint64_t next) {
 at::Tensor plain_on_host(const at::Tensor& tensor) {
   if (tensor.layout() != at::kStrided) return host_copy(tensor.detach().to_dense());
   return tensor.is_cpu() && tensor.is_contiguous() ? tensor : host_copy(tensor);
+}
+
+std::vector<uint64_t> digests_of_rows(const at::Tensor& tensor) {
+  std::vector<uint64_t> digests;
+  if (tensor.is_nested() || (tensor.layout() == at::kSparse && tensor.dim() > 1)) {
+    for (const at::Tensor& row : tensor.unbind()) digests.push_back(digest_of(row));
+    return digests;
+  }
+  const at::Tensor host = plain_on_host(tensor);
+  const std::span<const char> bytes = bytes_of(host);
+  digests.resize(host.dim() == 0 ? 1 : host.size(0));
+  for (size_t row = 0; row < digests.size(); ++row) {
+    const size_t length = bytes.size() / digests.size();
+    digests[row] = digest_of_bytes(bytes.subspan(row * length, length));
+  }
+  return digests;
 }
 
 }  // namespace
@@ -45,18 +63,14 @@ uint64_t digest_of(const Value& value) {
   }
 }
 
-uint64_t digest_of_rows(const at::Tensor& tensor) {
-  uint64_t sum = 0;
-  if (tensor.is_nested() || (tensor.layout() == at::kSparse && tensor.dim() > 1)) {
-    for (const at::Tensor& row : tensor.unbind()) sum += digest_of(row);
-    return sum;
+uint64_t digest_of_samples(at::TensorList batch) {
+  std::vector<uint64_t> samples;
+  for (const at::Tensor& tensor : batch) {
+    const std::vector<uint64_t> rows = digests_of_rows(tensor);
+    samples.resize(std::max(samples.size(), rows.size()));
+    for (size_t i = 0; i < rows.size(); ++i) samples[i] = chained(samples[i], rows[i]);
   }
-  const at::Tensor host = plain_on_host(tensor);
-  const std::span<const char> bytes = bytes_of(host);
-  const size_t rows = host.dim() == 0 ? 1 : host.size(0);
-  for (size_t row = 0; row < rows; ++row)
-    sum += digest_of_bytes(bytes.subspan(row * (bytes.size() / rows), bytes.size() / rows));
-  return sum;
+  return std::reduce(samples.begin(), samples.end());
 }
 
 }  // namespace firesteel::detail

@@ -12,8 +12,8 @@ namespace firesteel::detail {
 /// Equal for values that are the same, with tensors on any device.
 uint64_t digest_of(const Value& value);
 
-/// The sum of a digest of each row. So the sum over some batches depends on neither the order of
-/// their samples nor the sizes of the batches.
-uint64_t digest_of_rows(const at::Tensor& tensor);
+/// The sum of a digest of each sample, which is one row of each tensor. So the sum over some
+/// batches depends on neither the order of their samples nor the sizes of the batches.
+uint64_t digest_of_samples(at::TensorList batch);
 
 }  // namespace firesteel::detail

@@ -131,12 +131,17 @@ void follow_samples(EngineBase& engine) {
        .is_optional = true});
 }
 
-void note_samples(const EngineBase& engine, at::TensorList batch) {
-  if (!EngineAccess::loop(engine).reads_own_data()) return;
-  const ActivityScope by_design(ActivityScope::other);
+void note_samples(const EngineBase& engine, const Parts& batch) {
+  const Loop& loop = EngineAccess::loop(engine);
+  if (!loop.is_evaluator() || !loop.reads_own_data()) return;
   uint64_t& digest = part_of<SeenSamples>(engine)->digest;
-  // The factor tells the inputs from the targets.
-  for (size_t i = 0; i < batch.size(); ++i) digest += (2 * i + 1) * digest_of_rows(batch[i]);
+  if (batch.is_opaque) {
+    digest += digest_of(distributed::get_rank());  // What cannot be compared is the rank's own.
+    return;
+  }
+  const ActivityScope by_design(ActivityScope::other);
+  digest += digest_of_samples(batch.tensors) +
+            digest_of(std::vector(batch.structure.begin(), batch.structure.end()));
 }
 
 at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count) {

@@ -6,6 +6,7 @@
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/optim/accumulator.h"
 #include "firesteel/train/model_view.h"
+#include "firesteel/train/parts.h"
 
 namespace firesteel::detail {
 
@@ -19,7 +20,7 @@ void share_evaluation(EngineBase& engine, const ModelView& model);
 
 /// Lets the evaluator's metrics tell whether all ranks were given the same samples.
 void follow_samples(EngineBase& engine);
-void note_samples(const EngineBase& engine, at::TensorList batch);
+void note_samples(const EngineBase& engine, const Parts& batch);
 
 /// The mean of the ranks' losses by their counts, or the sum of sums. With no other rank, `loss`
 /// itself.

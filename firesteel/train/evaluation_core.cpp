@@ -73,7 +73,7 @@ void EvaluationCore::attach(EngineBase& engine) const {
   follow_samples(engine);
 }
 
-void EvaluationCore::count_samples(const EngineBase& engine, at::TensorList batch) {
+void EvaluationCore::count_samples(const EngineBase& engine, const Parts& batch) {
   note_samples(engine, batch);
 }
 

@@ -8,6 +8,7 @@
 #include "firesteel/checkpoint/module_state.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/train/model_view.h"
+#include "firesteel/train/parts.h"
 
 namespace firesteel::detail {
 
@@ -32,8 +33,8 @@ class FIRESTEEL_API EvaluationCore {
   /// device of a model that has none.
   void step(at::TensorList inputs, c10::function_ref<void()> forward);
 
-  /// Is given the tensors of each batch that has been evaluated.
-  static void count_samples(const EngineBase& engine, at::TensorList batch);
+  /// Is given each batch that a shared engine has evaluated.
+  static void count_samples(const EngineBase& engine, const Parts& batch);
 
  private:
   void find_device();

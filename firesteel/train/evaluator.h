@@ -24,20 +24,13 @@ class EvaluationStep {
   // Const, so that a lambda can capture the step and call it.
   template <class Batch>
   auto operator()(EngineBase& engine, const Batch& batch) const {
-    const auto inputs = prepare(options_, batch, core_.device(engine.state()));
+    auto inputs = prepare(options_, batch, core_.device(engine.state()));
     const auto& x = inputs.first;
     std::optional<decltype(predict(options_, model_, x))> y_pred;
     c10::SmallVector<at::Tensor, 4> tensors;
-    const auto collect = [&](const at::Tensor& tensor) { tensors.push_back(tensor); };
-    for_each_tensor(x, collect);
+    for_each_tensor(x, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
     core_.step(tensors, [&] { y_pred = predict(options_, model_, x); });
-    if (engine.is_shared()) {
-      // The batch as it came is usually still on the host.
-      tensors.clear();
-      if (!is_given(options_.prepare_batch)) for_each_tensor(batch, collect);
-      if (tensors.empty()) for_each_tensor(inputs, collect);
-      EvaluationCore::count_samples(engine, tensors);
-    }
+    if (engine.is_shared()) EvaluationCore::count_samples(engine, samples_of(batch, inputs));
     engine.state().has_several_heads =
         !is_given(options_.output_transform) &&
         (has_several_tensors(*y_pred) || has_several_tensors(inputs.second));
@@ -48,6 +41,20 @@ class EvaluationStep {
   static constexpr auto kStandardOutput = [](const auto& /*x*/, const auto& y, const auto& y_pred) {
     return SupervisedOutput{.y_pred = first_tensor(y_pred), .y = first_tensor(y)};
   };
+
+  // It takes the tensors as they came where it can, since those are usually on the host.
+  template <class Batch, class Inputs>
+  Parts samples_of(const Batch& batch, Inputs& inputs) const {
+    Parts parts;
+    walk_parts(inputs, parts, [](at::Tensor& /*tensor*/) {});
+    const auto collect = [&](const at::Tensor& tensor) { parts.tensors.push_back(tensor); };
+    if (is_given(options_.prepare_batch)) {
+      for_each_tensor(inputs, collect);
+    } else {
+      for_each_tensor(batch, collect);
+    }
+    return parts;
+  }
 
   mutable Model model_;
   mutable Options options_;

@@ -80,6 +80,44 @@ TEST(Evaluation, CountsSamplesOnceThatEveryRankHas) {
       24);
 }
 
+TEST(Evaluation, AddsUpRanksWhoseSamplesOnlyLookAlike) {
+  const auto own = static_cast<float>(rank() % 2);
+  const Batches other_labels{{column({1, 2}), column({1 + own, 2 - own})}};
+  EXPECT_EQ(summing_evaluator().run(other_labels).metrics.get<double>("sum"), 3 * ranks());
+
+  const auto sum_with = [&]<class X>(const X& x) {
+    using Batch = std::pair<X, at::Tensor>;
+    auto evaluator = fs::create_supervised_evaluator<Batch>(
+        [](const X& /*x*/) { return column({0}); }, {{"sum", fs::ManhattanDistance()}});
+    return evaluator.run(std::vector{Batch(x, column({1}))}).metrics.template get<double>("sum");
+  };
+  struct Position {
+    int id = 0;
+  };
+  EXPECT_EQ(sum_with(std::string("same")), 1);
+  EXPECT_EQ(sum_with(std::to_string(rank())), ranks());
+  EXPECT_EQ(sum_with(Position{rank()}), ranks());
+}
+
+TEST(Evaluation, InsideATrainerLeavesItsMetricsThoseOfAllRanks) {
+  torch::nn::Linear model(1, 1);
+  model->to(device());
+  const auto train =
+      fs::supervised_training_step(model, fs::SGD(model->parameters(), 0), torch::nn::MSELoss());
+  const auto probe = fs::supervised_evaluation_step(model);
+  auto engine =
+      fs::make_engine<torch::data::Example<>>([=](fs::EngineBase& self, const auto& batch) {
+        train(self, batch);
+        probe(self, std::pair(column({1}), column({1})));
+        return std::pair(batch.target * 0, batch.target);
+      });
+  train.attach(engine);
+  probe.attach(engine);
+  fs::ManhattanDistance().attach(engine, "sum");
+  EXPECT_EQ(engine.run(batches_of({{static_cast<float>(rank())}})).metrics.get<double>("sum"),
+            ranks() * (ranks() - 1) / 2);
+}
+
 TEST(Evaluation, RemembersItsSamplesWhenItIsSavedInMidEpoch) {
   auto first = summing_evaluator();
   first.on(fs::events::iteration_completed.once(1), [&] { first.interrupt(); });
