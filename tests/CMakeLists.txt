@@ -16,7 +16,7 @@ target_compile_definitions(firesteel_test_support PRIVATE
 
 foreach(folder IN ITEMS
     core engine devices xla data optim metrics checkpoint train capture cpu handlers logging
-    distributed programs
+    distributed programs weights images tables net report launchers process
     demo examples docs package released setup soak)
   add_subdirectory(${folder})
 endforeach()
