@@ -8,3 +8,4 @@ firesteel_sources(
     buckets.cpp collate.cpp dataset.cpp passes.cpp prefetch.cpp random.cpp replay_buffer.cpp sampler.cpp
     tensor_loader.cpp transforms.cpp utilities.cpp)
 add_subdirectory(readers)
+add_subdirectory(tables)

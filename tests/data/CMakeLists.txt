@@ -1,5 +1,5 @@
 firesteel_test(data THREADS SOURCES
-  csv_test.cpp data_loader_test.cpp huge_loader_test.cpp replay_buffer_test.cpp
+  data_loader_test.cpp huge_loader_test.cpp replay_buffer_test.cpp
   tensor_loader_test.cpp transforms_test.cpp)
 
 add_executable(read_files read_files.cpp)
@@ -8,8 +8,7 @@ firesteel_python_test(data.readers cpu tests/data/test_readers.py)
 
 set(core error.cpp host_tensor.cpp input_file.cpp)
 set(readers
-  csv.cpp csv_layout.cpp csv_numbers.cpp csv_records.cpp image.cpp jpeg.cpp npy.cpp png.cpp
-  text_encoding.cpp)
+  image.cpp jpeg.cpp npy.cpp png.cpp)
 list(TRANSFORM core PREPEND ${PROJECT_SOURCE_DIR}/firesteel/core/)
 list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/firesteel/data/readers/)
 firesteel_fuzzer(data SOURCES fuzz_data.cpp ${core} ${readers} LIBRARIES JPEG::JPEG PNG::PNG

@@ -1,6 +1,5 @@
 // Gives each input to every reader of data. Anything but a result or a FileError is a failure.
 
-#include "firesteel/data/readers/csv.h"
 #include "firesteel/data/readers/image.h"
 #include "firesteel/data/readers/npy.h"
 #include "tests/support/fuzz.h"
@@ -11,9 +10,5 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::filesystem::path path = fs::testing::file_holding(data, size);
   may_refuse([&] { fs::read_npy(path); });
   may_refuse([&] { fs::read_image(path); });
-  may_refuse([&] { fs::read_csv(path); });
-  may_refuse([&] { fs::read_csv(path, {.categorical = {"a"}, .missing = 0, .dtype = at::kLong}); });
-  may_refuse(
-      [&] { fs::read_csv(path, {.delimiter = ' ', .header = size % 2 == 0, .skip_lines = 1}); });
   return 0;
 }

@@ -7,7 +7,6 @@
 
 #include "firesteel/checkpoint/weights.h"
 #include "firesteel/data/data_loader.h"
-#include "firesteel/data/readers/csv.h"
 #include "firesteel/data/readers/image_folder.h"
 #include "firesteel/data/readers/npy.h"
 #include "firesteel/data/transforms.h"
@@ -30,7 +29,6 @@ fs::Dict read_with(const std::string& reader, const Path& path) {
     const at::Tensor array = fs::read_npy(path);
     return {{"array", array.is_complex() ? at::view_as_real(array) : array}};
   }
-  if (reader == "csv") return {{"values", fs::read_csv(path, {.dtype = at::kDouble}).values}};
   if (reader == "image") {
     const at::Tensor rgb = fs::read_image(path);
     return {{"RGB", rgb},
@@ -52,7 +50,7 @@ fs::Dict read_with(const std::string& reader, const Path& path) {
 
 int main(int argc, char** argv) {
   if (argc != 3) {
-    std::cerr << "usage: read_files weights|npy|csv|image|image_folder FOLDER\n";
+    std::cerr << "usage: read_files weights|npy|image|image_folder FOLDER\n";
     return 2;
   }
   const Path folder = argv[2];

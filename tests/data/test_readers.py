@@ -81,15 +81,6 @@ def test_bad_npy_files_are_refused(files):
     )
 
 
-def test_csv_keeps_every_bit_of_what_numpy_wrote(files):
-    values = RANDOM.normal(size=(300, 5)) * 10.0 ** RANDOM.integers(-20, 20, (300, 5))
-    np.savetxt(files / "plain", values, delimiter=",", header="a,b,c,d,e")
-    (files / "german").write_text((files / "plain").read_text().replace(",", ";").replace(".", ","))
-    files.read("csv")
-    for name in ("plain", "german"):
-        np.testing.assert_array_equal(files.tensors[name]["values"].numpy(), values)
-
-
 def test_images_decode_as_in_pillow(files):
     images = {f"{mode}.png": (mode, "PNG", {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")}
     images |= {f"{mode}.jpg": (mode, "JPEG", {}) for mode in ("L", "RGB", "CMYK")}

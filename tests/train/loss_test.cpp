@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "firesteel/data/readers/csv.h"
+#include "firesteel/data/tables/csv.h"
 #include "tests/train/problems.h"
 
 namespace {

@@ -1,4 +1,4 @@
-#include "firesteel/data/readers/csv.h"
+#include "firesteel/data/tables/csv.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,9 +6,9 @@
 
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/readers/csv_layout.h"
-#include "firesteel/data/readers/csv_numbers.h"
-#include "firesteel/data/readers/text_encoding.h"
+#include "firesteel/data/tables/csv_layout.h"
+#include "firesteel/data/tables/csv_numbers.h"
+#include "firesteel/data/tables/text_encoding.h"
 
 namespace firesteel {
 namespace detail {

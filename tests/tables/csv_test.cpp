@@ -1,4 +1,4 @@
-#include "firesteel/data/readers/csv.h"
+#include "firesteel/data/tables/csv.h"
 
 #include <fstream>
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/readers/csv.h"
+#include "firesteel/data/tables/csv.h"
 
 namespace firesteel {
 namespace {

@@ -1,4 +1,4 @@
-#include "firesteel/data/readers/csv_records.h"
+#include "firesteel/data/tables/csv_records.h"
 
 #include <algorithm>
 

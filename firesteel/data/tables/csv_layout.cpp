@@ -1,10 +1,10 @@
-#include "firesteel/data/readers/csv_layout.h"
+#include "firesteel/data/tables/csv_layout.h"
 
 #include <algorithm>
 #include <span>
 
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/readers/csv_numbers.h"
+#include "firesteel/data/tables/csv_numbers.h"
 
 namespace firesteel::detail {
 namespace {

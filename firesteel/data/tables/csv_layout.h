@@ -2,8 +2,8 @@
 
 // Finds the table in a CSV file: its delimiter, its header, and where its rows begin.
 
-#include "firesteel/data/readers/csv.h"
-#include "firesteel/data/readers/csv_records.h"
+#include "firesteel/data/tables/csv.h"
+#include "firesteel/data/tables/csv_records.h"
 
 namespace firesteel::detail {
 

@@ -1,4 +1,4 @@
-#include "firesteel/data/readers/csv_numbers.h"
+#include "firesteel/data/tables/csv_numbers.h"
 
 #include <algorithm>
 #include <array>

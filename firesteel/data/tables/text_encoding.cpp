@@ -1,4 +1,4 @@
-#include "firesteel/data/readers/text_encoding.h"
+#include "firesteel/data/tables/text_encoding.h"
 
 #include <algorithm>
 #include <bit>
