@@ -19,7 +19,7 @@
 #include "firesteel/data/auto_dataloader.h"
 #include "firesteel/data/buckets.h"
 #include "firesteel/data/data_loader.h"
-#include "firesteel/data/readers/image_folder.h"
+#include "firesteel/data/images/image_folder.h"
 #include "firesteel/data/readers/npy.h"
 #include "firesteel/data/replay_buffer.h"
 #include "firesteel/data/tables/csv.h"

@@ -7,5 +7,6 @@ firesteel_sources(
     auto_dataloader.cpp
     buckets.cpp collate.cpp dataset.cpp passes.cpp prefetch.cpp random.cpp replay_buffer.cpp sampler.cpp
     tensor_loader.cpp transforms.cpp utilities.cpp)
+add_subdirectory(images)
 add_subdirectory(readers)
 add_subdirectory(tables)

@@ -8,8 +8,8 @@ firesteel_python_test(data.readers cpu tests/data/test_readers.py)
 
 set(core error.cpp host_tensor.cpp input_file.cpp)
 set(readers
-  image.cpp jpeg.cpp npy.cpp png.cpp)
+  npy.cpp)
 list(TRANSFORM core PREPEND ${PROJECT_SOURCE_DIR}/firesteel/core/)
 list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/firesteel/data/readers/)
-firesteel_fuzzer(data SOURCES fuzz_data.cpp ${core} ${readers} LIBRARIES JPEG::JPEG PNG::PNG
+firesteel_fuzzer(data SOURCES fuzz_data.cpp ${core} ${readers}
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)

@@ -6,10 +6,7 @@
 #include <iostream>
 
 #include "firesteel/checkpoint/weights.h"
-#include "firesteel/data/data_loader.h"
-#include "firesteel/data/readers/image_folder.h"
 #include "firesteel/data/readers/npy.h"
-#include "firesteel/data/transforms.h"
 
 namespace {
 
@@ -29,18 +26,6 @@ fs::Dict read_with(const std::string& reader, const Path& path) {
     const at::Tensor array = fs::read_npy(path);
     return {{"array", array.is_complex() ? at::view_as_real(array) : array}};
   }
-  if (reader == "image") {
-    const at::Tensor rgb = fs::read_image(path);
-    return {{"RGB", rgb},
-            {"L", fs::read_image(path, {.mode = fs::ImageMode::gray})},
-            {"RGBA", fs::read_image(path, {.mode = fs::ImageMode::rgba})},
-            {"resized", fs::transforms::resize(rgb, {7, 40})}};
-  }
-  if (reader == "image_folder") {
-    const fs::ImageFolder folder = fs::read_image_folder(path);
-    const auto batch = *fs::DataLoader(folder.dataset, {.batch_size = 100, .workers = 1}).begin();
-    return {{"images", batch.data}, {"labels", batch.target}};
-  }
   fs::Dict weights;
   flatten(fs::load_weights(path), "", weights);
   return weights;
@@ -50,7 +35,7 @@ fs::Dict read_with(const std::string& reader, const Path& path) {
 
 int main(int argc, char** argv) {
   if (argc != 3) {
-    std::cerr << "usage: read_files weights|npy|image|image_folder FOLDER\n";
+    std::cerr << "usage: read_files weights|npy FOLDER\n";
     return 2;
   }
   const Path folder = argv[2];

@@ -4,7 +4,7 @@
 
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/readers/image_decoders.h"
+#include "firesteel/data/images/image_decoders.h"
 
 // These need <cstdio> before them, and each other in this order.
 // clang-format off

@@ -6,7 +6,7 @@
 
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/readers/image_decoders.h"
+#include "firesteel/data/images/image_decoders.h"
 
 namespace firesteel::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "firesteel/data/readers/image_folder.h"
+#include "firesteel/data/images/image_folder.h"
 
 #include <ATen/ops/scalar_tensor.h>
 

@@ -1,8 +1,8 @@
-#include "firesteel/data/readers/image.h"
+#include "firesteel/data/images/image.h"
 
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/readers/image_decoders.h"
+#include "firesteel/data/images/image_decoders.h"
 
 namespace firesteel {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "firesteel/data/dataset.h"
-#include "firesteel/data/readers/image.h"
+#include "firesteel/data/images/image.h"
 
 namespace firesteel {
 
