@@ -21,12 +21,13 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(GNUInstallDirs)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/FiresteelTorch.cmake)
 include(cmake/FiresteelDeploy.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/PrivateLibraries.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 

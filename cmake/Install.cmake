@@ -21,16 +21,9 @@ install(FILES LICENSE packaging/THIRD_PARTY.md DESTINATION ${CMAKE_INSTALL_DOCDI
 # The offline bundle may have left it out.
 install(PROGRAMS ${FIRESTEEL_XLA_CPU_PLUGIN} DESTINATION ${private_dir} OPTIONAL)
 
-# The C libraries are shipped, unless they are the system's or lie beside LibTorch.
-foreach(library IN ITEMS ${ZLIB_LIBRARY_RELEASE} ${PNG_LIBRARY_RELEASE} ${JPEG_LIBRARY_RELEASE})
-  cmake_path(GET library PARENT_PATH folder)
-  if(library MATCHES "\\.so$" AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES
-      AND NOT folder STREQUAL FIRESTEEL_TORCH_LIBRARY_DIR)
-    file(REAL_PATH ${library} library)
-    cmake_path(GET library FILENAME name)
-    string(REGEX MATCH "^.*\\.so(\\.[0-9]+)?" soname ${name})
-    install(PROGRAMS ${library} DESTINATION ${private_dir} RENAME ${soname})
-  endif()
+foreach(name IN LISTS private_libraries)
+  file(REAL_PATH ${private_output}/${name} library)
+  install(PROGRAMS ${library} DESTINATION ${private_dir} RENAME ${name})
 endforeach()
 
 # `cmake --install BUILD --component libtorch` adds LibTorch's libraries, for a machine with none.

@@ -31,6 +31,15 @@ function(firesteel_defaults target)
   endif()
 endfunction()
 
+# For a target that is installed. CMake would pad its search path in the build tree with empty
+# entries, for which the loader searches the working folder: anyone's files, in /tmp.
+function(firesteel_search_as_installed target)
+  get_property(has_folder_per_type GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(NOT has_folder_per_type)
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  endif()
+endfunction()
+
 # Defines a target that only owns a precompiled header, for other targets to reuse.
 function(firesteel_precompiled_header target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "HEADERS;LIBRARIES;OPTIONS")

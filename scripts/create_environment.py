@@ -3,10 +3,13 @@
 import argparse
 import asyncio
 import os
+import shutil
 import sys
 from pathlib import Path
 
-from rattler import Gateway, VirtualPackage, install, solve
+from rattler import Gateway, RepoDataRecord, VirtualPackage, install, solve
+
+HEADERS = "headers:"
 
 
 def as_match_spec(spec: str) -> str:
@@ -16,13 +19,25 @@ def as_match_spec(spec: str) -> str:
 
 
 async def create(channel: str, prefix: Path, cache: Path, specs: list[str]) -> None:
-    records = await solve(
-        [channel],
-        [as_match_spec(spec) for spec in specs],
-        gateway=Gateway(cache_dir=cache / "repodata"),
-        virtual_packages=VirtualPackage.detect(),
-    )
+    """Of a spec that starts with `headers:`, only the package's own headers are installed."""
+    gateway = Gateway(cache_dir=cache / "repodata")
+
+    async def records_of(wanted: list[str]) -> list[RepoDataRecord]:
+        return await solve(
+            [channel],
+            [as_match_spec(spec) for spec in wanted],
+            gateway=gateway,
+            virtual_packages=VirtualPackage.detect(),
+        )
+
+    headers = [spec.removeprefix(HEADERS) for spec in specs if spec.startswith(HEADERS)]
+    records = await records_of([spec for spec in specs if not spec.startswith(HEADERS)])
     await install(records, target_prefix=prefix, cache_dir=cache, show_progress=False)
+    if headers:
+        names = {spec.split("=")[0] for spec in headers}
+        records = [r for r in await records_of(headers) if r.name.normalized in names]
+        await install(records, target_prefix=cache / "whole", cache_dir=cache, show_progress=False)
+        shutil.copytree(cache / "whole/include", prefix / "include", dirs_exist_ok=True)
 
 
 def main() -> None:
