@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "firesteel/core/error.h"
+#include "firesteel/core/text.h"
 
 namespace {
 
@@ -33,9 +34,12 @@ int run_command(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return run_command(argc, argv);
+    const int status = run_command(argc, argv);
+    if (!std::cout.flush()) throw firesteel::Error("cannot write to the standard output");
+    return status;
   } catch (const std::exception& error) {
-    std::cerr << "firesteel: " << firesteel::detail::message_of(error) << '\n';
+    std::cerr << "firesteel: "
+              << firesteel::detail::printable_lines(firesteel::detail::message_of(error)) << '\n';
     return kFailure;
   }
 }

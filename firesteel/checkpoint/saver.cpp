@@ -1,11 +1,14 @@
 #include "firesteel/checkpoint/saver.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
 
 #include "firesteel/checkpoint/checkpoint_file.h"
 #include "firesteel/core/durable_file.h"
+#include "firesteel/core/file_lock.h"
 #include "firesteel/core/input_file.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/distributed/ranks.h"
@@ -52,16 +55,24 @@ void set_aside(const std::filesystem::path& path) {
 }
 
 // The savers of one process share a folder's lock, so that the last and the best can lie together.
-std::shared_ptr<detail::FolderLock> lock_of(const std::filesystem::path& folder) {
+std::shared_ptr<detail::FileLock> lock_of(const std::filesystem::path& folder) {
   static std::mutex mutex;
-  static std::map<std::filesystem::path, std::weak_ptr<detail::FolderLock>> locks;
+  static std::map<std::filesystem::path, std::weak_ptr<detail::FileLock>> locks;
   const std::scoped_lock guard(mutex);
   std::erase_if(locks, [](const auto& entry) { return entry.second.expired(); });
   auto lock = locks[folder].lock();
-  if (!lock) {
-    locks[folder] = lock = std::make_shared<detail::FolderLock>(folder);
-    detail::remove_partial_files(folder);
+  if (lock && lock->holder() == ::getpid()) return lock;
+  try {
+    locks[folder] = lock = detail::FileLock::try_to_take(folder / ".firesteel-lock");
+  } catch (const std::system_error& error) {
+    detail::fail("cannot write to " + folder.string(), error.code().message());
   }
+  if (!lock) {
+    detail::fail(
+        "cannot write to " + folder.string(),
+        "another run is using this folder; stop that run, or give this one a folder of its own");
+  }
+  detail::remove_partial_files(folder);
   return lock;
 }
 
@@ -121,6 +132,8 @@ std::filesystem::path DiskSaver::path_of(const std::string& name) const {
 void DiskSaver::save(const std::string& name, const Dict& state, const Dict& info) {
   const std::filesystem::path path = path_of(name);
   if (!lock_) return;
+  // A forked child saves under its parent's lock. A daemon, whose parent has gone, needs its own.
+  if (lock_->holder() != ::getpid() && lock_->holder() != ::getppid()) lock_ = lock_of(folder_);
   if (is_present(path) && !has_own_name(examine(path))) set_aside(path);
   Dict named = info;
   named["name"] = name;

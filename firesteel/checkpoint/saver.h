@@ -37,7 +37,7 @@ class FIRESTEEL_API CheckpointSaver {
 };
 
 namespace detail {
-class FolderLock;
+class FileLock;
 }
 
 struct DiskSaverOptions {
@@ -64,7 +64,7 @@ class FIRESTEEL_API DiskSaver : public CheckpointSaver {
   std::filesystem::path path_of(const std::string& name) const;
 
   std::filesystem::path folder_;
-  std::shared_ptr<detail::FolderLock> lock_;
+  std::shared_ptr<detail::FileLock> lock_;
 };
 
 }  // namespace firesteel

@@ -1,15 +1,25 @@
 #include "firesteel/core/durable_file.h"
 
+#include <c10/util/ScopeExit.h>
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
+#include <climits>
+#include <ctime>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <system_error>
 #include <utility>
 
+#include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
 
 namespace firesteel::detail {
@@ -18,7 +28,6 @@ namespace {
 using Path = std::filesystem::path;
 
 constexpr std::string_view kPartialSuffix = ".firesteel-partial";
-constexpr mode_t kFileMode = 0666;
 constexpr uint64_t kWritebackBytes = uint64_t{32} << 20;
 
 std::mutex fault_hook_mutex;
@@ -65,6 +74,83 @@ void sync_folder(const Path& folder) {
   }
 }
 
+// The file that writing to `path` would replace. The system follows the links, so that its
+// protection against other users' links holds.
+std::optional<struct stat> replaced_by_writing(const Path& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) {
+    if (errno != ENOENT) fail_on_file("write", path);
+    return std::nullopt;
+  }
+  if (!S_ISREG(status.st_mode)) fail("cannot write " + path.string(), "it is not a regular file");
+  // A rename would not ask.
+  if (::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) fail_on_file("write", path);
+  return status;
+}
+
+Path past_links(Path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code no_link;
+  for (int i = 0; i < kMostLinks; ++i) {
+    const Path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) break;
+    path = folder_of(path) / target;
+  }
+  return path;
+}
+
+// Gives a new file the owner, group, mode and access list of `old`. Where the system refuses one of
+// them, the file stays closed to those whom it would newly let in.
+void copy_access(const Path& old, const struct stat& status, int descriptor) {
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  const bool has_group = ::fchown(descriptor, status.st_uid, status.st_gid) == 0 ||
+                         ::fchown(descriptor, static_cast<uid_t>(-1), status.st_gid) == 0;
+  std::string list(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = ::getxattr(old.c_str(), kAccessList, list.data(), list.size());
+  ::fremovexattr(descriptor, kAccessList);  // The folder's default.
+  const bool is_same =
+      has_group && (size <= 0 || ::fsetxattr(descriptor, kAccessList, list.data(), size, 0) == 0);
+  ::fchmod(descriptor, status.st_mode & (S_IRWXU | S_IRWXO | (is_same ? S_IRWXG : 0)));
+}
+
+// A partial file is named ".PROCESS-SERIAL@HOST.firesteel-partial", and its writer has a flock on
+// it from before the first byte.
+std::string partial_ending() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  ::gethostname(host.data(), HOST_NAME_MAX);
+  return concat('@', host.data(), kPartialSuffix);
+}
+
+bool is_partial(const Path& path) {
+  const std::string name = path.filename().string();
+  return name.starts_with('.') && name.ends_with(kPartialSuffix);
+}
+
+bool is_abandoned(const Path& partial) {
+  constexpr time_t kLongestPause = 3600;  // In seconds, of a writer that cannot be asked.
+  const int file = ::open(partial.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (file < 0) return false;
+  const auto close = c10::make_scope_exit([file] { ::close(file); });
+  struct stat status{};
+  if (::fstat(file, &status) != 0) return false;
+  const bool is_old = std::time(nullptr) - status.st_mtime > kLongestPause;
+  if (status.st_size == 0) return is_old;
+  if (::flock(file, LOCK_SH | LOCK_NB) != 0) return errno != EWOULDBLOCK && is_old;
+  // Some cluster file systems keep each host's locks to itself.
+  const std::string name = partial.filename().string();
+  return is_old || name.ends_with(partial_ending()) || name.find('@') == std::string::npos;
+}
+
+// Once for a folder, since listing it for each of many files would take quadratic time.
+void tidy_before_first_write(const Path& folder) {
+  static std::mutex mutex;
+  static auto& tidied = *new std::set<Path>;
+  std::unique_lock lock(mutex);
+  const bool is_first = tidied.insert(folder).second;
+  lock.unlock();
+  if (is_first) remove_abandoned_partial_files(folder);
+}
+
 }  // namespace
 
 void set_file_fault_hook(FileFaultHook hook) {
@@ -72,20 +158,29 @@ void set_file_fault_hook(FileFaultHook hook) {
   fault_hook = std::move(hook);
 }
 
-DurableFile::DurableFile(Path path) : path_(std::move(path)) {
+DurableFile::DurableFile(Path path, FileAccess access)
+    : path_(std::move(path)), writer_(::getpid()) {
   static std::atomic<uint64_t> serial{0};
+  const bool is_usual = access == FileAccess::usual;
+  const auto replaced = is_usual ? replaced_by_writing(path_) : std::nullopt;
+  target_ = is_usual ? past_links(path_) : path_;
+  reserve_standard_descriptors();
+  tidy_before_first_write(folder_of(target_));
   do {
-    partial_ = folder_of(path_) / concat('.', ::getpid(), '-', serial++, kPartialSuffix);
+    partial_ = folder_of(target_) / concat('.', writer_, '-', serial++, partial_ending());
     descriptor_ = static_cast<int>(attempt(FileOperation::create, path_, [&] {
-      return ::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kFileMode);
+      return ::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    is_usual && !replaced ? 0666 : 0600);
     }));
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) fail_on_file("write", path_);
+  ::flock(descriptor_, LOCK_EX | LOCK_NB);
+  if (replaced) copy_access(target_, *replaced, descriptor_);
 }
 
 DurableFile::~DurableFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
-  if (!partial_.empty()) ::unlink(partial_.c_str());
+  if (!partial_.empty() && writer_ == ::getpid()) ::unlink(partial_.c_str());
 }
 
 void DurableFile::append(std::string_view bytes) {
@@ -115,16 +210,28 @@ void DurableFile::commit() {
     if (attempt(operation, path_, call) < 0) fail_on_file("write", path_);
   };
   step(FileOperation::sync, [this] { return ::fsync(descriptor_); });
+  // Closing reports a network file system's errors. This copy keeps the lock until the rename.
+  const auto unlock = c10::make_scope_exit(
+      [copy = ::fcntl(descriptor_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)] { ::close(copy); });
   // An interrupted close has freed the descriptor all the same.
   step(FileOperation::close,
        [this] { return ::close(std::exchange(descriptor_, -1)) < 0 && errno != EINTR ? -1 : 0; });
-  step(FileOperation::rename, [this] { return ::rename(partial_.c_str(), path_.c_str()); });
+  step(FileOperation::rename, [this] { return ::rename(partial_.c_str(), target_.c_str()); });
   partial_.clear();
-  sync_folder(folder_of(path_));
+  sync_folder(folder_of(target_));
 }
 
-void write_file_atomically(const Path& path, std::string_view content) {
-  DurableFile file(path);
+void write_file_atomically(const Path& path, std::string_view content, FileAccess access) {
+  if (std::error_code ignored;
+      access == FileAccess::usual && std::filesystem::is_other(path, ignored)) {
+    const int special = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    if (special < 0) fail_on_file("write", path);
+    const auto close = c10::make_scope_exit([special] { ::close(special); });
+    errno = write_fully(special, content);
+    if (errno != 0) fail_on_file("write", path);
+    return;
+  }
+  DurableFile file(path, access);
   file.append(content);
   file.commit();
 }
@@ -145,25 +252,16 @@ void remove_file(const Path& path) {
 
 void remove_partial_files(const Path& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with('.') && name.ends_with(kPartialSuffix)) remove_file(entry.path());
+    if (is_partial(entry.path())) remove_file(entry.path());
   }
 }
 
-FolderLock::FolderLock(const Path& folder)
-    : descriptor_(
-          ::open((folder / ".firesteel-lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kFileMode)) {
-  if (descriptor_ < 0) fail_on_file("write to", folder);
-  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
-  if (errno != EWOULDBLOCK) {
-    warn("the file system of ", folder.string(), " has no locks, so keep other runs out of it");
-    return;
+void remove_abandoned_partial_files(const Path& folder) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error); !error && entry != end(entry);
+       entry.increment(error)) {
+    if (is_partial(entry->path()) && is_abandoned(entry->path())) ::unlink(entry->path().c_str());
   }
-  ::close(descriptor_);
-  fail(concat("cannot write to ", folder.string()),
-       "another run is using this folder; stop that run, or give this one a folder of its own");
 }
-
-FolderLock::~FolderLock() { ::close(descriptor_); }
 
 }  // namespace firesteel::detail

@@ -2,6 +2,8 @@
 
 // Files that survive a crash: after it, a path holds the old content or the new, never a part.
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -11,15 +13,24 @@
 
 namespace firesteel::detail {
 
-/// Replaces `path` with `content`: write, sync, rename, sync the folder. The folder must exist.
-FIRESTEEL_API void write_file_atomically(const std::filesystem::path& path,
-                                         std::string_view content);
+/// Who may use a file that is written.
+enum class FileAccess : uint8_t {
+  usual,  ///< Those who could use the file that it replaces, or whom the umask allows.
+  owner_only,
+};
 
-/// The same, piece by piece. Until `commit` the bytes are in a hidden file beside `path`, which is
-/// removed if this object is dropped. Errors name `path` and the system's reason.
+/// Replaces `path` with `content`: write, sync, rename, sync the folder. The folder must exist.
+/// A symbolic link stays, and its target is replaced. A pipe or a device is simply written to.
+FIRESTEEL_API void write_file_atomically(const std::filesystem::path& path,
+                                         std::string_view content,
+                                         FileAccess access = FileAccess::usual);
+
+/// The same, piece by piece, and for regular files only. Until `commit` the bytes are in a hidden
+/// file beside `path`, which is removed if this object is dropped, or by the next process that
+/// writes in the folder if this one is killed. Errors name `path` and the system's reason.
 class FIRESTEEL_API DurableFile {
  public:
-  explicit DurableFile(std::filesystem::path path);
+  explicit DurableFile(std::filesystem::path path, FileAccess access = FileAccess::usual);
   DurableFile(const DurableFile&) = delete;
   DurableFile& operator=(const DurableFile&) = delete;
   ~DurableFile();
@@ -31,7 +42,9 @@ class FIRESTEEL_API DurableFile {
 
  private:
   std::filesystem::path path_;
+  std::filesystem::path target_;  // `path_`, past any symbolic links.
   std::filesystem::path partial_;
+  pid_t writer_;
   int descriptor_ = -1;
   uint64_t size_ = 0;
   uint64_t flushed_ = 0;
@@ -43,21 +56,12 @@ FIRESTEEL_API void create_folder_durably(const std::filesystem::path& folder);
 /// Removes a file. One that is missing already is no error.
 FIRESTEEL_API void remove_file(const std::filesystem::path& path);
 
-/// Removes the hidden files that killed writers left in `folder`. Hold its FolderLock first.
+/// Removes the hidden files that writers left in `folder`. Call it only with other writers locked
+/// out.
 FIRESTEEL_API void remove_partial_files(const std::filesystem::path& folder);
 
-/// Keeps other processes out of a folder, until it is dropped or its process dies.
-class FIRESTEEL_API FolderLock {
- public:
-  /// Throws if the folder is locked.
-  explicit FolderLock(const std::filesystem::path& folder);
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock();
-
- private:
-  int descriptor_ = -1;
-};
+/// Removes those of them whose writers are known to be gone, so it needs no lock. Never throws.
+void remove_abandoned_partial_files(const std::filesystem::path& folder);
 
 enum class FileOperation : uint8_t { create, write, sync, close, rename, sync_folder, remove };
 

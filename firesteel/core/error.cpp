@@ -2,24 +2,17 @@
 
 #include <c10/util/Exception.h>
 
-#include <atomic>
-#include <cstdio>
+#include "firesteel/core/console.h"
+#include "firesteel/core/text.h"
 
-#include "firesteel/core/warning_hook.h"
+namespace firesteel {
 
-namespace firesteel::detail {
-namespace {
+Error::Error(std::string_view message) : std::runtime_error(detail::printable_lines(message)) {}
 
-std::atomic<void (*)()> warning_hook{nullptr};
-
-}  // namespace
-
-void set_warning_hook(void (*hook)()) { warning_hook.store(hook); }
+namespace detail {
 
 void write_warning(std::string_view message) {
-  if (const auto hook = warning_hook.load()) hook();
-  const std::string line = concat("firesteel: warning: ", message, '\n');
-  std::fwrite(line.data(), 1, line.size(), stderr);
+  write_notice(concat("firesteel: warning: ", message));
 }
 
 std::string message_of(const std::exception& error) {
@@ -37,4 +30,5 @@ std::string message_of(const std::exception_ptr& error) {
   }
 }
 
-}  // namespace firesteel::detail
+}  // namespace detail
+}  // namespace firesteel

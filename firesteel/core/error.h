@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <locale>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -10,17 +11,25 @@
 
 namespace firesteel {
 
-/// What Firesteel throws. The message names the function, what it wanted and what it got.
+/// What Firesteel throws. The message names the function, what it wanted and what it got. It is
+/// valid UTF-8, with no character that a terminal would obey.
 class FIRESTEEL_API Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Error(std::string_view message);
 };
 
 namespace detail {
 
+/// A stream that writes numbers in one way, whatever the program's global locale.
+inline std::ostringstream plain_stream() {
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  return text;
+}
+
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::ostringstream text;
+  std::ostringstream text = plain_stream();
   ((text << parts), ...);
   return std::move(text).str();
 }

@@ -8,15 +8,13 @@
 #include <cerrno>
 #include <system_error>
 
+#include "firesteel/core/text.h"
+
 namespace firesteel::detail {
 
 std::string in_quotes(std::string_view text) {
   constexpr size_t kLongest = 200;
-  std::string shown(text.substr(0, kLongest));
-  for (char& c : shown) {
-    if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') c = '?';
-  }
-  return concat('\'', shown, text.size() > kLongest ? "...'" : "'");
+  return concat('\'', printable(fit_bytes(text, kLongest)), text.size() > kLongest ? "...'" : "'");
 }
 
 std::string short_list(const std::vector<std::string>& items) {

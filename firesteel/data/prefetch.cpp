@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "firesteel/core/error.h"
+#include "firesteel/core/forks.h"
 #include "firesteel/core/operator_watch.h"
 #include "firesteel/devices/device.h"
 
@@ -168,7 +169,7 @@ PrefetchSettings checked(PrefetchSettings settings) {
 }
 
 BatchLoad prefetch(BatchLoad load, int64_t first, int64_t end, const PrefetchSettings& settings) {
-  return [prefetcher = std::make_shared<Prefetcher>(std::move(load), first, end, settings)](
+  return [prefetcher = make_for_this_process<Prefetcher>(std::move(load), first, end, settings)](
              int64_t batch) { return prefetcher->take(batch); };
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdlib>
-#include <iostream>
 #include <string>
 
+#include "firesteel/core/console.h"
 #include "firesteel/core/planning.h"
 
 namespace firesteel::detail {
@@ -11,7 +11,7 @@ namespace firesteel::detail {
 /// Prints a line of a run's start-up, unless FIRESTEEL_QUIET is set.
 inline void announce(const std::string& line) {
   if (std::getenv("FIRESTEEL_QUIET") == nullptr && !is_planning()) {
-    std::cerr << "firesteel: " + line + '\n';
+    write_notice("firesteel: " + line);
   }
 }
 

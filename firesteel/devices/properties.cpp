@@ -76,7 +76,7 @@ std::optional<std::string> tpu_version(c10::Device device) {
 std::string describe(c10::Device device) {
   constexpr double kGibibyte = 1 << 30;
   const DeviceProperties it = properties(device);
-  std::ostringstream line;
+  std::ostringstream line = detail::plain_stream();
   if (it.tpu_version && it.tpu_version != it.kind) {
     line << "TPU " << *it.tpu_version;
   } else {

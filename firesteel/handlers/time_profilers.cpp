@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "firesteel/core/durable_file.h"
+#include "firesteel/core/text.h"
 
 namespace firesteel::detail {
 
@@ -96,7 +97,7 @@ std::vector<ProfiledTime> TimeProfiler::get_results() const { return observer_->
 void TimeProfiler::print_results(std::ostream& out) const {
   const std::vector<ProfiledTime> times = get_results();
   const auto label = [](const ProfiledTime& time) {
-    return time.event.empty() ? time.name : time.event + ": " + time.name;
+    return printable(time.event.empty() ? time.name : time.event + ": " + time.name);
   };
   size_t width = 0;
   for (const ProfiledTime& time : times) width = std::max(width, label(time).size());
@@ -115,8 +116,7 @@ void TimeProfiler::print_results(std::ostream& out) const {
 }
 
 void TimeProfiler::write_results(const std::filesystem::path& path) const {
-  std::ostringstream table;
-  table.imbue(std::locale::classic());
+  std::ostringstream table = plain_stream();
   table << "name,event,count,total,mean,min,max,deviation\n";
   for (const ProfiledTime& time : get_results()) {
     table << std::quoted(time.name, '"', '"') << ',' << std::quoted(time.event, '"', '"') << ','

@@ -13,9 +13,9 @@ void LineLogger::write(std::span<const LogRecord> records) {
     std::string cells;
     for (const auto& [name, value] : record.entries) {
       if (const auto* number = std::get_if<double>(&value)) {
-        cells += detail::concat("  ", name, ' ', detail::short_number(*number));
+        cells += detail::concat("  ", detail::printable(name), ' ', detail::short_number(*number));
       } else if (const auto* text = std::get_if<std::string>(&value)) {
-        cells += detail::concat("  ", name, ' ', detail::printable(*text));
+        cells += detail::concat("  ", detail::printable(name), ' ', detail::printable(*text));
       }
     }
     if (cells.empty()) continue;

@@ -3,13 +3,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdio>
 #include <map>
 #include <utility>
 
+#include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
-#include "firesteel/core/warning_hook.h"
 #include "firesteel/logging/values.h"
 
 namespace firesteel::detail {
@@ -17,7 +16,7 @@ namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
-void clear_for_warning() {
+void clear_for_notice() {
   const auto terminal = Terminal::of(STDERR_FILENO);
   const std::scoped_lock lock(terminal->mutex);
   terminal->clear();
@@ -66,7 +65,7 @@ void Terminal::print(std::string_view line) {
 
 void Terminal::show(std::string_view line) {
   showing_ = true;
-  if (descriptor_ == STDERR_FILENO) set_warning_hook(clear_for_warning);
+  if (descriptor_ == STDERR_FILENO) set_notice_hook(clear_for_notice);
   write(concat('\r', line, "\x1b[K"));
 }
 
@@ -75,12 +74,9 @@ void Terminal::clear() {
 }
 
 void Terminal::write(std::string_view text) const {
-  std::fflush(stdout);  // What the program printed earlier comes first.
-  while (!text.empty()) {
-    const ssize_t written = ::write(descriptor_, text.data(), text.size());
-    if (written < 0 && errno != EINTR) return;
-    if (written > 0) text.remove_prefix(written);
-  }
+  const BrokenPipeGuard guard;
+  std::fflush(stdout);             // What the program printed earlier comes first.
+  write_fully(descriptor_, text);  // Training goes on if nobody can see it.
 }
 
 }  // namespace firesteel::detail

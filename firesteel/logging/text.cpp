@@ -9,46 +9,6 @@
 namespace firesteel::detail {
 namespace {
 
-struct CodePoint {
-  char32_t value;
-  size_t bytes;
-};
-
-constexpr CodePoint kInvalidByte{0xFFFD, 1};
-
-CodePoint first_code_point(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  const size_t bytes = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < bytes) return kInvalidByte;
-  char32_t value = lead & (0x7FU >> bytes);
-  for (const char byte : text.substr(1, bytes - 1)) {
-    if ((byte & 0xC0) != 0x80) return kInvalidByte;
-    value = value << 6 | (byte & 0x3F);
-  }
-  constexpr std::array<char32_t, 5> kLeast{0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = value >= 0xD800 && value <= 0xDFFF;
-  if (value < kLeast[bytes] || value > 0x10FFFF || surrogate) return kInvalidByte;
-  return {value, bytes};
-}
-
-/// Calls `visit(code point, its valid UTF-8)`.
-template <class Visit>
-void for_each_code_point(std::string_view text, Visit visit) {
-  while (!text.empty()) {
-    const auto [value, bytes] = first_code_point(text);
-    visit(value, value == kInvalidByte.value ? "\xEF\xBF\xBD" : text.substr(0, bytes));
-    text.remove_prefix(bytes);
-  }
-}
-
-// wcwidth depends on the process's locale. Counting too many columns only shortens a line.
-size_t width_of(char32_t code) {
-  const bool wide = (code >= 0x1100 && code <= 0x115F) || (code >= 0x2600 && code <= 0xD7A3) ||
-                    (code >= 0xF900 && code <= 0xFF60) || code >= 0x1F000;
-  return wide ? 2 : 1;
-}
-
 template <class... Format>
 std::string number_text(double value, Format... format) {
   if (std::isnan(value)) return "NaN";
@@ -94,49 +54,6 @@ std::string clock_time(double seconds) {
                   whole % 60);
   }
   return text.data();
-}
-
-std::string valid_utf8(std::string_view text) {
-  std::string valid;
-  for_each_code_point(text, [&](char32_t, std::string_view bytes) { valid += bytes; });
-  return valid;
-}
-
-std::string printable(std::string_view text) {
-  std::string shown;
-  for_each_code_point(text, [&](char32_t code, std::string_view bytes) {
-    shown += code < 0x20 || (code >= 0x7F && code < 0xA0) ? "?" : bytes;
-  });
-  return shown;
-}
-
-std::string keep_only(std::string_view text, bool (*keep)(char32_t code)) {
-  std::string kept;
-  for_each_code_point(
-      text, [&](char32_t code, std::string_view bytes) { kept += keep(code) ? bytes : "_"; });
-  return kept;
-}
-
-std::string_view fit_bytes(std::string_view text, size_t bytes) {
-  while (bytes > 0 && bytes < text.size() && (text[bytes] & 0xC0) == 0x80) --bytes;
-  return text.substr(0, bytes);
-}
-
-size_t columns_of(std::string_view text) {
-  size_t columns = 0;
-  for_each_code_point(text, [&](char32_t code, std::string_view) { columns += width_of(code); });
-  return columns;
-}
-
-std::string_view fit_columns(std::string_view text, size_t columns) {
-  size_t end = 0;
-  while (end < text.size()) {
-    const auto [code, bytes] = first_code_point(text.substr(end));
-    if (width_of(code) > columns) break;
-    columns -= width_of(code);
-    end += bytes;
-  }
-  return text.substr(0, end);
 }
 
 std::string json_string(std::string_view text) {

@@ -1,10 +1,11 @@
 // Fills the seam of devices/, and offers the same to programs that reach the device through ATen.
 
 #include <torch/library.h>
+#include <unistd.h>
 
 #include <climits>
-#include <fstream>
 
+#include "firesteel/core/durable_file.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/host_memory.h"
 #include "firesteel/devices/xla_backend.h"
@@ -35,10 +36,15 @@ TORCH_LIBRARY(firesteel, library) {
 const struct ReportAtExit {
   ~ReportAtExit() {
     const auto path = xla::pjrt::environment_variable("FIRESTEEL_XLA_REPORT");
-    if (path && !(std::ofstream(*path) << to_json(report()) << '\n' << std::flush)) {
-      warn("xla: cannot write the report to ", *path);
+    if (!path || ::getpid() != process) return;
+    try {
+      write_file_atomically(*path, to_json(report()) + '\n');
+    } catch (const std::exception& error) {
+      warn("xla: cannot write the report to ", *path, ": ", error.what());
     }
   }
+
+  pid_t process = ::getpid();
 } kReportAtExit;
 
 }  // namespace

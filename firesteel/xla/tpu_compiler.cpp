@@ -1,5 +1,6 @@
 // Fills the part of the seam of devices/ that asks libtpu about slices that are not here.
 
+#include <charconv>
 #include <cmath>
 #include <mutex>
 #include <regex>
@@ -38,7 +39,9 @@ std::optional<int64_t> needed_bytes(const std::string& message) {
     return std::nullopt;
   const size_t steps =
       match[2].length() == 0 ? 0 : std::string_view("KMGTP").find(match.str(2)) + 1;
-  return static_cast<int64_t>(std::ldexp(std::stod(match[1]), 10 * static_cast<int>(steps)));
+  double number = 0;
+  std::from_chars(std::to_address(match[1].first), std::to_address(match[1].second), number);
+  return static_cast<int64_t>(std::ldexp(number, 10 * static_cast<int>(steps)));
 }
 
 }  // namespace

@@ -81,8 +81,7 @@ std::string CheckpointNames::file(int64_t global_step, std::optional<double> sco
   if (!score && pattern_.find("{score}") != std::string::npos) {
     fail("Checkpoint", "the filename_pattern has {score}, and there is no score");
   }
-  std::ostringstream digits;
-  digits.imbue(std::locale::classic());
+  std::ostringstream digits = plain_stream();
   digits << (std::abs(score.value_or(0)) < 1e15 ? std::fixed : std::scientific)
          << std::setprecision(4) << score.value_or(0);
   return fill(score.has_value(), std::to_string(global_step), digits.str());

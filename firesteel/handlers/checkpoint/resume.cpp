@@ -7,7 +7,9 @@
 
 #include "firesteel/checkpoint/rank_states.h"
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/core/console.h"
 #include "firesteel/core/file_error.h"
+#include "firesteel/core/forks.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
@@ -148,7 +150,7 @@ class Resumer {
     const auto saver = make_saver_();
     const bool is_as_left =
         left_ && saver && left_->second && left_->second == time_of_change(*saver);
-    series_ = std::make_shared<CheckpointSeries>(
+    series_ = make_for_this_process<CheckpointSeries>(
         kResumer, saver, rules_, is_as_left ? std::optional(left_->first) : std::nullopt);
     return *series_;
   }
@@ -197,9 +199,8 @@ class Resumer {
     resumed_from_ = state.get<int64_t>("iteration");
     if (engine.state().iteration == resumed_from_) saved_place_ = place_in_run(state);
     if (quiet_ || !distributed::is_main_process()) return;
-    const std::string line = concat("firesteel: resuming after iteration ", resumed_from_, " from ",
-                                    path.string(), '\n');
-    std::fputs(line.c_str(), stderr);
+    write_notice(
+        concat("firesteel: resuming after iteration ", resumed_from_, " from ", path.string()));
   }
 
   EngineRef engine_;

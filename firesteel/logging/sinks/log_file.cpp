@@ -8,6 +8,7 @@
 #include <fstream>
 #include <system_error>
 
+#include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
 
 namespace firesteel::detail {
@@ -22,16 +23,13 @@ namespace {
 void append_to_file(const std::filesystem::path& path, std::string_view bytes,
                     std::string_view header) {
   std::filesystem::create_directories(path.parent_path());
+  reserve_standard_descriptors();
   const int file = ::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
   if (file < 0) fail_on_file("open", path, errno);
   const auto close = c10::make_scope_exit([file] { ::close(file); });
   const off_t size = ::lseek(file, 0, SEEK_END);
-  for (std::string_view rest : {size == 0 ? header : std::string_view(), bytes}) {
-    while (!rest.empty()) {
-      const ssize_t written = ::write(file, rest.data(), rest.size());
-      if (written > 0) rest.remove_prefix(written);
-      if (written >= 0 || errno == EINTR) continue;
-      const int code = errno;
+  for (const std::string_view part : {size == 0 ? header : std::string_view(), bytes}) {
+    if (const int code = write_fully(file, part)) {
       [[maybe_unused]] const int undone = ::ftruncate(file, size);
       fail_on_file("write", path, code);
     }

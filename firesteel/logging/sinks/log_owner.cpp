@@ -1,13 +1,10 @@
 #include "firesteel/logging/sinks/log_owner.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <fstream>
 #include <iomanip>
 
+#include "firesteel/core/file_lock.h"
 #include "firesteel/logging/sinks/log_file.h"
 
 namespace firesteel::detail {
@@ -57,16 +54,15 @@ struct OwnerRecord {
 
 std::shared_ptr<void> lock_log(const Path& location) {
   if (location.empty() || is_special(location)) return nullptr;
-  std::error_code error;
-  std::filesystem::create_directories(location.parent_path(), error);
-  const int file = ::open(record_of(location).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (file < 0) {
-    if (!error) error.assign(errno, std::generic_category());
-    fail("Logger", "cannot write in ", location.parent_path(), ": ", error.message(),
+  std::shared_ptr<void> lock;
+  try {
+    std::filesystem::create_directories(location.parent_path());
+    lock = FileLock::try_to_take(record_of(location));
+  } catch (const std::system_error& error) {
+    fail("Logger", "cannot write in ", location.parent_path(), ": ", error.code().message(),
          "; give the logs a folder that can be written");
   }
-  std::shared_ptr<void> lock(nullptr, [file](void* /*none*/) { ::close(file); });
-  if (::flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (!lock) {
     fail("Logger", "another run is logging to ", location.parent_path(),
          "; stop that run, or give this one a folder of its own");
   }

@@ -3,6 +3,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include "firesteel/devices/xla_backend.h"
+#include "firesteel/xla/aten/autograd_threads.h"
 #include "firesteel/xla/runtime/client.h"
 #include "firesteel/xla/runtime/counters.h"
 
@@ -22,7 +23,7 @@ struct XlaGuard final : c10::impl::DeviceGuardImplInterface {
     setDevice(device);
     return before;
   }
-  DeviceIndex deviceCount() const noexcept override { return kMostDevices; }
+  DeviceIndex deviceCount() const noexcept override { return devices_for_autograd(); }
 
   c10::Stream getStream(c10::Device device) const override {
     return c10::Stream(c10::Stream::DEFAULT, device);

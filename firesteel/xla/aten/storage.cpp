@@ -4,6 +4,7 @@
 
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/xla/aten/autograd_threads.h"
 #include "firesteel/xla/aten/recorder.h"
 #include "firesteel/xla/graph/math.h"
 #include "firesteel/xla/runtime/buffer.h"
@@ -16,6 +17,7 @@ void delete_cell(void* cell) { delete static_cast<Cell*>(cell); }
 
 // The address only tells storages apart. Nothing is there to read.
 c10::DataPtr new_cell(DeviceIndex device) {
+  give_autograd_threads();
   auto* const cell = new Cell(device);
   if (Recorder* const recorder = Recorder::current()) recorder->note_new(*cell);
   return {cell, cell, delete_cell, c10::Device(c10::kXLA, device)};

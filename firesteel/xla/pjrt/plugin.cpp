@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "firesteel/core/error.h"
+#include "firesteel/xla/pjrt/discovery.h"
 
 namespace firesteel::detail::xla::pjrt {
 namespace {
@@ -22,7 +23,26 @@ constexpr std::string_view kHowToGetAPlugin =
     "Set FIRESTEEL_XLA_PLUGIN to a PJRT plugin: xla_cpu_pjrt.so from `pip install xla-cpu-pjrt`, "
     "or libtpu.so from `pip install libtpu`";
 
+// The plugin beside the library is as safe as the library, which is running already.
+void refuse_if_anyone_can_replace(const std::filesystem::path& plugin) {
+  using std::filesystem::perms;
+  std::error_code error;
+  if (std::filesystem::equivalent(plugin, cpu_plugin_path(), error)) return;
+  for (std::filesystem::path part : {std::filesystem::canonical(plugin, error),
+                                     std::filesystem::absolute(plugin, error).parent_path()}) {
+    for (; part.has_relative_path(); part = part.parent_path()) {
+      const std::filesystem::file_status status = std::filesystem::status(part, error);
+      const auto has = [&](perms bit) { return (status.permissions() & bit) != perms::none; };
+      if (error || !has(perms::others_write) || (is_directory(status) && has(perms::sticky_bit)))
+        continue;
+      fail("xla", "the PJRT plugin ", plugin.string(), " is not run, since any user can write ",
+           part.string(), ". Check the plugin, and run `chmod o-w` on that");
+    }
+  }
+}
+
 const PJRT_Api* open_api(const std::filesystem::path& path) {
+  if (path.has_parent_path()) refuse_if_anyone_can_replace(path);
   void* const library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): dlerror is thread-local on Linux

@@ -1,6 +1,7 @@
 #include "firesteel/xla/runtime/cell.h"
 
 #include <ATen/ops/full.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -108,7 +109,11 @@ PendingGraph& PendingGraph::of(DeviceIndex device) {
     static std::once_flag once;
     std::call_once(once, [] {
       set_step_boundary_hook(end_all_graphs);
-      std::atexit(finish_before_exit);
+      // A forked child has none of the threads that would finish the programs.
+      static const pid_t starter = ::getpid();
+      std::atexit([] {
+        if (::getpid() == starter) finish_before_exit();
+      });
     });
     graph = new PendingGraph(device);
   }

@@ -12,6 +12,7 @@ namespace firesteel::detail::xla {
 
 /// Compiled programs, one file each, shared by any number of processes with no lock: an entry
 /// appears by a rename, and carries its own checksum. Trouble with the disk is never an error.
+/// A folder or an entry that another user can write is not used.
 class DiskCache {
  public:
   /// The cache that the environment asks for, unless it is turned off.

@@ -1,10 +1,10 @@
 #include "firesteel/xla/runtime/program_text.h"
 
 #include <bit>
-#include <fstream>
 #include <ranges>
 #include <unordered_map>
 
+#include "firesteel/core/durable_file.h"
 #include "firesteel/xla/graph/shape.h"
 #include "firesteel/xla/pjrt/discovery.h"
 #include "firesteel/xla/runtime/buffer.h"
@@ -195,7 +195,11 @@ void dump(const std::string& text, const Trace& trace) {
   std::error_code ignored;
   std::filesystem::create_directories(*folder, ignored);
   const auto path = std::filesystem::path(*folder) / (trace.fingerprint.hex() + ".mlir");
-  if (!(std::ofstream(path) << text << std::flush)) warn("xla: cannot write ", path.string());
+  try {
+    write_file_atomically(path, text);
+  } catch (const Error& error) {
+    warn("xla: ", error.what());
+  }
 }
 
 }  // namespace
