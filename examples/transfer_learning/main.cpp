@@ -24,7 +24,7 @@ struct Flags {
   int64_t patience = 2;
 };
 
-// The images, from 0 to 1 or as bytes, and the number of their classes.
+// The images, from 0 to 1 or as their files hold them, and the number of their classes.
 std::pair<fs::Dataset<Sample>, int64_t> read_images(const Flags& flags) {
   if (!flags.images.empty()) {
     const fs::ImageFolder folder = fs::read_image_folder(flags.images);

@@ -17,7 +17,11 @@ at::Tensor stack_samples(at::TensorList samples) {
         (sample.defined() &&
          (sample.sizes() != first.sizes() || sample.dtype() != first.dtype()))) {
       fail("DefaultCollate", "expected samples of one shape and type, got ", form(first), " and ",
-           form(sample), "; resize or pad them, or give the loader a collate function");
+           form(sample), "; ",
+           sample.defined() && first.defined() && sample.dtype() != first.dtype()
+               ? "convert them, as transforms::to_float does images of 8 and 16 bits"
+               : "resize or pad them",
+           ", or give the loader a collate function");
     }
   }
   return first.defined() ? at::stack(samples) : at::Tensor();

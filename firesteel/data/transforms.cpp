@@ -31,13 +31,23 @@ Size room_for(std::string_view where, const at::Tensor& image, Size size) {
   return {whole.height - size.height, whole.width - size.width};
 }
 
+// Older versions of LibTorch cannot flip the wide unsigned types, so those pass as signed.
+at::Tensor flipped(const at::Tensor& image, int64_t dim) {
+  const at::ScalarType type = image.scalar_type();
+  if (!c10::isBarebonesUnsignedType(type)) return image.flip(dim);
+  const auto same_size = type == at::kUInt16   ? at::kShort
+                         : type == at::kUInt32 ? at::kInt
+                                               : at::kLong;
+  return image.view(same_size).flip(dim).view(type);
+}
+
 at::Tensor flip_by_chance(std::string_view where, const at::Tensor& image, int64_t dim,
                           Random& random, double probability) {
   size_of(where, image);
   if (!(probability >= 0 && probability <= 1)) {
     fail(where, "expected a probability from 0 to 1, got ", probability);
   }
-  return random.chance(probability) ? image.flip(dim) : image;
+  return random.chance(probability) ? flipped(image, dim) : image;
 }
 
 }  // namespace
@@ -70,12 +80,12 @@ at::Tensor random_crop(const at::Tensor& image, Size size, Random& random, int64
 
 at::Tensor horizontal_flip(const at::Tensor& image) {
   size_of("horizontal_flip", image);
-  return image.flip(-1);
+  return flipped(image, -1);
 }
 
 at::Tensor vertical_flip(const at::Tensor& image) {
   size_of("vertical_flip", image);
-  return image.flip(-2);
+  return flipped(image, -2);
 }
 
 at::Tensor random_horizontal_flip(const at::Tensor& image, Random& random, double probability) {
@@ -98,7 +108,8 @@ at::Tensor resize(const at::Tensor& image, Size size, Interpolation mode) {
   const bool has_kernel =
       type == at::kFloat || type == at::kDouble || (type == at::kByte && image.is_cpu());
   at::Tensor batch = image.reshape({-1, image.size(-3), old.height, old.width});
-  if (!has_kernel) batch = batch.to(at::kFloat);
+  // A float32 holds whole numbers only up to 2^24, and the ids in a mask may be larger.
+  if (!has_kernel) batch = batch.to(image.element_size() > 2 ? at::kDouble : at::kFloat);
   batch = mode == Interpolation::nearest
               ? at::_upsample_nearest_exact2d(batch, {size.height, size.width})
               : at::_upsample_bilinear2d_aa(batch, {size.height, size.width}, false);
@@ -116,10 +127,12 @@ at::Tensor resize(const at::Tensor& image, int64_t shorter_side, Interpolation m
 at::Tensor to_float(const at::Tensor& image) {
   size_of("to_float", image);
   if (image.is_floating_point()) return image;
-  if (image.scalar_type() != at::kByte) {
-    fail("to_float", "expected an image of bytes or reals, got ", image.scalar_type());
+  const at::ScalarType type = image.scalar_type();
+  if (type != at::kByte && type != at::kUInt16) {
+    fail("to_float", "expected an image of bytes, uint16 or reals, got ", type,
+         ", which has no value for white; convert it with image.to(torch::kFloat), and scale it");
   }
-  return image.to(at::kFloat).div_(255);
+  return image.to(at::kFloat).div_(type == at::kByte ? 255 : 65535);
 }
 
 at::Tensor normalize(const at::Tensor& image, const std::vector<double>& mean,

@@ -39,7 +39,8 @@ FIRESTEEL_API at::Tensor resize(const at::Tensor& image, Size size,
 FIRESTEEL_API at::Tensor resize(const at::Tensor& image, int64_t shorter_side,
                                 Interpolation mode = Interpolation::bilinear);
 
-/// Bytes become float32 from 0 to 1. Reals stay as they are.
+/// Bytes and uint16 become float32 from 0 to 1, divided by 255 or by 65535. Reals stay as they are,
+/// and other whole numbers are refused.
 FIRESTEEL_API at::Tensor to_float(const at::Tensor& image);
 /// `(to_float(image) - mean) / deviation`, with one number for each channel or for all.
 FIRESTEEL_API at::Tensor normalize(const at::Tensor& image, const std::vector<double>& mean,

@@ -53,6 +53,31 @@ TEST(Transforms, NormalizeScalesBytesFirst) {
       close(transforms::normalize(bytes, {0.5, 0.1}, {0.25}), torch::tensor({{{2.0}}, {{0.4}}})));
 }
 
+TEST(Transforms, KeepSixteenBitsAndScaleByThem) {
+  const auto depths = torch::tensor({{{40, 1000}, {40000, 65535}}}).to(torch::kUInt16);
+  const auto holds = [](const torch::Tensor& image, const torch::Tensor& expected) {
+    return image.scalar_type() == torch::kUInt16 && image.to(torch::kLong).equal(expected);
+  };
+  fs::Random random(0);
+  EXPECT_TRUE(
+      holds(transforms::horizontal_flip(depths), torch::tensor({{{1000, 40}, {65535, 40000}}})));
+  EXPECT_TRUE(holds(transforms::random_vertical_flip(depths, random, 1),
+                    torch::tensor({{{40000, 65535}, {40, 1000}}})));
+  EXPECT_TRUE(
+      holds(transforms::center_crop(transforms::random_crop(depths, {4, 4}, random, 1), {2, 2}),
+            depths.to(torch::kLong)));
+  EXPECT_TRUE(holds(transforms::resize(depths, 1), torch::tensor({{{26644}}})));
+  const auto unit = torch::tensor({{{40.0, 1000.0}, {40000.0, 65535.0}}}) / 65535;
+  EXPECT_TRUE(close(transforms::to_float(depths), unit));
+  EXPECT_TRUE(close(transforms::normalize(depths, {0.5}, {0.25}), unit * 4 - 2));
+}
+
+TEST(Transforms, ResizeKeepsIdsThatAFloatCannotHold) {
+  const auto ids = torch::tensor({{{16777217, 2147483647}}}, torch::kInt);
+  EXPECT_TRUE(transforms::resize(ids, {1, 4}, transforms::Interpolation::nearest)
+                  .equal(ids.repeat_interleave(2, -1)));
+}
+
 TEST(Transforms, RefuseBadArguments) {
   const auto image = torch::ones({3, 4, 4});
   EXPECT_THAT(error_of([&] { transforms::crop(image, 3, 0, {2, 2}); }),
@@ -63,6 +88,8 @@ TEST(Transforms, RefuseBadArguments) {
   EXPECT_THAT(error_of([&] { transforms::normalize(image, {0, 0}, {1}); }),
               HasSubstr("3 channels"));
   EXPECT_THAT(error_of([&] { transforms::normalize(image, {0}, {0}); }), HasSubstr("above 0"));
+  EXPECT_THAT(error_of([&] { transforms::to_float(image.to(torch::kInt)); }),
+              HasSubstr("got Int, which has no value for white"));
 }
 
 }  // namespace

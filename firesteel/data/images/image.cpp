@@ -1,42 +1,15 @@
 #include "firesteel/data/images/image.h"
 
+#include <utility>
+
 #include "firesteel/core/host_tensor.h"
-#include "firesteel/core/input_file.h"
-#include "firesteel/data/images/image_decoders.h"
+#include "firesteel/data/images/image_formats.h"
 
 namespace firesteel {
-namespace {
-
-constexpr uint64_t kMaxImageFileBytes = uint64_t{1} << 30;
-
-// The weights are those of ITU-R 601, rounded as Pillow rounds them.
-uint8_t luma(const uint8_t* rgb) {
-  return (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
-}
-
-at::Tensor planes_of(const at::Tensor& decoded, ImageMode mode) {
-  const auto channels = static_cast<int64_t>(mode);
-  const int64_t stride = decoded.size(2);
-  const int64_t pixels = decoded.size(0) * decoded.size(1);
-  at::Tensor image = detail::host_tensor({channels, decoded.size(0), decoded.size(1)}, at::kByte);
-  const uint8_t* source = decoded.const_data_ptr<uint8_t>();
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    uint8_t* plane = image.mutable_data_ptr<uint8_t>() + channel * pixels;
-    if (mode == ImageMode::gray) {
-      for (int64_t i = 0; i < pixels; ++i) plane[i] = luma(source + i * stride);
-    } else if (channel < stride) {
-      for (int64_t i = 0; i < pixels; ++i) plane[i] = source[i * stride + channel];
-    } else {
-      std::fill_n(plane, pixels, 255);
-    }
-  }
-  return image;
-}
-
-}  // namespace
 
 void detail::check_image_size(uint64_t width, uint64_t height, int64_t max_pixels,
                               uint64_t possible) {
+  if (width == 0 || height == 0) refuse("it has ", width, " x ", height, " pixels");
   if (std::cmp_greater(width * height, max_pixels)) {
     refuse("it has ", width, " x ", height, " pixels; the limit, max_pixels, is ", max_pixels);
   }
@@ -45,16 +18,36 @@ void detail::check_image_size(uint64_t width, uint64_t height, int64_t max_pixel
   }
 }
 
+int64_t detail::chosen_frame(int64_t count, const ImageOptions& options) {
+  if (count > 1 && !options.frame) {
+    refuse("it holds ", count, " pages or frames; choose one with .frame, from 0 to ", count - 1);
+  }
+  const int64_t frame = options.frame.value_or(0);
+  if (frame < 0 || frame >= count) {
+    refuse("expected a .frame from 0 to ", count - 1, ", got ", frame);
+  }
+  return frame;
+}
+
+at::Tensor detail::image_tensor(at::IntArrayRef shape, at::ScalarType type) {
+  try {
+    return host_tensor(shape, type);
+  } catch (const c10::Error&) {
+    refuse("there is not enough memory for its pixels, of shape ", shape, " and type ", type);
+  }
+}
+
 at::Tensor read_image(const std::filesystem::path& path, const ImageOptions& options) {
   return detail::reading(path, [&] {
     const detail::InputFile file(path);
-    const std::string start = file.read(0, std::min<uint64_t>(file.size(), 4));
-    const bool png = start == "\x89PNG";
-    if (!png && !start.starts_with("\xff\xd8\xff"))
-      detail::refuse("it is neither a PNG nor a JPEG");
-    const std::string bytes = file.read_all(kMaxImageFileBytes);
-    const auto decode = png ? detail::decode_png : detail::decode_jpeg;
-    return planes_of(decode(bytes, options.max_pixels), options.mode);
+    if (file.size() == 0) detail::refuse("it is empty");
+    const detail::ImageFormat* format = detail::format_by_content(file);
+    if (format == nullptr) {
+      detail::refuse("it is not a ", detail::kReadableImageFormats, " image: it starts with ",
+                     detail::in_quotes(file.read(0, std::min<uint64_t>(file.size(), 16))));
+    }
+    detail::require_decoder(*format);
+    return detail::planes_of(format->decode(file, options), options);
   });
 }
 

@@ -1,9 +1,9 @@
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <span>
 
-#include "firesteel/core/host_tensor.h"
-#include "firesteel/core/input_file.h"
 #include "firesteel/data/images/image_decoders.h"
 
 // These need <cstdio> before them, and each other in this order.
@@ -16,17 +16,6 @@ namespace firesteel::detail {
 namespace {
 
 constexpr int kMaxJpegScans = 100;
-
-// Photoshop, which writes nearly all such files, stores the inks inverted.
-at::Tensor rgb_from_cmyk(const at::Tensor& inks) {
-  at::Tensor image = host_tensor({inks.size(0), inks.size(1), 3}, at::kByte);
-  const uint8_t* ink = inks.const_data_ptr<uint8_t>();
-  uint8_t* light = image.mutable_data_ptr<uint8_t>();
-  for (int64_t pixel = 0; pixel < inks.size(0) * inks.size(1); ++pixel, ink += 4) {
-    for (int channel = 0; channel < 3; ++channel) *light++ = (ink[channel] * ink[3] + 127) / 255;
-  }
-  return image;
-}
 
 class JpegReader {
  public:
@@ -41,21 +30,23 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
 
-  at::Tensor read(std::string_view bytes, int64_t max_pixels) {
+  DecodedImage read(std::string_view bytes, int64_t max_pixels) {
     guarded([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
       jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+      jpeg_set_marker_processor(&jpeg_, JPEG_APP0 + 1, on_app1);
       jpeg_read_header(&jpeg_, TRUE);
     });
     // Huffman coding spends at least a bit on each block of 64 pixels.
     check_image_size(jpeg_.image_width, jpeg_.image_height, max_pixels, bytes.size() * 8 * 64);
-    const bool cmyk = jpeg_.num_components == 4;
-    jpeg_.out_color_space = cmyk ? JCS_CMYK : JCS_RGB;
-    at::Tensor image =
-        host_tensor({jpeg_.image_height, jpeg_.image_width, cmyk ? 4 : 3}, at::kByte);
-    uint8_t* const rows = image.mutable_data_ptr<uint8_t>();
-    const int64_t row_bytes = image.stride(0);
+    const int stored = jpeg_.num_components;
+    const Colors colors = stored == 1 ? Colors::gray : stored == 4 ? Colors::cmyk : Colors::rgb;
+    jpeg_.out_color_space = stored == 1 ? JCS_GRAYSCALE : stored == 4 ? JCS_CMYK : JCS_RGB;
+    const at::Tensor samples =
+        image_tensor({jpeg_.image_height, jpeg_.image_width, channels_of(colors)}, at::kByte);
+    uint8_t* const rows = samples.mutable_data_ptr<uint8_t>();
+    const int64_t row_bytes = samples.stride(0);
     guarded([&] {
       jpeg_start_decompress(&jpeg_);
       while (jpeg_.output_scanline < jpeg_.output_height) {
@@ -64,7 +55,11 @@ class JpegReader {
       }
       jpeg_finish_decompress(&jpeg_);
     });
-    return cmyk ? rgb_from_cmyk(image) : image;
+    if (colors == Colors::cmyk) {
+      // Photoshop, which writes nearly all such files, stores the inks inverted.
+      for (uint8_t& ink : std::span(rows, samples.nbytes())) ink = 255 - ink;
+    }
+    return {samples, colors, Alpha::none, exif_orientation(exif_)};
   }
 
  private:
@@ -77,6 +72,22 @@ class JpegReader {
 
   static JpegReader& self(j_common_ptr jpeg) {
     return *static_cast<JpegReader*>(jpeg->client_data);
+  }
+
+  // Finds the first EXIF segment where it lies in the file. libjpeg would copy every segment.
+  static boolean on_app1(j_decompress_ptr jpeg) {
+    jpeg_source_mgr& source = *jpeg->src;
+    const size_t size =
+        source.bytes_in_buffer < 2
+            ? 2
+            : std::max(2, source.next_input_byte[0] << 8 | source.next_input_byte[1]);
+    if (size > source.bytes_in_buffer) ERREXIT(jpeg, JERR_INPUT_EOF);
+    const std::string_view segment(reinterpret_cast<const char*>(source.next_input_byte) + 2,
+                                   size - 2);
+    std::string_view& exif = static_cast<JpegReader*>(jpeg->client_data)->exif_;
+    if (exif.empty() && segment.starts_with("Exif")) exif = segment;
+    source.skip_input_data(jpeg, static_cast<long>(size));
+    return TRUE;
   }
 
   static void on_error(j_common_ptr jpeg) {
@@ -104,14 +115,16 @@ class JpegReader {
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
+  std::string_view exif_;
   std::jmp_buf escape_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
 };
 
 }  // namespace
 
-at::Tensor decode_jpeg(std::string_view bytes, int64_t max_pixels) {
-  return JpegReader().read(bytes, max_pixels);
+DecodedImage decode_jpeg(const InputFile& file, const ImageOptions& options) {
+  chosen_frame(1, options);
+  return JpegReader().read(file.read_all(kMaxImageFileBytes), options.max_pixels);
 }
 
 }  // namespace firesteel::detail
