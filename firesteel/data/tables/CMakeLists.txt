@@ -1,3 +1,7 @@
 firesteel_sources(
   HEADERS csv.h
-  SOURCES csv.cpp csv_layout.cpp csv_numbers.cpp csv_records.cpp table.cpp text_encoding.cpp)
+  SOURCES
+    column_index.cpp csv.cpp csv_decimal.cpp csv_footer.cpp csv_header.cpp csv_labels.cpp
+    csv_layout.cpp csv_numbers.cpp csv_records.cpp csv_rows.cpp csv_sample.cpp csv_shape.cpp
+    table.cpp text_encoding.cpp)
+target_link_libraries(firesteel PRIVATE Iconv::Iconv firesteel_utf8proc)

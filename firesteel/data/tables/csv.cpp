@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/tables/csv_layout.h"
+#include "firesteel/data/tables/csv_decimal.h"
+#include "firesteel/data/tables/csv_footer.h"
+#include "firesteel/data/tables/csv_labels.h"
 #include "firesteel/data/tables/csv_numbers.h"
+#include "firesteel/data/tables/csv_rows.h"
 #include "firesteel/data/tables/text_encoding.h"
 
 namespace firesteel {
@@ -24,46 +26,50 @@ void check_csv_options(const CsvOptions& options) {
   if (options.decimal.value_or('.') != '.' && options.decimal != ',') {
     fail(where, "expected a decimal of '.' or ',', got '", *options.decimal, "'");
   }
-  if (options.delimiter == '"' || options.delimiter == '\n') {
+  if (options.delimiter == '"' || options.delimiter == '\n' || options.delimiter == '\r') {
     fail(where, "a quote or the end of a line cannot be the delimiter");
   }
-  if (options.skip_lines.value_or(0) < 0) {
-    fail(where, "expected skip_lines of at least 0, got ", *options.skip_lines);
+  for (const auto& lines : {options.skip_lines, options.skip_last_lines}) {
+    if (lines.value_or(0) < 0) {
+      fail(where, "expected skip_lines and skip_last_lines of at least 0, got ", *lines);
+    }
   }
 }
 
-struct CsvColumn {
-  size_t position;
-  bool categorical = false;
-  std::map<std::string, int64_t> codes;
-};
+std::string_view dtype_name(at::ScalarType type) {
+  if (type == at::kLong) return "Long (int64)";
+  return type == at::kFloat ? "Float (float32)" : "Double (float64)";
+}
 
 // Reads the rows twice: first for their number, their labels and the decimal mark.
 class CsvReader {
  public:
   CsvReader(CsvLayout layout, const CsvOptions& options)
       : layout_(std::move(layout)), options_(options) {
-    for (const std::string& name : options.columns) columns_.push_back({position_of(name)});
-    for (size_t i = 0; options.columns.empty() && i < layout_.names.size(); ++i) {
-      if (!layout_.names[i].empty()) columns_.push_back({i});
+    std::vector<size_t> positions = layout_.chosen;
+    for (size_t i = 0; layout_.chosen.empty() && i < layout_.columns.size(); ++i) {
+      positions.push_back(i);
     }
-    for (const std::string& name : options.categorical) {
-      const size_t position = position_of(name);
-      for (CsvColumn& column : columns_) column.categorical |= column.position == position;
+    for (const size_t position : positions) {
+      const CsvColumn& column = layout_.columns[position];
+      sources_.push_back({position, &column, column.named || !layout_.chosen.empty()});
+      if (column.categorical) sources_.back().labels = std::make_unique<LabelCodes>(column.labels);
     }
   }
 
   Table read() {
     const int64_t rows = survey();
-    Table table{.values = host_tensor({rows, std::ssize(columns_)}, options_.dtype)};
-    for (CsvColumn& column : columns_) {
-      table.names.push_back(layout_.names[column.position]);
-      if (!column.categorical) continue;
-      auto& labels = table.categories[table.names.back()] = {};
-      for (auto& [label, code] : column.codes) {
-        code = std::ssize(labels);
-        labels.push_back(label);
-      }
+    std::erase_if(sources_, [](const Source& source) { return !source.in_use; });
+    Table table{.values = host_tensor({rows, std::ssize(sources_)}, options_.dtype)};
+    // The labels are found under the name as the options spell it, composed or not.
+    std::unordered_map<std::string, const std::string*> spellings;
+    for (const auto& name : options_.categorical) spellings[composed(name)] = &name;
+    for (const auto& [name, labels] : options_.categories) spellings[composed(name)] = &name;
+    for (const Source& source : sources_) {
+      const std::string& name = table.names.emplace_back(source.column->name);
+      if (!source.labels) continue;
+      table.categories[*spellings.at(name)] =
+          source.labels->assign_codes(name, options_.missing_marks);
     }
     if (options_.dtype == at::kFloat) fill(table.values.mutable_data_ptr<float>());
     if (options_.dtype == at::kDouble) fill(table.values.mutable_data_ptr<double>());
@@ -72,137 +78,173 @@ class CsvReader {
   }
 
  private:
-  size_t position_of(const std::string& name) const {
-    const auto count = name.empty() ? 0 : std::ranges::count(layout_.names, name);
-    if (count != 1) {
-      refuse("expected one column named ", in_quotes(name), ", got ", count, "; it has ",
-             quoted_list(layout_.names));
-    }
-    return std::ranges::find(layout_.names, name) - layout_.names.begin();
-  }
-
-  std::string place_of(const CsvRecord& row, const CsvColumn& column) const {
-    return concat("line ", row.line, ", column ", in_quotes(layout_.names[column.position]));
-  }
-
-  // Passes over comments, and over the header where files were joined end to end.
-  bool next_row(CsvRecords& rows, CsvRecord& row) const {
-    const size_t width = layout_.names.size();
-    while (rows.next(row)) {
-      const bool comment = row.cells[0].starts_with("# ") && (width == 1 || row.used() < width);
-      if (comment || (row.cells == layout_.names && !is_number_cell(row.cells[0]))) continue;
-      if (row.cells.size() < width || row.used() > width) {
-        refuse("line ", row.line, " has ", row.cells.size() < width ? row.cells.size() : row.used(),
-               " cells, and the table has ", width, " columns",
-               row.used() > width && layout_.delimiter == ','
-                   ? "; a cell with a comma in it needs quotes"
-                   : "");
-      }
-      for (size_t i = 0; i < width; ++i) {
-        if (layout_.names[i].empty() && !row.cells[i].empty()) {
-          refuse("line ", row.line, " has ", in_quotes(row.cells[i]), " in a column with no name");
-        }
-      }
-      return true;
-    }
-    return false;
-  }
+  // A column that is read. One with no name is left out unless some row uses it.
+  struct Source {
+    size_t position;
+    const CsvColumn* column;
+    bool in_use;
+    std::unique_ptr<LabelCodes> labels;
+  };
 
   int64_t survey() {
+    DecimalSurvey decimal;
     int64_t count = 0;
-    int64_t total_line = 0;
     int64_t totals = 0;
-    CsvRecord row;
-    for (CsvRecords rows = layout_.rows; next_row(rows, row); ++count) {
-      const std::string label = lower_case(row.cells[0]);
-      total_line = label == "total" || label == "totals" || label == "sum" ? row.line : 0;
-      totals += total_line > 0 ? 1 : 0;
-      for (CsvColumn& column : columns_) {
-        const std::string& cell = row.cells[column.position];
-        if (!column.categorical) {
-          note_decimal(row, column);
-        } else if (!cell.empty()) {
-          column.codes.emplace(cell, 0);
+    bool after_gap = false;
+    CsvRows rows(layout_, options_);
+    for (CsvRecord row; rows.next(row); ++count) {
+      totals += is_labelled_total(row) ? 1 : 0;
+      for (Source& source : sources_) {
+        if (source.position >= row.cells.size()) break;
+        const CsvCell& cell = row.cells[source.position];
+        source.in_use |= !cell.text.empty() || row.cells.size() == 1;
+        if (source.labels) {
+          source.labels->note(cell, row.line);
+        } else if (!options_.decimal && !is_own_mark(cell)) {
+          decimal.note(cell.text, row.line, source.column->name);
         }
       }
+      after_gap = rows.after_gap();
+      std::swap(row, last_row_);
     }
-    if (count == 0) refuse("it has a header and no rows");
-    if (total_line > 0 && totals == 1)
-      refuse("line ", total_line, " is a row of totals; remove it");
-    choose_decimal();
+    if (count == 0) refuse("it has ", layout_.header ? "a header and " : "", "no rows");
+    if (count > 1 && !options_.skip_last_lines) check_last_row(totals, after_gap);
+    decimal_ = options_.decimal ? *options_.decimal : decimal.choose(layout_.delimiter);
     return count;
   }
 
-  void note_decimal(const CsvRecord& row, const CsvColumn& column) {
-    const std::string& cell = row.cells[column.position];
-    if (options_.decimal || cell.find_first_of(".,") == std::string::npos) return;
-    if (!point_.empty() && cell.find(',') == std::string::npos &&
-        std::ranges::count(cell, '.') == 1) {
-      return;
+  // A label that several rows have, such as "mean", is a label like any other.
+  void check_last_row(int64_t totals, bool after_gap) const {
+    if (!layout_.shape.has_numbers()) return;
+    const bool numbers = std::ranges::any_of(last_row_.cells, is_number_cell, &CsvCell::text);
+    if (numbers && totals == 1 && is_labelled_total(last_row_)) {
+      refuse_footer(last_row_, layout_.text, "a row of totals");
     }
-    const bool point = number_in_cell(cell, '.').has_value();
-    const bool comma = number_in_cell(cell, ',').has_value();
-    if (!point && !comma) return;
-    // Only a file with semicolons is likely to mean a thousand by 1.234.
-    if (point && comma && layout_.delimiter != ';' && cell.find(',') == std::string::npos) return;
-    std::string& witness = point && comma ? either_ : point ? point_ : comma_;
-    if (witness.empty()) witness = concat(place_of(row, column), " has ", in_quotes(cell));
+    if (after_gap && last_row_.used() == 1 && is_text_cell(last_row_.cells[0], options_)) {
+      refuse_footer(last_row_, layout_.text, "a note below the table");
+    }
   }
 
-  void choose_decimal() {
-    if (!point_.empty() && !comma_.empty()) {
-      refuse("it mixes decimal marks: ", point_, ", and ", comma_);
-    }
-    if (point_.empty() && comma_.empty() && !either_.empty()) {
-      refuse(either_, ", whose mark may be a decimal one or set off thousands; pass .decimal = '.'",
-             " or ','");
-    }
-    decimal_ = options_.decimal.value_or(comma_.empty() ? '.' : ',');
+  // Such a mark may look like a number, as -999 does.
+  bool is_own_mark(const CsvCell& cell) const {
+    return !options_.missing_marks.empty() && is_missing_number(cell.text, options_.missing_marks);
   }
 
-  double value_at(const CsvRecord& row, const CsvColumn& column) const {
-    const std::string& cell = row.cells[column.position];
-    if (column.categorical && !cell.empty()) return static_cast<double>(column.codes.at(cell));
-    if (const auto number = number_in_cell(cell, decimal_)) return *number;
-    if (!is_missing_cell(cell)) {
-      refuse(place_of(row, column), ": expected a number, got ", in_quotes(cell),
-             "; name a column of labels in .categorical, or leave it out of .columns");
+  template <class... Parts>
+  [[noreturn]] void refuse_cell(const CsvRecord& row, const Source& source,
+                                const Parts&... parts) const {
+    refuse(cell_place(row.line, source.column->name), ": ", parts...);
+  }
+
+  [[noreturn]] void refuse_text(const CsvRecord& row, const Source& source) const {
+    const std::string_view cell = row.cells[source.position].text;
+    std::string advice = "name a column of labels in .categorical, or leave it out of .columns";
+    if (is_number_cell(cell)) {
+      advice = concat("the decimal mark is '", decimal_, "', and .decimal changes that");
+    } else if (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'))) {
+      advice = "that is a spreadsheet's error; mend it, or list it in .missing_marks";
+    } else if (layout_.shape.text_among_numbers(row) != nullptr &&
+               std::ranges::none_of(row.cells, is_number_cell, &CsvCell::text)) {
+      advice = concat("pass .skip_lines = ", row.line - 1, " if that line is the header, or",
+                      " .skip_last_lines if it is a footer, or list the text in .missing_marks");
     }
-    if (!options_.missing) {
-      refuse(place_of(row, column), ": the value is missing; pass .missing to fill it in");
-    }
-    return *options_.missing;
+    refuse_cell(row, source, "expected a number, got ", in_quotes(cell), "; ", advice);
   }
 
   template <class T>
-  void fill(T* target) const {
-    CsvRecord row;
-    for (CsvRecords rows = layout_.rows; next_row(rows, row);) {
-      for (const CsvColumn& column : columns_) {
-        const double value = value_at(row, column);
-        // From 2^53 on, a double may have rounded an integer.
-        const bool fits =
-            std::is_integral_v<T>
-                ? std::abs(value) < 0x1p53 && value == std::trunc(value)
-                : !std::isfinite(value) ||
-                      std::abs(value) <= static_cast<double>(std::numeric_limits<T>::max());
-        if (!fits) {
-          refuse(place_of(row, column), ": ", in_quotes(row.cells[column.position]),
-                 " does not fit the dtype ", options_.dtype);
-        }
-        *target++ = static_cast<T>(value);
-      }
-    }
+  T convert(double value, std::string_view cell, const CsvRecord& row, const Source& source) const {
+    if (const std::optional<T> number = number_as<T>(value, cell, decimal_)) return *number;
+    std::string_view advice = "name the column in .categorical, or leave it out of .columns";
+    const bool as_double = number_as<double>(value, cell, decimal_).has_value();
+    const bool as_long = number_as<int64_t>(value, cell, decimal_).has_value();
+    if (as_double) advice = "pass .dtype = torch::kDouble";
+    if (as_long) advice = as_double ? "pass .dtype = torch::kDouble or kLong" : "pass .dtype = torch::kLong";
+    refuse_cell(row, source, in_quotes(cell), " does not fit the dtype ",
+                dtype_name(options_.dtype), "; ", advice);
   }
 
-  CsvLayout layout_;
+  template <class T>
+  T missing_value(const CsvRecord& row, const Source& source) {
+    const std::string_view cell = row.cells[source.position].text;
+    if (!options_.missing) {
+      // Text in a later row tells more about what is wrong, so this error waits.
+      if (first_missing_.empty()) {
+        first_missing_ = concat(
+            cell_place(row.line, source.column->name), ": the value is missing; pass .missing to",
+            " fill it in",
+            source.labels && !cell.empty()
+                ? concat(", or .missing_marks = {\"\"} if ", in_quotes(cell), " is a label")
+                : "");
+      }
+      return 0;
+    }
+    const double value = *options_.missing;
+    if (source.labels && source.labels->is_found_code(value)) {
+      refuse_cell(row, source, "the label is missing, and .missing = ", value, " is the code of",
+                  " another label; pass one such as -1, or choose the codes with .categories");
+    }
+    const bool fits = std::is_integral_v<T>
+                          ? value >= -0x1p63 && value < 0x1p63 && value == std::trunc(value)
+                          : std::isinf(value) == std::isinf(static_cast<T>(value));
+    if (!fits) {
+      refuse_cell(row, source, ".missing = ", value, " does not fit the dtype ",
+                  dtype_name(options_.dtype));
+    }
+    return static_cast<T>(value);
+  }
+
+  template <class T>
+  T label_at(const CsvRecord& row, const Source& source) {
+    const CsvCell& cell = row.cells[source.position];
+    const int64_t code = source.labels->code(cell);
+    if (code == LabelCodes::kMissing) return missing_value<T>(row, source);
+    if (code == LabelCodes::kUnknown) {
+      refuse_cell(row, source, "the label ", in_quotes(cell.text), " is not in .categories, which",
+                  " has ", quoted_list(*source.column->labels));
+    }
+    if (static_cast<int64_t>(static_cast<T>(code)) != code) {
+      refuse_cell(row, source, "the code ", code, " does not fit the dtype ",
+                  dtype_name(options_.dtype), "; pass .dtype = torch::kDouble or kLong");
+    }
+    return static_cast<T>(code);
+  }
+
+  template <class T>
+  T number_in(const CsvRecord& row, const Source& source, ColumnSum& sum) {
+    const CsvCell& cell = row.cells[source.position];
+    if (const auto value = is_own_mark(cell) ? std::nullopt : number_in_cell(cell.text, decimal_)) {
+      sum.add(*value);
+      return convert<T>(*value, cell.text, row, source);
+    }
+    if (!is_missing_number(cell.text, options_.missing_marks)) refuse_text(row, source);
+    sum.add(0);
+    return missing_value<T>(row, source);
+  }
+
+  template <class T>
+  void fill(T* target) {
+    std::vector<ColumnSum> sums(sources_.size());
+    CsvRows rows(layout_, options_);
+    for (CsvRecord row; rows.next(row);) {
+      for (size_t i = 0; i < sources_.size(); ++i) {
+        const Source& source = sources_[i];
+        *target++ = source.labels ? label_at<T>(row, source) : number_in<T>(row, source, sums[i]);
+      }
+    }
+    // Totals in any language, or with no label.
+    if (!options_.skip_last_lines && !is_number_cell(last_row_.cells[0].text) &&
+        ends_in_sums(sums)) {
+      refuse_footer(last_row_, layout_.text, "a row of totals");
+    }
+    if (!first_missing_.empty()) refuse(first_missing_);
+  }
+
+  const CsvLayout layout_;
   const CsvOptions& options_;
-  std::vector<CsvColumn> columns_;
-  // The first cell that needs a decimal point, that needs a comma, and that reads with either.
-  std::string point_;
-  std::string comma_;
-  std::string either_;
+  std::vector<Source> sources_;
+  CsvRecord last_row_;
   char decimal_ = '.';
+  std::string first_missing_;
 };
 
 }  // namespace
@@ -211,8 +253,7 @@ class CsvReader {
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
   detail::check_csv_options(options);
   return detail::reading(path, [&] {
-    const std::string text =
-        detail::decode_text(detail::InputFile(path).read_all(detail::kMaxCsvBytes));
+    const std::string text = detail::read_text(path, options.encoding, detail::kMaxCsvBytes);
     return detail::CsvReader(detail::find_csv_layout(text, options), options).read();
   });
 }

@@ -1,8 +1,10 @@
 #include "firesteel/data/tables/csv_records.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "firesteel/core/input_file.h"
+#include "firesteel/data/tables/text_encoding.h"
 
 namespace firesteel::detail {
 namespace {
@@ -10,80 +12,103 @@ namespace {
 constexpr size_t kMaxCsvColumns = 200'000;
 
 // Beside ASCII's: the no-break space, the zero-width space, and a stray byte-order mark.
-void trim_cell(std::string& cell) {
-  std::string_view rest = cell;
+std::string_view without_spaces(std::string_view cell) {
   const auto plain = [](char c) { return c > ' ' && c < '\x7f'; };
-  if (rest.empty() || (plain(rest.front()) && plain(rest.back()))) return;
-  for (size_t before = 0; std::exchange(before, rest.size()) != rest.size();) {
+  if (cell.empty() || (plain(cell.front()) && plain(cell.back()))) return cell;
+  for (size_t before = 0; std::exchange(before, cell.size()) != cell.size();) {
     for (const std::string_view space : {" ", "\t", "\n", "\u00a0", "\u200b", "\ufeff"}) {
-      if (rest.starts_with(space)) rest.remove_prefix(space.size());
-      if (rest.ends_with(space)) rest.remove_suffix(space.size());
+      if (cell.starts_with(space)) cell.remove_prefix(space.size());
+      if (cell.ends_with(space)) cell.remove_suffix(space.size());
     }
   }
-  cell = std::string(rest);
+  return cell;
 }
 
 }  // namespace
 
+std::string CsvCell::label() const {
+  std::string result;
+  for (size_t i = 0; i < text.size(); i += quoted && text[i] == '"' ? 2 : 1) result += text[i];
+  return composed(std::move(result));
+}
+
 size_t CsvRecord::used() const {
   size_t count = cells.size();
-  while (count > 0 && cells[count - 1].empty()) --count;
+  while (count > 0 && cells[count - 1].text.empty()) --count;
   return count;
 }
 
-void CsvRecords::read_quoted(std::string& cell) {
-  const size_t open = offset_;
-  while (offset_ < text_.size() && text_[offset_] == '"') {
-    const size_t close = text_.find('"', offset_ + 1);
-    if (close == std::string_view::npos) refuse("line ", line_, " opens a quote that never closes");
-    if (offset_ > open) cell += '"';
-    cell += text_.substr(offset_ + 1, close - offset_ - 1);
-    offset_ = close + 1;
-  }
-  line_ += std::ranges::count(cell, '\n');
+bool CsvRecord::marked() const {
+  return !cells[0].quoted && (cells[0].text == "#" || cells[0].text.starts_with("# "));
 }
 
-void CsvRecords::read_cell(std::string& cell) {
-  cell.clear();
-  while (offset_ < text_.size() && text_[offset_] == ' ') ++offset_;
-  read_quoted(cell);
-  const size_t begin = offset_;
-  while (offset_ < text_.size() && text_[offset_] != delimiter_ && text_[offset_] != '\n')
-    ++offset_;
-  // Two quotes that were each left open would otherwise make one cell of the rows between them.
-  if (offset_ > begin && cell.find('\n') != std::string::npos && text_[begin] != ' ') {
-    refuse("line ", line_ - std::ranges::count(cell, '\n'), " opens a quote that closes inside a",
-           " cell of line ", line_);
+void CsvRecords::skip_spaces() {
+  const auto is_space = [&](char c) { return c == ' ' || (c == '\t' && delimiter_ != '\t'); };
+  while (at_.offset < text_.size() && is_space(text_[at_.offset])) ++at_.offset;
+}
+
+void CsvRecords::skip_to_delimiter() {
+  const char first = delimiter_;
+  const char second = first == ' ' ? '\t' : first;
+  const auto ends_cell = [=](char c) { return c == first || c == '\n' || c == second; };
+  at_.offset = std::find_if(text_.begin() + at_.offset, text_.end(), ends_cell) - text_.begin();
+}
+
+CsvCell CsvRecords::read_quoted() {
+  const size_t open = at_.offset;
+  const int64_t first_line = at_.line;
+  while (at_.offset < text_.size() && text_[at_.offset] == '"') {
+    const size_t close = text_.find('"', at_.offset + 1);
+    if (close == std::string_view::npos) {
+      refuse("line ", first_line, " opens a quote that never closes");
+    }
+    at_.offset = close + 1;
   }
-  cell += text_.substr(begin, offset_ - begin);
-  trim_cell(cell);
+  const size_t end = at_.offset;
+  const std::string_view inside = text_.substr(open + 1, end - open - 2);
+  at_.line += std::ranges::count(inside, '\n');
+  skip_to_delimiter();
+  if (without_spaces(text_.substr(end, at_.offset - end)).empty()) {
+    return {without_spaces(inside), true};
+  }
+  // Two quotes that were each left open would otherwise make one cell of the rows between them.
+  if (at_.line > first_line) {
+    refuse("line ", first_line, " opens a quote that closes inside a cell of line ", at_.line);
+  }
+  return {without_spaces(text_.substr(open, at_.offset - open))};
+}
+
+CsvCell CsvRecords::read_cell() {
+  skip_spaces();
+  if (at_.offset < text_.size() && text_[at_.offset] == '"') return read_quoted();
+  const size_t begin = at_.offset;
+  skip_to_delimiter();
+  return {without_spaces(text_.substr(begin, at_.offset - begin))};
 }
 
 // Takes what ends a cell, and returns whether another cell follows in the row.
 bool CsvRecords::take_delimiter() {
-  if (offset_ == text_.size()) return false;
-  return text_[offset_++] == delimiter_;
+  if (delimiter_ == ' ') skip_spaces();
+  if (at_.offset == text_.size()) return false;
+  const bool more = text_[at_.offset] != '\n';
+  if (!more || delimiter_ != ' ') ++at_.offset;
+  return more;
 }
 
 bool CsvRecords::next(CsvRecord& record) {
-  record.after_gap = false;
-  while (offset_ < text_.size()) {
-    record.line = line_;
-    record.offset = offset_;
-    size_t count = 0;
-    do {
-      if (count == kMaxCsvColumns) {
-        refuse("line ", record.line, " has more cells than the limit of ", kMaxCsvColumns);
-      }
-      if (count == record.cells.size()) record.cells.emplace_back();
-      read_cell(record.cells[count++]);
-    } while (take_delimiter());
-    record.cells.resize(count);
-    ++line_;
-    if (record.used() > 0) return true;
-    record.after_gap = true;
-  }
-  return false;
+  if (at_.offset >= text_.size()) return false;
+  static_cast<CsvPlace&>(record) = at_;
+  // Each of several files that were joined may start with a byte-order mark.
+  if (text_.substr(at_.offset).starts_with("\ufeff")) at_.offset += 3;
+  record.cells.clear();
+  do {
+    if (record.cells.size() == kMaxCsvColumns) {
+      refuse("line ", record.line, " has more cells than the limit of ", kMaxCsvColumns);
+    }
+    record.cells.push_back(read_cell());
+  } while (take_delimiter());
+  ++at_.line;
+  return true;
 }
 
 }  // namespace firesteel::detail

@@ -1,8 +1,7 @@
 #include <ATen/ops/tensor.h>
 
-#include <algorithm>
-
 #include "firesteel/core/input_file.h"
+#include "firesteel/data/tables/column_index.h"
 #include "firesteel/data/tables/csv.h"
 
 namespace firesteel {
@@ -10,12 +9,13 @@ namespace {
 
 std::vector<int64_t> positions_in(const Table& table, const std::vector<std::string>& wanted) {
   std::vector<int64_t> positions;
-  for (const std::string& name : wanted) {
-    if (const auto count = std::ranges::count(table.names, name); count != 1) {
-      detail::fail("Table", "expected one column named ", detail::in_quotes(name), ", got ", count,
-                   "; it has ", detail::quoted_list(table.names));
+  try {
+    const detail::ColumnIndex index(table.names);
+    for (const std::string& name : wanted) {
+      positions.push_back(static_cast<int64_t>(index.position_of(name)));
     }
-    positions.push_back(std::ranges::find(table.names, name) - table.names.begin());
+  } catch (const Error& error) {
+    detail::fail("Table", error.what());
   }
   return positions;
 }
@@ -29,10 +29,11 @@ at::Tensor Table::columns(const std::vector<std::string>& wanted) const {
 }
 
 at::Tensor Table::without(const std::vector<std::string>& unwanted) const {
-  const std::vector<int64_t> dropped = positions_in(*this, unwanted);
+  std::vector<bool> dropped(names.size());
+  for (const int64_t position : positions_in(*this, unwanted)) dropped[position] = true;
   std::vector<int64_t> kept;
   for (int64_t i = 0; i < std::ssize(names); ++i) {
-    if (std::ranges::count(dropped, i) == 0) kept.push_back(i);
+    if (!dropped[i]) kept.push_back(i);
   }
   return values.index_select(1, at::tensor(kept));
 }

@@ -1,85 +1,121 @@
 #include "firesteel/data/tables/text_encoding.h"
 
+#include <iconv.h>
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <bit>
+#include <cerrno>
+#include <cstdlib>
 
 #include "firesteel/core/input_file.h"
-
-// Not iconv: a conda prefix that holds LibTorch hides the C library's iconv.h behind another's.
 
 namespace firesteel::detail {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>((more == 0 ? 0 : 0xff80 >> more) | code >> (6 * more));
-  for (int i = more; i-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
-bool looks_like_utf8(std::string_view bytes) {
-  int awaited = 0;
-  for (const unsigned char byte : bytes) {
-    const int ones = std::countl_one(byte);
-    if ((ones == 1) != (awaited > 0) || ones > 4) return false;
-    awaited = ones == 1 ? awaited - 1 : std::max(ones - 1, 0);
-  }
-  return awaited == 0;
-}
-
-std::string from_utf16(std::string_view bytes) {
-  const auto unit = [&](size_t offset) -> char32_t {
-    const auto little = number_at<uint16_t>(bytes, offset);
-    return bytes[0] == '\xff' ? little : std::rotl(little, 8);
-  };
-  std::string text;
-  for (size_t offset = 2; offset < bytes.size(); offset += 2) {
-    char32_t code = unit(offset);
-    if (code >= 0xd800 && code < 0xdc00) {
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(offset += 2) & 0x3ff));
+// Lines may end in LF, CRLF or CR, or in the CR CR LF of a CRLF that Windows translated again.
+void unify_line_ends(std::string& text) {
+  size_t size = text.find('\r');
+  if (size == std::string::npos) return;
+  for (size_t i = size; i < text.size(); ++i) {
+    if (text[i] != '\r') {
+      text[size++] = text[i];
+    } else if (text[i + 1] != '\n' && text.compare(i, 3, "\r\r\n") != 0) {
+      text[size++] = '\n';
     }
-    append_utf8(text, code);
   }
-  return text;
+  text.resize(size);
 }
 
-std::string from_windows_1252(std::string_view bytes) {
-  // From 0x80 to 0x9f. The other bytes are Latin-1.
-  constexpr std::u16string_view kOwn = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
-  static_assert(kOwn.size() == 32);
+[[noreturn]] void refuse_encoding(std::string before, const std::string& encoding) {
+  unify_line_ends(before);
+  refuse("line ", std::ranges::count(before, '\n') + 1, " is not text in ", in_quotes(encoding),
+         "; save the file as UTF-8, or pass its .encoding, such as \"windows-1252\" or \"UTF-16\"");
+}
+
+std::string converted(const InputFile& file, const std::string& encoding) {
+  // iconv would take no name for the locale's encoding, and "//IGNORE" for leave to drop bytes.
+  const bool plain_name = !encoding.empty() && encoding.find('/') == std::string::npos;
+  iconv_t opened = plain_name ? iconv_open("UTF-8", encoding.c_str()) : nullptr;
+  if (!plain_name || reinterpret_cast<intptr_t>(opened) == -1) {
+    refuse("expected an .encoding that iconv knows, got ", in_quotes(encoding));
+  }
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+
+  constexpr uint64_t kPiece = 1 << 16;
   std::string text;
-  for (const unsigned char byte : bytes) {
-    append_utf8(text, byte >= 0x80 && byte < 0xa0 ? kOwn[byte - 0x80] : byte);
+  text.reserve(file.size());
+  std::string piece(4 * kPiece, '\0');
+  // Returns false at bytes that are not text. A null `from` ends the conversion.
+  const auto append = [&](char** from, size_t* left) {
+    char* to = piece.data();
+    size_t room = piece.size();
+    const bool valid =
+        iconv(opened, from, left, &to, &room) != static_cast<size_t>(-1) || errno != EILSEQ;
+    text.append(piece.data(), to);
+    return valid;
+  };
+  for (uint64_t offset = 0; offset < file.size();) {
+    std::string bytes = file.read(offset, std::min(kPiece, file.size() - offset));
+    char* from = bytes.data();
+    size_t left = bytes.size();
+    // A character that a piece cuts in two starts the next piece, unless the file ends in it.
+    if (!append(&from, &left) || left == bytes.size()) refuse_encoding(std::move(text), encoding);
+    offset += bytes.size() - left;
   }
+  append(nullptr, nullptr);
   return text;
 }
 
-std::string as_utf8(std::string bytes) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return from_utf16(bytes);
-  return looks_like_utf8(bytes) ? std::move(bytes) : from_windows_1252(bytes);
+// Sorting the marks on a letter takes utf8proc the square of their number.
+void refuse_piled_marks(std::string_view text) {
+  constexpr int kMaxMarks = 100;
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  int marks = 0;
+  for (utf8proc_ssize_t at = 0, size = 1; at < std::ssize(text) && size > 0; at += size) {
+    utf8proc_int32_t code = 0;
+    size = utf8proc_iterate(bytes + at, std::ssize(text) - at, &code);
+    const utf8proc_category_t kind = utf8proc_category(code);
+    marks = kind == UTF8PROC_CATEGORY_MN || kind == UTF8PROC_CATEGORY_MC ? marks + 1 : 0;
+    if (marks > kMaxMarks) {
+      refuse(in_quotes(text), " has more accents on one letter than the limit of ", kMaxMarks);
+    }
+  }
 }
 
 }  // namespace
 
-std::string decode_text(std::string bytes) {
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xd0\xcf\x11\xe0")) {
+std::string read_text(const std::filesystem::path& path, const std::string& encoding,
+                      uint64_t limit) {
+  const InputFile file(path);
+  if (file.size() > limit) refuse("it has ", file.size(), " bytes; the limit is ", limit);
+  const std::string start = file.read(0, std::min<uint64_t>(file.size(), 4));
+  if (start == "PK\x03\x04" || start == "\xd0\xcf\x11\xe0") {
     refuse("it is a spreadsheet's own file or an archive; save the sheet as CSV");
   }
-  if (bytes.starts_with("\x1f\x8b")) refuse("it is compressed with gzip; unpack it first");
-  constexpr std::string_view kMark = "\xef\xbb\xbf";
-  if (bytes.starts_with(kMark)) bytes.erase(0, kMark.size());
-  std::string text = as_utf8(std::move(bytes));
+  if (start.starts_with("\x1f\x8b")) refuse("it is compressed with gzip; unpack it first");
+
+  std::string text = converted(file, encoding);
+  constexpr std::string_view kByteOrderMark = "\ufeff";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   if (text.ends_with('\x1a')) text.pop_back();  // DOS's end of file.
-  size_t size = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '\r' && text[i + 1] == '\n') continue;
-    text[size++] = text[i] == '\r' ? '\n' : text[i];
-  }
-  text.resize(size);
-  if (const auto zero = std::ranges::find(text, '\0'); zero != text.end()) {
-    refuse("line ", std::count(text.begin(), zero, '\n') + 1, " has a zero byte, so it is binary",
-           " or in UTF-16 with no byte-order mark; save it as UTF-8");
+  unify_line_ends(text);
+  if (const size_t zero = text.find('\0'); zero != std::string::npos) {
+    refuse("line ", std::count(text.data(), text.data() + zero, '\n') + 1, " has a zero byte, so",
+           " the file is binary or has another .encoding, such as \"UTF-16LE\"");
   }
   return text;
+}
+
+std::string composed(std::string text) {
+  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return text;
+  refuse_piled_marks(text);
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                   &result, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  if (size < 0) refuse(in_quotes(text), ": ", utf8proc_errmsg(size));
+  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
 }
 
 }  // namespace firesteel::detail

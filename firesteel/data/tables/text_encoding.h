@@ -1,11 +1,18 @@
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace firesteel::detail {
 
-/// A text file as UTF-8, with no byte-order mark and with lines that end in LF. It may be UTF-8,
-/// UTF-16 with a byte-order mark, or Windows-1252. Refuses a binary file.
-std::string decode_text(std::string bytes);
+/// A text file in this encoding as UTF-8, with no byte-order mark and with lines that end in LF.
+/// Refuses a binary file, and one of more than `limit` bytes.
+std::string read_text(const std::filesystem::path& path, const std::string& encoding,
+                      uint64_t limit);
+
+/// The text in Unicode's composed form, NFC, in which texts that look the same are equal.
+std::string composed(std::string text);
 
 }  // namespace firesteel::detail

@@ -1,0 +1,31 @@
+#include "firesteel/data/tables/column_index.h"
+
+#include <algorithm>
+
+#include "firesteel/core/input_file.h"
+#include "firesteel/data/tables/csv_numbers.h"
+#include "firesteel/data/tables/text_encoding.h"
+
+namespace firesteel::detail {
+
+ColumnIndex::ColumnIndex(std::span<const std::string> names) : names_(names) {
+  entries_.reserve(names.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    Entry& entry = entries_[composed(names[i])];
+    entry = {i, entry.count + 1};
+  }
+}
+
+size_t ColumnIndex::position_of(const std::string& name, std::string_view advice) const {
+  const auto found = entries_.find(composed(name));
+  const size_t count = found == entries_.end() ? 0 : found->second.count;
+  if (count == 1) return found->second.position;
+  const std::string problem = concat("expected one column named ", in_quotes(name), ", got ", count,
+                                     "; it has ", quoted_list({names_.begin(), names_.end()}));
+  if (count > 1) refuse(problem, "; give the columns different names");
+  const auto similar = std::ranges::find(names_, lower_case(name), lower_case);
+  if (similar != names_.end()) refuse(problem, "; ", in_quotes(*similar), " differs in case");
+  refuse(problem, advice);
+}
+
+}  // namespace firesteel::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace firesteel::detail {
+
+/// "line 3, column 'x'", for a message.
+std::string cell_place(int64_t line, const std::string& column);
+
+/// Finds a file's decimal mark from its cells of numbers.
+class DecimalSurvey {
+ public:
+  void note(std::string_view cell, int64_t line, const std::string& column);
+  /// Refuses a file that has both marks, or that leaves it open what 1,234 means.
+  char choose(char delimiter) const;
+
+ private:
+  struct Cells {
+    int64_t count = 0;
+    std::string first;  ///< Its place and text.
+  };
+  struct Mark {
+    Cells decimal;        ///< In which this mark can only be the decimal one, as in 1.5.
+    Cells either;         ///< In which it may also set off thousands, as in 1.234.
+    bool groups = false;  ///< Some cell surely sets off thousands with it, as 1.234,5 does.
+  };
+
+  Mark point_;
+  Mark comma_;
+};
+
+}  // namespace firesteel::detail

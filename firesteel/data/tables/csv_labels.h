@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "firesteel/data/tables/csv_records.h"
+
+namespace firesteel::detail {
+
+/// The labels of one column. `note` each cell, then `assign_codes`, and then ask for each `code`.
+class LabelCodes {
+ public:
+  static constexpr int64_t kMissing = -1;
+  static constexpr int64_t kUnknown = -2;  ///< Not among the given labels.
+
+  /// `given` are the labels in the order of their codes, or null to find and sort them.
+  explicit LabelCodes(const std::vector<std::string>* given) : given_(given) {}
+
+  void note(const CsvCell& cell, int64_t line) { spellings_.try_emplace(cell.text, cell, line); }
+  /// Returns the labels in the order of their codes.
+  std::vector<std::string> assign_codes(const std::string& column,
+                                        std::span<const std::string> missing_marks);
+  int64_t code(const CsvCell& cell) const { return spellings_.at(cell.text).code; }
+  /// Whether `value` is the code of a label that was found, and so one that nobody chose.
+  bool is_found_code(double value) const;
+
+ private:
+  struct Spelling {
+    Spelling(const CsvCell& first, int64_t first_line) : cell(first), line(first_line) {}
+    CsvCell cell;
+    int64_t line;
+    int64_t code = kMissing;
+  };
+
+  const std::vector<std::string>* given_;
+  std::unordered_map<std::string_view, Spelling> spellings_;
+  size_t found_ = 0;
+};
+
+}  // namespace firesteel::detail

@@ -1,0 +1,68 @@
+#include "firesteel/data/tables/csv_rows.h"
+
+#include <algorithm>
+
+#include "firesteel/core/input_file.h"
+#include "firesteel/data/tables/csv_numbers.h"
+
+namespace firesteel::detail {
+
+bool CsvRows::next(CsvRecord& row) {
+  after_gap_ = false;
+  while (records_.next(row)) {
+    if (row.blank() && !keeps_blank(row)) {
+      after_gap_ = true;
+      continue;
+    }
+    if (layout_.shape.is_comment(row) || repeats_header(row)) {
+      doubtful_line_ = 0;
+      continue;
+    }
+    if (doubtful_line_ > 0) {
+      refuse("line ", doubtful_line_, " is empty, so it may be a gap or a row of missing values;",
+             " pass .keep_empty_rows = false to leave it out, or true with .missing");
+    }
+    refuse_fence(row);
+    check_length(row);
+    return true;
+  }
+  return false;
+}
+
+// Spreadsheets and pandas write a row of missing values as bare delimiters, or in a single column
+// as a blank line. People make gaps in the same ways.
+bool CsvRows::keeps_blank(const CsvRecord& row) {
+  if (row.cells.size() < width_) return false;
+  if (options_.keep_empty_rows) return *options_.keep_empty_rows;
+  if (doubtful_line_ == 0 && (options_.missing || width_ == 1)) doubtful_line_ = row.line;
+  return false;
+}
+
+bool CsvRows::repeats_header(const CsvRecord& row) const {
+  if (!layout_.header ||
+      !std::ranges::equal(row.cells, layout_.header->cells, {}, &CsvCell::text, &CsvCell::text)) {
+    return false;
+  }
+  if (!layout_.shape.could_be_row(row)) return true;
+  const auto is_text = [&](const CsvCell& cell) { return is_text_cell(cell, options_); };
+  if (row.used() == 1 || std::ranges::none_of(row.cells, is_text)) return false;
+  refuse("line ", row.line, " repeats the header, and could also be a row; remove it, or keep it",
+         " with .header = false and .skip_lines = ", layout_.header->line);
+}
+
+void CsvRows::check_length(const CsvRecord& row) {
+  const size_t used = row.used();
+  const bool too_long = used > std::min(layout_.columns.size(), fewest_cells_);
+  if (too_long || row.cells.size() < width_) {
+    std::string_view advice = "; .skip_lines leaves out a title, and .skip_last_lines a footer";
+    if (too_long) advice = "; a cell with the delimiter in it needs quotes, or another .delimiter";
+    if (layout_.delimiter == ' ') advice = "; pass .delimiter if spaces do not part the cells";
+    const size_t count = too_long ? used : row.cells.size();
+    refuse("line ", row.line, " has ", count, count == 1 ? " cell" : " cells",
+           ", and the table has ", width_, width_ == 1 ? " column" : " columns", advice);
+  }
+  width_ = std::max(width_, used);
+  fewest_cells_ = std::min(fewest_cells_, row.cells.size());
+}
+
+}  // namespace firesteel::detail
