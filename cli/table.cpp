@@ -3,18 +3,23 @@
 #include <algorithm>
 #include <iostream>
 
+#include "firesteel/core/text.h"
+
 namespace firesteel::cli {
 
-void print_table(const Table& rows) {
+void print_table(Table rows) {
   std::vector<size_t> widths;
-  for (const auto& row : rows) {
+  for (auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = detail::printable(row[i]);
+      widths[i] = std::max(widths[i], detail::columns_of(row[i]));
+    }
   }
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      std::cout << row[i]
-                << (i + 1 < row.size() ? std::string(widths[i] - row[i].size() + 2, ' ') : "\n");
+      const size_t gap = widths[i] - detail::columns_of(row[i]) + 2;
+      std::cout << row[i] << (i + 1 < row.size() ? std::string(gap, ' ') : "\n");
     }
   }
 }

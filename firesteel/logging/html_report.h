@@ -29,7 +29,8 @@ class FIRESTEEL_API HtmlReport : public LogSink {
   std::shared_ptr<detail::RunSummary> summary_;
 };
 
-/// Writes the page that compares `runs`, each a run's folder or its JSON Lines or CSV file.
+/// Writes the page that ranks and compares `runs`. Each is a JSON Lines or CSV log, or a folder
+/// that is searched at any depth. A log that cannot be read is left out with a warning.
 FIRESTEEL_API void write_report(const std::vector<std::filesystem::path>& runs,
                                 const std::filesystem::path& path);
 

@@ -1,0 +1,18 @@
+set(logging ${PROJECT_SOURCE_DIR}/firesteel/logging)
+firesteel_fuzzer(report
+  SOURCES report_fuzzer.cpp ${logging}/../core/text.cpp ${logging}/text.cpp
+    ${logging}/report/curve.cpp ${logging}/report/log_reader.cpp ${logging}/report/ranking.cpp
+    ${logging}/report/run_summary.cpp ${logging}/sinks/csv_format.cpp
+    ${logging}/sinks/json_format.cpp
+  LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
+  SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
+
+if(FIRESTEEL_BUILD_CLI)
+  add_executable(report_sweep sweep.cpp)
+  firesteel_test_defaults(report_sweep)
+
+  firesteel_python_test(report.command cpu -m "not full" tests/report/test_finding.py
+    tests/report/test_ranking.py tests/report/test_limits.py)
+  firesteel_python_test(report.limits "cpu;full" -m full tests/report/test_limits.py)
+  firesteel_python_test(report.page "cpu;needs-trackers" tests/report/test_page.py)
+endif()

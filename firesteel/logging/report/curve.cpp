@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "firesteel/core/error.h"
 #include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
 namespace {
 
-constexpr size_t kMostBuckets = 1000;
+std::string json_point(const std::optional<Curve::Point>& point) {
+  if (!point) return "null";
+  return '[' + std::to_string(point->step) + ',' + exact_number(point->value) + ']';
+}
 
 }  // namespace
 
@@ -26,17 +28,29 @@ void Curve::Bucket::append(const Bucket& later) {
   high = std::max(high, later.high);
 }
 
-void Curve::add(int64_t step, double value) {
+void Curve::halve() {
+  for (size_t i = 0; i < buckets_.size(); i += 2) {
+    buckets_[i / 2] = buckets_[i];
+    if (i + 1 < buckets_.size()) buckets_[i / 2].append(buckets_[i + 1]);
+  }
+  buckets_.resize((buckets_.size() + 1) / 2);
+  points_in_a_bucket_ *= 2;
+}
+
+void Curve::thin(size_t most_buckets) {
+  while (buckets_.size() > most_buckets) halve();
+  buckets_.shrink_to_fit();
+}
+
+void Curve::add(Point point, size_t most_buckets) {
+  const auto [step, value] = point;
   ++count_;
   last_ = value;
-  if (buckets_.size() == kMostBuckets && buckets_.back().points == points_in_a_bucket_) {
-    for (size_t i = 0; i < kMostBuckets / 2; ++i) {
-      buckets_[i] = buckets_[2 * i];
-      buckets_[i].append(buckets_[2 * i + 1]);
-    }
-    buckets_.resize(kMostBuckets / 2);
-    points_in_a_bucket_ *= 2;
+  if (std::isfinite(value)) {
+    if (!lowest_ || value < lowest_->value) lowest_ = point;
+    if (!highest_ || value > highest_->value) highest_ = point;
   }
+  if (buckets_.size() >= most_buckets && buckets_.back().points == points_in_a_bucket_) halve();
   if (buckets_.empty() || buckets_.back().points == points_in_a_bucket_) buckets_.emplace_back();
   buckets_.back().append(
       std::isfinite(value)
@@ -70,7 +84,8 @@ std::string Curve::json() const {
   if (points_in_a_bucket_ > 1) {
     json += ",\"low\":" + column(&Bucket::low) + ",\"high\":" + column(&Bucket::high);
   }
-  return json + ",\"odd\":[" + odd + "]}";
+  return json + ",\"odd\":[" + odd + "],\"lowest\":" + json_point(lowest_) +
+         ",\"highest\":" + json_point(highest_) + '}';
 }
 
 }  // namespace firesteel::detail

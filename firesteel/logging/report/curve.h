@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,26 @@ namespace firesteel::detail {
 /// mean, its extremes and what was not finite, so that no spike and no NaN is lost.
 class Curve {
  public:
-  void add(int64_t step, double value);
+  static constexpr size_t kMostBuckets = 1000;
+
+  struct Point {
+    int64_t step = 0;
+    double value = 0;
+  };
+
+  void add(Point point, size_t most_buckets);
+  /// Joins neighbouring buckets until there are at most this many.
+  void thin(size_t most_buckets);
+
+  size_t size() const { return buckets_.size(); }
+  double last() const { return last_; }
+  /// Among all finite points, the first that has the least value, or the greatest.
+  std::optional<Point> lowest() const { return lowest_; }
+  std::optional<Point> highest() const { return highest_; }
 
   /// An object with "count" and "last", the buckets' "step" and "mean", their "low" and "high" if
   /// they hold several points, and "odd": a [step, name, count] for values that are not finite.
+  /// "lowest" and "highest" are a [step, value], or null.
   std::string json() const;
 
  private:
@@ -33,10 +50,14 @@ class Curve {
     void append(const Bucket& later);
   };
 
+  void halve();
+
   std::vector<Bucket> buckets_;
   int64_t points_in_a_bucket_ = 1;
   int64_t count_ = 0;
   double last_ = 0;
+  std::optional<Point> lowest_;
+  std::optional<Point> highest_;
 };
 
 }  // namespace firesteel::detail

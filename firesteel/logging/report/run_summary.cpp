@@ -1,30 +1,15 @@
 #include "firesteel/logging/report/run_summary.h"
 
 #include <algorithm>
+#include <functional>
 
-#include "firesteel/logging/sinks/csv_format.h"
 #include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/text.h"
-#include "report_assets.h"
 
 namespace firesteel::detail {
 namespace {
 
-constexpr std::string_view kWriteReport = "write_report";
 constexpr size_t kLongestShownText = 10'000;
-
-std::filesystem::path find_log(const std::filesystem::path& path) {
-  if (std::filesystem::is_regular_file(path)) return path;
-  if (!std::filesystem::is_directory(path)) {
-    fail(kWriteReport, "expected a run's folder or log, but there is no ", path);
-  }
-  for (const char* name : {"report.jsonl", "metrics.jsonl", "metrics.csv"}) {
-    if (std::filesystem::is_regular_file(path / name)) return path / name;
-  }
-  fail(kWriteReport, "expected report.jsonl, metrics.jsonl or metrics.csv in ", path,
-       ", but it has none of them");
-}
 
 template <class Map, class ToJson>
 std::string json_by_name(const Map& items, const ToJson& to_json) {
@@ -36,55 +21,80 @@ std::string json_by_name(const Map& items, const ToJson& to_json) {
   return '[' + pairs + ']';
 }
 
+size_t matrix_bytes(const LogMatrix& matrix) {
+  size_t bytes = matrix.values.size() * sizeof(double);
+  for (const std::string& label : matrix.labels) bytes += sizeof(std::string) + label.size();
+  return bytes;
+}
+
+size_t string_bytes(const Value& value) {
+  return value.kind() == Value::Kind::string ? value.as<std::string>().size() : 0;
+}
+
 }  // namespace
 
-RunSummary RunSummary::read(const std::filesystem::path& path) {
-  const std::filesystem::path log = find_log(path);
-  RunSummary run;
-  bool is_csv = false;
-  int64_t lines = 0, good = 0, bad = 0, first_bad = 0;
-  const uint64_t size = std::filesystem::file_size(log);
-  const uint64_t whole = read_whole_lines(log, [&](std::string_view text) {
-    ++lines;
-    if (text.empty()) return true;
-    if (good == 0 && text == kCsvHeader) {
-      is_csv = true;
-    } else if (const auto row = is_csv ? parse_csv_row(text) : std::nullopt) {
-      run.add(*row);
-    } else if (const auto line = is_csv ? std::nullopt : parse_json_line(text)) {
-      run.add(line->record);
-      if (!line->status.empty()) run.status = line->status;
-    } else {
-      if (bad++ == 0) first_bad = lines;
-      return true;
-    }
-    ++good;
-    return true;
-  });
-  if (good == 0) {
-    fail(kWriteReport, "expected ", log, " to be the JSON Lines of a logger, or CSV in UTF-8 that ",
-         "starts with ", kCsvHeader, "; it is neither");
+template <class Item>
+Item& RunSummary::item_of(std::map<std::string, Item>& items, const std::string& key) {
+  const auto [place, is_new] = items.try_emplace(key);
+  if (is_new) {
+    ++size_.names;
+    size_.name_bytes += key.size();
   }
-  if (bad > 0)
-    warn(log, ": left out ", bad, " damaged lines, of which the first is line ", first_bad);
-  if (whole < size)
-    warn(log, ": left out line ", lines + 1, ", which has no end and may be cut short");
-  return run;
+  return place->second;
 }
 
 void RunSummary::add(const LogRecord& record) {
   step_ = std::max(step_, record.step);
   epoch_ = std::max(epoch_, record.epoch);
   updated_ = std::max(updated_, record.time);
-  for (const auto& [key, value] : record.parameters) parameters_[key] = value;
+  for (const auto& [key, value] : record.parameters) {
+    if (!parameters_.contains(key)) {
+      ++size_.names;
+      size_.name_bytes += key.size();
+    }
+    size_.name_bytes += string_bytes(value);
+    size_.name_bytes -= string_bytes(std::exchange(parameters_[key], value));
+  }
   for (const auto& [key, value] : record.entries) {
-    if (const auto* number = std::get_if<double>(&value)) curves_[key].add(record.step, *number);
-    if (const auto* matrix = std::get_if<LogMatrix>(&value))
-      matrices_[key] = {record.step, *matrix};
-    if (const auto* text = std::get_if<std::string>(&value)) {
-      texts_[key] = fit_bytes(valid_utf8(*text), kLongestShownText);
+    if (const auto* number = std::get_if<double>(&value)) {
+      Curve& curve = item_of(curves_, key);
+      size_.points -= curve.size();
+      curve.add({record.step, *number}, most_buckets_);
+      size_.points += curve.size();
+    } else if (const auto* matrix = std::get_if<LogMatrix>(&value)) {
+      auto& last = item_of(matrices_, key);
+      size_.extra_bytes -= matrix_bytes(last.second);
+      last = {record.step, *matrix};
+      size_.extra_bytes += matrix_bytes(last.second);
+    } else if (const auto* text = std::get_if<std::string>(&value)) {
+      std::string& last = item_of(texts_, key);
+      size_.extra_bytes -= last.size();
+      last = fit_bytes(valid_utf8(*text), kLongestShownText);
+      size_.extra_bytes += last.size();
     }
   }
+  while (size_.points > kMostPagePoints && most_buckets_ > 1) thin(most_buckets_ / 2);
+}
+
+void RunSummary::add_goals(const std::map<std::string, Goal>& goals) {
+  for (const auto& [key, goal] : goals) {
+    if (curves_.contains(key)) goals_[key] = goal;
+  }
+}
+
+void RunSummary::thin(size_t most_buckets) {
+  most_buckets_ = std::min(most_buckets_, most_buckets);
+  size_.points = 0;
+  for (auto& [key, curve] : curves_) {
+    curve.thin(most_buckets_);
+    size_.points += curve.size();
+  }
+}
+
+void RunSummary::drop_extras() {
+  matrices_.clear();
+  texts_.clear();
+  size_.extra_bytes = 0;
 }
 
 std::string RunSummary::json() const {
@@ -100,20 +110,6 @@ std::string RunSummary::json() const {
          ",\"curves\":" + json_by_name(curves_, std::mem_fn(&Curve::json)) +
          ",\"matrices\":" + json_by_name(matrices_, matrix) +
          ",\"texts\":" + json_by_name(texts_, json_string) + '}';
-}
-
-std::string report_page(std::span<const RunSummary> runs, bool live) {
-  std::string items;
-  for (const RunSummary& run : runs) add_item(items, run.json());
-  return concat(
-      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-      "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
-      "<title>Firesteel report</title>\n<style>\n",
-      kReportStyle, "</style></head>\n<body><noscript>This report needs JavaScript.</noscript>\n",
-      R"(<script id="data" type="application/json">{"live":)", live ? "true" : "false",
-      ",\"runs\":[", items, "]}</script>\n<script>\n", kReportScript, "</script></body></html>\n");
 }
 
 }  // namespace firesteel::detail

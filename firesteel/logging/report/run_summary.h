@@ -1,21 +1,39 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 
+#include "firesteel/core/goal.h"
 #include "firesteel/logging/log_sink.h"
 #include "firesteel/logging/report/curve.h"
 
 namespace firesteel::detail {
 
+/// The buckets that the curves of one page have between them.
+constexpr size_t kMostPagePoints = 1'000'000;
+
 /// What a report shows of one run. Its size does not grow with the run's length.
 class RunSummary {
  public:
-  /// Reads a JSON Lines or CSV log, or that of a run's folder. Damaged lines get a warning.
-  static RunSummary read(const std::filesystem::path& path);
+  struct Size {
+    size_t names = 0;        ///< Of curves, parameters, matrices and strings.
+    size_t name_bytes = 0;   ///< Of those names, and of the parameters' values.
+    size_t extra_bytes = 0;  ///< Of the matrices and strings.
+    size_t points = 0;       ///< The buckets of all curves.
+  };
 
   void add(const LogRecord& record);
+  /// Keeps the goals of the curves that it has.
+  void add_goals(const std::map<std::string, Goal>& goals);
+  /// Leaves each curve at most this many buckets, from now on.
+  void thin(size_t most_buckets);
+  /// Forgets the matrices and the strings.
+  void drop_extras();
+
+  const Size& size() const { return size_; }
+  const Dict& parameters() const { return parameters_; }
+  const std::map<std::string, Curve>& curves() const { return curves_; }
+  const std::map<std::string, Goal>& goals() const { return goals_; }
   std::string json() const;
 
   std::string name;
@@ -23,16 +41,20 @@ class RunSummary {
   bool is_on_page = false;  ///< For a live report: nothing has changed since it was written.
 
  private:
+  /// The item of that name, which is made and counted if it is new.
+  template <class Item>
+  Item& item_of(std::map<std::string, Item>& items, const std::string& key);
+
   int64_t step_ = 0;
   int64_t epoch_ = 0;
   double updated_ = 0;
+  Size size_;
+  size_t most_buckets_ = Curve::kMostBuckets;
   Dict parameters_;
   std::map<std::string, Curve> curves_;
+  std::map<std::string, Goal> goals_;
   std::map<std::string, std::pair<int64_t, LogMatrix>> matrices_;  // The last, with its step.
   std::map<std::string, std::string> texts_;
 };
-
-/// The page, which needs no other file.
-std::string report_page(std::span<const RunSummary> runs, bool live);
 
 }  // namespace firesteel::detail

@@ -39,6 +39,21 @@ double number_in(const Json& value) {
                            : value.get<double>();
 }
 
+// The library would cast a number that does not fit, which is undefined.
+int64_t integer_in(const Json& value) {
+  const double number = value.get<double>();
+  if (!(std::abs(number) < 9e18)) throw std::out_of_range("not a 64-bit integer");
+  return value.get<int64_t>();
+}
+
+Value parameter_in(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number_float()) return value.get<double>();
+  const bool fits = !value.is_number_unsigned() || value.get<uint64_t>() <= INT64_MAX;
+  return value.is_number() && fits ? Value(value.get<int64_t>()) : Value(value.dump());
+}
+
 LogMatrix matrix_in(const Json& json) {
   const Json& rows = json.at("rows");
   LogMatrix matrix{.rows = std::ssize(rows), .columns = std::ssize(rows.at(0))};
@@ -52,15 +67,16 @@ LogMatrix matrix_in(const Json& json) {
 }
 
 LogHistogram histogram_in(const Json& json) {
-  return {.min = number_in(json.at("min")),
-          .max = number_in(json.at("max")),
-          .counts = json.at("counts").get<std::vector<int64_t>>(),
-          .not_finite = json.at("not_finite").get<int64_t>()};
+  LogHistogram histogram{.min = number_in(json.at("min")),
+                         .max = number_in(json.at("max")),
+                         .not_finite = integer_in(json.at("not_finite"))};
+  for (const Json& count : json.at("counts")) histogram.counts.push_back(integer_in(count));
+  return histogram;
 }
 
 JsonLine line_in(const Json& json) {
-  JsonLine line{.record = {.step = json.at("step").get<int64_t>(),
-                           .epoch = json.value("epoch", int64_t{0}),
+  JsonLine line{.record = {.step = integer_in(json.at("step")),
+                           .epoch = json.contains("epoch") ? integer_in(json["epoch"]) : 0,
                            .time = json.at("time").get<double>()},
                 .status = json.value("status", "")};
   std::vector<LogEntry>& entries = line.record.entries;
@@ -71,10 +87,10 @@ JsonLine line_in(const Json& json) {
       if (section == "texts") entries.push_back({name, value.get<std::string>()});
       if (section == "histograms") entries.push_back({name, histogram_in(value)});
       if (section == "matrices") entries.push_back({name, matrix_in(value)});
-      if (section == "parameters" && value.is_primitive()) {
-        line.record.parameters[name] = value.is_string()         ? value.get<std::string>()
-                                       : value.is_number_float() ? exact_number(number_in(value))
-                                                                 : value.dump();
+      if (section == "parameters" && value.is_primitive())
+        line.record.parameters[name] = parameter_in(value);
+      for (const Goal goal : {Goal::maximize, Goal::minimize}) {
+        if (section == "goals" && value == goal_name(goal)) line.goals[name] = goal;
       }
     }
   }
@@ -137,12 +153,14 @@ std::string json_status_line(int64_t step, double time, std::string_view status,
 std::optional<JsonLine> parse_json_line(std::string_view line) {
   try {
     const Json json = Json::parse(line);
-    if (const int version = json.at("version").get<int>(); version > kJsonLinesVersion) {
+    if (const int64_t version = integer_in(json.at("version")); version > kJsonLinesVersion) {
       throw LogRejected(concat("expected a log of version ", kJsonLinesVersion, ", got ", version,
                                "; it needs a newer Firesteel"));
     }
     return line_in(json);
   } catch (const Json::exception&) {
+    return std::nullopt;
+  } catch (const std::out_of_range&) {
     return std::nullopt;
   }
 }

@@ -2,12 +2,17 @@
 
 #include <optional>
 
+#include "firesteel/core/goal.h"
 #include "firesteel/logging/log_sink.h"
 
 namespace firesteel::detail {
 
 constexpr std::string_view kRunning = "running";
 std::string_view status_name(RunStatus status);
+
+constexpr std::string_view goal_name(Goal goal) {
+  return goal == Goal::maximize ? "maximize" : "minimize";
+}
 
 /// The record's line, or nothing if the format keeps none of it.
 std::string json_line(const LogRecord& record);
@@ -18,8 +23,9 @@ std::string json_status_line(int64_t step, double time, std::string_view status,
 std::string json_matrix(const LogMatrix& matrix);
 
 struct JsonLine {
-  LogRecord record;  ///< Its histograms lack their sums, and its parameters are text.
-  std::string status;
+  LogRecord record;  ///< Its histograms lack their sums.
+  std::string status{};
+  std::map<std::string, Goal> goals{};  ///< Of those of its numbers that have one.
 };
 
 /// Empty if `line` is damaged. Throws LogRejected if it is of a later version.

@@ -3,6 +3,14 @@ const TIME_PARTS = [
   ["compile", "compiles"], ["device_wait", "waiting for the device"],
 ];
 const MEMORY_NAME = /^memory\/(.+)\/(used|free|total|peak)$/;
+const QUIET_SECONDS = 600;
+
+// A run that was killed still says "running".
+function statusOf(run) {
+  const isQuiet = run.status === "running" && Date.now() / 1000 - run.updated > QUIET_SECONDS;
+  const text = isQuiet ? `nothing logged since ${new Date(run.updated * 1000).toLocaleString()}` : run.status;
+  return html("span", { class: ["finished", "failed"].includes(text) ? text : "faint" }, text);
+}
 
 function lastNumber(run, name) {
   const value = run.curves.get(name)?.last;
@@ -24,11 +32,15 @@ function timeCard(runs) {
     const row = ([label, seconds, paint]) => html("tr", {},
       html("td", {}, key(paint, "none", 8), label), html("td", {}, duration(seconds)),
       html("td", { class: "faint" }, `${((100 * seconds) / total).toFixed(1)}%`));
-    return html("div", { class: "meter" }, runs.length > 1 && run.name,
-      html("div", { class: "bar" }, parts.map(([, seconds, paint]) => slice(seconds / total, paint))),
-      html("table", {}, parts.map(row)));
+    const bar = html("div", { class: "bar" }, parts.map(([, seconds, paint]) => slice(seconds / total, paint)));
+    if (!isComparison) return html("div", { class: "meter" }, bar, html("table", {}, parts.map(row)));
+    const title = parts.map(([label, seconds]) => `${label}: ${duration(seconds)}`).join("\n");
+    return html("div", { title }, run.name, faint(` ${duration(total)}`), bar);
   });
-  return meters.length > 0 && card("Where the time goes", meters);
+  if (meters.length === 0) return false;
+  if (!isComparison) return card("Where the time goes", meters);
+  return card("Where the time goes", html("div", { class: "scroll short" }, meters),
+    html("div", { class: "legend" }, TIME_PARTS.map(([, label], i) => html("span", {}, key(colour(i), "none", 8), label))));
 }
 
 function memoryMeter(run, core, label) {
@@ -47,7 +59,7 @@ function memoryCard(runs) {
   const meters = runs.flatMap((run) => {
     const cores = new Set([...run.curves.keys()].map((name) => name.match(MEMORY_NAME)?.[1]));
     return [...cores].filter(Boolean)
-      .map((core) => memoryMeter(run, core, runs.length > 1 ? `${run.name} ${core}` : core));
+      .map((core) => memoryMeter(run, core, isComparison ? `${run.name} ${core}` : core));
   });
   return meters.length > 0 && card("Memory of each core", html("div", { class: "scroll" }, meters));
 }
@@ -98,7 +110,8 @@ function comparison(title, runs, names, cell) {
     return html("tr", new Set(cells).size > 1 ? { class: "differs" } : {},
       html("th", {}, name), cells.map((text) => html("td", {}, text)));
   };
-  const heading = (run) => html("th", {}, key(colour(run.index)), run.name);
-  return names.length > 0 && card(title, html("div", { class: "scroll" }, html("table", {},
-    runs.length > 1 && html("tr", {}, html("td"), runs.map(heading)), names.map(row))));
+  const heading = (run) => html("th", {}, runKey(run), run.name);
+  const table = html("table", {}, isComparison && html("tr", {}, html("td"), runs.map(heading)), names.map(row));
+  return names.length > 0 && fill(card(title, html("div", { class: "scroll" }, table)),
+    runs.length > 2 ? { class: "card wide" } : {}, []);
 }

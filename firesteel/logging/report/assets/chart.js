@@ -111,11 +111,14 @@ function chart(title, lines, { logarithmic = false, format = number } = {}) {
   const [start, end] = [Math.min(0, first), Math.max(1, last)];
   const x = (step) => LEFT + between(step, start, end) * (RIGHT - LEFT);
   const y = valueAxis(lines, logarithmic);
+  // Seven digits do not fit beside the axis.
+  const tick = (value) => format === number && Math.abs(value) >= 1e6
+    ? exponential(value, y.digits) : format(value, y.digits);
   const cursor = svg("line", { class: "cursor", y1: TOP, y2: BOTTOM, visibility: "hidden" });
   const picture = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title },
     y.ticks.map((value) => [
       svg("line", { class: "rule", x1: LEFT, x2: RIGHT, y1: y.at(value), y2: y.at(value) }),
-      svg("text", { x: LEFT - 6, y: y.at(value) + 4, "text-anchor": "end" }, format(value, y.digits)),
+      svg("text", { x: LEFT - 6, y: y.at(value) + 4, "text-anchor": "end" }, tick(value)),
     ]),
     ticks(start, end, Math.max(1, (end - start) / 5)).map((step) =>
       svg("text", { x: x(step), y: HEIGHT - 4, "text-anchor": x(step) > RIGHT - 20 ? "end" : "middle" },

@@ -1,4 +1,4 @@
-const CHARTS_AT_FIRST = 48, LINES_IN_A_CHART = 16, RELOAD_SECONDS = 10, QUIET_SECONDS = 600;
+const CHARTS_AT_FIRST = 48, LINES_IN_A_CHART = 16, RELOAD_SECONDS = 10;
 const SECTIONS = [
   ["Optimizer", /(^|\/)(lr|momentum|weight_decay)\/group_\d+$|(^|\/)grad_norm$|^(skipped_steps|loss_scale)$/],
   ["Time and memory", /^(throughput|time|memory)\//],
@@ -12,19 +12,24 @@ const TITLES = new Map([
 ]);
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const runs = data.runs.map((run, index) =>
+const allRuns = data.runs.map((run, index) =>
   ({ ...run, index, curves: new Map(run.curves), parameters: new Map(run.parameters) }));
-const namesOf = (field) => [...new Set(runs.flatMap((run) => [...run[field].keys()]))];
+const isComparison = allRuns.length > 1;
+let runs = allRuns; // Those that the charts show.
+let rankedBy; // The metric, whose chart comes first.
+const namesOf = (field, among = runs) => [...new Set(among.flatMap((run) => [...run[field].keys()]))];
 const sectionOf = (name) => SECTIONS.find(([, names]) => names.test(name))?.[0] ?? "Curves";
-const titled = (run, name) => (runs.length > 1 ? `${run.name} ${name}` : name);
+const titled = (run, name) => (isComparison ? `${run.name} ${name}` : name);
 // In the address, so that a reload keeps them.
 const settings = new URLSearchParams(location.hash.slice(1));
 
-// The chart that a name is drawn in, and its label there: "train/loss" joins "test/loss".
+// The chart that a name is drawn in, and its label there: "train/loss" joins "test/loss",
+// unless the chart has a line for each run.
 function place(name) {
   const memory = name.match(MEMORY_NAME);
   if (memory) return memory[2] === "used" ? ["Memory used", memory[1]] : null;
   if (TIME_PARTS.some(([part]) => name === `time/${part}`)) return null;
+  if (isComparison) return [TITLES.get(name.replace(/^lr\/group_0$/, "lr")) ?? name, ""];
   const [, stem, item = ""] = name.match(/^(.*?)(?:\/((?:group_)?\d+))?$/s);
   const slash = sectionOf(name) === "Curves" ? stem.indexOf("/") : -1;
   if (slash < 0) return [TITLES.get(stem) ?? stem, item];
@@ -42,13 +47,12 @@ function groupedCharts(section, wanted) {
   return charts;
 }
 
-// One run has a colour for each label; several have one each, and dashes for the labels.
+// One run has a colour for each label, and several have one each.
 function linesOf(members, labels) {
   return runs.flatMap((run) => members.filter(({ name }) => run.curves.has(name)).map(({ name, label }) => ({
     label: titled(run, label).trim(),
     curve: run.curves.get(name),
-    stroke: colour(runs.length > 1 ? run.index : labels.indexOf(label)),
-    dash: dashes(runs.length > 1 ? members.findIndex((other) => other.name === name) : 0),
+    ...(isComparison ? runStyle(run) : { stroke: colour(labels.indexOf(label)), dash: "none" }),
   })));
 }
 
@@ -57,7 +61,8 @@ function chartsOf(section, wanted) {
   const charts = [...groupedCharts(section, wanted)];
   const trainFirst = (a, b) => b.label.startsWith("train") - a.label.startsWith("train");
   const shared = [...new Set(charts.flatMap(([, members]) => members).sort(trainFirst).map(({ label }) => label))];
-  charts.sort(([a], [b]) => LEADING_CHARTS.test(b) - LEADING_CHARTS.test(a));
+  const lead = (title) => (title === rankedBy ? 2 : LEADING_CHARTS.test(title));
+  charts.sort(([a], [b]) => lead(b) - lead(a));
   return charts.flatMap(([title, members]) => {
     const options = { logarithmic: settings.has("log"), format: title === "Memory used" ? bytes : number };
     members.sort(trainFirst);
@@ -106,22 +111,9 @@ function sections() {
   ];
 }
 
-// A run that was killed still says "running".
-const isQuiet = (run) => Date.now() / 1000 - run.updated > QUIET_SECONDS;
-
-function statusOf(run) {
-  const since = new Date(run.updated * 1000).toLocaleString();
-  const text = run.status === "running" && isQuiet(run) ? `nothing logged since ${since}` : run.status;
-  return html("span", { class: ["finished", "failed"].includes(text) ? text : "faint" }, text);
-}
-
 function tiles() {
   const tile = (label, value, ...more) =>
     html("div", { class: "card" }, label, html("b", {}, value), more);
-  if (runs.length > 1) {
-    return runs.map((run) => tile([key(colour(run.index)), run.name], `${number(run.step)} steps`,
-      statusOf(run), secondsOf(run) > 0 && faint(` ${duration(secondsOf(run))}`)));
-  }
   const [run] = runs;
   const metrics = [...run.curves].filter(([name]) => sectionOf(name) === "Curves" && !/\/\d+$/.test(name));
   return [
@@ -131,28 +123,53 @@ function tiles() {
   ];
 }
 
+// Its metrics are first those with a known goal, then the other curves, then the optimizer's and so on.
+function runTable(changed) {
+  const names = namesOf("curves", allRuns);
+  const goals = new Map(data.goals);
+  const isMetric = (name) => sectionOf(name) === "Curves";
+  const metrics = new Set([...goals.keys(), ...names.filter(isMetric)]);
+  return new RunTable({
+    runs: allRuns, metrics: [...new Set([...metrics, ...names])], columns: metrics.size,
+    parameters: data.parameters, goals, settings, changed,
+  });
+}
+
+function notes() {
+  const count = data.notes.length;
+  return count > 0 && html("details", { class: "card notes" },
+    html("summary", {}, `Something was left out (${number(count)} ${count > 1 ? "notes" : "note"})`),
+    html("ul", { class: "scroll" }, data.notes.map((note) => html("li", {}, note))));
+}
+
 function showPage() {
   const main = html("main");
   const filter = html("input", { type: "search", placeholder: "Filter by name", "aria-label": "Filter" });
   const logarithmic = html("input", { type: "checkbox" });
   filter.value = settings.get("filter") ?? "";
   logarithmic.checked = settings.has("log");
-  const draw = () => main.replaceChildren(...sections().filter(Boolean));
+  const draw = () => {
+    if (table) [runs, rankedBy] = [table.draw(), table.metric];
+    main.replaceChildren(...sections().filter(Boolean));
+  };
   const change = () => {
     filter.value ? settings.set("filter", filter.value) : settings.delete("filter");
     logarithmic.checked ? settings.set("log", "1") : settings.delete("log");
-    history.replaceState(null, "", `#${settings}`);
     draw();
+    history.replaceState(null, "", `#${settings}`);
   };
+  const table = isComparison && runTable(change);
   filter.addEventListener("input", change);
   logarithmic.addEventListener("change", change);
 
-  const title = runs.length > 1 ? `${runs.length} runs` : runs[0].name;
+  const title = isComparison ? `${number(allRuns.length)} runs` : runs[0].name;
   document.title = `${title} – Firesteel`;
-  document.body.append(
-    html("header", {}, html("h1", {}, title), runs.length === 1 && statusOf(runs[0]),
-      html("div", { class: "controls" }, html("label", {}, logarithmic, " Log scale"), filter)),
-    fill(html("div", { class: "tiles" }), {}, tiles()), main);
+  const controls = html("div", { class: "controls" }, html("label", {}, logarithmic, " Log scale"), filter);
+  fill(document.body, {}, isComparison
+    ? [html("header", {}, html("h1", {}, title), data.folder && faint(`in ${data.folder}`)), notes(), table.node, controls]
+    : [html("header", {}, html("h1", {}, title), statusOf(runs[0]), controls), notes(),
+      fill(html("div", { class: "tiles" }), {}, tiles())]);
+  document.body.append(main);
   draw();
 
   if (data.live && runs[0].status === "running") {

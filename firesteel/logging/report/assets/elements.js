@@ -21,13 +21,17 @@ function key(stroke, dash = "none", width = 2) {
   return svg("svg", { class: "key" }, svg("line", line));
 }
 
+// Eight colours, and then the same again with dashes.
+const runStyle = ({ index }) => ({ stroke: colour(index), dash: dashes(Math.floor(index / 8)) });
+const runKey = (run) => key(runStyle(run).stroke, runStyle(run).dash);
+
+const exponential = (value, digits) => value.toExponential(digits - 1).replace(/\.?0*e/, "e");
+
 // A value that is not finite arrives as its name.
 function number(value, digits = 4) {
   if (typeof value === "string") return value;
   const size = Math.abs(value);
-  if (size >= 1e9 || (size < 1e-3 && size > 0)) {
-    return value.toExponential(digits - 1).replace(/\.?0*e/, "e");
-  }
+  if (size >= 1e9 || (size < 1e-3 && size > 0)) return exponential(value, digits);
   const shown = Number.isInteger(value) ? value : Number(value.toPrecision(digits));
   return shown.toLocaleString("en-US", { maximumFractionDigits: 20 });
 }

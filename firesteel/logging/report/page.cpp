@@ -1,0 +1,56 @@
+#include "firesteel/logging/report/page.h"
+
+#include "firesteel/core/durable_file.h"
+#include "firesteel/logging/sinks/json_format.h"
+#include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/logging/text.h"
+#include "report_assets.h"
+
+namespace firesteel::detail {
+namespace {
+
+std::string json_strings(const std::vector<std::string>& texts) {
+  std::string items;
+  for (const std::string& text : texts) add_item(items, json_string(text));
+  return '[' + items + ']';
+}
+
+std::string json_goals(const std::vector<MetricGoal>& goals) {
+  std::string items;
+  for (const auto& [metric, goal, source] : goals) {
+    add_item(items, concat('[', json_string(metric), ",{\"goal\":", json_string(goal_name(goal)),
+                           ",\"source\":", json_string(source), "}]"));
+  }
+  return '[' + items + ']';
+}
+
+}  // namespace
+
+std::filesystem::path page_path(std::string_view where, const std::filesystem::path& path) {
+  if (path.extension() != ".html" && path.extension() != ".htm") {
+    fail(where, "expected a path that ends with .html, got ", path);
+  }
+  return fixed_path(where, path);
+}
+
+void write_page(const std::filesystem::path& path, const ReportPage& page) {
+  create_folder_durably(path.parent_path());
+  DurableFile file(path);
+  file.append(concat(
+      "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+      "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+      "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+      "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+      "<title>Firesteel report</title>\n<style>\n",
+      kReportStyle, "</style></head>\n<body><noscript>This report needs JavaScript.</noscript>\n",
+      R"(<script id="data" type="application/json">{"live":)", page.live ? "true" : "false",
+      ",\"folder\":", json_string(page.folder), ",\"goals\":", json_goals(page.goals),
+      ",\"parameters\":", json_strings(page.parameters), ",\"notes\":", json_strings(page.notes),
+      ",\"runs\":["));
+  for (const RunSummary& run : page.runs)
+    file.append((&run == page.runs.data() ? "" : ",") + run.json());
+  file.append(concat("]}</script>\n<script>\n", kReportScript, "</script></body></html>\n"));
+  file.commit();
+}
+
+}  // namespace firesteel::detail
