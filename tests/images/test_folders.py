@@ -68,7 +68,6 @@ def test_nested_linked_and_empty_folders(read, tmp_path):
     (tmp_path / "pets/cow").mkdir()
     (tmp_path / "pets/fox").symlink_to("../store/fox")
     (tmp_path / "pets/dog/linked").symlink_to("../../store/fox/c.png")
-    (tmp_path / "pets/dog/notes.txt").symlink_to("gone")
     folder = read.folder(tmp_path / "pets")
     assert folder["classes"] == ["cat", "cow", "dog", "fox"]
     assert folder["labels"] == [0, 0, 2, 2, 3]
@@ -78,11 +77,15 @@ def test_nested_linked_and_empty_folders(read, tmp_path):
 def test_bad_folders(read, tmp_path):
     write(tmp_path, "mixed/a.png mixed/cat/a.png looped/cat/a.png dead/cat/a.png lost/cat/a.png")
     (tmp_path / "looped/cat/again").symlink_to(tmp_path / "looped")
-    (tmp_path / "dead/dog").symlink_to("unmounted")
+    (tmp_path / "dead/st.bernard").symlink_to("unmounted")
     (tmp_path / "lost/cat/b.jpg").symlink_to("gone")
     (tmp_path / "empty/cat").mkdir(parents=True)
     causes = {"mixed": "beside the folders", "looped": "a folder that holds it", "empty": "no PNG"}
-    causes |= {"dead": "dog' is a link", "lost": "b.jpg' is a link", "absent": "No such file"}
+    causes |= {
+        "dead": "st.bernard' is a link",
+        "lost": "b.jpg' is a link",
+        "absent": "No such file",
+    }
     for name, cause in causes.items():
         error = read.folder(tmp_path / name)["error"]
         assert name in error and cause in error

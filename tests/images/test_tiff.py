@@ -63,6 +63,7 @@ def test_a_fourth_channel_is_what_its_tag_says(read):
     values[..., :3] = np.minimum(values[..., :3], values[..., 3:])
     for premultiplied_or_not in (1, 2):
         assert_as_pillow(read, tiff((values, RGB | {EXTRA_SAMPLES: [premultiplied_or_not]})))
+    assert_as_pillow(read, tiff((values, RGB)))
     infrared = tiff((values, RGB | {EXTRA_SAMPLES: [0]}))
     assert_same(read(infrared, "unchanged"), values)
     assert_same(read(infrared, "RGBA"), pillow(infrared, "RGBA"))

@@ -1,5 +1,5 @@
-// The one format with no library: stb_image and Leptonica lack run lengths and give wrong colors or
-// errors for common headers, and SDL and FreeImage bring dozens of other packages with them.
+// The one format with no library. stb_image and Leptonica refuse run lengths and some common
+// headers, and SDL and FreeImage bring dozens of other packages with them.
 
 #include <algorithm>
 #include <bit>

@@ -22,7 +22,6 @@ std::string in_lower_case(std::string name) {
 struct FolderContent {
   Paths folders;
   Paths files;
-  Paths dead_links;
 };
 
 // Sorted, since a directory's own order differs from one copy of it to the next.
@@ -41,7 +40,8 @@ FolderContent content_of(const Path& folder) {
       } else if (entry->is_regular_file(dead)) {
         content.files.push_back(entry->path());
       } else if (dead) {
-        content.dead_links.push_back(entry->path());
+        detail::refuse(detail::in_quotes(name),
+                       " is a link that cannot be followed: ", dead.message());
       }
     }
     if (error) detail::refuse(error.message());
@@ -64,12 +64,6 @@ bool is_image(const Path& path) {
 }
 
 Paths images_in(const FolderContent& content) {
-  for (const Path& link : content.dead_links) {
-    const std::string extension = in_lower_case(link.extension().string());
-    if (extension.empty() || detail::format_by_extension(extension) != nullptr) {
-      detail::refuse(detail::in_quotes(link.string()), " is a link that leads nowhere");
-    }
-  }
   Paths images;
   std::ranges::copy_if(content.files, std::back_inserter(images), is_image);
   return images;

@@ -131,6 +131,9 @@ class TiffPage {
 
   // The meaning of the first channel that is no color.
   Alpha alpha() const {
+    // Some writers add alpha to RGB and do not say so.
+    if (photometric_ == PHOTOMETRIC_RGB && channels_ == 4 && tiff_.lacks_extra_samples_tag())
+      return Alpha::straight;
     uint16_t count = 0;
     const uint16_t* kinds = nullptr;
     TIFFGetField(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);

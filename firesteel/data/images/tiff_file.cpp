@@ -73,8 +73,11 @@ int TiffFile::on_error(TIFF* /*tiff*/, void* self, const char* /*module*/, const
 int TiffFile::on_warning(TIFF* tiff, void* self, const char* module, const char* format,
                          va_list args) {
   const std::string_view source = module == nullptr ? "" : module;
-  const bool damaged = source == "JPEGLib" || source.starts_with("Fax") ||
-                       std::string_view(format).starts_with("Improper JPEG strip");
+  const std::string_view text = format;
+  if (text.starts_with("Sum of Photometric"))
+    static_cast<TiffFile*>(self)->lacks_extra_samples_tag_ = true;
+  const bool damaged =
+      source == "JPEGLib" || source.starts_with("Fax") || text.starts_with("Improper JPEG strip");
   return damaged ? on_error(tiff, self, module, format, args) : 1;
 }
 

@@ -26,6 +26,9 @@ class TiffFile {
     return otherwise;
   }
 
+  /// Whether the file has more channels than its tags explain. libtiff then makes up the tag.
+  bool lacks_extra_samples_tag() const { return lacks_extra_samples_tag_; }
+
   /// Refuses the file if a call that read tags failed. libtiff goes on past a tag that it dislikes.
   void check_tags(bool succeeded);
   /// Refuses the file if a call that read pixels failed, or reported damage and made them up.
@@ -41,6 +44,7 @@ class TiffFile {
   const InputFile& file_;
   uint64_t position_ = 0;
   uint64_t bytes_read_ = 0;
+  bool lacks_extra_samples_tag_ = false;
   std::string read_fault_;
   std::string error_;
   std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff_{nullptr, TIFFClose};
