@@ -69,6 +69,7 @@ Value trained_of(const Dict& state) {
 
 void count_below(const Value& value, Refuse refuse, const std::string& place,
                  std::map<std::string, int64_t>& counts) {
+  const NestingGuard guard;
   if (value.kind() == Value::Kind::tensor) {
     if (const int64_t count = count_refused(value.as<at::Tensor>(), refuse); count > 0)
       counts[place] += count;

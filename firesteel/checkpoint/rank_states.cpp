@@ -31,6 +31,7 @@ bool is_shard(const Dict& state) {
 }
 
 bool holds_shard(const Dict& state) {
+  const NestingGuard guard;
   return is_shard(state) || std::ranges::any_of(state, [](const Dict::Entry& entry) {
            return is_dict(entry.second) && holds_shard(entry.second.as<Dict>());
          });
@@ -43,6 +44,7 @@ bool is_replicated(const Dict& state, std::string_view key) {
 
 // `value` with a checksum in place of everything but its Dicts.
 Value outline(const Value& value) {
+  const NestingGuard guard;
   if (!is_dict(value)) {
     const at::Tensor bytes = pack_value(value);
     Checksum checksum;

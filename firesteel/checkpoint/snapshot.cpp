@@ -15,6 +15,7 @@ namespace {
 
 template <class Change>
 Value with_tensors_changed(const Value& value, const Change& change) {
+  const NestingGuard guard;
   if (value.kind() == Value::Kind::tensor) return change(value.as<at::Tensor>());
   if (value.kind() == Value::Kind::dict) {
     Dict entries = value.as<Dict>();

@@ -5,6 +5,7 @@
 #include <ATen/ops/view_as_complex.h>
 #include <ATen/ops/view_as_real.h>
 
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -13,11 +14,36 @@
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/core/host_tensor.h"
+#include "firesteel/core/text.h"
 
 namespace firesteel::detail {
 namespace {
 
 using Kind = Value::Kind;
+
+// JSON holds only UTF-8, so any other key is written as its bytes in hexadecimal, after this.
+constexpr std::string_view kKeyOfBytes = "$%";
+
+std::string encoded_key(const std::string& name) {
+  if (is_utf8(name)) return name.starts_with('$') ? '$' + name : name;
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string key(kKeyOfBytes);
+  for (const unsigned char byte : name) key += {kDigits[byte / 16], kDigits[byte % 16]};
+  return key;
+}
+
+std::string decoded_key(const std::string& key) {
+  if (!key.starts_with(kKeyOfBytes)) return key.starts_with('$') ? key.substr(1) : key;
+  std::string name;
+  for (size_t i = kKeyOfBytes.size(); i < key.size(); i += 2) {
+    unsigned char byte = 0;
+    if (i + 2 > key.size() || std::from_chars(&key[i], &key[i + 2], byte, 16).ptr != &key[i + 2]) {
+      refuse("its state has the malformed key ", in_quotes(key));
+    }
+    name += static_cast<char>(byte);
+  }
+  return name;
+}
 
 class StateEncoder {
  public:
@@ -27,8 +53,7 @@ class StateEncoder {
     Dict encoded;
     for (const auto& [name, item] : entries) {
       const bool unnamed = module && (name == "parameters" || name == "buffers");
-      encoded[name.starts_with('$') ? '$' + name : name] =
-          value(item, unnamed ? path : below(path, name));
+      encoded[encoded_key(name)] = value(item, unnamed ? path : below(path, valid_utf8(name)));
     }
     return encoded;
   }
@@ -41,6 +66,7 @@ class StateEncoder {
   }
 
   Value value(const Value& item, const std::string& path) {
+    const NestingGuard guard;
     switch (item.kind()) {
       case Kind::real: {
         const auto number = item.as<double>();
@@ -105,14 +131,14 @@ class StateDecoder {
     Dict decoded;
     for (const auto& [name, item] : entries) {
       if (is_tag(name)) refuse("its state has ", in_quotes(name), " in a wrong place");
-      decoded[name.starts_with('$') ? name.substr(1) : name] = value(item);
+      decoded[decoded_key(name)] = value(item);
     }
     return decoded;
   }
 
  private:
   static bool is_tag(const std::string& name) {
-    return name.starts_with('$') && !name.starts_with("$$");
+    return name.starts_with('$') && !name.starts_with("$$") && !name.starts_with(kKeyOfBytes);
   }
 
   Value value(const Value& item) {

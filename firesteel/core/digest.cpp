@@ -45,6 +45,7 @@ std::vector<uint64_t> digests_of_rows(const at::Tensor& tensor) {
 }  // namespace
 
 uint64_t digest_of(const Value& value) {
+  const NestingGuard guard;
   uint64_t digest = 0;
   switch (value.kind()) {
     case Value::Kind::real:

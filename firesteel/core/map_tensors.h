@@ -9,6 +9,7 @@ namespace firesteel::detail {
 /// `value` with each of its tensors, however deep, replaced by what `change` makes of it.
 template <class F>
 Value map_tensors(const Value& value, const F& change) {
+  const NestingGuard guard;
   if (value.kind() == Value::Kind::tensor) return change(value.as<at::Tensor>());
   if (value.kind() == Value::Kind::list) {
     Value::List list;

@@ -20,6 +20,7 @@ bool same_values(const at::Tensor& a, const at::Tensor& b) {
 }
 
 bool same_values(const Value& a, const Value& b) {
+  const NestingGuard guard;
   if (a.kind() != b.kind()) return false;
   switch (a.kind()) {
     case Value::Kind::real:

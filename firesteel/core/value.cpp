@@ -7,7 +7,7 @@
 #include <ostream>
 #include <ranges>
 
-#include "firesteel/core/error.h"
+#include "firesteel/core/input_file.h"
 
 namespace firesteel {
 namespace {
@@ -18,7 +18,23 @@ std::string_view kind_name(Value::Kind kind) {
   return names.at(static_cast<size_t>(kind));
 }
 
+bool has_items(const Value& value) {
+  return (value.kind() == Value::Kind::list && !value.as<Value::List>().empty()) ||
+         (value.kind() == Value::Kind::dict && !value.as<Dict>().empty());
+}
+
+thread_local size_t nesting_guards = 0;
+
 }  // namespace
+
+// There is room to spare, since one walk over a value may start another.
+detail::NestingGuard::NestingGuard() {
+  if (nesting_guards == 4 * kMaxNesting)
+    refuse("a value nests deeper than ", kMaxNesting, " levels");
+  ++nesting_guards;
+}
+
+detail::NestingGuard::~NestingGuard() { --nesting_guards; }
 
 struct Dict::Entries {
   std::list<Entry> ordered;
@@ -86,6 +102,7 @@ Dict::const_iterator Dict::end() const {
 }
 
 void detail::visit_tensors(Value& value, const std::function<void(at::Tensor&)>& visit) {
+  const NestingGuard guard;
   if (auto* held = std::get_if<std::shared_ptr<const at::Tensor>>(&value.data_)) {
     const auto own = std::make_shared<at::Tensor>(**held);
     *held = own;
@@ -99,6 +116,51 @@ void detail::visit_tensors(Value& value, const std::function<void(at::Tensor&)>&
 
 Value::Value(const at::Tensor& value) {
   if (value.defined()) data_ = std::make_shared<const at::Tensor>(value);
+}
+
+// Copying and destroying use no recursion, so they work at any depth.
+Value::Value(const Value& other) {
+  std::vector<std::pair<const Value*, Value*>> pending;
+  const auto copy = [&](const Value& from, Value& to) {
+    if (has_items(from)) {
+      pending.emplace_back(&from, &to);
+    } else {
+      to.data_ = from.data_;
+    }
+  };
+  copy(other, *this);
+  while (!pending.empty()) {
+    const auto [from, to] = pending.back();
+    pending.pop_back();
+    if (const auto* list = std::get_if<List>(&from->data_)) {
+      List& items = to->data_.emplace<List>(list->size());
+      for (size_t i = 0; i < items.size(); ++i) copy((*list)[i], items[i]);
+    } else {
+      Dict& entries = to->data_.emplace<Dict>();
+      for (const auto& [name, item] : std::get<Dict>(from->data_)) copy(item, entries[name]);
+    }
+  }
+}
+
+Value::~Value() {
+  List pending;
+  const auto take_nested = [&](Value& parent) {
+    if (auto* list = std::get_if<List>(&parent.data_)) {
+      for (Value& item : *list) {
+        if (has_items(item)) pending.push_back(std::move(item));
+      }
+    } else if (auto* dict = std::get_if<Dict>(&parent.data_)) {
+      for (const auto& [name, item] : *dict) {
+        if (has_items(item)) pending.push_back(std::move((*dict)[name]));
+      }
+    }
+  };
+  take_nested(*this);
+  while (!pending.empty()) {
+    Value last = std::move(pending.back());
+    pending.pop_back();
+    take_nested(last);
+  }
 }
 
 template <class T>
@@ -146,6 +208,7 @@ const Dict& Value::as_dict(std::string_view name) const { return held<Dict>(name
 
 std::ostream& operator<<(std::ostream& out, const Value& value) {
   using Kind = Value::Kind;
+  const detail::NestingGuard guard;
   switch (value.kind()) {
     case Kind::null:
       return out << "null";

@@ -26,6 +26,16 @@ class Value;
 namespace detail {
 /// Calls `visit` on each tensor in `value`, however deep. Assigning to one changes only `value`.
 FIRESTEEL_API void visit_tensors(Value& value, const std::function<void(at::Tensor&)>& visit);
+
+/// A function that recurses over a Value holds one of these in each call. It throws for a value
+/// that nests past the limit, which would otherwise overflow the stack.
+class FIRESTEEL_API NestingGuard {
+ public:
+  NestingGuard();
+  NestingGuard(const NestingGuard&) = delete;
+  NestingGuard& operator=(const NestingGuard&) = delete;
+  ~NestingGuard();
+};
 }  // namespace detail
 
 /// Named values, in the order of insertion. It holds saved state and an engine's metrics. A
@@ -89,9 +99,9 @@ class FIRESTEEL_API Value {
     requires(!std::same_as<T, Value>)
   Value(const std::vector<T>& values) : data_(List(values.begin(), values.end())) {}
 
-  Value(const Value& other) = default;
+  Value(const Value& other);
   Value(Value&& other) noexcept = default;
-  ~Value() = default;
+  ~Value();
   /// `other` may be a part of this value.
   Value& operator=(Value other) noexcept {
     data_ = std::move(other.data_);

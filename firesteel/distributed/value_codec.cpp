@@ -24,6 +24,7 @@ class Tape {
   int64_t offset() const { return offset_; }
 
   void write(const Value& value) {
+    const NestingGuard guard;
     write_number(static_cast<int64_t>(value.kind()));
     if (value.kind() == Kind::boolean) write_number(value.as<bool>() ? 1 : 0);
     if (value.kind() == Kind::integer) write_number(value.as<int64_t>());

@@ -19,6 +19,7 @@ struct Finiteness {
   at::Tensor on_device;
 
   void add(const Value& value) {
+    const detail::NestingGuard guard;
     if (value.kind() == Value::Kind::real) {
       on_host = on_host && std::isfinite(value.as<double>());
     } else if (value.kind() == Value::Kind::tensor) {

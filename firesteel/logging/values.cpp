@@ -27,6 +27,7 @@ std::string join_names(std::string_view prefix, std::string_view name) {
 }
 
 void flatten(const std::string& name, const Value& value, Dict& flat) {
+  const NestingGuard guard;
   if (value.kind() == Value::Kind::dict) {
     for (const auto& [key, item] : value.as<Dict>()) flatten(join_names(name, key), item, flat);
   } else if (value.kind() == Value::Kind::list) {

@@ -3,6 +3,7 @@
 namespace firesteel::detail {
 
 void describe_value(const Value& value, Parts& parts) {
+  const NestingGuard guard;
   const auto add = [&](auto item) { walk_parts(item, parts, [](at::Tensor& /*tensor*/) {}); };
   add(value.kind());
   if (value.kind() == Value::Kind::boolean) add(value.as<bool>());
