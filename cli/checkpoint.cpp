@@ -95,17 +95,6 @@ std::optional<CheckpointSummary> try_to_inspect(const Path& path) {
   }
 }
 
-void add_tensors(const Dict& weights, const std::string& prefix, CheckpointSummary& summary) {
-  for (const auto& [name, value] : weights) {
-    if (value.kind() == Value::Kind::dict)
-      add_tensors(value.as<Dict>(), prefix + name + '/', summary);
-    if (value.kind() != Value::Kind::tensor) continue;
-    const auto& tensor = value.as<at::Tensor>();
-    summary.tensors.push_back({prefix + name, tensor.scalar_type(), tensor.sizes().vec(),
-                               static_cast<int64_t>(tensor.nbytes())});
-  }
-}
-
 Path newest_in(const Path& folder) {
   Path newest = folder;
   for (const StoredCheckpoint& stored : list_checkpoints(folder)) {
@@ -116,9 +105,8 @@ Path newest_in(const Path& folder) {
 
 Document show_file(const Path& given) {
   const Path path = std::filesystem::is_directory(given) ? newest_in(given) : given;
-  const auto checkpoint = try_to_inspect(path);
-  CheckpointSummary summary = checkpoint.value_or(CheckpointSummary());
-  if (!checkpoint) add_tensors(load_weights(path), "", summary);
+  const CheckpointSummary summary = inspect_weights(path);
+  const bool checkpoint = summary.format != 0;
   Document tensors = Document::array();
   for (const auto& [name, type, shape, bytes] : summary.tensors) {
     tensors.push_back(

@@ -41,13 +41,14 @@ endfunction()
 # A folder uses only the folders on earlier lines.
 foreach(folder IN ITEMS
     core
-    cpu devices net
+    formats
+    cpu devices
     distributed
     engine
     xla
     optim
     data amp metrics checkpoint
-    train
+    net train
     handlers
     logging
     setup)

@@ -8,6 +8,7 @@
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/checkpoint/state_codec.h"
 #include "firesteel/core/planning.h"
+#include "firesteel/formats/memory.h"
 
 namespace firesteel {
 namespace {
@@ -50,6 +51,7 @@ bool header_is_sound(const std::string& format, const detail::SafetensorsHeader&
 template <class Use>
 auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
   std::string format;
+  std::string lack_of_memory;
   auto result = detail::reading(path, [&] {
     const detail::InputFile file(path);
     auto header = detail::read_safetensors_header(file);
@@ -68,9 +70,15 @@ auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
     for (TensorEntry& entry : header.tensors) {
       entry.checksum = checksums.as<Dict>("its checksums").get<std::string>(entry.name);
     }
-    return Result(use(file, header));
+    try {
+      return Result(detail::within_memory([&] { return use(file, header); }));
+    } catch (const detail::NotEnoughMemory& error) {
+      lack_of_memory = error.what();
+      return Result();
+    }
   });
-  // Not a FileError: a run that resumes must stop here, and not fall back to an older file.
+  // Not FileErrors: a run that resumes must stop here, and not fall back to an older file.
+  if (!lack_of_memory.empty()) detail::fail("cannot read " + path.string(), lack_of_memory);
   if (!result) {
     detail::fail("cannot read " + path.string(), "it has the checkpoint format ",
                  detail::in_quotes(format), ", and this Firesteel knows those up to ",

@@ -3,26 +3,13 @@
 #include <algorithm>
 #include <ostream>
 
+#include "firesteel/checkpoint/find_weights.h"
 #include "firesteel/checkpoint/module_parts.h"
 #include "firesteel/checkpoint/tensor_load.h"
 #include "firesteel/core/input_file.h"
 
 namespace firesteel {
 namespace {
-
-Dict renamed(const Dict& state, const LoadOptions& options) {
-  if (!options.rename) return state;
-  Dict result;
-  for (const auto& [name, value] : state) {
-    const std::string target = options.rename(name);
-    if (result.contains(target)) {
-      detail::fail("load_state_dict", "rename gives ", detail::in_quotes(target),
-                   " for two entries, the second of them ", detail::in_quotes(name));
-    }
-    if (!target.empty()) result[target] = value;
-  }
-  return result;
-}
 
 bool is_within(const std::string& name, const std::string& part) {
   return name.starts_with(part) && (name.size() == part.size() || name[part.size()] == '.');
@@ -55,15 +42,25 @@ LoadReport load_state_dict(const ModuleRef& module, const Dict& state, const Loa
                    detail::in_quotes(part));
     }
   }
-  const detail::TensorLoad load(without(tensors, options.skip),
-                                without(renamed(state, options), options.skip),
+  const Dict targets = without(tensors, options.skip);
+  const auto [entries, under] = detail::find_weights(targets, state, options);
+  const detail::TensorLoad load(targets, without(entries, options.skip),
                                 detail::TensorLoad::Types::convertible);
-  if (options.strict && !load.report().ok()) {
-    detail::fail("load_state_dict", "the state does not fit the module: ", load.report(),
+  LoadReport report = load.report();
+  report.under = under;
+  const std::string what =
+      under.empty() ? "the state" : "the state under " + detail::in_quotes(under);
+  if (load.fills_nothing() && !targets.empty() && !report.ok()) {
+    detail::fail(
+        "load_state_dict", what, " does not fit the module: ", report, "; nothing would be loaded",
+        report.unexpected.empty() ? "" : ", so pass a .rename that gives the module's names");
+  }
+  if (options.strict && !report.ok()) {
+    detail::fail("load_state_dict", what, " does not fit the module: ", report,
                  "; pass .strict = false to load the rest");
   }
   load.apply();
-  return load.report();
+  return report;
 }
 
 std::ostream& operator<<(std::ostream& out, const LoadReport& report) {

@@ -47,13 +47,17 @@ FIRESTEEL_API Dict state_dict(const ModuleRef& module);
 FIRESTEEL_API Dict state_dict(const torch::nn::Module& module);
 
 struct LoadOptions {
-  /// Makes any entry of the report an error. Otherwise whatever fits is loaded.
+  /// Makes any entry of the report an error. Otherwise whatever fits is loaded, and only a state
+  /// of which nothing fits is an error.
   bool strict = true;
   /// From a name in the state to the module's. An empty result leaves the entry out.
   std::function<std::string(const std::string&)> rename;
   /// Submodules or tensors that keep their values, whatever the state has for them: a new head,
   /// say.
   std::vector<std::string> skip;
+  /// Where the weights are, in a state that holds more: keys and a prefix, joined by dots, as in
+  /// "state_dict.ema". All else is left out. By default they are looked for.
+  std::string under;
 };
 
 struct LoadReport {
@@ -66,6 +70,7 @@ struct LoadReport {
   std::vector<std::string> missing;     ///< In the module, and not in the state.
   std::vector<std::string> unexpected;  ///< In the state, and not in the module.
   std::vector<Misfit> misshapen;
+  std::string under;  ///< Where the weights were found. It is empty for the top of the state.
 
   bool ok() const { return missing.empty() && unexpected.empty() && misshapen.empty(); }
 };
@@ -73,7 +78,9 @@ struct LoadReport {
 FIRESTEEL_API std::ostream& operator<<(std::ostream& out, const LoadReport& report);
 
 /// Copies `state` into the module's own tensors, to their device and type, so that optimizers and
-/// ties go on holding. One name of tied weights is enough. If it throws, nothing has changed.
+/// ties go on holding. One name of tied weights is enough. The weights may lie under a key or a
+/// prefix, if only one place fits. A number that the module's type cannot hold is an error. If it
+/// throws, nothing has changed.
 FIRESTEEL_API LoadReport load_state_dict(const ModuleRef& module, const Dict& state,
                                          const LoadOptions& options = {});
 

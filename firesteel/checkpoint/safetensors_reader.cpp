@@ -10,6 +10,7 @@
 #include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/core/host_tensor.h"
+#include "firesteel/formats/memory.h"
 
 namespace firesteel::detail {
 namespace {
@@ -169,6 +170,7 @@ Dict read_tensors(const InputFile& file, const SafetensorsHeader& header, bool m
   // A small tensor is more often kept, and would keep the whole file on the disk.
   constexpr uint64_t kSmallestMapped = uint64_t{1} << 20;
   const std::shared_ptr<char> mapping = map ? file.map() : nullptr;
+  if (!mapping) require_memory(file.size());
   Dict tensors;
   std::vector<char*> targets;
   for (const TensorEntry& entry : header.tensors) {

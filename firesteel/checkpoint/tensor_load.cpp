@@ -5,8 +5,10 @@
 #include <map>
 #include <set>
 
+#include "firesteel/checkpoint/narrowing.h"
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/core/planning.h"
 #include "firesteel/core/same_value.h"
 
 namespace firesteel::detail {
@@ -31,7 +33,10 @@ bool converts(at::ScalarType from, at::ScalarType to) {
 bool fits(const at::Tensor& target, const Value& value, TensorLoad::Types types) {
   if (value.kind() != Value::Kind::tensor) return false;
   const auto& source = value.as<at::Tensor>();
-  return !source.is_meta() && source.sizes() == target.sizes() &&
+  // PyTorch takes one number for a scalar, since it had no scalars before 0.4.
+  const bool old_scalar = types == TensorLoad::Types::convertible && target.dim() == 0 &&
+                          source.dim() == 1 && source.numel() == 1;
+  return !source.is_meta() && (source.sizes() == target.sizes() || old_scalar) &&
          source.layout() == target.layout() &&
          (source.scalar_type() == target.scalar_type() ||
           (types == TensorLoad::Types::convertible &&
@@ -50,7 +55,15 @@ void copy_into(at::Tensor target, at::Tensor source) {
       source = source.narrow(dim, 0, 1);
     }
   }
-  target.copy_(source);
+  target.copy_(source.dim() > target.dim() ? source[0] : source);
+}
+
+void require_in_range(const std::string& name, const at::Tensor& source, at::ScalarType type) {
+  if (is_planning() && !source.is_cpu()) return;  // It has no values.
+  if (const std::optional<double> number = number_out_of_range(source, type)) {
+    fail("load_state_dict", in_quotes(name), " has the value ", *number, ", which the module's ",
+         type, " cannot hold; keep that tensor in a wider type, such as ", source.scalar_type());
+  }
 }
 
 }  // namespace
@@ -70,6 +83,7 @@ TensorLoad::TensorLoad(const Dict& targets, const Dict& state, Types types) {
     const auto& source = value.as<at::Tensor>();
     const auto [tie, first] = planned.emplace(identity_of(target), copies_.size());
     if (first) {
+      require_in_range(name, source, target.scalar_type());
       copies_.push_back({name, target, source});
     } else if (const Copy& other = copies_[tie->second]; !same_values(other.source, source)) {
       fail("load_state_dict", in_quotes(other.name), " and ", in_quotes(name),
@@ -77,10 +91,12 @@ TensorLoad::TensorLoad(const Dict& targets, const Dict& state, Types types) {
     }
   }
   for (const auto& [name, target] : targets) {
+    if (types == Types::convertible && is_batch_count(name)) continue;
     if (!state.contains(name) && !planned.contains(identity_of(target.as<at::Tensor>()))) {
       report_.missing.push_back(name);
     }
   }
+  fills_nothing_ = copies_.empty();
   detach_sources();
 }
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <functional>
 
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/formats/memory.h"
+#include "firesteel/formats/zip.h"
 
 namespace firesteel {
 namespace {
@@ -103,31 +106,42 @@ void swap_bytes(const at::Tensor& tensor) {
     std::ranges::reverse(bytes.subspan(at, width));
 }
 
-at::Tensor read_npy_file(const detail::InputFile& file) {
-  const std::string start = file.read(0, std::min<uint64_t>(file.size(), 12));
-  if (start.starts_with("PK")) refuse("it is an .npz archive; unzip it, and read the .npy files");
+// `read_next(target, count)` gives the `size` bytes of an .npy file in order.
+template <class ReadNext>
+at::Tensor read_array(uint64_t size, const ReadNext& read_next) {
+  const auto require = [&](uint64_t count) {
+    if (count > size)
+      refuse("it is cut short: ", count, " more bytes are expected, and it has ", size);
+    size -= count;
+  };
+  const auto next = [&](uint64_t count) {
+    require(count);
+    std::string bytes(count, '\0');
+    read_next(bytes.data(), count);
+    return bytes;
+  };
+  const std::string start = next(std::min<uint64_t>(size, 8));
+  if (detail::is_zip(start)) refuse("it is an .npz archive; read it with read_npz");
   if (!start.starts_with("\x93NUMPY")) refuse("it is not an .npy file");
   const int version = detail::number_at<uint8_t>(start, 6);
   if (version < 1 || version > 3)
     refuse("it has version ", version, " of the format; 1 to 3 are known");
-  const uint64_t length =
-      version == 1 ? detail::number_at<uint16_t>(start, 8) : detail::number_at<uint32_t>(start, 8);
+  const uint64_t length = version == 1 ? detail::number_at<uint16_t>(next(2), 0)
+                                       : detail::number_at<uint32_t>(next(4), 0);
   if (length > kMaxNpyHeaderBytes) {
     refuse("its header claims ", length, " bytes; the limit is ", kMaxNpyHeaderBytes);
   }
-  const uint64_t offset = (version == 1 ? 10 : 12) + length;
-  const NpyHeader header(file.read(offset - length, length));
+  const NpyHeader header(next(length));
   const at::ScalarType type = numpy_type(header.descr());
   std::vector<int64_t> shape = header.shape();
   const uint64_t bytes = detail::checked_element_count(shape, "the array") * c10::elementSize(type);
-  file.require(offset, bytes);
-  if (const uint64_t rest = file.size() - offset - bytes; rest > 0) {
-    refuse("it has ", rest, " bytes after its array");
-  }
+  require(bytes);
+  if (size > 0) refuse("it has ", size, " bytes after its array");
+  detail::require_memory(bytes);
 
   if (header.fortran_order()) std::ranges::reverse(shape);
   at::Tensor array = detail::host_tensor(shape, type);
-  file.read_into(detail::bytes_of(array).data(), offset, bytes);
+  read_next(detail::bytes_of(array).data(), bytes);
   if (header.descr().starts_with('>')) swap_bytes(array);
   detail::normalize_bools(array);
   if (!header.fortran_order()) return array;
@@ -136,10 +150,73 @@ at::Tensor read_npy_file(const detail::InputFile& file) {
   return array.permute(axes).contiguous();
 }
 
+// The members of `names`, or all in the order that they were saved, each with its array's name.
+std::vector<std::pair<std::string, const detail::ZipMember*>> npz_members(
+    const detail::ZipDirectory& directory, const std::vector<std::string>& names) {
+  constexpr std::string_view kSuffix = ".npy";
+  std::vector<std::pair<std::string, const detail::ZipMember*>> members;
+  std::vector<std::string> known;
+  for (const auto& [file_name, member] : directory) {
+    if (file_name.ends_with(kSuffix)) {
+      known.push_back(file_name.substr(0, file_name.size() - kSuffix.size()));
+      members.emplace_back(known.back(), &member);
+    } else if (names.empty() && !file_name.ends_with('/')) {
+      refuse("expected only .npy files in it, got ", in_quotes(file_name));
+    }
+  }
+  std::ranges::sort(members, {}, [](const auto& entry) { return entry.second->header_offset; });
+  if (!names.empty()) members.clear();
+  for (const std::string& name : names) {
+    const auto found = directory.find(std::string(name).append(kSuffix));
+    if (found == directory.end()) {
+      refuse("it has no array ", in_quotes(name), known.empty() ? "" : "; it has ",
+             detail::quoted_list(known));
+    }
+    members.emplace_back(name, &found->second);
+  }
+  return members;
+}
+
+Dict read_npz_file(const detail::InputFile& file, const std::vector<std::string>& names) {
+  const std::string start = file.read(0, std::min<uint64_t>(file.size(), 6));
+  if (start == "\x93NUMPY") refuse("it is one array; read it with read_npy");
+  if (!detail::is_zip(start)) refuse("it is not an .npz file");
+  const detail::ZipDirectory directory = detail::read_zip_directory(file);
+  const auto members = npz_members(directory, names);
+  uint64_t bytes = 0;
+  for (const auto& entry : members) bytes += entry.second->size;
+  detail::require_memory(bytes);
+  Dict arrays;
+  for (const auto& [name, member] : members) {
+    try {
+      detail::ZipReader reader(file, *member);
+      arrays[name] =
+          read_array(member->size, std::bind_front(&detail::ZipReader::read_into, &reader));
+    } catch (const Error& error) {
+      refuse("at ", in_quotes(name), ", ", error.what(),
+             members.size() > 1 ? "; to read the others, pass their names" : "");
+    }
+  }
+  return arrays;
+}
+
 }  // namespace
 
 at::Tensor read_npy(const std::filesystem::path& path) {
-  return detail::reading(path, [&] { return read_npy_file(detail::InputFile(path)); });
+  return detail::reading(path, [&] {
+    const detail::InputFile file(path);
+    uint64_t offset = 0;
+    const auto read_next = [&](char* target, uint64_t count) {
+      file.read_into(target, std::exchange(offset, offset + count), count);
+    };
+    return detail::within_memory([&] { return read_array(file.size(), read_next); });
+  });
+}
+
+Dict read_npz(const std::filesystem::path& path, const std::vector<std::string>& names) {
+  return detail::reading(path, [&] {
+    return detail::within_memory([&] { return read_npz_file(detail::InputFile(path), names); });
+  });
 }
 
 }  // namespace firesteel

@@ -1,68 +1,28 @@
-#include "firesteel/checkpoint/pickle.h"
+#include "firesteel/formats/pickle.h"
 
+#include <charconv>
 #include <unordered_map>
+#include <utility>
 
 #include "firesteel/core/input_file.h"
+#include "firesteel/formats/pickle_opcodes.h"
 
 namespace firesteel::detail {
 namespace {
-
-// The names are those of Python's pickletools.
-enum class Opcode : uint8_t {
-  mark = '(',
-  empty_tuple = ')',
-  stop = '.',
-  binbytes = 'B',
-  short_binbytes = 'C',
-  binfloat = 'G',
-  binint = 'J',
-  binint1 = 'K',
-  binint2 = 'M',
-  none = 'N',
-  binpersid = 'Q',
-  reduce = 'R',
-  binstring = 'T',
-  short_binstring = 'U',
-  binunicode = 'X',
-  empty_list = ']',
-  append = 'a',
-  build = 'b',
-  global = 'c',
-  appends = 'e',
-  binget = 'h',
-  long_binget = 'j',
-  binput = 'q',
-  long_binput = 'r',
-  setitem = 's',
-  tuple = 't',
-  setitems = 'u',
-  empty_dict = '}',
-  proto = 0x80,
-  newobj = 0x81,
-  tuple1 = 0x85,
-  tuple2 = 0x86,
-  tuple3 = 0x87,
-  newtrue = 0x88,
-  newfalse = 0x89,
-  long1 = 0x8a,
-  short_binunicode = 0x8c,
-  stack_global = 0x93,
-  memoize = 0x94,
-  frame = 0x95,
-};
 
 class PickleParser {
   using NodeKind = PickleNode::Kind;
 
  public:
-  explicit PickleParser(std::string_view bytes) : bytes_(bytes) {}
+  explicit PickleParser(std::string_view bytes) : bytes_(bytes) { pickle_.nodes.emplace_back(); }
 
   Pickle parse() && {
     for (auto opcode = next<Opcode>(); opcode != Opcode::stop; opcode = next<Opcode>()) {
       if (pickle_.nodes.size() + stack_.size() + marks_.size() + memo_.size() > kMaxValues) {
         refuse("its pickle has more than ", kMaxValues, " values");
       }
-      if (!read_value(opcode) && !read_container(opcode)) read_other(opcode);
+      if (!read_value(opcode) && !read_container(opcode) && !read_object(opcode))
+        read_other(opcode);
     }
     pickle_.root = top();
     return std::move(pickle_);
@@ -84,6 +44,11 @@ class PickleParser {
         return push_integer(next<int32_t>());
       case Opcode::long1:
         return push_long(take(next<uint8_t>()));
+      case Opcode::long4:
+        return push_long(take(next<uint32_t>()));
+      case Opcode::text_int:
+      case Opcode::text_long:
+        return push_decimal(line());
       case Opcode::binfloat:
         return push({.kind = NodeKind::real,
                      .real = std::bit_cast<double>(__builtin_bswap64(next<uint64_t>()))});
@@ -95,6 +60,17 @@ class PickleParser {
       case Opcode::binstring:
       case Opcode::binbytes:
         return push({.kind = NodeKind::string, .text = take(next<uint32_t>())});
+      case Opcode::binunicode8:
+      case Opcode::binbytes8:
+      case Opcode::bytearray8:
+        return push({.kind = NodeKind::string, .text = take(next<uint64_t>())});
+      default:
+        return false;
+    }
+  }
+
+  bool read_object(Opcode opcode) {
+    switch (opcode) {
       case Opcode::global:
         return push({.kind = NodeKind::global, .text = line(), .name = line()});
       case Opcode::stack_global: {
@@ -102,11 +78,31 @@ class PickleParser {
         return push(
             {.kind = NodeKind::global, .text = node(names[0]).text, .name = node(names[1]).text});
       }
+      case Opcode::ext1:  // A class that copyreg knows by a number.
+      case Opcode::ext2:
+      case Opcode::ext4:
+        take(size_t{1} << (static_cast<int>(opcode) - static_cast<int>(Opcode::ext1)));
+        return push({.kind = NodeKind::global, .text = "copyreg", .name = "extension"});
       case Opcode::binpersid:
-        return push({.kind = NodeKind::persistent, .items = pop(1)});
+        return push({.kind = NodeKind::persistent, .arguments = pop(1)[0]});
       case Opcode::reduce:
       case Opcode::newobj:
         return push_call(pop(2));
+      case Opcode::newobj_ex: {  // Its arguments by keyword become its entries.
+        const auto parts = pop(3);
+        return push_call(parts) && extend(NodeKind::dict, std::exchange(node(parts[2]).items, {}));
+      }
+      case Opcode::obj: {  // A class of Python 2's older kind, and its arguments.
+        const auto parts = pop_to_mark();
+        if (parts.empty()) corrupt();
+        return push_call({parts[0], add({.kind = NodeKind::sequence,
+                                         .items = {parts.begin() + 1, parts.end()}})});
+      }
+      case Opcode::build: {
+        const uint32_t state = pop(1)[0];
+        node(top()).state = state;
+        return true;
+      }
       default:
         return false;
     }
@@ -116,10 +112,12 @@ class PickleParser {
     switch (opcode) {
       case Opcode::empty_tuple:
       case Opcode::empty_list:
+      case Opcode::empty_set:
         return push({.kind = NodeKind::sequence});
       case Opcode::empty_dict:
         return push({.kind = NodeKind::dict});
       case Opcode::tuple:
+      case Opcode::frozenset:
         return push({.kind = NodeKind::sequence, .items = pop_to_mark()});
       case Opcode::tuple1:
       case Opcode::tuple2:
@@ -130,6 +128,7 @@ class PickleParser {
       case Opcode::append:
         return extend(NodeKind::sequence, pop(1));
       case Opcode::appends:
+      case Opcode::additems:
         return extend(NodeKind::sequence, pop_to_mark());
       case Opcode::setitem:
         return extend(NodeKind::dict, pop(2));
@@ -150,8 +149,11 @@ class PickleParser {
         return;
       case Opcode::mark:
         return marks_.push_back(stack_.size());
-      case Opcode::build:  // An object's attributes, such as the _metadata of a state_dict.
+      case Opcode::pop:
         pop(1);
+        return;
+      case Opcode::pop_mark:
+        pop_to_mark();
         return;
       case Opcode::binput:
         return remember(next<uint8_t>());
@@ -165,14 +167,15 @@ class PickleParser {
         return recall(next<uint32_t>());
       default:
         refuse("its pickle has the opcode ", static_cast<int>(opcode), " at byte ",
-               pickle_.size - 1, ", which a plain state_dict does not use");
+               pickle_.size - 1,
+               "; it is corrupt, or of protocol 0, which torch.load cannot read either");
     }
   }
 
   [[noreturn]] void corrupt() const { refuse("its pickle is corrupt at byte ", pickle_.size); }
 
   std::string_view take(size_t count) {
-    if (count > bytes_.size() - pickle_.size) refuse("its pickle is cut short");
+    if (count > bytes_.size() - pickle_.size) throw PickleCutShort();
     return bytes_.substr(std::exchange(pickle_.size, pickle_.size + count), count);
   }
 
@@ -194,9 +197,13 @@ class PickleParser {
     return stack_.back();
   }
 
-  bool push(PickleNode value) {
-    stack_.push_back(pickle_.nodes.size());
+  uint32_t add(PickleNode value) {
     pickle_.nodes.push_back(std::move(value));
+    return pickle_.nodes.size() - 1;
+  }
+
+  bool push(PickleNode value) {
+    stack_.push_back(add(std::move(value)));
     return true;
   }
 
@@ -215,14 +222,38 @@ class PickleParser {
     return push_integer(static_cast<int64_t>(exact));
   }
 
-  bool push_call(std::vector<uint32_t> parts) {
-    const PickleNode& function = node(parts[0]);
-    if (function.text != "collections" || function.name != "OrderedDict") {
-      return push({.kind = NodeKind::call, .items = std::move(parts)});
+  // Protocol 1 writes bools and large integers as text.
+  bool push_decimal(std::string_view text) {
+    if (text == "00" || text == "01") {
+      return push({.kind = NodeKind::boolean, .integer = text == "01" ? 1 : 0});
+    }
+    int64_t value = 0;
+    const std::errc error = std::from_chars(text.data(), text.data() + text.size(), value).ec;
+    if (error == std::errc::invalid_argument) corrupt();
+    if (error == std::errc()) return push_integer(value);
+    return push({.kind = NodeKind::real, .real = std::strtod(std::string(text).c_str(), nullptr)});
+  }
+
+  // The parts are the function and the tuple of its arguments.
+  bool push_call(const std::vector<uint32_t>& parts) {
+    const PickleNode* function = &node(parts[0]);
+    const std::vector<uint32_t>& arguments = node(parts[1]).items;
+    if (function->name == "_reconstructor" && !arguments.empty()) function = &node(arguments[0]);
+    const bool builtin = function->text == "builtins" || function->text == "__builtin__";
+    if (builtin && (function->name == "set" || function->name == "frozenset") &&
+        arguments.size() == 1) {
+      stack_.push_back(arguments[0]);
+      return true;
+    }
+    if (function->text != "collections" || function->name != "OrderedDict") {
+      return push({.kind = NodeKind::object,
+                   .arguments = parts[1],
+                   .text = function->text,
+                   .name = function->name});
     }
     // Python 2 passes the entries as a list of pairs; Python 3 sets them afterwards.
     PickleNode dict{.kind = NodeKind::dict};
-    if (const auto& arguments = node(parts[1]).items; !arguments.empty()) {
+    if (!arguments.empty()) {
       const std::vector<uint32_t> pairs = std::exchange(node(arguments[0]).items, {});
       for (const uint32_t pair : pairs) {
         const auto& entry = node(pair).items;
@@ -248,9 +279,16 @@ class PickleParser {
   }
 
   bool extend(NodeKind kind, const std::vector<uint32_t>& items) {
-    PickleNode& target = node(top());
-    if (target.kind == NodeKind::call) return true;  // Its reader refuses it, by its name.
-    if (target.kind != kind || (kind == NodeKind::dict && items.size() % 2 != 0)) corrupt();
+    const bool object = node(top()).kind == NodeKind::object;
+    const bool appends = object && kind == NodeKind::sequence;
+    if (appends && node(top()).appended == 0) {
+      const uint32_t list = add({.kind = NodeKind::sequence});
+      node(top()).appended = list;
+    }
+    PickleNode& target = node(appends ? node(top()).appended : top());
+    if ((!object && target.kind != kind) || (kind == NodeKind::dict && items.size() % 2 != 0)) {
+      corrupt();
+    }
     target.items.insert(target.items.end(), items.begin(), items.end());
     return true;
   }
@@ -271,6 +309,14 @@ class PickleParser {
 };
 
 }  // namespace
+
+const PickleNode& Pickle::item(const PickleNode& sequence, size_t index,
+                               std::optional<PickleNode::Kind> kind) const {
+  if (index >= sequence.items.size() || (kind && nodes[sequence.items[index]].kind != kind)) {
+    refuse("its pickle describes an object wrongly");
+  }
+  return nodes[sequence.items[index]];
+}
 
 Pickle parse_pickle(std::string_view bytes) { return PickleParser(bytes).parse(); }
 

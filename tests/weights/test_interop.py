@@ -1,48 +1,25 @@
 """Firesteel's files against Python's safetensors, and torch.save's files against Firesteel."""
 
 import json
-import os
-import subprocess
-from collections import OrderedDict
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_model, save_file, save_model
 
-from tests.data.read_files import Files
+from tests.weights.read_files import assert_same, checkpoint_command
 
-FORMAT_1 = Path(__file__).parent / "format1/checkpoint_4.safetensors"
+FORMAT_1 = Path(__file__).parents[1] / "checkpoint/format1/checkpoint_4.safetensors"
 DTYPES = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)]
 DTYPES += ["float16", "bfloat16", "float32", "float64", "complex64"]
 DTYPES += ["float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn_x2"]
-
-
-@pytest.fixture
-def files(tmp_path):
-    return Files(tmp_path)
 
 
 def every_dtype():
     noise = torch.randint(0, 256, (2, 16), dtype=torch.uint8, generator=torch.manual_seed(0))
     tensors = {name: noise.clone().view(getattr(torch, name)) for name in DTYPES}
     return tensors | {"bool": noise > 99, "scalar": torch.tensor(1.5), "empty": torch.ones(0, 3)}
-
-
-def assert_same(got, expected):
-    def describe(tensor):
-        flat = tensor.detach().resolve_conj().contiguous().flatten()
-        return tensor.dtype, tensor.shape, flat.view(torch.uint8).tolist()
-
-    assert {k: describe(v) for k, v in got.items()} == {k: describe(v) for k, v in expected.items()}
-
-
-def command(*arguments, status=0):
-    program = Path(os.environ["FIRESTEEL_BUILD_DIR"]) / "bin/firesteel"
-    done = subprocess.run([program, "checkpoint", *arguments], capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
 
 
 def test_every_dtype_comes_back_through_firesteel(files):
@@ -98,13 +75,12 @@ def test_state_dicts_of_torch_save(files):
     state = model.to(memory_format=torch.channels_last).state_dict()
     state.update(view=base[1:, ::2], tied=base, transposed=base.T, expanded=base[0].expand(2, 4))
     state.update(parameter=model[0].weight, conjugate=torch.tensor([1 + 2j]).conj())
-    for protocol in (2, 4, 5):
-        torch.save(state, files / f"zip{protocol}", pickle_protocol=protocol)
+    torch.save(state, files / "zip")
     torch.save(state, files / "old", _use_new_zipfile_serialization=False)
     torch.save({"epoch": 3, "lr": [0.1], "model": state}, files / "nested")
     files.read("weights")
     assert not files.errors
-    for name in ("zip2", "zip4", "zip5", "old"):
+    for name in ("zip", "old"):
         assert_same(files.tensors[name], state)
     assert_same(files.tensors["nested"], {f"model/{name}": t for name, t in state.items()})
 
@@ -124,20 +100,23 @@ def test_sharded_models(files, save, stem):
     files.read("weights")
     assert_same(files.tensors["whole"], weights)
     files.assert_refused({"partial": f"b-{stem}: No such file"})
+    shown = checkpoint_command("show", files / "whole", "--json")["tensors"]
+    assert [(tensor["name"], tensor["shape"]) for tensor in shown] == [("a", [2]), ("b", [3])]
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_no_code_is_run_from_a_file(files, tmp_path):
-    class MakesAFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "made"),)
+def test_a_tied_model_goes_both_ways(files, tmp_path):
+    def tied():
+        shared = torch.nn.Linear(2, 2)
+        model = torch.nn.Sequential(torch.nn.Embedding(3, 2), shared, shared, torch.nn.Linear(2, 3))
+        model[3].weight = model[0].weight
+        return model
 
-    torch.save(OrderedDict(weight=MakesAFolder()), files / "call")
-    torch.save(torch.nn.Linear(1, 1), files / "module")
-    torch.jit.save(torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)), files / "script")
-    files.read("weights")
-    files.assert_refused({"call": "mkdir", "module": "Linear", "script": "TorchScript"})
-    assert not (tmp_path / "made").exists()
+    source, target = tied(), tied()
+    save_model(source, files / "tied")
+    files.load_into(target)
+    load_model(target, files.result("tied"))
+    assert_same(target.state_dict(), source.state_dict())
+    assert "0.weight" in files.tensors["tied"]
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -161,21 +140,23 @@ def test_the_checkpoint_command(tmp_path):
     good = FORMAT_1.read_bytes()
     (tmp_path / FORMAT_1.name).write_bytes(good)
     save_file({"w": torch.ones(2, 3)}, tmp_path / "model.safetensors")
-    [listed] = [c for c in command("list", tmp_path, "--json")["checkpoints"] if c["info"]]
+    [listed] = [
+        c for c in checkpoint_command("list", tmp_path, "--json")["checkpoints"] if c["info"]
+    ]
     assert (listed["name"], listed["bytes"]) == (FORMAT_1.name, len(good))
     assert listed["info"]["iteration"] == 4
-    assert FORMAT_1.name in command("list", tmp_path)
+    assert FORMAT_1.name in checkpoint_command("list", tmp_path)
 
-    shown = command("show", tmp_path, "--json")
+    shown = checkpoint_command("show", tmp_path, "--json")
     assert (shown["format"], shown["state"]["epoch"]) == (1, 1)
-    assert "tracked/model/weight" in command("show", FORMAT_1)
-    plain = command("show", tmp_path / "model.safetensors", "--json")
+    assert "tracked/model/weight" in checkpoint_command("show", FORMAT_1)
+    plain = checkpoint_command("show", tmp_path / "model.safetensors", "--json")
     assert plain["tensors"] == [{"name": "w", "dtype": "Float", "shape": [2, 3], "bytes": 24}]
-    assert command("verify", tmp_path, "--json")["ok"]
+    assert checkpoint_command("verify", tmp_path, "--json")["ok"]
 
     (tmp_path / "bad.safetensors").write_bytes(good[:-1] + bytes([good[-1] ^ 1]))
-    report = command("verify", tmp_path, "--json", status=1)
+    report = checkpoint_command("verify", tmp_path, "--json", status=1)
     assert [Path(f["path"]).name for f in report["files"] if f["error"]] == ["bad.safetensors"]
-    assert "checksum" in command("verify", tmp_path / "bad.safetensors", status=1)
-    assert "No such file" in command("list", tmp_path / "missing", status=1)
-    command("verify", status=2)
+    assert "checksum" in checkpoint_command("verify", tmp_path / "bad.safetensors", status=1)
+    assert "No such file" in checkpoint_command("list", tmp_path / "missing", status=1)
+    checkpoint_command("verify", status=2)

@@ -1,5 +1,5 @@
-// Gives each input to the readers of weights and checkpoints. Anything but a result or a refusal is
-// a failure.
+// Gives each input to the readers of weights, checkpoints and arrays. Anything but a result or a
+// refusal is a failure.
 
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
@@ -8,6 +8,7 @@
 #include "firesteel/checkpoint/state_codec.h"
 #include "firesteel/checkpoint/weights.h"
 #include "firesteel/core/host_tensor.h"
+#include "firesteel/data/readers/npy.h"
 #include "tests/support/fuzz.h"
 
 namespace {
@@ -20,7 +21,7 @@ void check_bounds(const fs::Dict& weights) {
     if (value.kind() == fs::Value::Kind::dict) check_bounds(value.as<fs::Dict>());
     if (value.kind() != fs::Value::Kind::tensor) continue;
     const auto& tensor = value.as<at::Tensor>();
-    if (tensor.is_sparse() || tensor.numel() == 0) continue;
+    if (tensor.layout() != at::kStrided || tensor.is_meta() || tensor.numel() == 0) continue;
     int64_t last = tensor.storage_offset();
     for (int64_t i = 0; i < tensor.dim(); ++i) last += (tensor.size(i) - 1) * tensor.stride(i);
     if ((last + 1) * tensor.itemsize() > tensor.storage().nbytes()) std::abort();
@@ -34,7 +35,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::filesystem::path path = fs::testing::file_holding(data, size);
   // A newer format is refused with a plain Error.
   may_refuse<fs::Error>([&] { check_bounds(fs::load_weights(path)); });
-  may_refuse<fs::Error>([&] { fs::inspect_checkpoint(path); });
+  may_refuse<fs::Error>([&] { fs::inspect_weights(path); });
+  may_refuse([&] { fs::read_npy(path); });
+  may_refuse([&] { fs::read_npz(path); });
   // In a file, the checksum keeps a changed state from ever reaching its decoder.
   static const fs::Dict tensors{{"i", at::zeros({1, 2}, at::kLong)}, {"v", at::ones({2})}};
   may_refuse<fs::Error>(
