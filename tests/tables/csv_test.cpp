@@ -95,7 +95,8 @@ TEST(Csv, RefusesWhatIsPastALimitInLittleMemory) {
               HasSubstr("more accents on one letter than the limit"));
   EXPECT_THAT(error_of([&] { table_of(ragged, {.missing = 0}); }), HasSubstr("has 100000 cells"));
   std::filesystem::resize_file(folder / "huge.csv", uint64_t{1} << 30);
-  EXPECT_THAT(error_of([&] { fs::read_csv(folder / "huge.csv"); }), HasSubstr("huge.csv"));
+  EXPECT_THAT(error_of([&] { fs::read_csv(folder / "huge.csv"); }),
+              HasSubstr("huge.csv: it is read whole"));
 }
 
 }  // namespace

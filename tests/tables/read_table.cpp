@@ -21,6 +21,8 @@ firesteel::CsvOptions options_of(const Json& given) {
       value.get_to(options.categorical);
     } else if (name == "categories") {
       value.get_to(options.categories);
+    } else if (name == "merge_similar_labels") {
+      options.merge_similar_labels = value.get<bool>();
     } else if (name == "missing") {
       options.missing = value == "nan" ? NAN : value.get<double>();
     } else if (name == "missing_marks") {
@@ -52,8 +54,8 @@ std::string text_of(const at::Tensor& values) {
 
 Json answer(const Json& request) {
   try {
-    const firesteel::Table table =
-        firesteel::read_csv(request.at("path").get<std::string>(), options_of(request.at("options")));
+    const firesteel::Table table = firesteel::read_csv(request.at("path").get<std::string>(),
+                                                       options_of(request.at("options")));
     const bool whole = table.values.scalar_type() == at::kLong;
     return {{"names", table.names},
             {"categories", table.categories},

@@ -85,7 +85,11 @@ def test_a_whole_number_is_exact_or_refused(csv, dtype):
         ("a;b\n1.234;2\n", {}, "line 2, column 'a' has '1.234', whose mark"),
         ('a,b\n"1,234",2\n', {}, "line 2, column 'a' has '1,234', whose mark"),
         ("a\tb\n1.234\t2.345\n3.456\t4,5\n", {}, "line 2, column 'a' has '1.234', whose mark"),
-        ("a;b\n1.5;2\n3;4,5\n", {}, "mixes decimal marks: line 2, column 'a' has '1.5', and line 3"),
+        (
+            "a;b\n1.5;2\n3;4,5\n",
+            {},
+            "mixes decimal marks: line 2, column 'a' has '1.5', and line 3",
+        ),
         ("a;b\n1.5;2\n", {"decimal": ","}, "the decimal mark is ','"),
     ],
 )
@@ -121,6 +125,21 @@ def test_marks_of_missing_values_can_be_chosen(csv):
 def test_labels_are_text(csv):
     table = csv.read('k,x\n10,1\n2,1\n02,1\n"a ""b""",1\n"c" d,1\n', categorical=["k"])
     assert table.categories == {"k": ['"c" d', "02", "10", "2", 'a "b"']}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("oak", "OAK"), ("é", "É."), ("1", "1.0"), ("a", "ａ")]
+)
+def test_similar_labels_are_one_or_two_as_the_options_say(csv, first, second):
+    text = f"k,x\n{first},1\n{second},2\n"
+    message = csv.error(text, categorical=["k"])
+    assert f"line 3, column 'k': the label '{second}' is much like '{first}' of line 2" in message
+    apart = csv.read(text, categorical=["k"], merge_similar_labels=False)
+    assert apart.categories == {"k": sorted([first, second])}
+    merged = csv.read(text, categorical=["k"], merge_similar_labels=True)
+    assert (merged.rows, merged.categories) == ([[0, 1], [0, 2]], {"k": [first]})
+    given = csv.read(text, categories={"k": ["z", second]}, merge_similar_labels=True)
+    assert given.rows == [[1, 1], [1, 2]]
 
 
 def test_composed_and_decomposed_text_is_the_same(csv):

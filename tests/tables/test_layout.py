@@ -55,6 +55,9 @@ READ = [
     # No header, or one of numbers.
     ("1.5,2.5\n3.5,4.5\n", {}, [[1.5, 2.5], [3.5, 4.5]]),
     ("1,5;2,5\n3,5;4,5\n", {}, [[1.5, 2.5], [3.5, 4.5]]),
+    ("1, 2\n3, 4\n", {}, [[1, 2], [3, 4]]),
+    ("1,\t2\n3,\t4\n", {}, [[1, 2], [3, 4]]),
+    ("1; 2\n3; 4\n", {}, [[1, 2], [3, 4]]),
     ("1,2,3\n4,5,6\n", {}, [[1, 2, 3], [4, 5, 6]]),
     ("0,1,2\n4,5,6\n", {"header": False}, [[0, 1, 2], [4, 5, 6]]),
     ("0,1\n4,5\n0,1\n", {"header": True}, [[4, 5], [0, 1]]),
@@ -65,6 +68,9 @@ READ = [
     ("t\nx\n1.5\n2.5\n", {"skip_lines": 1}, [[1.5], [2.5]]),
     ("a;b,1,2\nc;d,3,4\n", {"columns": ["1", "2"]}, [[1, 2], [3, 4]]),
     ("1,2,\n" * 300 + "3,4,5\n", {"missing": 0}, [[1, 2, 0]] * 300 + [[3, 4, 5]]),
+    ('Sales\n""\nx\n1\n2\n', {}, [[1], [2]]),
+    ("# made today\n# by us\nk\nb\na\n", {"categorical": ["k"]}, [[1], [0]]),
+    ("Details,,Values\nk,a,b\nx,1,\ny,2,3\nz,3,\nw,4,\n", {"columns": ["a"]}, [[1], [2], [3], [4]]),
     # R's header, which has no name for the names of the rows.
     ("x,y\n1,2,3\n4,5,6\n7,8,9\n", {"header": True}, [[1, 2, 3], [4, 5, 6], [7, 8, 9]]),
     ("x,y\n0,1,2\n3,4,5\n", {"header": True}, [[0, 1, 2], [3, 4, 5]]),
@@ -129,6 +135,8 @@ REFUSED = [
     ("cat\ndog,1,2\nemu,3,4\n", LABELS_FIRST | {"header": False}, "line 1 has 1 cell,"),
     ("1,x\n3,4\n5,6\n", {}, "line 1 has both numbers and 'x'"),
     ("12 kg\n3\n5\n", {}, "line 1 has the text '12 kg'"),
+    ("１２\n3\n5\n", {}, "line 1 has the text '１２'"),
+    ("about 1.5\n3\n5\n", {}, "line 1 has the text 'about 1.5'"),
     ("#DIV/0!\n3\n5\n", {}, "line 1 has the text '#DIV/0!'"),
     ("x,y\n1,2,3\n4,5,6\n", {}, "line 1 has 2 of the 3 names"),
     ("x,y\n1,2,3\n1,5,6\n", {"header": True}, "line 1 has 2 of the 3 names"),
@@ -180,5 +188,6 @@ def test_a_doubtful_line_is_named(csv, text, options, cause):
 
 def test_columns_with_no_name_go_by_their_position(csv):
     assert csv.read("1,,2\n3,,4\n").names == ["0", "2"]
+    assert csv.read("# Source: us\n1\n2\n").names == ["0"]
     assert csv.read("x,y\n1,2,3\n", header=True).names == ["0", "x", "y"]
     assert csv.read(",0,1\n0,5,6\n", header=True).names == ["unnamed 0", "0", "1"]

@@ -60,10 +60,14 @@ def random_table(rng):
 def written(rng, rows):
     # Nothing in a single column shows a delimiter other than the usual one.
     delimiter = rng.choice(",;\t|") if len(rows[0]) > 1 else ","
-    quoting = rng.choice([python_csv.QUOTE_MINIMAL, python_csv.QUOTE_ALL, python_csv.QUOTE_NONNUMERIC])
+    quoting = rng.choice(
+        [python_csv.QUOTE_MINIMAL, python_csv.QUOTE_ALL, python_csv.QUOTE_NONNUMERIC]
+    )
     stream = io.StringIO()
     end = rng.choice(["\n", "\r\n"])
-    python_csv.writer(stream, delimiter=delimiter, quoting=quoting, lineterminator=end).writerows(rows)
+    python_csv.writer(stream, delimiter=delimiter, quoting=quoting, lineterminator=end).writerows(
+        rows
+    )
     return stream.getvalue(), delimiter
 
 

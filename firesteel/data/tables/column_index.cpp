@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/tables/csv_numbers.h"
 #include "firesteel/data/tables/text_encoding.h"
 
 namespace firesteel::detail {
@@ -23,7 +22,7 @@ size_t ColumnIndex::position_of(const std::string& name, std::string_view advice
   const std::string problem = concat("expected one column named ", in_quotes(name), ", got ", count,
                                      "; it has ", quoted_list({names_.begin(), names_.end()}));
   if (count > 1) refuse(problem, "; give the columns different names");
-  const auto similar = std::ranges::find(names_, lower_case(name), lower_case);
+  const auto similar = std::ranges::find(names_, folded(name), folded);
   if (similar != names_.end()) refuse(problem, "; ", in_quotes(*similar), " differs in case");
   refuse(problem, advice);
 }

@@ -68,8 +68,7 @@ class CsvReader {
     for (const Source& source : sources_) {
       const std::string& name = table.names.emplace_back(source.column->name);
       if (!source.labels) continue;
-      table.categories[*spellings.at(name)] =
-          source.labels->assign_codes(name, options_.missing_marks);
+      table.categories[*spellings.at(name)] = source.labels->assign_codes(name, options_);
     }
     if (options_.dtype == at::kFloat) fill(table.values.mutable_data_ptr<float>());
     if (options_.dtype == at::kDouble) fill(table.values.mutable_data_ptr<double>());
@@ -87,7 +86,7 @@ class CsvReader {
   };
 
   int64_t survey() {
-    DecimalSurvey decimal;
+    DecimalSurvey decimal(layout_.delimiter);
     int64_t count = 0;
     int64_t totals = 0;
     bool after_gap = false;
@@ -101,7 +100,7 @@ class CsvReader {
         if (source.labels) {
           source.labels->note(cell, row.line);
         } else if (!options_.decimal && !is_own_mark(cell)) {
-          decimal.note(cell.text, row.line, source.column->name);
+          decimal.note(cell, row.line, source.column->name);
         }
       }
       after_gap = rows.after_gap();
@@ -109,7 +108,7 @@ class CsvReader {
     }
     if (count == 0) refuse("it has ", layout_.header ? "a header and " : "", "no rows");
     if (count > 1 && !options_.skip_last_lines) check_last_row(totals, after_gap);
-    decimal_ = options_.decimal ? *options_.decimal : decimal.choose(layout_.delimiter);
+    decimal_ = options_.decimal ? *options_.decimal : decimal.choose();
     return count;
   }
 
@@ -143,10 +142,13 @@ class CsvReader {
       advice = concat("the decimal mark is '", decimal_, "', and .decimal changes that");
     } else if (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'))) {
       advice = "that is a spreadsheet's error; mend it, or list it in .missing_marks";
+    } else if (is_spoilt_number(cell)) {
+      advice = "write it as a plain number, " + advice;
     } else if (layout_.shape.text_among_numbers(row) != nullptr &&
                std::ranges::none_of(row.cells, is_number_cell, &CsvCell::text)) {
-      advice = concat("pass .skip_lines = ", row.line - 1, " if that line is the header, or",
-                      " .skip_last_lines if it is a footer, or list the text in .missing_marks");
+      advice =
+          concat("pass .skip_lines = ", row.line - 1, " if that line is the header or ", row.line,
+                 " if it is a title, .skip_last_lines if it is a footer, or else ", advice);
     }
     refuse_cell(row, source, "expected a number, got ", in_quotes(cell), "; ", advice);
   }
@@ -158,7 +160,8 @@ class CsvReader {
     const bool as_double = number_as<double>(value, cell, decimal_).has_value();
     const bool as_long = number_as<int64_t>(value, cell, decimal_).has_value();
     if (as_double) advice = "pass .dtype = torch::kDouble";
-    if (as_long) advice = as_double ? "pass .dtype = torch::kDouble or kLong" : "pass .dtype = torch::kLong";
+    if (as_long)
+      advice = as_double ? "pass .dtype = torch::kDouble or kLong" : "pass .dtype = torch::kLong";
     refuse_cell(row, source, in_quotes(cell), " does not fit the dtype ",
                 dtype_name(options_.dtype), "; ", advice);
   }
@@ -169,12 +172,12 @@ class CsvReader {
     if (!options_.missing) {
       // Text in a later row tells more about what is wrong, so this error waits.
       if (first_missing_.empty()) {
-        first_missing_ = concat(
-            cell_place(row.line, source.column->name), ": the value is missing; pass .missing to",
-            " fill it in",
-            source.labels && !cell.empty()
-                ? concat(", or .missing_marks = {\"\"} if ", in_quotes(cell), " is a label")
-                : "");
+        first_missing_ =
+            concat(cell_place(row.line, source.column->name),
+                   ": the value is missing; pass .missing to", " fill it in",
+                   source.labels && !cell.empty()
+                       ? concat(", or .missing_marks = {\"\"} if ", in_quotes(cell), " is a label")
+                       : "");
       }
       return 0;
     }
@@ -253,8 +256,14 @@ class CsvReader {
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
   detail::check_csv_options(options);
   return detail::reading(path, [&] {
-    const std::string text = detail::read_text(path, options.encoding, detail::kMaxCsvBytes);
-    return detail::CsvReader(detail::find_csv_layout(text, options), options).read();
+    try {
+      const std::string text = detail::read_text(path, options.encoding, detail::kMaxCsvBytes);
+      return detail::CsvReader(detail::find_csv_layout(text, options), options).read();
+    } catch (const std::bad_alloc&) {
+      detail::refuse("it is read whole, and does not fit in memory");
+    } catch (const c10::Error& error) {
+      detail::refuse("its values do not fit in memory: ", detail::message_of(error));
+    }
   });
 }
 

@@ -21,6 +21,8 @@ struct CsvOptions {
   /// The labels of columns, as another table's `Table::categories` has them, so that both tables
   /// get the same codes. These columns are categorical, and any other label in them is an error.
   std::map<std::string, std::vector<std::string>> categories;
+  /// Whether labels such as "Oak", "oak" and "oak." are one. By default they are an error.
+  std::optional<bool> merge_similar_labels;
   /// Stands in for an empty cell, NA or NaN. By default such a cell is an error.
   std::optional<double> missing;
   /// What marks a missing value beside an empty cell, in place of NA, NaN, null and the like.

@@ -24,7 +24,7 @@ std::string cell_place(int64_t line, const std::string& column) {
   return concat("line ", line, ", column ", in_quotes(column));
 }
 
-void DecimalSurvey::note(std::string_view cell, int64_t line, const std::string& column) {
+void DecimalSurvey::note_marks(std::string_view cell, int64_t line, const std::string& column) {
   const auto is_mark = [](char c) { return c == '.' || c == ','; };
   const size_t position = std::ranges::find_if(cell, is_mark) - cell.begin();
   if (position == cell.size()) return;
@@ -45,7 +45,7 @@ void DecimalSurvey::note(std::string_view cell, int64_t line, const std::string&
   ++kind->count;
 }
 
-char DecimalSurvey::choose(char delimiter) const {
+char DecimalSurvey::choose() const {
   if (point_.decimal.count > 0 && comma_.decimal.count > 0) {
     refuse("it mixes decimal marks: ", point_.decimal.first, ", and ", comma_.decimal.first);
   }
@@ -57,11 +57,11 @@ char DecimalSurvey::choose(char delimiter) const {
   const Mark& decimal = comma ? comma_ : point_;
   const Mark& other = comma ? point_ : comma_;
   // Only a file with semicolons is likely to mean a thousand by 1.234.
-  if (decimal.decimal.count == 0 && delimiter == ';' && point_.either.count > 0) {
+  if (decimal.decimal.count == 0 && delimiter_ == ';' && point_.either.count > 0) {
     refuse_either(point_);
   }
   // A few mistyped marks must not multiply all other cells by a thousand.
-  const bool usual = decimal.decimal.count > 0 && delimiter == (comma ? ';' : ',');
+  const bool usual = decimal.decimal.count > 0 && delimiter_ == (comma ? ';' : ',');
   if (!usual && !other.groups && other.either.count > decimal.decimal.count) refuse_either(other);
   return comma ? ',' : '.';
 }

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
+#include "firesteel/data/tables/csv_records.h"
 
 namespace firesteel::detail {
 
@@ -12,9 +10,15 @@ std::string cell_place(int64_t line, const std::string& column);
 /// Finds a file's decimal mark from its cells of numbers.
 class DecimalSurvey {
  public:
-  void note(std::string_view cell, int64_t line, const std::string& column);
+  explicit DecimalSurvey(char delimiter) : delimiter_(delimiter) {}
+
+  void note(const CsvCell& cell, int64_t line, const std::string& column) {
+    // Between commas, one decimal point settles it for all cells that can hold no comma.
+    const bool settled = delimiter_ == ',' && !cell.quoted && point_.decimal.count > 0;
+    if (!settled) note_marks(cell.text, line, column);
+  }
   /// Refuses a file that has both marks, or that leaves it open what 1,234 means.
-  char choose(char delimiter) const;
+  char choose() const;
 
  private:
   struct Cells {
@@ -27,6 +31,9 @@ class DecimalSurvey {
     bool groups = false;  ///< Some cell surely sets off thousands with it, as 1.234,5 does.
   };
 
+  void note_marks(std::string_view cell, int64_t line, const std::string& column);
+
+  char delimiter_;
   Mark point_;
   Mark comma_;
 };

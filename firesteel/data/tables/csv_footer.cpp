@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "firesteel/core/input_file.h"
-#include "firesteel/data/tables/csv_numbers.h"
+#include "firesteel/data/tables/text_encoding.h"
 
 namespace firesteel::detail {
 
@@ -33,8 +33,9 @@ bool ends_in_sums(std::span<const ColumnSum> columns) {
 void refuse_footer(const CsvRecord& row, std::string_view text, std::string_view what) {
   const std::string_view footer =
       text.substr(row.offset, text.find_last_not_of(" \t\n") + 1 - row.offset);
-  refuse("line ", row.line, " is ", what, "; pass .skip_last_lines = ",
-         std::ranges::count(footer, '\n') + 1, " to leave it out, or 0 if it is data");
+  refuse("line ", row.line, " is ", what,
+         "; pass .skip_last_lines = ", std::ranges::count(footer, '\n') + 1,
+         " to leave it out, or 0 if it is data");
 }
 
 }  // namespace firesteel::detail

@@ -31,11 +31,11 @@ bool counts_like_names(const SampledRecord& record) {
   return true;
 }
 
-// Whether the text is more likely a number gone wrong than a name: 12 kg, (5), $3, #DIV/0!.
-bool is_spoilt_number(std::string_view text) {
-  if (text.starts_with('#')) return text.ends_with('!') || text == "#NAME?";
-  const size_t first = text.find_first_not_of("+-($<>~. ");
-  return first != std::string_view::npos && text[first] >= '0' && text[first] <= '9';
+// As in "# Source: our survey".
+bool is_key_and_value(const SampledRecord& record) {
+  return std::ranges::any_of(record.cells, [](const CsvCell& cell) {
+    return cell.text.ends_with(':') || cell.text.find(": ") != std::string_view::npos;
+  });
 }
 
 class HeaderSearch {
@@ -111,9 +111,11 @@ class HeaderSearch {
       }
     }
     if (is_wanted(record)) return true;
+    if (record.marked() && is_key_and_value(record)) return false;
     const CsvCell* text = shape_.text_among_numbers(record);
     if (record.numbers > 0) {
-      return options_.header && (text != nullptr || (record.after_gap && counts_like_names(record)));
+      return options_.header &&
+             (text != nullptr || (record.after_gap && counts_like_names(record)));
     }
     if (!has_numbers_) return record.texts > 0;
     return text != nullptr && std::ranges::any_of(record.cells, [&](const CsvCell& cell) {
@@ -153,12 +155,12 @@ class HeaderSearch {
     if (is_wanted(title) || (options_.skip_lines && !title.marked())) return nullptr;
     bool apart = title.cells[0].text.starts_with('#') || title.used() > sample_.cells_in_row;
     for (const Record* record = &title + 1; record != end_; ++record) {
-      apart |= record->after_gap;
+      apart |= record->after_gap || record->filled == 0;
       if (heads(*record)) {
-        const bool better = is_wanted(*record) || (!shape_.could_be_row(*record) &&
-                                                   record->numbers == 0 &&
-                                                   (title.marked() || !record->marked()));
-        return apart && better ? record : nullptr;
+        if (is_wanted(*record)) return record;
+        const bool like_row = shape_.could_be_row(*record) || record->numbers > 0;
+        if (apart && !like_row && (title.marked() || !record->marked())) return record;
+        if (!record->marked()) break;
       }
       if (shape_.could_be_row(*record) && record->filled > 1) break;
       if (record->numbers > 0 && !shape_.is_comment(*record)) break;
@@ -203,7 +205,8 @@ class HeaderSearch {
   }
 
   [[noreturn]] void refuse_short_header(const Record& record) const {
-    std::string advice = concat("pass .skip_lines = ", lines_of_titles(record), " if it is a title");
+    std::string advice =
+        concat("pass .skip_lines = ", lines_of_titles(record), " if it is a title");
     if (shape_.could_be_row(record)) advice += ", or .header = false if it is a row";
     if (record.cells.size() >= shape_.width() || record.cells.size() + 1 == shape_.width()) {
       if (!options_.header || !options_.skip_lines) {
@@ -246,11 +249,12 @@ class HeaderSearch {
     };
     const Record& last = end_[-1];
     const bool quoted_apart = std::ranges::all_of(record.cells, quoted_number) &&
-                              last.numbers > 0 && std::ranges::none_of(last.cells, &CsvCell::quoted);
+                              last.numbers > 0 &&
+                              std::ranges::none_of(last.cells, &CsvCell::quoted);
     if (counts_like_names(record) || quoted_apart ||
         (record.texts > 0 && record.numbers == 0 && !marks)) {
-      refuse("line ", record.line, " may be a row or the names of the columns; pass .header =",
-             " false or true");
+      refuse("line ", record.line,
+             " may be a row or the names of the columns; pass .header =", " false or true");
     }
   }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <span>
 #include <unordered_map>
 
+#include "firesteel/data/tables/csv.h"
 #include "firesteel/data/tables/csv_records.h"
 
 namespace firesteel::detail {
@@ -18,8 +18,7 @@ class LabelCodes {
 
   void note(const CsvCell& cell, int64_t line) { spellings_.try_emplace(cell.text, cell, line); }
   /// Returns the labels in the order of their codes.
-  std::vector<std::string> assign_codes(const std::string& column,
-                                        std::span<const std::string> missing_marks);
+  std::vector<std::string> assign_codes(const std::string& column, const CsvOptions& options);
   int64_t code(const CsvCell& cell) const { return spellings_.at(cell.text).code; }
   /// Whether `value` is the code of a label that was found, and so one that nobody chose.
   bool is_found_code(double value) const;
@@ -29,8 +28,12 @@ class LabelCodes {
     Spelling(const CsvCell& first, int64_t first_line) : cell(first), line(first_line) {}
     CsvCell cell;
     int64_t line;
+    std::string label;
     int64_t code = kMissing;
   };
+
+  void look_up_given(const std::string& column, const CsvOptions& options);
+  std::vector<std::string> sort_found(const std::string& column, const CsvOptions& options);
 
   const std::vector<std::string>* given_;
   std::unordered_map<std::string_view, Spelling> spellings_;

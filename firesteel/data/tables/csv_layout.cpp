@@ -5,6 +5,7 @@
 #include "firesteel/core/input_file.h"
 #include "firesteel/data/tables/column_index.h"
 #include "firesteel/data/tables/csv_header.h"
+#include "firesteel/data/tables/csv_numbers.h"
 #include "firesteel/data/tables/text_encoding.h"
 
 namespace firesteel::detail {
@@ -113,9 +114,10 @@ void check_line_under_header(const SampledRecord& record, CsvLayout& layout,
     if (!*options.keep_empty_rows) layout.rows = record.next;
   }
   const CsvCell* text = layout.shape.text_among_numbers(record);
-  const bool repeats = std::ranges::equal(record.cells, layout.header->cells, {}, &CsvCell::text,
-                                          &CsvCell::text);
-  if (text != nullptr && !repeats && record.texts + dashes == record.filled) {
+  const bool repeats =
+      std::ranges::equal(record.cells, layout.header->cells, {}, &CsvCell::text, &CsvCell::text);
+  if (text != nullptr && !repeats && !is_spoilt_number(text->text) &&
+      record.texts + dashes == record.filled) {
     refuse("expected numbers on line ", record.line, ", got ", in_quotes(text->text),
            "; remove it if it is a row of units, or pass .skip_lines = ", record.line - 1,
            " if it is the header");

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "firesteel/data/tables/text_encoding.h"
+
 namespace firesteel::detail {
 namespace {
 
@@ -55,7 +57,7 @@ std::string plain_spelling(std::string_view cell, char decimal) {
   std::string text = consume(cell, "-") || consume(cell, "\u2212") ? "-" : "";
   if (text.empty()) consume(cell, "+");
   text += take_whole_part(cell, decimal);
-  if (consume(cell, {&decimal, 1})) text += '.';
+  if (cell != "," && consume(cell, {&decimal, 1})) text += '.';
   if (cell.find('.') != std::string_view::npos || cell.starts_with('-')) return {};
   return text += cell;
 }
@@ -108,14 +110,6 @@ bool loses_digits(T stored, double value, std::string_view cell, char decimal) {
 
 }  // namespace
 
-std::string lower_case(std::string_view cell) {
-  std::string lower(cell);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return lower;
-}
-
 bool is_missing_number(std::string_view cell, std::span<const std::string> marks) {
   if (!marks.empty()) return is_missing_label(cell, marks);
   constexpr auto kMarks = std::to_array<std::string_view>(
@@ -139,6 +133,15 @@ std::optional<double> number_in_cell(std::string_view cell, char decimal) {
 
 bool is_number_cell(std::string_view cell) {
   return number_in_cell(cell, '.') || number_in_cell(cell, ',');
+}
+
+bool is_spoilt_number(std::string_view text) {
+  if (text.starts_with('#')) return text.ends_with('!') || text == "#NAME?";
+  const std::string_view last_word = text.substr(text.rfind(' ') + 1);
+  if (last_word.find('.') != std::string_view::npos && plain_number(last_word)) return true;
+  const std::string plain = folded(text);
+  const size_t first = plain.find_first_not_of("+-($<>~. ");
+  return first != std::string::npos && is_digit(plain[first]);
 }
 
 template <class T>

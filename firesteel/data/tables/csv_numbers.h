@@ -23,12 +23,12 @@ std::optional<double> number_in_cell(std::string_view cell, char decimal);
 /// Whether it is a number with either decimal mark.
 bool is_number_cell(std::string_view cell);
 
+/// Whether text is more likely a number gone wrong than a word: 12 kg, (5), $3, about 1.5, #DIV/0!.
+bool is_spoilt_number(std::string_view text);
+
 /// Converts a cell whose `number_in_cell` is `value` to float, double or int64_t. Returns nothing
 /// if T cannot hold it. Fractions are rounded to a float or a double, and whole numbers are not.
 template <class T>
 std::optional<T> number_as(double value, std::string_view cell, char decimal);
-
-/// The cell in lower case, as far as it is ASCII.
-std::string lower_case(std::string_view cell);
 
 }  // namespace firesteel::detail

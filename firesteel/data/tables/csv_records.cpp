@@ -12,9 +12,7 @@ namespace {
 constexpr size_t kMaxCsvColumns = 200'000;
 
 // Beside ASCII's: the no-break space, the zero-width space, and a stray byte-order mark.
-std::string_view without_spaces(std::string_view cell) {
-  const auto plain = [](char c) { return c > ' ' && c < '\x7f'; };
-  if (cell.empty() || (plain(cell.front()) && plain(cell.back()))) return cell;
+[[gnu::noinline]] std::string_view strip_spaces(std::string_view cell) {
   for (size_t before = 0; std::exchange(before, cell.size()) != cell.size();) {
     for (const std::string_view space : {" ", "\t", "\n", "\u00a0", "\u200b", "\ufeff"}) {
       if (cell.starts_with(space)) cell.remove_prefix(space.size());
@@ -22,6 +20,29 @@ std::string_view without_spaces(std::string_view cell) {
     }
   }
   return cell;
+}
+
+std::string_view without_spaces(std::string_view cell) {
+  const auto plain = [](char c) { return c > ' ' && c < '\x7f'; };
+  return cell.empty() || (plain(cell.front()) && plain(cell.back())) ? cell : strip_spaces(cell);
+}
+
+void add_cell(CsvRecord& record, std::string_view text, bool quoted) {
+  if (record.cells.size() == kMaxCsvColumns) {
+    refuse("line ", record.line, " has more cells than the limit of ", kMaxCsvColumns);
+  }
+  CsvCell& cell = record.cells.emplace_back();
+  cell.text = text;
+  cell.quoted = quoted;
+}
+
+// The quick way, for a line with no quotes.
+void split_plain_line(std::string_view line, char delimiter, CsvRecord& record) {
+  for (size_t begin = 0; begin <= line.size();) {
+    const size_t end = std::min(line.find(delimiter, begin), line.size());
+    add_cell(record, without_spaces({line.data() + begin, end - begin}), false);
+    begin = end + 1;
+  }
 }
 
 }  // namespace
@@ -101,12 +122,17 @@ bool CsvRecords::next(CsvRecord& record) {
   // Each of several files that were joined may start with a byte-order mark.
   if (text_.substr(at_.offset).starts_with("\ufeff")) at_.offset += 3;
   record.cells.clear();
-  do {
-    if (record.cells.size() == kMaxCsvColumns) {
-      refuse("line ", record.line, " has more cells than the limit of ", kMaxCsvColumns);
-    }
-    record.cells.push_back(read_cell());
-  } while (take_delimiter());
+  const std::string_view rest = text_.substr(at_.offset);
+  const std::string_view line = rest.substr(0, rest.find('\n'));
+  if (delimiter_ != ' ' && line.find('"') == std::string_view::npos) {
+    split_plain_line(line, delimiter_, record);
+    at_.offset = std::min(at_.offset + line.size() + 1, text_.size());
+  } else {
+    do {
+      const CsvCell cell = read_cell();
+      add_cell(record, cell.text, cell.quoted);
+    } while (take_delimiter());
+  }
   ++at_.line;
   return true;
 }

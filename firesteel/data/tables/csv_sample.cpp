@@ -67,11 +67,19 @@ bool has_only_numbers(const CsvSample& sample) {
          std::ranges::all_of(sample.body(), [](auto* record) { return record->texts == 0; });
 }
 
-// How many records the delimiter splits alike. In "1,\t2" the tab only follows the delimiter.
+// How many records the delimiter splits alike.
 size_t merit_of(const CsvSample& sample) {
   if (sample.cells_in_row < 2) return 0;
-  const CsvCell& cell = sample.body().back()->cells[0];
-  return !cell.quoted && cell.text.ends_with(',') && sample.delimiter == '\t' ? 0 : sample.agreeing;
+  const auto body = sample.body();
+  // In "1,\t2" the tab only follows the delimiter.
+  const auto follows_comma = [](const SampledRecord* record) {
+    return !record->cells[0].quoted && record->cells[0].text.ends_with(',');
+  };
+  if (sample.delimiter == '\t' && std::ranges::all_of(body, follows_comma)) return 0;
+  // A mark at the end of some lines is part of their only cell.
+  const bool parts_cells =
+      std::ranges::any_of(body, [](auto* record) { return record->used() > 1; });
+  return parts_cells || sample.records[0].cells.size() > 1 ? sample.agreeing : 0;
 }
 
 // Commas come last: where another delimiter fits as well, they are decimal marks.

@@ -75,11 +75,28 @@ void refuse_piled_marks(std::string_view text) {
     utf8proc_int32_t code = 0;
     size = utf8proc_iterate(bytes + at, std::ssize(text) - at, &code);
     const utf8proc_category_t kind = utf8proc_category(code);
-    marks = kind == UTF8PROC_CATEGORY_MN || kind == UTF8PROC_CATEGORY_MC ? marks + 1 : 0;
+    const bool mark = kind == UTF8PROC_CATEGORY_MN || kind == UTF8PROC_CATEGORY_MC ||
+                      kind == UTF8PROC_CATEGORY_LM;
+    marks = mark ? marks + 1 : 0;
     if (marks > kMaxMarks) {
       refuse(in_quotes(text), " has more accents on one letter than the limit of ", kMaxMarks);
     }
   }
+}
+
+std::string normalized(std::string_view text, int options) {
+  refuse_piled_marks(text);
+  utf8proc_uint8_t* result = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &result,
+      static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | options));
+  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  if (size < 0) refuse(in_quotes(text), ": ", utf8proc_errmsg(size));
+  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
 }
 
 }  // namespace
@@ -107,15 +124,19 @@ std::string read_text(const std::filesystem::path& path, const std::string& enco
 }
 
 std::string composed(std::string text) {
-  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return text;
-  refuse_piled_marks(text);
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t size =
-      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
-                   &result, static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
-  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
-  if (size < 0) refuse(in_quotes(text), ": ", utf8proc_errmsg(size));
-  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+  return is_ascii(text) ? std::move(text) : normalized(text, 0);
+}
+
+std::string folded(std::string_view text) {
+  return is_ascii(text) ? lower_case(text) : normalized(text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return lower;
 }
 
 }  // namespace firesteel::detail

@@ -15,4 +15,10 @@ std::string read_text(const std::filesystem::path& path, const std::string& enco
 /// The text in Unicode's composed form, NFC, in which texts that look the same are equal.
 std::string composed(std::string text);
 
+/// The text without differences of case or of width, such as full-width letters have.
+std::string folded(std::string_view text);
+
+/// The text in lower case, as far as it is ASCII.
+std::string lower_case(std::string_view text);
+
 }  // namespace firesteel::detail
