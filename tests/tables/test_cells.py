@@ -82,6 +82,8 @@ def test_a_whole_number_is_exact_or_refused(csv, dtype):
         ("a,b\n1,\n3,4\n", {}, "line 2, column 'b': the value is missing"),
         ("a,b\n1,nan\n", {}, "line 2, column 'b': the value is missing"),
         ("a,b\n1,\n", {"missing": "nan", "dtype": "int64"}, ".missing = nan does not fit"),
+        ("a,b\n1,\n", {"missing": -999999999}, "does not fit the dtype Float"),
+        ('a,b\n"1,5",1.234\n', {}, "line 2, column 'b' has '1.234', whose mark"),
         ("a;b\n1.234;2\n", {}, "line 2, column 'a' has '1.234', whose mark"),
         ('a,b\n"1,234",2\n', {}, "line 2, column 'a' has '1,234', whose mark"),
         ("a\tb\n1.234\t2.345\n3.456\t4,5\n", {}, "line 2, column 'a' has '1.234', whose mark"),

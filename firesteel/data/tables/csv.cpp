@@ -88,11 +88,11 @@ class CsvReader {
   int64_t survey() {
     DecimalSurvey decimal(layout_.delimiter);
     int64_t count = 0;
-    int64_t totals = 0;
+    TotalsSearch totals;
     bool after_gap = false;
     CsvRows rows(layout_, options_);
     for (CsvRecord row; rows.next(row); ++count) {
-      totals += is_labelled_total(row) ? 1 : 0;
+      totals.note(row);
       for (Source& source : sources_) {
         if (source.position >= row.cells.size()) break;
         const CsvCell& cell = row.cells[source.position];
@@ -107,18 +107,14 @@ class CsvReader {
       std::swap(row, last_row_);
     }
     if (count == 0) refuse("it has ", layout_.header ? "a header and " : "", "no rows");
-    if (count > 1 && !options_.skip_last_lines) check_last_row(totals, after_gap);
+    if (count > 1 && !options_.skip_last_lines) check_last_rows(totals, after_gap);
     decimal_ = options_.decimal ? *options_.decimal : decimal.choose();
     return count;
   }
 
-  // A label that several rows have, such as "mean", is a label like any other.
-  void check_last_row(int64_t totals, bool after_gap) const {
+  void check_last_rows(const TotalsSearch& totals, bool after_gap) const {
     if (!layout_.shape.has_numbers()) return;
-    const bool numbers = std::ranges::any_of(last_row_.cells, is_number_cell, &CsvCell::text);
-    if (numbers && totals == 1 && is_labelled_total(last_row_)) {
-      refuse_footer(last_row_, layout_.text, "a row of totals");
-    }
+    if (const auto row = totals.found()) refuse_footer(*row, layout_.text, "a row of totals");
     if (after_gap && last_row_.used() == 1 && is_text_cell(last_row_.cells[0], options_)) {
       refuse_footer(last_row_, layout_.text, "a note below the table");
     }
@@ -142,6 +138,8 @@ class CsvReader {
       advice = concat("the decimal mark is '", decimal_, "', and .decimal changes that");
     } else if (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'))) {
       advice = "that is a spreadsheet's error; mend it, or list it in .missing_marks";
+    } else if (source.position == 0 && layout_.header && !source.column->named) {
+      advice = "if these are the names of the rows, list the other columns in .columns";
     } else if (is_spoilt_number(cell)) {
       advice = "write it as a plain number, " + advice;
     } else if (layout_.shape.text_among_numbers(row) != nullptr &&
@@ -186,9 +184,10 @@ class CsvReader {
       refuse_cell(row, source, "the label is missing, and .missing = ", value, " is the code of",
                   " another label; pass one such as -1, or choose the codes with .categories");
     }
-    const bool fits = std::is_integral_v<T>
-                          ? value >= -0x1p63 && value < 0x1p63 && value == std::trunc(value)
-                          : std::isinf(value) == std::isinf(static_cast<T>(value));
+    const bool whole = value >= -0x1p63 && value < 0x1p63 && value == std::trunc(value);
+    const bool fits =
+        whole ? static_cast<double>(static_cast<T>(value)) == value
+              : !std::is_integral_v<T> && std::isinf(value) == std::isinf(static_cast<T>(value));
     if (!fits) {
       refuse_cell(row, source, ".missing = ", value, " does not fit the dtype ",
                   dtype_name(options_.dtype));

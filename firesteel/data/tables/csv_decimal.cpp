@@ -62,7 +62,8 @@ char DecimalSurvey::choose() const {
   }
   // A few mistyped marks must not multiply all other cells by a thousand.
   const bool usual = decimal.decimal.count > 0 && delimiter_ == (comma ? ';' : ',');
-  if (!usual && !other.groups && other.either.count > decimal.decimal.count) refuse_either(other);
+  const bool outnumbered = other.either.count >= std::max<int64_t>(decimal.decimal.count, 1);
+  if (!usual && !other.groups && outnumbered) refuse_either(other);
   return comma ? ',' : '.';
 }
 

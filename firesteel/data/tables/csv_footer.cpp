@@ -5,18 +5,34 @@
 #include <cmath>
 
 #include "firesteel/core/input_file.h"
+#include "firesteel/data/tables/csv_numbers.h"
 #include "firesteel/data/tables/text_encoding.h"
 
 namespace firesteel::detail {
 
-bool is_labelled_total(const CsvRecord& row) {
+void TotalsSearch::note(const CsvRecord& row) {
+  ++rows_;
   const auto cell = std::ranges::find_if_not(row.cells, &std::string_view::empty, &CsvCell::text);
-  if (cell == row.cells.end() || cell->text.size() > 12 || cell->text[0] < 'A') return false;
+  if (cell == row.cells.end() || cell->text.size() > 12) return;
+  if (static_cast<unsigned char>(cell->text[0]) < 'A') return;
   constexpr auto kWords = std::to_array<std::string_view>(
-      {"total", "totals", "grand total", "subtotal", "sum", "average", "mean"});
+      {"total", "totals", "grand total", "subtotal", "sum", "average", "mean", "summe", "gesamt",
+       "somme", "totale", "totaal", "Итого", "合计", "合計", "합계"});
   std::string word = lower_case(cell->text);
   if (word.ends_with(':')) word.pop_back();
-  return std::ranges::count(kWords, word) > 0;
+  if (std::ranges::count(kWords, word) == 0) return;
+  if (std::ranges::none_of(row.cells, is_number_cell, &CsvCell::text)) return;
+  Word& seen = words_[word];
+  seen = {.count = seen.count + 1, .row = rows_, .place = row};
+}
+
+std::optional<CsvPlace> TotalsSearch::found() const {
+  std::optional<CsvPlace> first;
+  for (const auto& [text, word] : words_) {
+    if (word.count > 1 || word.row == 1 || word.row + 3 <= rows_) continue;
+    if (!first || word.place.line < first->line) first = word.place;
+  }
+  return first;
 }
 
 bool ends_in_sums(std::span<const ColumnSum> columns) {
@@ -30,7 +46,7 @@ bool ends_in_sums(std::span<const ColumnSum> columns) {
   return terms >= kTermsBeyondChance;
 }
 
-void refuse_footer(const CsvRecord& row, std::string_view text, std::string_view what) {
+void refuse_footer(CsvPlace row, std::string_view text, std::string_view what) {
   const std::string_view footer =
       text.substr(row.offset, text.find_last_not_of(" \t\n") + 1 - row.offset);
   refuse("line ", row.line, " is ", what,

@@ -91,14 +91,17 @@ class HeaderSearch {
     return {&record, names_in(record), record.next};
   }
 
-  // Whether it has a name that the options mention. One such as "2" may be a position instead.
-  bool is_wanted(const Record& record) const {
-    return !wanted_.empty() && std::ranges::any_of(names_in(record), [&](const CsvCell& cell) {
+  // How many of its cells the options mention. A name such as "2" may be a position instead.
+  int64_t wanted_in(const Record& record) const {
+    if (wanted_.empty()) return 0;
+    return std::ranges::count_if(names_in(record), [&](const CsvCell& cell) {
       const auto position = integer_in(cell.text);
       return !(position && std::cmp_less(*position, sample_.cells_in_row)) &&
              wanted_.contains(cell.label());
     });
   }
+
+  bool is_wanted(const Record& record) const { return wanted_in(record) > 0; }
 
   // Whether the record shows by itself that it is a header.
   bool heads(const Record& record) const {
@@ -114,8 +117,7 @@ class HeaderSearch {
     if (record.marked() && is_key_and_value(record)) return false;
     const CsvCell* text = shape_.text_among_numbers(record);
     if (record.numbers > 0) {
-      return options_.header &&
-             (text != nullptr || (record.after_gap && counts_like_names(record)));
+      return options_.header && record.after_gap && (text != nullptr || counts_like_names(record));
     }
     if (!has_numbers_) return record.texts > 0;
     return text != nullptr && std::ranges::any_of(record.cells, [&](const CsvCell& cell) {
@@ -127,7 +129,7 @@ class HeaderSearch {
   bool may_be_title(const Record& record, bool gap_below) const {
     if (shape_.is_comment(record)) return true;
     if (options_.skip_lines) return false;
-    if (record.numbers == 0) return true;
+    if (record.numbers == 0) return record.texts > 0 || !shape_.could_be_row(record) || gap_below;
     const bool full = record.filled >= shape_.filled() && record.used() == shape_.width();
     const bool row = shape_.could_be_row(record);
     return record.texts > 0 && (gap_below ? !(full && row) : !full && !row);
@@ -142,9 +144,13 @@ class HeaderSearch {
     const Record* header = next_head(begin_);
     if (header == end_) return nullptr;
     bool gap = false;
+    const int64_t wanted = wanted_in(*header);
     for (const Record* below = header; below != begin_; --below) {
       gap |= below->after_gap;
-      if (!may_be_title(below[-1], gap)) return nullptr;
+      const Record& above = below[-1];
+      const bool names_as_well =
+          above.filled > 1 && !above.marked() && wanted_in(above) >= std::max<int64_t>(wanted, 1);
+      if (names_as_well || !may_be_title(above, gap || above.filled == 0)) return nullptr;
     }
     while (const Record* better = header_below(*header)) header = better;
     return header;
@@ -181,11 +187,11 @@ class HeaderSearch {
   // R names every column but the first, which holds a different name for each row.
   bool heads_named_rows(const Record& record) const {
     if (record.cells.size() + 1 != shape_.width() || &record + 1 == end_) return false;
+    if (options_.header && options_.skip_lines) return true;
     std::unordered_set<std::string_view> row_names;
     for (const Record* row = &record + 1; row != end_; ++row) {
       if (!row->marked() && !row_names.insert(row->cells[0].text).second) return false;
     }
-    if (options_.header && options_.skip_lines) return true;
     const Record& row = (&record)[1];
     const bool quoted = std::ranges::all_of(record.cells, &CsvCell::quoted) && row.cells[0].quoted;
     if (quoted && !row.cells.back().quoted && !row.after_gap && record.numbers == 0) return true;
@@ -199,7 +205,8 @@ class HeaderSearch {
     const Record* header = next_head(&title + 1);
     if (header != end_) return header->line - 1;
     const Record* row = std::find_if(&title + 1, end_, [&](const Record& record) {
-      return record.numbers > 0 && shape_.could_be_row(record);
+      if (record.numbers > 0) return shape_.could_be_row(record);
+      return record.filled > 1 && record.cells.size() + 1 == shape_.width();
     });
     return (row == end_ ? title.next.line : row->line) - 1;
   }

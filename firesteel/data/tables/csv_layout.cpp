@@ -116,8 +116,10 @@ void check_line_under_header(const SampledRecord& record, CsvLayout& layout,
   const CsvCell* text = layout.shape.text_among_numbers(record);
   const bool repeats =
       std::ranges::equal(record.cells, layout.header->cells, {}, &CsvCell::text, &CsvCell::text);
-  if (text != nullptr && !repeats && !is_spoilt_number(text->text) &&
-      record.texts + dashes == record.filled) {
+  const bool words = std::ranges::any_of(record.cells, [&](const CsvCell& cell) {
+    return is_text_cell(cell, options) && !is_spoilt_number(cell.text);
+  });
+  if (text != nullptr && words && !repeats && record.texts + dashes == record.filled) {
     refuse("expected numbers on line ", record.line, ", got ", in_quotes(text->text),
            "; remove it if it is a row of units, or pass .skip_lines = ", record.line - 1,
            " if it is the header");

@@ -104,7 +104,14 @@ CsvSample split_at_best_mark(std::string_view text, CsvPlace start, const CsvOpt
 // Spaces also stand inside labels, and between thousands.
 bool spaces_fit_better(const CsvSample& spaced, const CsvSample& marked, const CsvOptions& options,
                        const WantedNames& wanted) {
-  if (merit_of(spaced) == 0 || merit_of(spaced) < merit_of(marked)) return false;
+  if (merit_of(spaced) == 0 && merit_of(marked) == 0) {
+    // With no header to show that there is one column, 7 250 may be a row that is too long.
+    return !spaced.records.empty() && spaced.records[0].texts == 0 && options.header != true &&
+           std::ranges::any_of(spaced.records, [](const SampledRecord& record) {
+             return record.numbers > 1 && record.texts == 0;
+           });
+  }
+  if (merit_of(spaced) < merit_of(marked)) return false;
   const SampledRecord& row = *spaced.body().back();
   const auto refuse_both = [&](std::string_view other) {
     refuse("the spaces in line ", row.line, " may part its cells or be inside them; pass",
@@ -127,6 +134,26 @@ bool spaces_fit_better(const CsvSample& spaced, const CsvSample& marked, const C
   return false;
 }
 
+// Lines of bare digits and commas are columns, unless a zero in front gives away 5,000 or 1,05.
+void refuse_commas_inside_numbers(const CsvSample& sample) {
+  const auto is_digits = [](const CsvCell& cell) {
+    return !cell.quoted && !cell.text.empty() &&
+           cell.text.find_first_not_of("-0123456789") == std::string_view::npos;
+  };
+  const SampledRecord* padded = nullptr;
+  for (const SampledRecord& record : sample.records) {
+    if (!std::ranges::all_of(record.cells, is_digits)) return;
+    for (const CsvCell& cell : std::span(record.cells).subspan(1)) {
+      if (record.cells.size() > 2 && cell.text.size() != 3) return;
+      if (cell.text.size() > 1 && cell.text[0] == '0') padded = &record;
+    }
+  }
+  if (padded != nullptr) {
+    refuse("the commas in line ", padded->line, " may part its cells or be inside one number; pass",
+           " .delimiter = ',' or, for one column, ';'");
+  }
+}
+
 }  // namespace
 
 CsvSample CsvSample::of(std::string_view text, CsvPlace start, std::optional<char> delimiter,
@@ -137,6 +164,7 @@ CsvSample CsvSample::of(std::string_view text, CsvPlace start, std::optional<cha
   if (!delimiter) {
     CsvSample spaced = split_sample(text, start, ' ', options);
     if (spaces_fit_better(spaced, sample, options, wanted)) sample = std::move(spaced);
+    if (sample.delimiter == ',') refuse_commas_inside_numbers(sample);
   }
   if (!sample.failure.empty()) refuse(sample.failure);
   if (sample.records.empty()) refuse("it has no rows");

@@ -46,7 +46,7 @@ bool RowShape::is_comment(const CsvRecord& record) const {
   if (!record.marked()) return false;
   if (spaced_) return !could_be_row(record);
   const bool numbers = std::ranges::any_of(record.cells, is_number_cell, &CsvCell::text);
-  if (numeric_[0]) return !numbers || record.used() < width_;
+  if (numeric_[0]) return !numbers || record.cells.size() < width_;
   return !numbers && (record.cells.size() < width_ || record.used() > numeric_.size());
 }
 
