@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/program_words.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/text.h"
 
@@ -21,11 +22,14 @@ int run_command(int argc, char** argv) {
   firesteel::cli::add_report_command(app);
   app.footer("Example: firesteel plan --help");
   try {
-    app.parse(argc, argv);
+    firesteel::cli::parse_arguments(app, argc, argv);
   } catch (const CLI::RuntimeError& exit) {
     return exit.get_exit_code();
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kWrongCall;
+    std::ostringstream complaint;  // It quotes the arguments.
+    const int status = app.exit(error, std::cout, complaint);
+    std::cerr << firesteel::detail::printable_lines(complaint.str());
+    return status == 0 ? 0 : kWrongCall;
   }
   return 0;
 }

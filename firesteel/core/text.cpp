@@ -43,6 +43,10 @@ std::string printable_lines(std::string_view text) {
       "?", text, [](char32_t code) { return code == '\n' || code == '\t' || is_printable(code); });
 }
 
+std::string spreadsheet_text(std::string_view text) {
+  return (text.find_first_of("=+-@' ") == 0 ? "'" : "") + printable(text);
+}
+
 std::string keep_only(std::string_view text, bool (*keep)(char32_t code)) {
   return with_others_as("_", text, keep);
 }

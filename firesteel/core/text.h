@@ -19,6 +19,9 @@ FIRESTEEL_API std::string printable(std::string_view text);
 /// As `printable`, but line feeds and tabs stay.
 FIRESTEEL_API std::string printable_lines(std::string_view text);
 
+/// `printable(text)`, after an apostrophe if a spreadsheet would take it for a formula.
+std::string spreadsheet_text(std::string_view text);
+
 /// `text` as valid UTF-8 with '_' for each character that `keep` refuses.
 std::string keep_only(std::string_view text, bool (*keep)(char32_t code));
 

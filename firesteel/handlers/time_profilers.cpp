@@ -119,8 +119,8 @@ void TimeProfiler::write_results(const std::filesystem::path& path) const {
   std::ostringstream table = plain_stream();
   table << "name,event,count,total,mean,min,max,deviation\n";
   for (const ProfiledTime& time : get_results()) {
-    table << std::quoted(time.name, '"', '"') << ',' << std::quoted(time.event, '"', '"') << ','
-          << time.count;
+    table << std::quoted(spreadsheet_text(time.name), '"', '"') << ','
+          << std::quoted(spreadsheet_text(time.event), '"', '"') << ',' << time.count;
     for (const double seconds : {time.total, time.mean, time.min, time.max, time.deviation})
       table << ',' << seconds;
     table << '\n';

@@ -44,14 +44,17 @@ requirements:
   host:
     - libtorch ${{ libtorch }}.* cpu*
     - cli11
+    - libcurl
+    - libiconv
     - libjpeg-turbo
+    - libmd
     - libpng
+    - libtiff
+    - libutf8proc
+    - libwebp-base
     - nlohmann_json
     - xxhash
     - zlib
-  run:
-    # Loaded at first use, by the model hub and MLflow, so no run export brings it.
-    - libcurl
   ignore_run_exports:
     from_package: [xxhash]
 

@@ -336,6 +336,19 @@ TEST(TimeProfilers, GiveEachPartItsOwnTime) {
   EXPECT_THAT(csv.str(), HasSubstr("\n\"slow, \"\"very\"\"\",\"optimizer_stepped\",3,"));
 }
 
+TEST(TimeProfilers, WriteNamesThatASpreadsheetTakesForText) {
+  fs::Engine<> engine([] {});
+  engine.on(fs::events::started, [] {}, {.name = "=1+1\x1b"});
+  const fs::HandlersTimeProfiler profiler;
+  profiler.attach(engine);
+  engine.run({.epoch_length = 1});
+  const TemporaryFolder folder;
+  profiler.write_results(folder / "times.csv");
+  std::ostringstream csv;
+  csv << std::ifstream(folder / "times.csv").rdbuf();
+  EXPECT_THAT(csv.str(), HasSubstr("\n\"'=1+1?\","));
+}
+
 TEST(ToOnehot, PutsTheClassesSecond) {
   const at::Tensor labels = at::randint(4, {3, 5}, at::kLong);
   EXPECT_TRUE(close(fs::to_onehot(labels.to(device()), 4),

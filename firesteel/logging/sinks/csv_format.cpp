@@ -9,8 +9,7 @@ namespace firesteel::detail {
 namespace {
 
 std::string csv_cell(std::string_view name) {
-  std::string text = printable(name);
-  if (text.find_first_of("=+-@' ") == 0) text.insert(0, 1, '\'');
+  std::string text = spreadsheet_text(name);
   // Spreadsheets in some countries split at semicolons.
   if (text.find_first_of(",;\"") == std::string::npos) return text;
   std::string quoted = "\"";

@@ -2,7 +2,8 @@
 
 #include <torch/csrc/autograd/engine.h>
 
-#include "firesteel/xla/runtime/client.h"
+#include <atomic>
+
 #include "firesteel/xla/runtime/counters.h"
 
 namespace firesteel::detail::xla {
@@ -10,26 +11,37 @@ namespace {
 
 using AutogradEngine = torch::autograd::Engine;
 
+std::atomic<bool> has_xla_tensors{false};
+
 // Python has an engine of its own, which cannot be replaced.
 bool has_base_engine() {
   return &AutogradEngine::get_default_engine() == &AutogradEngine::get_base_engine();
 }
 
-// An engine counts the devices only once. This one is never destroyed, since that would wait for
-// threads that a forked child does not have.
-AutogradEngine& engine_with_devices() {
-  struct FreshEngine final : AutogradEngine {};
-  static auto* const engine = new FreshEngine;
-  return *engine;
-}
+// An engine's threads cannot be added to, so this one takes the base engine's place.
+struct EngineWithDevices final : AutogradEngine {
+  EngineWithDevices() {
+    initialize_device_threads_pool();  // It acts only once in a process.
+    if (device_ready_queues_.empty()) start_device_threads();
+  }
+
+  // Never destroyed, since that would wait for threads that a forked child does not have.
+  static AutogradEngine& get() {
+    static auto* const engine = new EngineWithDevices;
+    return *engine;
+  }
+};
 
 }  // namespace
 
-c10::DeviceIndex devices_for_autograd() { return has_base_engine() ? 0 : kMostDevices; }
+c10::DeviceIndex devices_for_autograd() {
+  return has_xla_tensors || !has_base_engine() ? kMostDevices : 0;
+}
 
 void give_autograd_threads() {
   [[maybe_unused]] static const bool given = [] {
-    if (has_base_engine()) torch::autograd::set_default_engine_stub(engine_with_devices);
+    has_xla_tensors = true;
+    if (has_base_engine()) torch::autograd::set_default_engine_stub(EngineWithDevices::get);
     return true;
   }();
 }
