@@ -47,6 +47,10 @@ void train(const std::filesystem::path& folder, double rate, int64_t width, int6
     evaluator.run(held_out);
     logger.log("largest_weight", model->parameters()[0].detach().abs().max());
   });
+  const auto log_by_hand = [](const auto& engine, fs::Logger& log) {
+    log.log("missed/nll", -engine.state().metrics.template get<double>("nll"));
+  };
+  logger.attach(evaluator, log_by_hand, fs::events::epoch_completed);
   try {
     trainer.run(data, {.max_epochs = 8});
   } catch (const fs::EngineError& error) {

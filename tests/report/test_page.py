@@ -116,6 +116,9 @@ def test_a_click_on_a_metric_ranks_a_real_sweep_as_the_command_does(browser, tmp
     assert cells(browser, "Last")[-4:] == ["NaN"] * 4
     browser.reload()
     assert cells(browser, "Run") == by_loss
+    browser.evaluate("document.querySelector('select').focus()")
+    browser.call("Input.dispatchKeyEvent", type="keyDown", key="Home", windowsVirtualKeyCode=36)
+    assert cells(browser, "Run") == by_accuracy
 
     browser.resize(375, 700)
     assert browser.evaluate("document.documentElement.scrollWidth") <= 375

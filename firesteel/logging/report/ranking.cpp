@@ -26,6 +26,12 @@ int place_of_split(std::string_view name) {
   return name.starts_with("test") ? 1 : name.starts_with("train") ? 3 : 2;
 }
 
+// As in "test/recall/3".
+bool is_vector_item(std::string_view name) {
+  const size_t last = name.find_last_not_of("0123456789");
+  return last != std::string_view::npos && name[last] == '/';
+}
+
 }  // namespace
 
 std::vector<MetricGoal> known_goals(std::span<const RunSummary> runs) {
@@ -49,11 +55,11 @@ std::vector<MetricGoal> known_goals(std::span<const RunSummary> runs) {
       goals.push_back({std::string(name), *goal, "name"});
     }
   }
-  // Items of a vector, such as "test/recall/3", have more slashes.
   std::ranges::stable_sort(goals, {}, [&](const MetricGoal& each) {
     const int64_t count = metrics.at(each.metric).runs;
-    return std::tuple(2 * count < std::ssize(runs), place_of_split(each.metric),
-                      std::ranges::count(each.metric, '/'), -count, each.goal == Goal::minimize);
+    return std::tuple(2 * count < std::ssize(runs), is_vector_item(each.metric),
+                      place_of_split(each.metric), std::ranges::count(each.metric, '/'), -count,
+                      each.goal == Goal::minimize);
   });
   return goals;
 }

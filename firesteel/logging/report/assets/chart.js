@@ -58,14 +58,14 @@ function pieces(curve, y) {
   return all.filter((piece) => piece.length > 0);
 }
 
-function drawLine({ curve, stroke, dash }, x, y) {
+function drawLine({ curve, stroke, dash }, x, y, opacity) {
   const points = (piece, values) =>
     piece.map((i) => `${x(curve.step[i]).toFixed(1)},${y.at(values[i]).toFixed(1)}`);
   const nodes = [];
   for (const piece of pieces(curve, y)) {
     if (curve.low) {
       const band = [...points(piece, curve.high), ...points(piece, curve.low).reverse()];
-      const paint = { fill: stroke, stroke, opacity: 0.2 };
+      const paint = { fill: stroke, stroke, opacity };
       nodes.push(svg("polygon", { points: band.join(" "), ...paint }));
     }
     const line = { points: points(piece, curve.mean).join(" "), "stroke-dasharray": dash };
@@ -123,7 +123,7 @@ function chart(title, lines, { logarithmic = false, format = number } = {}) {
     ticks(start, end, Math.max(1, (end - start) / 5)).map((step) =>
       svg("text", { x: x(step), y: HEIGHT - 4, "text-anchor": x(step) > RIGHT - 20 ? "end" : "middle" },
         number(step))),
-    lines.map((line) => drawLine(line, x, y)), drawOddValues(lines, x), cursor);
+    lines.map((line) => drawLine(line, x, y, Math.min(0.2, 0.5 / lines.length))), drawOddValues(lines, x), cursor);
 
   const legend = html("div", { class: "legend" });
   const point = (step) => {

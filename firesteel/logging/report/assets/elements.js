@@ -25,6 +25,7 @@ function key(stroke, dash = "none", width = 2) {
 const runStyle = ({ index }) => ({ stroke: colour(index), dash: dashes(Math.floor(index / 8)) });
 const runKey = (run) => key(runStyle(run).stroke, runStyle(run).dash);
 
+const GROUPED = new Intl.NumberFormat("en-US", { maximumFractionDigits: 20 });
 const exponential = (value, digits) => value.toExponential(digits - 1).replace(/\.?0*e/, "e");
 
 // A value that is not finite arrives as its name.
@@ -32,8 +33,7 @@ function number(value, digits = 4) {
   if (typeof value === "string") return value;
   const size = Math.abs(value);
   if (size >= 1e9 || (size < 1e-3 && size > 0)) return exponential(value, digits);
-  const shown = Number.isInteger(value) ? value : Number(value.toPrecision(digits));
-  return shown.toLocaleString("en-US", { maximumFractionDigits: 20 });
+  return GROUPED.format(Number.isInteger(value) ? value : Number(value.toPrecision(digits)));
 }
 
 function bytes(value, digits = 3) {

@@ -8,8 +8,9 @@ const QUIET_SECONDS = 600;
 // A run that was killed still says "running".
 function statusOf(run) {
   const isQuiet = run.status === "running" && Date.now() / 1000 - run.updated > QUIET_SECONDS;
-  const text = isQuiet ? `nothing logged since ${new Date(run.updated * 1000).toLocaleString()}` : run.status;
-  return html("span", { class: ["finished", "failed"].includes(text) ? text : "faint" }, text);
+  if (!isQuiet) return html("span", { class: ["finished", "failed"].includes(run.status) ? run.status : "faint" }, run.status);
+  const title = `nothing logged since ${new Date(run.updated * 1000).toLocaleString()}`;
+  return html("span", { class: "faint", title }, isComparison ? "unfinished" : title);
 }
 
 function lastNumber(run, name) {

@@ -23,7 +23,7 @@ function matches(run, words) {
   return words.every((word) => {
     const [, name, value] = word.match(/^([^=]+)=([^=]+)$/) ?? [];
     const own = run.parameters.get(name);
-    const isInName = `${run.name} ${run.status}`.toLowerCase().includes(word.toLowerCase());
+    const isInName = `${run.name} ${statusOf(run).textContent}`.toLowerCase().includes(word.toLowerCase());
     if (own === undefined || (isInName && value.includes("/"))) return isInName;
     const [a, b] = [numberIn(own), numberIn(value)];
     // A float is logged as the double that is nearest to it.
