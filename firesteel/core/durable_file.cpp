@@ -222,15 +222,6 @@ void DurableFile::commit() {
 }
 
 void write_file_atomically(const Path& path, std::string_view content, FileAccess access) {
-  if (std::error_code ignored;
-      access == FileAccess::usual && std::filesystem::is_other(path, ignored)) {
-    const int special = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
-    if (special < 0) fail_on_file("write", path);
-    const auto close = c10::make_scope_exit([special] { ::close(special); });
-    errno = write_fully(special, content);
-    if (errno != 0) fail_on_file("write", path);
-    return;
-  }
   DurableFile file(path, access);
   file.append(content);
   file.commit();

@@ -20,12 +20,12 @@ enum class FileAccess : uint8_t {
 };
 
 /// Replaces `path` with `content`: write, sync, rename, sync the folder. The folder must exist.
-/// A symbolic link stays, and its target is replaced. A pipe or a device is simply written to.
+/// A symbolic link stays, and its target is replaced. A pipe or a device is refused.
 FIRESTEEL_API void write_file_atomically(const std::filesystem::path& path,
                                          std::string_view content,
                                          FileAccess access = FileAccess::usual);
 
-/// The same, piece by piece, and for regular files only. Until `commit` the bytes are in a hidden
+/// The same, piece by piece. Until `commit` the bytes are in a hidden
 /// file beside `path`, which is removed if this object is dropped, or by the next process that
 /// writes in the folder if this one is killed. Errors name `path` and the system's reason.
 class FIRESTEEL_API DurableFile {

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <climits>
+#include <fstream>
 
-#include "firesteel/core/durable_file.h"
+#include "firesteel/core/console.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/host_memory.h"
 #include "firesteel/devices/xla_backend.h"
@@ -37,10 +38,11 @@ const struct ReportAtExit {
   ~ReportAtExit() {
     const auto path = xla::pjrt::environment_variable("FIRESTEEL_XLA_REPORT");
     if (!path || ::getpid() != process) return;
-    try {
-      write_file_atomically(*path, to_json(report()) + '\n');
-    } catch (const std::exception& error) {
-      warn("xla: cannot write the report to ", *path, ": ", error.what());
+    // In place, since it may be a pipe, or a file that a script holds open.
+    reserve_standard_descriptors();
+    const BrokenPipeGuard guard;
+    if (!(std::ofstream(*path) << to_json(report()) << '\n' << std::flush)) {
+      warn("xla: cannot write the report to ", *path);
     }
   }
 

@@ -62,15 +62,11 @@ def test_saving_over_a_link_replaces_its_target(tmp_path):
 
 
 def test_saving_does_not_replace_a_pipe(tmp_path):
-    (tmp_path / "run").mkdir()
+    pipe = tmp_path / "weights.safetensors"
+    pipe.symlink_to("pipe")
     os.mkfifo(tmp_path / "pipe")
-    train(tmp_path / "run", "stop")
-    command = [FIRESTEEL, "report", tmp_path / "run", "--output", tmp_path / "pipe"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as report:
-        read = subprocess.run(["cat", tmp_path / "pipe"], capture_output=True, timeout=60)
-    assert report.returncode == 0
-    assert read.stdout.rstrip().endswith(b"</html>")
-    assert (tmp_path / "pipe").is_fifo()
+    assert f"cannot write {pipe}: it is not a regular file" in train(tmp_path, "stop", status=1)
+    assert pipe.is_fifo()
 
 
 @pytest.mark.skipif(is_root, reason="root may write any file")
