@@ -29,7 +29,7 @@ class TensorBuilder {
 
  private:
   at::Tensor call(const PickleNode& function, const PickleNode& arguments, size_t depth);
-  at::Tensor view(const PickleNode& arguments, std::optional<at::ScalarType> type) const;
+  at::Tensor view(const PickleNode& arguments, std::optional<at::ScalarType> given) const;
   at::Tensor with_flags(at::Tensor tensor, const PickleNode& arguments, size_t index) const;
   at::Tensor sparse(const PickleNode& arguments, size_t depth);
   at::Tensor quantized(const PickleNode& arguments, size_t depth);

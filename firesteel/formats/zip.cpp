@@ -125,7 +125,7 @@ ZipReader::ZipReader(const InputFile& file, const ZipMember& member)
   file.require(offset_, member.stored_size);
   end_ = offset_ + member.stored_size;
   if (!member.deflated) return;
-  stream_.reset(new z_stream{}, [](z_stream* stream) {
+  stream_ = std::shared_ptr<z_stream>(new z_stream{}, [](z_stream* stream) {
     inflateEnd(stream);
     delete stream;
   });

@@ -6,16 +6,20 @@ import resource
 import subprocess
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import nn
 
 BUILD = Path(os.environ["FIRESTEEL_BUILD_DIR"])
+SANITIZED = "FIRESTEEL_TEST_PRELOAD" in os.environ
+needs_memory_cap = pytest.mark.skipif(SANITIZED, reason="ASan cannot run under a cap on memory")
 
 
 def cap_memory():
-    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+    if not SANITIZED:
+        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 
 
 class Files:
@@ -31,9 +35,9 @@ class Files:
     def result(self, name):
         return self.folder / "out" / name
 
-    def read(self, reader, *arguments, capped=True):
+    def read(self, reader, *arguments):
         words = [BUILD / "tests/bin/read_files", reader, self.folder, *arguments]
-        subprocess.run(words, check=True, timeout=300, preexec_fn=cap_memory if capped else None)
+        subprocess.run(words, check=True, timeout=300, preexec_fn=cap_memory)
         results = list((self.folder / "out").iterdir())
         self.errors = {
             p.stem: p.read_text(errors="replace") for p in results if p.suffix == ".error"

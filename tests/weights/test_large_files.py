@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch._subclasses import FakeTensorMode
 
-from tests.weights.read_files import checkpoint_command
+from tests.weights.read_files import checkpoint_command, needs_memory_cap
 
+pytestmark = needs_memory_cap
 ELEMENTS = 1_500_000_000
 
 

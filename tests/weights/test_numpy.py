@@ -8,6 +8,8 @@ import zlib
 import numpy as np
 import pytest
 
+from tests.weights.read_files import needs_memory_cap
+
 RANDOM = np.random.default_rng(0)
 
 
@@ -119,6 +121,7 @@ def deflated_zeros(megabytes):
     return start + block * megabytes + packer.flush(), header.tell() + (megabytes << 20)
 
 
+@needs_memory_cap
 def test_bad_npz_files_are_refused(files, tmp_path):
     np.savez_compressed(tmp_path / "good.npz", x=np.arange(30))
     files.write_every_cut((tmp_path / "good.npz").read_bytes())

@@ -207,6 +207,9 @@ TEST(SavingWeights, TiedTensorsAreStoredOnceAndKeepEveryName) {
 
 // A run that resumes passes over a file that gives a FileError, and would lose its work.
 TEST(LargeFiles, ACheckpointThatExceedsTheMemoryIsNotTakenForDamaged) {
+  if (std::getenv("FIRESTEEL_TEST_PRELOAD") != nullptr) {
+    GTEST_SKIP() << "ASan ends the process when an allocation fails";
+  }
   const TemporaryFolder folder;
   fs::save_checkpoint(folder / "large", {{"w", torch::zeros({20'000'000})}});
   const fs::testing::MemoryCap cap(size_t{40} << 20);
