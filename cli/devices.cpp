@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/device_reports.h"
+#include "cli/program_words.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/tpu_generations.h"
 
@@ -55,8 +56,7 @@ void add_device_commands(CLI::App& app) {
       ->check(slice_problem);
   plan->add_flag("--replicas", given->plan.replicas,
                  "Split each batch among all devices of the slice");
-  plan->add_option("command", given->command, "After --, the program and its arguments")
-      ->required();
+  add_program(*plan, given->command);
   plan->callback([given] { print_plans(given->slices, given->command, given->plan, given->json); });
 
   add("ops", "List the operators that the XLA device runs itself", "ops --json")->callback([given] {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "cli/commands.h"
+#include "cli/program_words.h"
 #include "firesteel/core/error.h"
 
 namespace firesteel::cli {
@@ -38,8 +39,7 @@ void add_launch_command(CLI::App& app) {
                       "How often to start all processes again after one has failed");
   command->add_option("--timeout", arguments->timeout,
                       "The seconds that a rank waits for the others; 600 by default");
-  command->add_option("PROGRAM", arguments->program, "The program and its arguments, after --")
-      ->required();
+  add_program(*command, arguments->program);
 
   command->footer("Example: firesteel launch --nproc 2 -- fashion_mnist --epochs 1");
 
