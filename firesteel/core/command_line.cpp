@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <string_view>
 
 namespace firesteel::detail {
@@ -27,6 +28,21 @@ std::vector<std::string> with_inherited(std::vector<std::string> variables) {
   return variables;
 }
 
+std::vector<std::string> records_of(pid_t process, const char* name, char end) {
+  std::vector<std::string> records;
+  std::ifstream file("/proc/" + std::to_string(process) + '/' + name);
+  for (std::string record; std::getline(file, record, end);) records.push_back(record);
+  return records;
+}
+
+pid_t parent_of(pid_t process) {
+  constexpr std::string_view kField = "PPid:";
+  for (const std::string& line : records_of(process, "status", '\n')) {
+    if (line.starts_with(kField)) return std::stoi(line.substr(kField.size()));
+  }
+  return 0;
+}
+
 }  // namespace
 
 CommandLine::CommandLine(std::vector<std::string> command, std::vector<std::string> variables)
@@ -34,5 +50,18 @@ CommandLine::CommandLine(std::vector<std::string> command, std::vector<std::stri
       variables_(with_inherited(std::move(variables))),
       arguments_(c_strings(command_)),
       environment_(c_strings(variables_)) {}
+
+std::vector<std::string> command_of(pid_t process) { return records_of(process, "cmdline", '\0'); }
+
+std::vector<std::string> variables_of(pid_t process) {
+  return records_of(process, "environ", '\0');
+}
+
+std::vector<pid_t> ancestors() {
+  std::vector<pid_t> line;
+  for (pid_t process = getppid(); process > 0; process = parent_of(process))
+    line.push_back(process);
+  return line;
+}
 
 }  // namespace firesteel::detail

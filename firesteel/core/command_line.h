@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <vector>
 
@@ -24,5 +26,12 @@ class CommandLine {
   std::vector<char*> arguments_;
   std::vector<char*> environment_;
 };
+
+/// What a running process was started with. Empty if it has ended, or is hidden from this one.
+std::vector<std::string> command_of(pid_t process);
+std::vector<std::string> variables_of(pid_t process);
+
+/// This process's parent, then its parent, and so on.
+std::vector<pid_t> ancestors();
 
 }  // namespace firesteel::detail

@@ -2,19 +2,23 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
-#include <limits>
 #include <optional>
 
+#include "firesteel/core/command_line.h"
 #include "firesteel/core/environment.h"
 #include "firesteel/core/error.h"
+#include "firesteel/core/input_file.h"
+#include "firesteel/core/launcher.h"
 #include "firesteel/core/planning.h"
 
 namespace firesteel::detail {
 namespace {
 
-constexpr std::string_view kStartUp = "Distributed start-up";
-constexpr const char* kLoopback = "127.0.0.1";
+using Hosts = Placement::Hosts;
+
+constexpr int kLargestWorld = 1 << 20;
 
 std::optional<std::string> variable(const char* name) {
   const std::string_view value = environment_variable(name);
@@ -28,45 +32,14 @@ std::optional<T> number_variable(const char* name, T least, T most) {
   T value{};
   const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), value);
   if (error != std::errc() || *end != '\0' || !(value >= least && value <= most)) {
-    fail(kStartUp, "expected ", name, " to be a number from ", least, " to ", most, ", got '",
-         *text, "'");
+    fail(kStartUp, "expected ", name, " to be a number from ", least, " to ", most, ", got ",
+         in_quotes(*text));
   }
   return value;
 }
 
 std::optional<int> count_variable(const char* name) {
-  return number_variable(name, 1, std::numeric_limits<int>::max());
-}
-
-/// The names under which a launcher says each thing.
-struct Dialect {
-  const char* rank;
-  const char* world_size;
-  const char* local_rank;
-  const char* local_size;
-  const char* node;
-};
-
-constexpr Dialect kTorchrun{"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK"};
-constexpr Dialect kOpenMpi{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-                           "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE", ""};
-constexpr Dialect kMpich{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", ""};
-constexpr Dialect kSlurm{"SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "", "SLURM_NODEID"};
-
-// A batch script and the shell of salloc have the variables of the whole job, and are one process.
-bool is_slurm_task() {
-  constexpr int64_t kFirstSpecialStep = 0xFFFFFFF0;
-  const auto step = number_variable<int64_t>("SLURM_STEP_ID", 0, 0xFFFFFFFF);
-  if (step ? *step >= kFirstSpecialStep : variable("ENVIRONMENT") == "BATCH") return false;
-  return variable(kSlurm.rank) && variable(kSlurm.world_size);
-}
-
-// The innermost launcher first: torchrun may run under mpirun, and both under Slurm.
-const Dialect* find_dialect() {
-  if (variable(kTorchrun.world_size)) return &kTorchrun;
-  if (variable(kOpenMpi.world_size)) return &kOpenMpi;
-  if (variable(kMpich.world_size) && variable(kMpich.local_size)) return &kMpich;
-  return is_slurm_task() ? &kSlurm : nullptr;
+  return number_variable(name, 1, kLargestWorld);
 }
 
 // "gpu[03-05,9]-ib[1-2],cpu1" gives "gpu03-ib1".
@@ -86,69 +59,123 @@ std::string first_host(std::string_view list) {
   return host;
 }
 
-// The same in all processes of a job, and below the range that the kernel hands out.
-uint16_t port_for_job(const Dialect& dialect) {
-  constexpr uint32_t kFirstPort = 15000;
-  constexpr uint32_t kPorts = 14000;
-  std::string job;
-  for (const char* name : {"SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE"}) {
-    job += variable(name).value_or("") + '.';
+Hosts count_hosts(const Dialect& dialect, int world_size) {
+  if (&dialect == &kSlurm) {
+    auto nodes = count_variable("SLURM_STEP_NUM_NODES");
+    if (!nodes) nodes = count_variable("SLURM_JOB_NUM_NODES");
+    if (nodes) return *nodes == 1 ? Hosts::one : Hosts::several;
+  } else if (const auto here = count_variable(dialect.local_size)) {
+    return *here == world_size ? Hosts::one : Hosts::several;
   }
-  uint32_t hash = &dialect == &kMpich && !variable("MASTER_ADDR") ? getppid() : 0;
-  for (const unsigned char letter : job) hash = hash * 31 + letter;
-  return kFirstPort + hash % kPorts;
+  return Hosts::unknown;
 }
 
-void find_meeting_point(const Dialect& dialect, Placement& found) {
-  auto address = variable("MASTER_ADDR");
-  const auto port = number_variable("MASTER_PORT", 1, 65535);
-  if (&dialect == &kTorchrun && !(address && port)) {
+JobIdentity identify_job(const Launcher& launcher, bool one_host) {
+  const std::string name = launcher.job_name(one_host) + variable("FIRESTEEL_JOB_ID").value_or("");
+  JobIdentity job;
+  if (!name.empty()) job.name = text_digest(name);
+  // RANK may equal the task's by chance, in a job whose other ranks go by RANK alone.
+  if (name.empty() || launcher.is_copied) job.command = command_digest(command_of(getpid()));
+  return job;
+}
+
+// Below the range that the kernel hands out. Of 64 jobs on a host, two have the same first port one
+// time in seven, so each has more.
+std::vector<uint16_t> ports_for(const JobIdentity& job) {
+  constexpr uint64_t kFirstPort = 15000;
+  constexpr uint64_t kPorts = 14000;
+  std::vector<uint16_t> ports;
+  for (int choice = 0; choice < 4; ++choice) {
+    const uint64_t digest =
+        text_digest(concat(choice, ' ', job.name != 0 ? job.name : job.command));
+    ports.push_back(kFirstPort + digest % kPorts);
+  }
+  return ports;
+}
+
+std::string host_of_rank_0(const Dialect& dialect) {
+  if (auto address = variable("MASTER_ADDR")) {
+    const bool in_brackets = address->starts_with('[') && address->ends_with(']');
+    return in_brackets ? address->substr(1, address->size() - 2) : *address;
+  }
+  auto nodes = &dialect == &kSlurm ? variable("SLURM_STEP_NODELIST") : std::nullopt;
+  if (!nodes) nodes = variable("SLURM_JOB_NODELIST");
+  if (!nodes) {
+    fail(kStartUp, "the job spans several hosts, so set MASTER_ADDR to the host of rank 0");
+  }
+  return first_host(*nodes);
+}
+
+void find_meeting_point(const Launcher& launcher, Placement& found) {
+  const bool has_address = variable("MASTER_ADDR").has_value();
+  const auto port = number_variable<uint16_t>("MASTER_PORT", 1, 65535);
+  const bool is_torchrun = launcher.dialect == &kTorchrun;
+  if (is_torchrun && !(has_address && port)) {
     fail(kStartUp, "WORLD_SIZE is ", found.world_size, ", so MASTER_ADDR and MASTER_PORT are",
          " needed too; torchrun and `firesteel launch` set them");
   }
-  found.launcher_has_store =
-      &dialect == &kTorchrun && variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
-  if (found.single_host && !found.launcher_has_store) address = kLoopback;
-  if (!address && &dialect == &kSlurm) {
-    const auto nodes = variable("SLURM_STEP_NODELIST");
-    address = first_host(nodes ? *nodes : variable("SLURM_JOB_NODELIST").value_or(""));
+  const bool stays_inside = found.hosts == Hosts::one && !(launcher.is_copied && has_address);
+  found.address = stays_inside ? kLoopback : host_of_rank_0(*launcher.dialect);
+  if (found.hosts == Hosts::unknown && is_loopback(found.address)) found.hosts = Hosts::one;
+  if (found.hosts == Hosts::one && found.address == "localhost") found.address = kLoopback;
+
+  if (is_torchrun && variable("TORCHELASTIC_USE_AGENT_STORE") == "True") {
+    found.store_address = host_of_rank_0(kTorchrun);
+    found.store_port = *port;
+    return;
   }
-  found.address = address.value_or("");
-  if (found.address.empty()) {
-    fail(kStartUp, "the job spans several hosts, so set MASTER_ADDR to the host of rank 0");
+  found.ports = port ? std::vector{*port} : ports_for(found.job);
+  if (is_torchrun && environment_variable("TORCHELASTIC_RUN_ID").starts_with(kOwnRunPrefix)) {
+    found.store_address = kLoopback;
+    found.store_port = number_variable<uint16_t>("FIRESTEEL_STORE_PORT", 1, 65535).value_or(0);
   }
-  found.port = port ? *port : port_for_job(dialect);
+}
+
+std::string advice_for(const Launcher& launcher, const Placement& found) {
+  std::string advice = concat(launcher.size_variable(), " is ", found.world_size, ". ");
+  if (launcher.dialect == &kSlurm && variable("SLURM_PTY_PORT")) {
+    advice += concat("`srun --pty` gives a terminal to its first task only, so what is typed there",
+                     " starts one rank. Start all with `srun --overlap -n ", found.world_size,
+                     " PROGRAM` or `firesteel launch`. ");
+  } else if (found.hosts == Hosts::one && launcher.dialect == &kTorchrun &&
+             !variable(kTorchrun.local_size)) {
+    advice += "MASTER_ADDR is loopback: for several hosts, give all the address of rank 0's. ";
+  } else if (found.hosts == Hosts::several && found.rank > 0 && is_loopback(found.address)) {
+    advice += "Every host but rank 0's needs that one's address, and not loopback. ";
+  }
+  return advice + "To run alone, set FIRESTEEL_DISTRIBUTED=off";
 }
 
 Placement read_placement() {
   const std::string mode = variable("FIRESTEEL_DISTRIBUTED").value_or("on");
   if (mode != "on" && mode != "off") {
-    fail(kStartUp, "expected FIRESTEEL_DISTRIBUTED to be on or off, got '", mode, "'");
+    fail(kStartUp, "expected FIRESTEEL_DISTRIBUTED to be on or off, got ", in_quotes(mode));
   }
-  const Dialect* dialect = mode == "off" || is_planning() ? nullptr : find_dialect();
+  const Launcher launcher = mode == "off" || is_planning() ? Launcher{} : find_launcher();
   Placement found;
-  if (dialect == nullptr) return found;
-  found.world_size = count_variable(dialect->world_size).value_or(1);
+  if (launcher.dialect == nullptr) return found;
+  const Dialect& dialect = *launcher.dialect;
+  found.world_size = count_variable(launcher.size_variable()).value_or(1);
   if (found.world_size == 1) return found;
 
   const int last = found.world_size - 1;
-  const auto rank = number_variable(dialect->rank, 0, last);
-  if (!rank) fail(kStartUp, dialect->world_size, " is set, and ", dialect->rank, " is not");
+  const auto rank = number_variable(dialect.rank, 0, last);
+  if (!rank) fail(kStartUp, dialect.world_size, " is set, and ", dialect.rank, " is not");
   found.rank = *rank;
-  found.node = variable(dialect->node).value_or("");
-  if (dialect == &kSlurm) {
-    const auto nodes = count_variable("SLURM_STEP_NUM_NODES");
-    found.single_host = (nodes ? nodes : count_variable("SLURM_JOB_NUM_NODES")) == 1;
-  } else {
-    found.single_host = count_variable(dialect->local_size) == found.world_size;
+  found.hosts = count_hosts(dialect, found.world_size);
+  if (found.hosts != Hosts::one) found.node = variable(dialect.node).value_or("");
+  found.job = identify_job(launcher, found.hosts == Hosts::one);
+  find_meeting_point(launcher, found);
+  // One host's users may well run the same command. Across hosts, a user's number can differ.
+  if (found.job.command != 0 && found.hosts == Hosts::one && is_loopback(found.address)) {
+    found.job.command = text_digest(concat(found.job.command, ' ', getuid()));
   }
-  find_meeting_point(*dialect, found);
-  found.single_host |= is_loopback(found.address);
   found.local_rank =
-      number_variable(dialect->local_rank, 0, last).value_or(found.single_host ? *rank : 0);
+      number_variable(dialect.local_rank, 0, last).value_or(is_loopback(found.address) ? *rank : 0);
   if (const auto seconds = number_variable("FIRESTEEL_TIMEOUT", 1.0, 1e6)) {
     found.timeout = std::chrono::duration<double>(*seconds);
   }
+  found.advice = advice_for(launcher, found);
   return found;
 }
 
@@ -159,8 +186,32 @@ const Placement& placement() {
   return found;
 }
 
+// FNV-1a.
+uint64_t text_digest(std::string_view text) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char letter : text) hash = (hash ^ letter) * 0x100000001b3;
+  return std::max<uint64_t>(hash, 1);
+}
+
+uint64_t command_digest(const std::vector<std::string>& command) {
+  std::string text(environment_variable("SLURM_JOB_ID"));
+  bool is_local_rank = false;
+  for (const std::string& word : command) {
+    const bool is_option = word.starts_with("--local-rank") || word.starts_with("--local_rank");
+    text += '\0';
+    if (&word == command.data()) {
+      text += word.substr(word.rfind('/') + 1);
+    } else if (!is_option && !is_local_rank && !word.starts_with('/')) {
+      text += word.substr(0, word.find("=/"));
+    }
+    is_local_rank = is_option && word.find('=') == std::string::npos;
+  }
+  return text_digest(text);
+}
+
 bool is_loopback(std::string_view address) {
-  return address == "localhost" || address.starts_with("127.");
+  const bool is_numeric = address.find_first_not_of("0123456789.") == std::string_view::npos;
+  return address == "localhost" || address == "::1" || (is_numeric && address.starts_with("127."));
 }
 
 }  // namespace firesteel::detail

@@ -6,29 +6,63 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace firesteel::detail {
 
+inline constexpr std::string_view kStartUp = "Distributed start-up";
+inline constexpr const char* kLoopback = "127.0.0.1";
+/// How `firesteel launch` begins its TORCHELASTIC_RUN_ID.
+inline constexpr std::string_view kOwnRunPrefix = "firesteel-";
+
+/// What tells the processes of one job from another's. Each part is a digest, or 0 if unknown.
+struct JobIdentity {
+  /// Of the name that the launcher, or FIRESTEEL_JOB_ID, gives the job.
+  uint64_t name = 0;
+  /// Of the program and its arguments. It decides where a name is lacking.
+  uint64_t command = 0;
+
+  bool matches(const JobIdentity& other) const {
+    if (name != 0 && other.name != 0) return name == other.name;
+    return command != 0 && command == other.command;
+  }
+};
+
 struct Placement {
+  enum class Hosts { one, several, unknown };
+
   int rank = 0;
   int world_size = 1;
   int local_rank = 0;
   /// Tells this host's processes from the others'. If empty, the host's name does.
   std::string node;
-  bool single_host = true;
+  Hosts hosts = Hosts::one;
+  JobIdentity job;
 
-  /// Where the processes meet.
+  /// Where rank 0 waits for the others: on the first of `ports` that is free.
   std::string address;
-  uint16_t port = 0;
-  /// Whether the launcher serves the store there. Otherwise rank 0 does.
-  bool launcher_has_store = false;
+  std::vector<uint16_t> ports;
+  /// The store that the launcher serves, if any. With no `ports`, rank 0 puts its own port there.
+  std::string store_address;
+  uint16_t store_port = 0;
+
   std::chrono::duration<double> timeout = std::chrono::minutes(10);
+  /// For a user who waits: why this process expects others, and what to do if there are none.
+  std::string advice;
 };
 
 /// Read once, from the variables of torchrun, Open MPI, MPICH or Slurm. Throws if they are
 /// incomplete or make no sense.
 const Placement& placement();
 
+/// The same on every host, and never 0.
+uint64_t text_digest(std::string_view text);
+
+/// A digest of the Slurm job, the program's name and its arguments, without those that differ
+/// between the processes of one job: absolute paths and `--local-rank`.
+uint64_t command_digest(const std::vector<std::string>& command);
+
+/// Whether `address` is "localhost" or a loopback address in numbers.
 bool is_loopback(std::string_view address);
 
 }  // namespace firesteel::detail

@@ -7,6 +7,7 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/host_tensor.h"
+#include "firesteel/core/placement.h"
 #include "firesteel/distributed/world.h"
 
 namespace firesteel::detail {
@@ -28,12 +29,6 @@ struct Ballot {
   Agreement values;
 };
 
-int64_t hash_of(std::string_view text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char letter : text) hash = (hash ^ letter) * 0x100000001b3;
-  return static_cast<int64_t>(hash);
-}
-
 }  // namespace
 
 Agreement agree(std::string_view what, const Agreement& own) {
@@ -48,8 +43,8 @@ Channel::Channel(int64_t id, std::vector<int> ranks, BackendSetup setup, const s
   try {
     gloo_ = make_gloo(setup_, address);
   } catch (const std::exception& error) {
-    fail("Distributed start-up", "Gloo cannot connect the ranks from ", address, ": ",
-         message_of(error), ". GLOO_SOCKET_IFNAME chooses another interface");
+    fail(kStartUp, "Gloo cannot connect the ranks from ", address, ": ", message_of(error),
+         ". GLOO_SOCKET_IFNAME chooses another interface");
   }
 }
 
@@ -73,7 +68,7 @@ Agreement Channel::agree(std::string_view what, const Agreement& own) {
   constexpr int64_t kNumbers = sizeof(Ballot) / sizeof(int64_t);
   at::Tensor mine = host_tensor({kNumbers}, at::kLong);
   at::Tensor theirs = host_tensor({kNumbers}, at::kLong);
-  const int64_t subject = hash_of(what);
+  const auto subject = static_cast<int64_t>(text_digest(what));
   const Ballot& ballot = *new (mine.data_ptr()) Ballot{subject, ~subject, own};
   for (int distance = 1; distance < size(); distance *= 2) {
     exchange(mine, theirs, distance, what);

@@ -1,25 +1,28 @@
 #include "firesteel/distributed/launch.h"
 
+#include <c10/util/error.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
-#include <cstdio>
 #include <filesystem>
-#include <fstream>
 #include <list>
 #include <thread>
 
+#include "firesteel/core/command_line.h"
+#include "firesteel/core/console.h"
 #include "firesteel/core/environment.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/placement.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/distributed/backends.h"
-#include "firesteel/distributed/child_process.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/distributed/store.h"
+#include "firesteel/distributed/startup/child_process.h"
+#include "firesteel/distributed/startup/socket.h"
+#include "firesteel/distributed/startup/store.h"
 
 namespace firesteel {
 namespace detail {
@@ -68,7 +71,7 @@ class CatchStopSignals {
 
 template <class... Parts>
 void say(const Parts&... parts) {
-  std::fputs(concat("firesteel launch: ", parts..., '\n').c_str(), stderr);
+  write_notice(concat("firesteel launch: ", parts...));
 }
 
 /// The processes of one attempt on this host.
@@ -140,12 +143,50 @@ int usable_cores() {
 }
 
 std::vector<std::string> own_command() {
-  std::vector<std::string> command;
-  std::ifstream file("/proc/self/cmdline");
-  for (std::string word; std::getline(file, word, '\0');) command.push_back(word);
+  std::vector<std::string> command = command_of(getpid());
   command.at(0) = std::filesystem::read_symlink("/proc/self/exe");
   return command;
 }
+
+// The launchers of several hosts share no secret, so they go by what they were told to run.
+std::string run_name(const std::vector<std::string>& command, const LaunchOptions& options) {
+  if (options.nnodes == 1) return concat(kOwnRunPrefix, random_name());
+  if (!environment_variable("FIRESTEEL_JOB_ID").empty()) return "none";
+  return concat(kOwnRunPrefix, options.nnodes, 'x', options.nproc_per_node, '-',
+                command_digest(command));
+}
+
+/// Where the ranks meet. On one host, the launcher holds their port and serves their store.
+class MeetingPoint {
+ public:
+  explicit MeetingPoint(const LaunchOptions& options)
+      : address_(options.master_addr), port_(options.master_port.value_or(kDefaultPort)) {
+    require_gloo();
+    if (options.nnodes > 1) return;
+    address_ = kLoopback;
+    port_ = options.master_port.value_or(0);
+    reserved_ = Socket::reserve(address_, port_);
+    if (!reserved_) {
+      fail(kStartUp, "cannot listen on port ", port_, ": ",
+           c10::utils::str_error(reserved_.error()),
+           ". Leave --master-port out, or choose another");
+    }
+    port_ = reserved_.own_port();
+    served_ = serve_store(address_);
+  }
+
+  void describe(std::vector<std::string>& variables) const {
+    variables.insert(variables.end(),
+                     {"MASTER_ADDR=" + address_, concat("MASTER_PORT=", port_),
+                      "FIRESTEEL_STORE_PORT=" + (served_.store ? concat(served_.port) : "")});
+  }
+
+ private:
+  std::string address_;
+  uint16_t port_;
+  Socket reserved_;
+  ServedStore served_{};
+};
 
 }  // namespace
 
@@ -169,25 +210,19 @@ void check_launch(std::string_view where, const LaunchOptions& options) {
 int launch(const std::vector<std::string>& command, const LaunchOptions& options,
            std::vector<std::string> variables) {
   const int world_size = options.nnodes * options.nproc_per_node;
-  variables.insert(variables.end(), {concat("WORLD_SIZE=", world_size),
-                                     concat("LOCAL_WORLD_SIZE=", options.nproc_per_node),
-                                     concat("GROUP_RANK=", options.node_rank)});
+  variables.insert(
+      variables.end(),
+      {concat("WORLD_SIZE=", world_size), concat("LOCAL_WORLD_SIZE=", options.nproc_per_node),
+       concat("GROUP_RANK=", options.node_rank),
+       "TORCHELASTIC_RUN_ID=" + run_name(command, options), "TORCHELASTIC_USE_AGENT_STORE=False"});
   if (options.timeout) variables.push_back(concat("FIRESTEEL_TIMEOUT=", options.timeout->count()));
   if (options.nproc_per_node > 1 && environment_variable("OMP_NUM_THREADS").empty()) {
     variables.push_back(
         concat("OMP_NUM_THREADS=", std::max(usable_cores() / options.nproc_per_node, 1)));
   }
 
-  ServedStore served{};
-  if (world_size > 1) {
-    require_gloo();
-    const std::string address = options.nnodes > 1 ? options.master_addr : "127.0.0.1";
-    served.port = options.master_port.value_or(options.nnodes > 1 ? kDefaultPort : 0);
-    if (options.node_rank == 0) served = serve_store(served.port, is_loopback(address));
-    variables.insert(variables.end(),
-                     {"MASTER_ADDR=" + address, concat("MASTER_PORT=", served.port),
-                      "TORCHELASTIC_USE_AGENT_STORE=True"});
-  }
+  std::optional<MeetingPoint> meeting_point;
+  if (world_size > 1) meeting_point.emplace(options).describe(variables);
 
   const CatchStopSignals signals;
   variables.emplace_back();

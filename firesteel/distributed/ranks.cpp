@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
+#include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/placement.h"
 #include "firesteel/devices/device.h"
@@ -64,11 +64,10 @@ std::vector<std::string> available_backends() {
 }
 
 void show_config() {
-  const std::string line = detail::concat(
+  detail::write_notice(detail::concat(
       "firesteel: rank ", get_rank(), " of ", get_world_size(), ", local rank ", get_local_rank(),
       " of ", get_nproc_per_node(), ", node ", get_node_rank(), " of ", get_nnodes(), " (",
-      hostname(), "), on ", device(), " with ", backend(), '\n');
-  std::fputs(line.c_str(), stderr);
+      hostname(), "), on ", device(), " with ", backend()));
 }
 
 LocalScope::LocalScope() { ++detail::StepContext::to_change().local_scopes; }

@@ -1,9 +1,11 @@
 #include "firesteel/distributed/watchdog.h"
 
 #include <algorithm>
+#include <locale>
 #include <sstream>
 
 #include "firesteel/core/error.h"
+#include "firesteel/distributed/startup/meeting.h"
 
 namespace firesteel::detail {
 namespace {
@@ -127,6 +129,7 @@ std::vector<Watchdog::Status> Watchdog::read_all() {
   if (!store_->check(keys)) return all;
   for (const std::vector<uint8_t>& bytes : store_->multiGet(keys)) {
     std::istringstream text(std::string(bytes.begin(), bytes.end()));
+    text.imbue(std::locale::classic());
     Status& status = all.emplace_back();
     status.activity = static_cast<Status::Activity>(text.get());
     auto& [group, agreements, transfers] = status.progress;
@@ -190,12 +193,6 @@ void Watchdog::settle_on(std::string verdict) {
   const bool is_failure = !verdict.ends_with("has exited");
   verdict_ = std::move(verdict);
   if (is_failure && wait_ != nullptr && wait_->abort_) wait_->abort_();
-}
-
-std::string name_ranks(const std::vector<int>& ranks) {
-  std::string names = ranks.size() == 1 ? "rank " : "ranks ";
-  for (const int& rank : ranks) names += concat(&rank == ranks.data() ? "" : ", ", rank);
-  return names;
 }
 
 }  // namespace firesteel::detail

@@ -9,7 +9,7 @@
 #include <optional>
 #include <thread>
 
-#include "firesteel/distributed/store.h"
+#include "firesteel/distributed/startup/store.h"
 
 namespace firesteel::detail {
 
@@ -79,8 +79,5 @@ class Watchdog {
 
 inline constexpr std::string_view kOneRankHint =
     ". Attach handlers on every rank, and wrap work for one rank in one_rank_only";
-
-/// "rank 1", or "ranks 1, 3".
-std::string name_ranks(const std::vector<int>& ranks);
 
 }  // namespace firesteel::detail

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "firesteel/distributed/channel.h"
+#include "firesteel/distributed/startup/meeting.h"
 
 namespace firesteel::detail {
 
@@ -16,21 +17,16 @@ class World {
 
   const std::shared_ptr<Channel>& channel() const { return channel_; }
   /// For each rank, the number of its host.
-  const std::vector<int>& nodes() const { return nodes_; }
+  const std::vector<int>& nodes() const { return meeting_->nodes(); }
   /// Every rank calls it. Null for those that are not among `ranks`.
   std::shared_ptr<Channel> open_channel(const std::vector<int>& ranks);
 
  private:
   World();
-  std::string agree_on_session(c10d::Store& store) const;
-  void wait_for_all(c10d::Store& store, const std::string& session);
 
-  std::chrono::milliseconds timeout_;
-  std::chrono::steady_clock::time_point deadline_;
-  StorePointer store_;
-  std::string own_address_;
-  std::vector<int> nodes_;
-  Watchdog* watchdog_ = nullptr;  // Its thread uses it until the process ends.
+  // Their threads use these two until the process ends.
+  Meeting* meeting_ = nullptr;
+  Watchdog* watchdog_ = nullptr;
   int64_t channels_ = 0;
   std::shared_ptr<Channel> channel_;
 };

@@ -1,4 +1,4 @@
-#include "firesteel/distributed/child_process.h"
+#include "firesteel/distributed/startup/child_process.h"
 
 #include <c10/util/error.h>
 #include <fcntl.h>
@@ -12,11 +12,12 @@
 
 #include "firesteel/core/command_line.h"
 #include "firesteel/core/error.h"
+#include "firesteel/core/text.h"
 
 namespace firesteel::detail {
 
 ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::string> variables) {
-  const std::string where = "cannot run " + command.at(0);
+  const std::string where = "cannot run " + printable(command.at(0));
   const CommandLine line(std::move(command), std::move(variables));
   std::array<int, 2> report{};  // A successful exec closes it, and a failed one writes its errno.
   if (pipe2(report.data(), O_CLOEXEC) != 0) fail(where, c10::utils::str_error(errno));

@@ -1,6 +1,6 @@
 #pragma once
 
-// The TCPStore at which the processes of a job meet.
+// The TCPStore through which the processes of a job set up Gloo and watch each other.
 
 #include <chrono>
 #include <string>
@@ -15,14 +15,14 @@ struct ServedStore {
   uint16_t port;
 };
 
-/// Listens on loopback or on every address. Port 0 takes a free one.
-ServedStore serve_store(uint16_t port, bool loopback_only);
+/// Listens on a free port of `address`, which is in numbers, and on no other address.
+ServedStore serve_store(const std::string& address);
 
 /// Tries until the server is there, or `timeout` has passed.
 StorePointer connect_store(const std::string& host, uint16_t port,
                            std::chrono::milliseconds timeout);
 
-/// The address from which this host reaches `host`. No packet is sent.
-std::string own_address_towards(const std::string& host, uint16_t port);
+/// A name that no other job has, and that cannot be guessed.
+std::string random_name();
 
 }  // namespace firesteel::detail
