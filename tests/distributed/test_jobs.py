@@ -1,173 +1,39 @@
-"""Whole jobs: their launchers, their failures, and the demo."""
+"""Whole jobs: their failures, and the demo. tests/launchers has how they start."""
 
 import json
 import os
 import re
 import shutil
 import signal
-import socket
-import subprocess
-import sys
-import time
-import uuid
 from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file
 
-BUILD = Path(os.environ["FIRESTEEL_BUILD_DIR"])
+from tests.distributed.jobs import (
+    BUILD,
+    LOOPBACK,
+    PATIENCE,
+    Jobs,
+    by_hand,
+    finish,
+    free_port,
+    launch,
+    lines_of,
+    listening_addresses,
+    torchrun,
+    wait_until,
+    watched_jobs,
+)
+
 WORKER = BUILD / "tests/bin/distributed_worker"
 FAKE_TPU = BUILD / "lib/fake_tpu.so"
-PATIENCE = 600
-LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
 NO_XLA = os.environ.get("FIRESTEEL_TEST_NO_XLA", "")
 
 
-class Jobs:
-    """Starts commands, and knows all that descends from them by a mark in the environment."""
-
-    def __init__(self):
-        self.mark = uuid.uuid4().hex
-
-    def start(self, *command, **variables):
-        environment = os.environ | {"JOB_MARK": self.mark}
-        environment |= {name: str(value) for name, value in variables.items()}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(list(map(str, command)), env=environment, text=True, **pipes)
-
-    def run(self, *command, **variables):
-        return finish(self.start(*command, **variables))
-
-    def living(self, variable=""):
-        found = []
-        for path in Path("/proc").glob("[0-9]*/environ"):
-            try:
-                text = path.read_bytes()
-            except OSError:
-                continue
-            if self.mark.encode() in text and b"\0" + variable.encode() in b"\0" + text:
-                found.append(int(path.parent.name))
-        return found
-
-
-@pytest.fixture
-def jobs():
-    started = Jobs()
-    yield started
-    left = started.living()
-    for process in left:
-        os.kill(process, signal.SIGKILL)
-    assert left == []
-
-
-def finish(process):
-    out, error = process.communicate(timeout=PATIENCE)
-    return subprocess.CompletedProcess(process.args, process.returncode, out, error)
-
-
-def lines_of(*results):
-    for result in results:
-        assert result.returncode == 0, result.stderr
-    return sorted(line for result in results for line in result.stdout.splitlines())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-def launch(*options):
-    return [BUILD / "bin/firesteel", "launch", *options, "--"]
-
-
-def torchrun(*options):
-    return [sys.executable, "-m", "torch.distributed.run", "--no-python", *options]
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def by_hand(rank, size, port):
-    return {"RANK": rank, "WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-
-
-def listening_addresses(processes):
-    links = {os.readlink(fd) for pid in processes for fd in Path(f"/proc/{pid}/fd").iterdir()}
-    tables = [Path("/proc/net", name) for name in ("tcp", "tcp6")]
-    rows = [
-        row.split() for table in tables if table.exists() for row in table.read_text().splitlines()
-    ]
-    return [
-        row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in links
-    ]
-
+jobs = pytest.fixture(watched_jobs)
 
 ONE_HOST = ["rank 0 of 2 local 0 node 0 sum 1", "rank 1 of 2 local 1 node 0 sum 1"]
-TWO_HOSTS = ["rank 0 of 2 local 0 node 0 sum 1", "rank 1 of 2 local 0 node 1 sum 1"]
-ALONE = ["rank 0 of 1 local 0 node 0 sum 0"]
-SLURM = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_NTASKS=2 SLURM_PROCID={0} "
-ENVIRONMENTS = {
-    "slurm": (SLURM + "SLURM_LOCALID={0} SLURM_NODEID=0 SLURM_STEP_NUM_NODES=1", ONE_HOST),
-    "slurm-nodes": (
-        SLURM + "SLURM_LOCALID=0 SLURM_NODEID={0} SLURM_STEP_NUM_NODES=2"
-        " SLURM_STEP_NODELIST=127.0.0.[1-2]",
-        TWO_HOSTS,
-    ),
-    "open-mpi": (
-        "OMPI_COMM_WORLD_RANK={0} OMPI_COMM_WORLD_SIZE=2"
-        " OMPI_COMM_WORLD_LOCAL_RANK={0} OMPI_COMM_WORLD_LOCAL_SIZE=2",
-        ONE_HOST,
-    ),
-    "mpich": ("PMI_RANK={0} PMI_SIZE=2 MPI_LOCALRANKID={0} MPI_LOCALNRANKS=2", ONE_HOST),
-}
-
-
-@pytest.mark.parametrize("name", ENVIRONMENTS)
-def test_ranks_meet_in_the_environment_of(jobs, name):
-    variables, expected = ENVIRONMENTS[name]
-    port = free_port()
-    ranks = [
-        jobs.start("env", *variables.format(rank).split(), WORKER, "hello", MASTER_PORT=port)
-        for rank in (1, 0)
-    ]
-    assert lines_of(*map(finish, ranks)) == expected
-
-
-@pytest.mark.skipif(not shutil.which("mpirun"), reason="this machine has no mpirun")
-def test_the_real_mpirun(jobs):
-    as_root = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
-    command = ["mpirun", "-n", 2, "-host", "localhost:2", WORKER, "hello"]
-    result = jobs.run(*command, MASTER_PORT=free_port(), **as_root)
-    assert lines_of(result) == ONE_HOST
-
-
-def test_a_batch_script_and_an_opt_out_are_one_process(jobs):
-    script = {"SLURM_NTASKS": 2, "SLURM_PROCID": 0, "ENVIRONMENT": "BATCH"}
-    assert lines_of(jobs.run(WORKER, "hello", **script)) == ALONE
-    assert lines_of(jobs.run(WORKER, "hello", WORLD_SIZE=2, FIRESTEEL_DISTRIBUTED="off")) == ALONE
-
-
-@pytest.mark.parametrize(
-    ("variables", "message"),
-    [
-        ({"WORLD_SIZE": 2}, "RANK is not"),
-        ({"WORLD_SIZE": 2, "RANK": 2}, "RANK to be a number from 0 to 1, got '2'"),
-        ({"WORLD_SIZE": 2, "RANK": 0}, "MASTER_ADDR and MASTER_PORT"),
-    ],
-)
-def test_a_wrong_environment_is_named(jobs, variables, message):
-    result = jobs.run(WORKER, "hello", **variables)
-    assert result.returncode == 1 and message in result.stderr
-
-
-def test_a_rank_that_never_starts_is_named(jobs):
-    result = jobs.run(WORKER, "hello", FIRESTEEL_TIMEOUT=1, **by_hand(0, 2, free_port()))
-    assert result.returncode == 1 and "rank 1 did not start" in result.stderr
 
 
 def test_a_program_starts_its_own_ranks(jobs):
