@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -12,6 +14,10 @@
 #include "firesteel/core/value.h"
 
 namespace firesteel {
+
+namespace detail {
+class HeldFile;
+}
 
 /// The finite elements of a tensor, in buckets of equal width from `min` to `max`.
 struct LogHistogram {
@@ -51,6 +57,8 @@ struct LogRecord {
   std::vector<LogEntry> entries;
   Dict parameters;  ///< Booleans, numbers and strings.
   std::vector<std::filesystem::path> artifacts;
+  /// The files of `artifacts`, kept open since they were logged, for Firesteel's own sinks.
+  std::vector<std::shared_ptr<const detail::HeldFile>> held_files{};
 };
 
 struct RunStart {
@@ -66,10 +74,15 @@ enum class RunStatus : uint8_t {
   stopped  ///< By `stop_on_signal`, or because the logger was destroyed in mid-run.
 };
 
-/// What a sink throws when trying again cannot help. What it was given is then dropped.
+/// What a sink throws when trying again cannot help. What it was given is then dropped, and
+/// counted as lost.
 class FIRESTEEL_API LogRejected : public Error {
  public:
   using Error::Error;
+  /// For a sink that took all but `lost` of the values and files that it was given.
+  LogRejected(const std::string& message, size_t lost) : Error(message), lost(lost) {}
+
+  std::optional<size_t> lost;
 };
 
 /// Where records go. A Logger calls each sink on a thread of its own, one call at a time. A call
@@ -96,6 +109,9 @@ class FIRESTEEL_API LogSink {
   virtual void finish(RunStatus /*status*/) {}
   /// Is called from another thread when the logger gives up on a call that has not returned.
   virtual void cancel() noexcept {}
+  /// A second sink, or null. It gets the strings, images, matrices and artifacts in place of this
+  /// one, on a thread of its own, so that a slow upload does not hold up the numbers.
+  virtual std::shared_ptr<LogSink> file_sink() { return nullptr; }
 };
 
 }  // namespace firesteel

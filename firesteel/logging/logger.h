@@ -32,7 +32,7 @@ struct LoggerOptions {
   /// wait in a temporary file.
   size_t queue_bytes = size_t{64} << 20;
   /// How long `flush`, the end of a run and the logger's end each wait for the sinks. The end of a
-  /// run waits longer for a file that makes progress.
+  /// run waits longer for a file that makes progress, and the logger's end for any sink that does.
   std::chrono::duration<double> flush_timeout{20};
 };
 
@@ -92,10 +92,12 @@ class FIRESTEEL_API Logger {
   void log_image(std::string_view name, const at::Tensor& image);
   /// The run's hyperparameters.
   void log_params(const Dict& parameters);
-  /// A file or folder for the sinks that store them. It is read later, so leave it in place.
+  /// A file or folder for the sinks that store them. It is read later, from files that are kept
+  /// open, so it may be removed or replaced by a rename, but not rewritten in place.
   void log_artifact(const std::filesystem::path& path);
 
-  /// Waits until the sinks have all that was logged in the run, and returns whether they do.
+  /// Waits until the sinks have all that was logged in the run, and returns whether they do. Once
+  /// a value has been dropped or refused it returns false, and a warning gives the count.
   bool flush();
 
  private:

@@ -11,6 +11,7 @@
 #include "firesteel/engine/trial.h"
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"
 #include "firesteel/logging/entries.h"
+#include "firesteel/logging/sinks/held_file.h"
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_owner.h"
 #include "firesteel/logging/text.h"
@@ -59,7 +60,7 @@ LoggerCore::~LoggerCore() {
   if (running_) {
     for (const auto& worker : workers_) worker->push(RunStatus::stopped);
   }
-  wait(/*through_failures=*/true);
+  wait_for_the_last_time();
 }
 
 void LoggerCore::follow(EngineBase& trainer) {
@@ -205,7 +206,7 @@ void LoggerCore::finish_at_exit() {
   });
   log_without_run();
   finish(RunStatus::stopped);
-  wait(/*through_failures=*/false);
+  wait_for_the_last_time();
 }
 
 int64_t LoggerCore::source_of(EngineBase& engine) {
@@ -291,6 +292,7 @@ void LoggerCore::add_artifact(const std::filesystem::path& path) {
   const std::scoped_lock lock(mutex_);
   LogRecord record = new_record();
   record.artifacts = {path};
+  record.held_files = hold_files(record.artifacts);
   send(std::move(record));
 }
 
@@ -387,6 +389,11 @@ bool LoggerCore::wait(bool through_failures) {
   bool all = true;
   for (const auto& worker : workers_) all &= worker->wait(deadline, through_failures);
   return all;
+}
+
+void LoggerCore::wait_for_the_last_time() {
+  wait(/*through_failures=*/true);
+  for (const auto& worker : workers_) worker->linger(patience());
 }
 
 LogRecord LoggerCore::new_record() const {

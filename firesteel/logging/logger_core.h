@@ -68,6 +68,7 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
   void finish_at_exit();
   SinkWorker::Clock::duration patience() const;
   bool wait(bool through_failures);
+  void wait_for_the_last_time();
   LogRecord new_record() const;
 
   LoggerOptions options_;

@@ -24,7 +24,7 @@ Curl load_libcurl(std::string_view who) {
     if (function == nullptr) fail(who, "expected libcurl to have ", name);
   };
   Curl curl{};
-  int (*global_init)(long flags) = nullptr;
+  decltype(&curl_global_init) global_init = nullptr;
   find(global_init, "curl_global_init");
   find(curl.easy_init, "curl_easy_init");
   find(curl.easy_cleanup, "curl_easy_cleanup");
@@ -33,10 +33,13 @@ Curl load_libcurl(std::string_view who) {
   find(curl.easy_perform, "curl_easy_perform");
   find(curl.easy_getinfo, "curl_easy_getinfo");
   find(curl.easy_strerror, "curl_easy_strerror");
+  find(curl.easy_escape, "curl_easy_escape");
+  find(curl.easy_unescape, "curl_easy_unescape");
+  find(curl.free, "curl_free");
+  find(curl.getdate, "curl_getdate");
   find(curl.slist_append, "curl_slist_append");
   find(curl.slist_free_all, "curl_slist_free_all");
-  constexpr long kInitAll = 3;
-  if (const int code = global_init(kInitAll); code != 0) {
+  if (const CURLcode code = global_init(CURL_GLOBAL_ALL); code != CURLE_OK) {
     fail(who, "cannot start libcurl: ", curl.easy_strerror(code));
   }
   return curl;

@@ -1,191 +1,230 @@
 #include "firesteel/net/hub.h"
 
-#include <c10/util/ScopeExit.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
+#include <map>
+#include <mutex>
 
-#include <algorithm>
-#include <array>
-#include <fstream>
-#include <iostream>
-#include <optional>
-
-#include "firesteel/core/durable_file.h"
 #include "firesteel/core/input_file.h"
-#include "firesteel/net/curl.h"
+#include "firesteel/net/hub_cache.h"
+#include "firesteel/net/hub_client.h"
 
 namespace firesteel {
+namespace detail::hub {
 namespace {
 
-using detail::Curl;
-using detail::fail;
-using detail::in_quotes;
-using Path = std::filesystem::path;
+/// The commit that this process takes each revision of each model for.
+class Pins {
+ public:
+  static Pins& all() {
+    static Pins pins;
+    return pins;
+  }
 
-constexpr std::string_view kPretrainedFile = "pretrained_file";
+  /// The first commit that is offered stays. `is_current` if it is the hub's answer.
+  std::string commit(const std::string& key, const std::string& offered = "",
+                     bool is_current = false) {
+    const std::scoped_lock lock(mutex_);
+    Pin& pin = pins_[key];
+    if (pin.commit.empty()) pin = {offered, is_current};
+    return pin.commit;
+  }
 
-std::string setting(const char* name, const std::string& otherwise = "") {
-  const char* const value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
-}
+  /// True once for a commit that came from the hub, which the cache is then to record.
+  bool take_news(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(pins_[key].is_news, false);
+  }
 
-bool is_offline() {
-  std::string value = setting("HF_HUB_OFFLINE");
-  for (char& c : value) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
-
-bool is_file(const Path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored);
-}
-
-// Such a name is the same in a URL, and cannot lead out of the cache.
-bool is_plain(const std::string& name, int64_t most_slashes) {
-  const auto allowed = [](unsigned char c) {
-    return (c < 128 && std::isalnum(c) != 0) || c == '-' || c == '_' || c == '.' || c == '/';
+ private:
+  struct Pin {
+    std::string commit;
+    bool is_news = false;
   };
-  const std::string enclosed = '/' + name + '/';
-  return std::ranges::all_of(name, allowed) && std::ranges::count(name, '/') <= most_slashes &&
-         enclosed.find("//") == std::string::npos && enclosed.find("/.") == std::string::npos;
-}
 
-Path user_caches() { return setting("XDG_CACHE_HOME", setting("HOME", ".") + "/.cache"); }
-
-// "owner/name" as the one folder that Hugging Face's cache has for it.
-std::string folder_name(std::string model) {
-  if (const size_t slash = model.find('/'); slash != std::string::npos) {
-    model.replace(slash, 1, "--");
-  }
-  return "models--" + model;
-}
-
-Path place_in_hugging_face_cache(const std::string& model, const std::string& file,
-                                 const std::string& revision) {
-  const Path home = setting("HF_HOME", user_caches() / "huggingface");
-  const Path folder = Path(setting("HF_HUB_CACHE", home / "hub")) / folder_name(model);
-  std::string commit = revision;
-  std::ifstream(folder / "refs" / revision) >> commit;
-  return folder / "snapshots" / commit / file;
-}
-
-struct Download {
-  detail::DurableFile file;
-  std::exception_ptr error;
-
-  static size_t receive(const char* bytes, size_t /*one*/, size_t size, void* data) {
-    auto& self = *static_cast<Download*>(data);
-    try {
-      self.file.append({bytes, size});
-      return size;
-    } catch (const std::exception&) {
-      self.error = std::current_exception();
-      return 0;
-    }
-  }
+  std::mutex mutex_;
+  std::map<std::string, Pin> pins_;
 };
 
-std::string refusal(long status) {
-  std::string answer = detail::concat("the hub answered ", status);
-  if (status == 404) return answer + "; check the names of the model, its revision and the file";
-  if (status == 401 || status == 403) {
-    return answer + "; check the model's name, and set HF_TOKEN if it is private or gated";
+/// A model at one revision, for one call of `pretrained_file`.
+class Revision {
+ public:
+  Revision(const std::string& model, const HubOptions& options)
+      : model_(model),
+        name_(options.revision),
+        key_(concat(endpoint(), '\n', model, '\n', name_)),
+        cache_(options.cache, model),
+        commit_(is_commit(name_) ? name_ : Pins::all().commit(key_)) {}
+
+  Path fetch(const std::string& file) {
+    wanted_ = file;
+    try {
+      Path path = file_or_index(file);
+      if (is_index(wanted_) && !commit_.empty()) path = with_shards(path);
+      // Only now, so that a download that fails leaves the last whole model for use offline.
+      if (!commit_.empty() && Pins::all().take_news(key_)) cache_.remember(name_, commit_);
+      return path;
+    } catch (const Failure& failure) {
+      fail(kWho, in_quotes(model_), " is not a folder, and its ", in_quotes(wanted_),
+           " at revision ", in_quotes(name_),
+           " is not cached and cannot be downloaded: ", failure.what(), note_on_former_copy());
+    }
   }
-  return answer;
-}
 
-// Returns why it failed, if it did. libcurl sends the token only to the host of `url`, and takes a
-// body that is shorter than announced for an error.
-std::optional<std::string> download(const std::string& url, const Path& path) {
-  constexpr long kConnectSeconds = 30;
-  constexpr long kSilentSeconds = 300;
-  constexpr long kMostRedirects = 10;
-  const Curl& curl = Curl::get(kPretrainedFile);
-  Download target{detail::DurableFile(path), nullptr};
-  std::array<char, Curl::kErrorSize> reason{};
-  const std::string token = setting("HF_TOKEN");
-  const std::string ca_file = setting("CURL_CA_BUNDLE", setting("SSL_CERT_FILE"));
-  Curl::Easy* const handle = curl.easy_init();
-  if (handle == nullptr) return "libcurl cannot make a handle";
-  Curl::List* const headers =
-      token.empty() ? nullptr
-                    : curl.slist_append(nullptr, ("Authorization: Bearer " + token).c_str());
-  const auto release = c10::make_scope_exit([&] {
-    curl.easy_cleanup(handle);
-    curl.slist_free_all(headers);
-  });
+ private:
+  using Kind = Failure::Kind;
 
-  for (const auto& [option, number] : {std::pair(Curl::kFollowLocation, 1L),
-                                       {Curl::kMaxRedirects, kMostRedirects},
-                                       {Curl::kConnectTimeout, kConnectSeconds},
-                                       {Curl::kNoSignal, 1L},
-                                       {Curl::kLowSpeedLimit, 1L},
-                                       {Curl::kLowSpeedTime, kSilentSeconds}}) {
-    curl.easy_setopt(handle, option, number);
+  Path file_or_index(const std::string& file) {
+    const std::string index = index_for(file);
+    const bool has_copy = last_copy(file) || (!index.empty() && last_copy(index));
+    try {
+      try {
+        return from_hub(file, /*patient=*/!has_copy);
+      } catch (const Failure& missing) {
+        if (index.empty() || !is_missing(missing)) throw;
+        try {
+          wanted_ = index;
+          return from_hub(index, /*patient=*/!has_copy);
+        } catch (const Failure& failure) {
+          if (!is_missing(failure)) throw;
+          wanted_ = file;
+          throw missing;
+        }
+      }
+    } catch (const Failure& failure) {
+      // Once the hub has said what the file is, no other copy may stand in.
+      if (!has_copy || is_announced_ || failure.kind == Kind::no_such_file ||
+          failure.kind == Kind::no_such_revision) {
+        throw;
+      }
+      return without_hub(wanted_ == file && !last_copy(file) ? index : wanted_, failure);
+    }
   }
-  curl.easy_setopt(handle, Curl::kUrl, url.c_str());
-  curl.easy_setopt(handle, Curl::kHttpHeader, headers);
-  curl.easy_setopt(handle, Curl::kUserAgent, "firesteel/" FIRESTEEL_VERSION);
-  curl.easy_setopt(handle, Curl::kErrorBuffer, reason.data());
-  curl.easy_setopt(handle, Curl::kWriteFunction, &Download::receive);
-  curl.easy_setopt(handle, Curl::kWriteData, &target);
-  if (!ca_file.empty()) curl.easy_setopt(handle, Curl::kCaInfo, ca_file.c_str());
 
-  const int code = curl.easy_perform(handle);
-  if (target.error) std::rethrow_exception(target.error);
-  if (code != 0) return reason[0] != '\0' ? reason.data() : curl.easy_strerror(code);
-  long status = 0;
-  curl.easy_getinfo(handle, Curl::kResponseCode, &status);
-  if (status != 200) return refusal(status);
-  target.file.commit();
-  return std::nullopt;
-}
+  static bool is_missing(const Failure& failure) {
+    return failure.kind == Kind::no_such_file || failure.kind == Kind::not_found;
+  }
 
-// Of the processes that want a file at once, one downloads it while the others wait.
-std::optional<std::string> download_once(const std::string& url, const Path& path) {
-  detail::create_folder_durably(path.parent_path());
-  const int folder = open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  const auto unlock = c10::make_scope_exit([folder] { close(folder); });
-  if (flock(folder, LOCK_EX) == 0) detail::remove_partial_files(path.parent_path());
-  if (is_file(path)) return std::nullopt;
-  if (setting("FIRESTEEL_QUIET").empty()) std::cerr << "firesteel: downloading " << path << '\n';
-  return download(url, path);
+  Path from_hub(const std::string& file, bool patient, bool beside_index = false) {
+    if (!commit_.empty() && !beside_index) {
+      if (const auto cached = cache_.find(commit_, file)) return *cached;
+    }
+    if (const std::string variable = offline_variable(); !variable.empty()) {
+      throw Failure(Kind::refused, variable + " is set");
+    }
+    if (!client_) client_.emplace(model_);
+    const Announced announced = client_->ask(commit_.empty() ? name_ : commit_, file, patient);
+    is_announced_ = true;
+    if (commit_.empty()) {
+      commit_ = Pins::all().commit(key_, announced.commit, /*is_current=*/true);
+      // Another thread was first, and got another answer.
+      if (commit_ != announced.commit) return from_hub(file, patient);
+      const auto cached = cache_.find(commit_, file);
+      if (cached && has_size_of(*cached, announced)) return *cached;
+    }
+    if (announced.hash.empty()) {
+      throw Failure(Kind::refused,
+                    "the answer gives no SHA-256 or git id (ETag) to check the file against; "
+                    "use another HF_ENDPOINT, or put the file in a folder and give that");
+    }
+    return cache_.store(name_, file, announced, [&](PartialBlob& partial) {
+      say(concat("downloading ", in_quotes(file), " of ", model_));
+      client_->download(file, announced, partial);
+    });
+  }
+
+  // The shards must lie beside the index. If that is in a cache that is only read, and lacks some,
+  // the whole model goes to the one that is written.
+  Path with_shards(Path index) {
+    const Path name = wanted_;
+    const std::vector<std::string> shards =
+        reading(index, [&] { return shards_in(InputFile(index).read_all(kMaxHeaderBytes)); });
+    const auto is_there = [&](const std::string& shard) {
+      return is_file(index.parent_path() / shard);
+    };
+    if (std::ranges::all_of(shards, is_there)) return index;
+    if (!cache_.holds(index) && offline_variable().empty()) {
+      index = from_hub(name, /*patient=*/true, /*beside_index=*/true);
+    }
+    for (const std::string& shard : shards) {
+      wanted_ = name.parent_path() / shard;
+      if (!is_there(shard)) from_hub(wanted_, /*patient=*/true, /*beside_index=*/true);
+    }
+    return index;
+  }
+
+  std::string last_commit() const { return commit_.empty() ? cache_.commit_of(name_) : commit_; }
+
+  // A former copy is of no known commit, so it is never mixed with the files of one.
+  std::optional<Path> last_copy(const std::string& file) const {
+    const std::string commit = last_commit();
+    if (!commit.empty()) {
+      if (auto cached = cache_.find(commit, file)) return cached;
+      if (commit != name_) return std::nullopt;
+    }
+    const Path former = cache_.former_place(name_, file);
+    return is_file(former) ? std::optional(former) : std::nullopt;
+  }
+
+  Path without_hub(std::string file, const Failure& failure) {
+    if (commit_.empty()) commit_ = Pins::all().commit(key_, last_commit());
+    const std::optional<Path> copy = last_copy(file);
+    if (!copy) throw Failure(failure);
+    wanted_ = std::move(file);
+    if (*copy == cache_.former_place(name_, wanted_)) {
+      warn("using ", *copy,
+           ", which an earlier Firesteel downloaded without checking it. It "
+           "cannot be checked now: ",
+           failure.what());
+      commit_.clear();
+    } else if (offline_variable().empty()) {
+      say(concat("using the cached commit ", commit_, " of ", model_, ": ", failure.what()));
+    }
+    return *copy;
+  }
+
+  std::string note_on_former_copy() const {
+    if (!is_file(cache_.former_place(name_, wanted_))) return "";
+    return concat(
+        ". An earlier Firesteel left an unchecked copy, perhaps of another commit; to "
+        "use it, give the folder ",
+        cache_.former_place(name_, ""), " as the model");
+  }
+
+  const std::string model_;
+  const std::string name_;
+  const std::string key_;
+  const Cache cache_;
+  std::optional<Client> client_;  // Made at the first request, since it needs libcurl.
+  std::string commit_;            // Empty until the revision is resolved.
+  bool is_announced_ = false;     // The hub has answered for a file.
+  std::string wanted_;            // The file at hand.
+};
+
+Path file_in_folder(const Path& folder, const std::string& file) {
+  for (const std::string& name : {file, index_for(file)}) {
+    if (is_file(folder / name)) return folder / name;
+  }
+  fail(kWho, "expected ", in_quotes(file), " in the folder ", folder);
 }
 
 }  // namespace
+}  // namespace detail::hub
 
-Path pretrained_file(const std::string& model, const std::string& file, const HubOptions& options) {
+std::filesystem::path pretrained_file(const std::string& model, const std::string& file,
+                                      const HubOptions& options) {
+  namespace hub = detail::hub;
+  using detail::in_quotes;
   if (std::error_code ignored; std::filesystem::is_directory(model, ignored)) {
-    if (is_file(Path(model) / file)) return Path(model) / file;
-    fail(kPretrainedFile, "expected ", in_quotes(file), " in the folder ", Path(model));
+    return hub::file_in_folder(model, file);
   }
-  if (!is_plain(model, 1)) {
-    fail(kPretrainedFile, "expected a folder, or a name on the hub such as 'owner/model', got ",
-         Path(model));
+  if (!hub::is_model_name(model)) {
+    detail::fail(hub::kWho, "expected a folder, or a name on the hub such as 'owner/model', got ",
+                 in_quotes(model));
   }
-  constexpr int64_t kDeepest = 16;
-  if (!is_plain(file, kDeepest) || !is_plain(options.revision, 0)) {
-    fail(kPretrainedFile, "expected a file and a revision of letters, digits and '._-', got ",
-         in_quotes(file), " and ", in_quotes(options.revision));
+  if (!hub::is_inner_path(file) || !hub::is_inner_path(options.revision)) {
+    detail::fail(hub::kWho, "expected a file and a revision with no empty part, no '..' and no ",
+                 "control character, got ", in_quotes(file), " and ", in_quotes(options.revision));
   }
-
-  const Path cache = options.cache.empty() ? user_caches() / "firesteel/hub" : options.cache;
-  Path own = cache / folder_name(model) / options.revision / file;
-  if (is_file(own)) return own;
-  if (Path shared = place_in_hugging_face_cache(model, file, options.revision); is_file(shared)) {
-    return shared;
-  }
-  std::string hub = setting("HF_ENDPOINT", "https://huggingface.co");
-  if (!hub.ends_with('/')) hub += '/';
-  const auto problem =
-      is_offline() ? "HF_HUB_OFFLINE is set"
-                   : download_once(hub + model + "/resolve/" + options.revision + '/' + file, own);
-  if (problem) {
-    fail(kPretrainedFile, in_quotes(model), " is not a folder, and its ", in_quotes(file),
-         " is not cached and cannot be downloaded: ", *problem);
-  }
-  return own;
+  return hub::Revision(model, options).fetch(file);
 }
 
 }  // namespace firesteel

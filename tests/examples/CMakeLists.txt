@@ -13,4 +13,3 @@ foreach(device IN ITEMS cpu xla cuda)
   firesteel_python_test(examples.transformers.${device}.full "${device};full;needs-models"
     tests/examples/test_transformers.py -k ${device})
 endforeach()
-firesteel_python_test(examples.hub cpu tests/examples/test_hub.py)

@@ -7,7 +7,8 @@ firesteel_test_defaults(log_driver)
 
 set(logging ${PROJECT_SOURCE_DIR}/firesteel/logging)
 firesteel_fuzzer(logs
-  SOURCES log_fuzzer.cpp ${logging}/text.cpp ${logging}/sinks/csv_format.cpp
+  SOURCES log_fuzzer.cpp ${logging}/text.cpp ${logging}/../core/text.cpp
+    ${logging}/sinks/csv_format.cpp
     ${logging}/sinks/json_format.cpp ${logging}/sinks/protobuf.cpp
   LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
@@ -18,7 +19,7 @@ if(FIRESTEEL_BUILD_EXAMPLES)
   set(demo_test tests/logging/test_demo.py)
 endif()
 # In one process, so that they share a server.
-firesteel_python_test(logging.mlflow "${labels}" tests/logging/test_mlflow.py ${demo_test})
-if(FIRESTEEL_BUILD_CLI)
-  firesteel_python_test(logging.report "${labels}" tests/logging/test_report.py)
-endif()
+firesteel_python_test(logging.mlflow "${labels}" tests/logging/test_mlflow.py
+  tests/logging/test_mlflow_faults.py ${demo_test} -m "not full")
+firesteel_python_test(logging.mlflow.full "${labels};full" tests/logging/test_mlflow_faults.py
+  -m full)

@@ -1,4 +1,5 @@
 import pytest
+from driver import Trainer
 from servers import Mlflow
 
 
@@ -8,3 +9,17 @@ def mlflow(tmp_path_factory):
     server.start()
     yield server
     server.stop()
+
+
+@pytest.fixture
+def experiment(request):
+    return f"{request.node.name} & more"
+
+
+@pytest.fixture
+def start(mlflow, experiment):
+    def trainer(url=mlflow.url, variables=None, **settings):
+        where = {"MLFLOW_TRACKING_URI": url, "MLFLOW_EXPERIMENT_NAME": experiment}
+        return Trainer({**where, **(variables or {})}, mlflow=True, **settings)
+
+    return trainer

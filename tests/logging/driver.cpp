@@ -52,7 +52,12 @@ void serve(const Json& settings) {
                 .class_names = settings.value("class_names", std::vector<std::string>()),
                 .flush_timeout = std::chrono::duration<double>(settings.value("wait", 120.0))});
   if (settings.value("mlflow", false)) {
-    logger.add(fs::MLflowLogger({.run_name = "driven", .tags = {{"team", "blue"}}}));
+    logger.add(fs::MLflowLogger(
+        {.tracking_uri = settings.value("uri", ""),
+         .run_name = "driven",
+         .tags = {{"team", "blue"}},
+         .username = settings.value("username", ""),
+         .timeout = std::chrono::duration<double>(settings.value("timeout", 60.0))}));
   }
   trainer.on(fs::events::iteration_completed, [&] { logger.log("", values); });
   if (settings.contains("run"))
@@ -82,6 +87,9 @@ void serve(const Json& settings) {
               "run");
     } else if (command == "finish") {
       trainer.finish();
+    } else if (command == "exit") {
+      std::cout << reply << '\n' << std::flush;
+      std::exit(0);
     } else if (command == "fail") {
       broken = true;
       trainer.on(fs::events::exception_raised, [&] { trainer.mark_error_handled(); });

@@ -61,9 +61,11 @@ class Mlflow:
             os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
 
-    def request(self, method, path, body=None, kind="application/json"):
+    def request(self, method, path, body=None, kind="application/json", host=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
-        connection.request(method, path, body, {"Content-Type": kind})
+        connection.request(
+            method, path, body, {"Content-Type": kind} | ({"Host": host} if host else {})
+        )
         with connection.getresponse() as response:
             return response.status, response.read()
 
@@ -90,8 +92,13 @@ class Mlflow:
         return body
 
 
+def pairs(run, section):
+    return {item["key"]: item["value"] for item in run["data"].get(section, [])}
+
+
 class Gateway(ThreadingHTTPServer):
-    """`rule(request)` gives the (status, message) to answer, "lose", or None to pass it on."""
+    """`rule(request)` gives None to pass it on, "lose" to do so and drop the answer, "drop" to do
+    neither, or what to answer: the status, a message or a body in bytes, and perhaps headers."""
 
     def __init__(self, mlflow, rule, tls=None):
         super().__init__(("127.0.0.1", 0), GatewayRequest)
@@ -111,15 +118,21 @@ class GatewayRequest(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.seen.append((self.path, self.body))
         verdict = self.server.rule(self)
+        headers = {"Location": f"{self.server.url}/elsewhere"}
+        if verdict == "drop":
+            return
         if verdict in (None, "lose"):
             kind = self.headers["Content-Type"]
             status, body = self.server.mlflow.request(self.command, self.path, self.body, kind)
         else:
-            status, body = verdict[0], json.dumps({"message": verdict[1]}).encode()
+            status, body, *more = verdict
+            body = body if isinstance(body, bytes) else json.dumps({"message": body}).encode()
+            headers.update(*more)
         if verdict != "lose":
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
-            self.send_header("Location", f"{self.server.url}/elsewhere")
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
 

@@ -15,7 +15,17 @@ using ::testing::MatchesRegex;
 using ::testing::Not;
 using ::testing::SizeIs;
 
+size_t values_of(const Recorder& recorder) {
+  size_t values = 0;
+  for (const fs::LogRecord& record : recorder.records) values += record.entries.size();
+  return values;
+}
+
 struct Troubled : Recorder {
+  LastSteps open(const fs::RunStart& run) override {
+    if (refuses_to_open) throw fs::LogRejected("not this run");
+    return Recorder::open(run);
+  }
   void write(std::span<const fs::LogRecord> batch) override {
     blocked.wait(true);
     trouble();
@@ -28,6 +38,7 @@ struct Troubled : Recorder {
   }
 
   std::atomic<bool> blocked = false;
+  bool refuses_to_open = false;
   std::function<void()> trouble = [] {};
 };
 
@@ -63,6 +74,7 @@ TEST_F(Sinks, AFullQueueDropsItsOldestRecordsAndSaysSo) {
   troubled->blocked = true;
   EXPECT_THAT(train(500, {.queue_bytes = 10'000}),
               AllOf(HasSubstr("cannot keep up"), HasSubstr("did not get")));
+  EXPECT_FALSE(flushed);
   EXPECT_LT(troubled->points["output"].size(), 100U);
   EXPECT_EQ(troubled->value("output"), 500);
 }
@@ -88,9 +100,28 @@ TEST_F(Sinks, AFailedWriteIsRepeated) {
 
 TEST_F(Sinks, ARefusalWarnsOnceAndSparesTheOthers) {
   troubled->trouble = [] { throw fs::LogRejected("no"); };
-  EXPECT_EQ(train(20),
-            "firesteel: warning: Recorder refused what was logged, and training goes on: no\n");
+  const std::string warnings = train(20);
+  EXPECT_EQ(warnings,
+            "firesteel: warning: Recorder refused what was logged, and training goes on: no\n"
+            "firesteel: warning: Recorder did not get " +
+                std::to_string(values_of(*healthy)) + " of the run's values and files\n");
+  EXPECT_FALSE(flushed);
   EXPECT_THAT(healthy->points["output"], SizeIs(20));
+}
+
+TEST_F(Sinks, OneThatRefusesToOpenHasItsLossesCounted) {
+  troubled->refuses_to_open = true;
+  const std::string warnings = train(20);
+  EXPECT_THAT(warnings, HasSubstr("did not get " + std::to_string(values_of(*healthy)) + " of"));
+  EXPECT_FALSE(flushed);
+}
+
+TEST_F(Sinks, ARefusalOfSomeValuesCountsOnlyThose) {
+  troubled->trouble = [is_first = true]() mutable {
+    if (std::exchange(is_first, false)) throw fs::LogRejected("no", 1);
+  };
+  EXPECT_THAT(train(20), HasSubstr("did not get 1 of"));
+  EXPECT_FALSE(flushed);
 }
 
 TEST(MLflowLogger, RejectsWrongOptionsWithoutRepeatingSecrets) {

@@ -11,33 +11,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import Trainer, wait_until
+from driver import wait_until
 from PIL import Image
-from servers import Gateway
+from servers import Gateway, pairs
 
 from tests.logging.readers import read_csv
 
 TOKEN = "tok-3f9a1c"
 PASSWORD = "p@ss/w:rd"
 BASIC = base64.b64encode(f"ada:{PASSWORD}".encode()).decode()
-
-
-@pytest.fixture
-def experiment(request):
-    return f"{request.node.name} & more"
-
-
-@pytest.fixture
-def start(mlflow, experiment):
-    def trainer(url=mlflow.url, variables=None, **settings):
-        where = {"MLFLOW_TRACKING_URI": url, "MLFLOW_EXPERIMENT_NAME": experiment}
-        return Trainer({**where, **(variables or {})}, mlflow=True, **settings)
-
-    return trainer
-
-
-def pairs(run, section):
-    return {item["key"]: item["value"] for item in run["data"][section]}
 
 
 def test_parameters_metrics_and_artifacts(mlflow, start, experiment, tmp_path):
@@ -190,17 +172,16 @@ def test_lost_answers_and_overload_repeat_nothing(mlflow, start, experiment):
     assert mlflow.history(mlflow.only_run(experiment), "loss") == [(1, 1)]
 
 
-@pytest.mark.parametrize("status", [400, 500])
-def test_a_bad_artifact_does_not_block_the_metrics(mlflow, start, experiment, status):
+def test_a_bad_artifact_does_not_block_the_metrics(mlflow, start, experiment):
     def rule(request):
         echo = f"no bucket for {request.headers['Authorization']}"
-        return (status, echo) if request.command == "PUT" else None
+        return (413, echo) if request.command == "PUT" else None
 
     variables = {"MLFLOW_TRACKING_TOKEN": TOKEN}
     with Gateway(mlflow, rule) as gateway, start(gateway.url, variables) as trainer:
         trainer.step({"note": "text", "loss": 1})
         trainer.step({"loss": 2})
-    assert f"HTTP {status}: no bucket for Bearer ***" in trainer.warnings()
+    assert "HTTP 413: no bucket for Bearer ***" in trainer.warnings()
     assert TOKEN not in trainer.warnings()
     assert mlflow.history(mlflow.only_run(experiment), "loss") == [(1, 1), (2, 2)]
 
@@ -221,8 +202,10 @@ def test_credentials_reach_the_server_and_no_log(
 
     with Gateway(mlflow, rule) as gateway:
         url = gateway.url.replace("//", "//ada:p%40ss%2Fw:rd@") if way == "url" else gateway.url
-        with start(url, variables, folder=tmp_path) as trainer:
+        with start(url, variables, folder=tmp_path, wait=120 if accepted else 1) as trainer:
             trainer.step({"loss": 1})
+            wait_until(lambda: accepted or "HTTP 401" in trainer.warnings())
+            wait_until(lambda: (tmp_path / "metrics.csv").exists())
     if accepted:
         assert pairs(mlflow.only_run(experiment), "metrics") == {"loss": 1}
     else:
@@ -238,11 +221,32 @@ def test_credentials_reach_the_server_and_no_log(
 @pytest.mark.parametrize(
     ("status", "hint"), [(307, "redirect is not followed"), (200, "is this an MLflow server?")]
 )
-def test_another_kind_of_server_gets_one_request(mlflow, start, status, hint):
-    with Gateway(mlflow, lambda _: (status, "")) as gateway, start(gateway.url) as trainer:
-        trainer.step({"loss": 1})
-    assert hint in trainer.warnings()
-    assert len(gateway.seen) == 1
+def test_another_kind_of_server_is_named_and_the_loss_counted(mlflow, start, status, hint):
+    with Gateway(mlflow, lambda _: (status, "")) as gateway, start(gateway.url, wait=0) as trainer:
+        trainer.step({"loss": 1, "accuracy": 0})
+        wait_until(lambda: hint in trainer.warnings())
+        assert not trainer.flush()
+    assert "did not get 2 of" in trainer.warnings()
+    assert not [path for path, _ in gateway.seen if "elsewhere" in path]
+
+
+@pytest.mark.parametrize("named", ["another", "a database", "the same", "none"])
+def test_the_variables_credentials_go_only_to_their_own_server(mlflow, start, named):
+    headers = set()
+
+    def rule(request):
+        headers.add((request.headers["Authorization"], request.headers["X-MLFLOW-WORKSPACE"]))
+
+    is_theirs = named in ("the same", "none")
+    variables = {"MLFLOW_TRACKING_TOKEN": TOKEN, "MLFLOW_WORKSPACE": "team"}
+    if named == "another":
+        variables |= {"MLFLOW_TRACKING_USERNAME": "ada", "MLFLOW_TRACKING_PASSWORD": PASSWORD}
+    with Gateway(mlflow, rule) as gateway:
+        same = gateway.url.upper() + "/"
+        theirs = {"another": mlflow.url, "a database": "sqlite:///runs.db", "the same": same}
+        with start(theirs.get(named, ""), variables, uri=gateway.url) as trainer:
+            trainer.step({"loss": 1, "note": "text"})
+    assert headers == {(f"Bearer {TOKEN}", "team") if is_theirs else (None, None)}
 
 
 def test_https_checks_the_certificate(mlflow, start, experiment, tmp_path):
@@ -256,6 +260,13 @@ def test_https_checks_the_certificate(mlflow, start, experiment, tmp_path):
         with start(gateway.url, wait=0) as trainer:
             wait_until(lambda: "certificate" in trainer.warnings())
         assert gateway.seen == []
-        with start(gateway.url, {"MLFLOW_TRACKING_SERVER_CERT_PATH": str(certificate)}) as trainer:
+        # The client certificate is missing, so any use of it is an error.
+        variables = {
+            "MLFLOW_TRACKING_SERVER_CERT_PATH": str(certificate),
+            "MLFLOW_TRACKING_CLIENT_CERT_PATH": str(tmp_path / "absent.pem"),
+        }
+        with start(gateway.url, variables, wait=0) as trainer:
+            wait_until(lambda: "client certificate" in trainer.warnings())
+        with start(gateway.url.replace("https", "http"), variables, uri=gateway.url) as trainer:
             trainer.step({"loss": 1})
     assert pairs(mlflow.only_run(experiment), "metrics") == {"loss": 1}

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "firesteel/logging/text.h"
 
@@ -13,9 +14,8 @@ namespace {
 constexpr std::string_view kTrackingApi = "/api/2.0/mlflow/";
 constexpr std::string_view kArtifactsApi = "/api/2.0/mlflow-artifacts/artifacts";
 constexpr size_t kLongestKey = 250;
-constexpr size_t kLongestReason = 300;
-// After that many, the request is taken to be the cause, so that it does not block all others.
-constexpr int kMostInternalErrors = 7;
+constexpr size_t kLongestAnswer = size_t{32} << 20;
+constexpr HttpSeconds kLongestRetryAfter{600};
 
 // MLflow takes every letter and digit of Unicode. These are the commonest.
 bool is_key_character(char32_t code) {
@@ -39,11 +39,6 @@ bool is_key_character(char32_t code) {
       kRanges, [=](auto range) { return code >= range.first && code <= range.second; });
 }
 
-std::string string_in(const nlohmann::json& json, const char* key) {
-  const auto found = json.find(key);
-  return found != json.end() && found->is_string() ? found->get<std::string>() : "";
-}
-
 // With its port, from "SCHEME://HOST/PATH" or "//HOST/PATH". Empty for a bare path.
 std::string host_in(const std::string& address) {
   const size_t slash = address.find('/');
@@ -53,60 +48,92 @@ std::string host_in(const std::string& address) {
 
 }  // namespace
 
-MlflowClient::MlflowClient(const MLflowOptions& options)
-    : server_(MlflowServer::from(options)), http_(server_.settings) {}
+MlflowClient::MlflowClient(MlflowServer server)
+    : server_(std::move(server)), http_("MLflowLogger", server_.credentials, server_.ca_file) {}
 
-nlohmann::json MlflowClient::post(std::string_view endpoint, std::string_view body) {
-  return call(endpoint, {"POST", concat(url(), kTrackingApi, endpoint), body});
+Value MlflowClient::post(std::string_view endpoint, std::string_view body, std::string_view key) {
+  return call(endpoint,
+              {.method = "POST",
+               .url = concat(server_.url, kTrackingApi, endpoint),
+               .body = body,
+               .timeout = server_.timeout},
+              key);
 }
 
-nlohmann::json MlflowClient::get(std::string_view endpoint, std::string_view key,
-                                 std::string_view value) {
-  return call(endpoint, {"GET", concat(url(), kTrackingApi, endpoint, '?', key, '=',
-                                       percent_encoded(value))});
+Value MlflowClient::get_run(const std::string& run_id) {
+  const std::string url =
+      concat(server_.url, kTrackingApi, "runs/get?run_id=", percent_encoded(run_id));
+  Value answer = call("runs/get", {.url = url, .timeout = server_.timeout}, "run");
+  required_text_at(answer, {"run", "info", "run_id"});
+  return answer;
 }
 
-void MlflowClient::upload(const std::string& artifact_uri, const std::string& path,
-                          std::string_view bytes, const std::filesystem::path& file) {
+Value MlflowClient::get_experiment(const std::string& name) {
+  constexpr std::string_view kEndpoint = "experiments/get-by-name";
+  const std::string url =
+      concat(server_.url, kTrackingApi, kEndpoint, "?experiment_name=", percent_encoded(name));
+  return call(kEndpoint, {.url = url, .timeout = server_.timeout}, "experiment");
+}
+
+std::string MlflowClient::upload_url(const std::string& artifact_uri) const {
   constexpr std::string_view kProxied = "mlflow-artifacts:";
-  const std::string api = concat(url(), kArtifactsApi);
-  std::string root;
+  const std::string api = concat(server_.url, kArtifactsApi);
   if (artifact_uri.starts_with(api + '/')) {
-    root = artifact_uri.substr(api.size());
-  } else if (artifact_uri.starts_with(kProxied)) {
-    root = artifact_uri.substr(kProxied.size());
-    const std::string host = host_in(root);
-    if (!host.empty() && host != host_in(url())) {
-      throw LogRejected(concat("this experiment's artifacts belong on ", printable(host),
-                               ", and only the tracking server is called"));
-    }
-    if (root.starts_with("//")) root.erase(0, root.find('/', 2));
-  } else {
+    return api + percent_encoded_path(artifact_uri.substr(api.size()));
+  }
+  if (!artifact_uri.starts_with(kProxied)) {
     throw LogRejected(
         "the server does not store this experiment's artifacts itself; start it "
         "with --serve-artifacts, and use a new experiment");
   }
-  call(concat("artifact '", printable(path), "'"),
-       {"PUT", api + percent_encoded(root + '/' + path), bytes, file});
+  std::string root = artifact_uri.substr(kProxied.size());
+  if (const std::string host = host_in(root); !host.empty() && host != host_in(server_.url)) {
+    const std::string shown = printable(server_.credentials.without_secrets(host));
+    throw LogRejected(concat("this experiment's artifacts belong on ",
+                             fit_bytes(shown, kLongestKey),
+                             ", and only the tracking server is called"));
+  }
+  if (root.starts_with("//")) root.erase(0, root.find('/', 2));
+  return api + percent_encoded_path(root);
 }
 
-nlohmann::json MlflowClient::call(std::string_view what, const HttpRequest& request) {
-  const auto [status, body] = http_.send(request);
-  const int errors = status == 500 ? ++internal_errors_[request.url] : 0;
-  if (errors == 0 || errors == kMostInternalErrors) internal_errors_.erase(request.url);
-  nlohmann::json json = nlohmann::json::parse(body, nullptr, /*allow_exceptions=*/false);
-  if (status / 100 == 2 && (json.is_object() || body.empty())) return json;
+void MlflowClient::upload(const std::string& upload_url, const std::string& path,
+                          std::string_view bytes, int file, HttpSeconds timeout) {
+  call(concat("artifact '", printable(path), "'"),
+       {.method = "PUT",
+        .url = upload_url + '/' + percent_encoded_path(path),
+        .body = bytes,
+        .file = file,
+        .timeout = timeout},
+       "");
+}
 
-  std::string reason = server_.without_secrets(string_in(json, "message"));
-  if (status == 401 || status == 403) reason = "check the token, or the user name and password";
-  if (status / 100 == 3) reason = "a redirect is not followed, so give the final address";
-  if (reason.empty() && status < 500 && status != 429) reason = "is this an MLflow server?";
-  const std::string message = concat(what, ": HTTP ", status, reason.empty() ? "" : ": ",
-                                     fit_bytes(printable(reason), kLongestReason));
-  const bool may_pass = status == 408 || status == 429 ||
-                        (status >= 500 && status != 501 && errors < kMostInternalErrors);
-  if (may_pass) throw Error(message);
-  throw MlflowRefusal(message, string_in(json, "error_code"));
+// The worker waits between tries too, but hardly at all during a flush. This keeps a bounded number
+// of tries from being used up within a short outage.
+void MlflowClient::back_off(int failures) {
+  constexpr HttpSeconds kFirst{0.1};
+  constexpr HttpSeconds kLongest{2.5};
+  http_.hold_off(std::min(kFirst * std::exp2(failures - 1), kLongest));
+}
+
+Value MlflowClient::call(std::string_view what, HttpRequest request, std::string_view key) {
+  request.headers = {request.method == "PUT" ? "Content-Type: application/octet-stream"
+                                             : "Content-Type: application/json"};
+  request.longest_body = kLongestAnswer;
+  HttpResponse response;
+  try {
+    response = http_.send(request);
+  } catch (const HttpFailure& failure) {
+    throw MlflowFailure(concat(what, ": ", failure.what()), MlflowFailure::Blame::server);
+  }
+  if (const auto wait = response.retry_after(); wait && !response.is_success()) {
+    http_.hold_off(std::min(*wait, kLongestRetryAfter));
+  }
+  return mlflow_answer(what, response, key, server_.credentials,
+                       server_.owns_variables
+                           ? "check the token, or the user name and password"
+                           : "check the token, or the user name and password, in MLflowOptions; "
+                             "the variables' go only to the server of MLFLOW_TRACKING_URI");
 }
 
 std::string mlflow_key(std::string_view name) {

@@ -1,44 +1,41 @@
 #pragma once
 
-#include <map>
-#include <nlohmann/json.hpp>
 #include <string>
 
+#include "firesteel/logging/mlflow/answers.h"
 #include "firesteel/logging/mlflow/server.h"
 
 namespace firesteel::detail {
 
-/// What the server refused, with its reason as one of MLflow's error codes.
-class MlflowRefusal : public LogRejected {
- public:
-  MlflowRefusal(const std::string& message, std::string code)
-      : LogRejected(message), code(std::move(code)) {}
-
-  std::string code;
-};
-
-/// MLflow's REST API. A call throws an Error if it may work later, and otherwise LogRejected.
+/// MLflow's REST API, on one connection. A call that does not work throws an MlflowFailure, and
+/// the next one waits for as long as the server has asked.
 class MlflowClient {
  public:
-  explicit MlflowClient(const MLflowOptions& options);
+  explicit MlflowClient(MlflowServer server);
 
-  const std::string& url() const { return server_.url; }
+  const MlflowServer& server() const { return server_; }
 
-  /// `endpoint` is as in "runs/create".
-  nlohmann::json post(std::string_view endpoint, std::string_view body);
-  nlohmann::json get(std::string_view endpoint, std::string_view key, std::string_view value);
-  /// Stores `bytes`, or else `file`, at `path` among the artifacts of a run.
-  void upload(const std::string& artifact_uri, const std::string& path, std::string_view bytes,
-              const std::filesystem::path& file = {});
+  /// `endpoint` is as in "runs/create". The answer has `key`, or is empty.
+  Value post(std::string_view endpoint, std::string_view body, std::string_view key = "");
+  Value get_run(const std::string& run_id);
+  Value get_experiment(const std::string& name);
 
+  /// The address under which the server takes the artifacts of a run. Throws LogRejected if it
+  /// does not take them.
+  std::string upload_url(const std::string& artifact_uri) const;
+  /// Stores `bytes`, or else the open `file`. The server may be silent for `timeout`.
+  void upload(const std::string& upload_url, const std::string& path, std::string_view bytes,
+              int file, HttpSeconds timeout);
+
+  /// Delays the next call, by longer for each failure in a row.
+  void back_off(int failures);
   void cancel() noexcept { http_.cancel(); }
 
  private:
-  nlohmann::json call(std::string_view what, const HttpRequest& request);
+  Value call(std::string_view what, HttpRequest request, std::string_view key);
 
   MlflowServer server_;
   HttpClient http_;
-  std::map<std::string, int> internal_errors_;  // In a row, by URL.
 };
 
 /// `name` if MLflow takes it as a key; otherwise a near one, with a checksum to keep it apart.

@@ -4,7 +4,6 @@
 
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_file.h"
-#include "firesteel/logging/sinks/png.h"
 #include "firesteel/logging/text.h"
 #include "firesteel/logging/values.h"
 
@@ -17,8 +16,11 @@ constexpr size_t kPairsInABatch = 100;
 constexpr size_t kBytesInABatch = 900'000;
 constexpr size_t kLongestParameter = 6000;
 constexpr size_t kLongestTag = 5000;
+// After that many, it is tested whether a value in the batch is the cause.
+constexpr int kMostBatchFailures = 7;
 
 constexpr std::string_view kRunTag = "firesteel.run";
+constexpr std::string_view kDoesNotExist = "RESOURCE_DOES_NOT_EXIST";
 
 using JsonFields = std::initializer_list<std::pair<std::string_view, std::string>>;
 
@@ -37,97 +39,109 @@ std::string milliseconds_text(double seconds) {
   return std::to_string(std::llround(seconds * 1000));
 }
 
-std::string text_at(const nlohmann::json& json, const char* path) {
-  const nlohmann::json::json_pointer pointer(path);
-  if (!json.contains(pointer) || !json[pointer].is_string()) {
-    throw LogRejected(concat("expected ", path, " in the response; is this an MLflow server?"));
-  }
-  return json[pointer].get<std::string>();
-}
-
-// Empty lists are left out of a response.
-nlohmann::json list_at(const nlohmann::json& json, const char* path) {
-  const nlohmann::json::json_pointer pointer(path);
-  return json.contains(pointer) && json[pointer].is_array() ? json[pointer]
-                                                            : nlohmann::json::array();
-}
-
-// Protobuf's JSON may write an integer as a string, and may leave out 0.
-int64_t step_of(const nlohmann::json& metric) {
-  const auto step = metric.find("step");
-  if (step == metric.end()) return 0;
-  if (step->is_string()) return std::strtoll(step->get<std::string>().c_str(), nullptr, 10);
-  return step->is_number_integer() ? step->get<int64_t>() : 0;
-}
-
 }  // namespace
 
 MlflowRun::MlflowRun(const MLflowOptions& options)
-    : client_(options),
+    : client_(MlflowServer::from(options)),
       experiment_(options.experiment),
       name_(options.run_name),
       tags_(options.tags) {
   if (experiment_.empty()) experiment_ = environment_variable("MLFLOW_EXPERIMENT_NAME");
-  if (experiment_.empty()) experiment_id_ = environment_variable("MLFLOW_EXPERIMENT_ID");
+  experiment_id_ = client_.server().or_own_variable("", "MLFLOW_EXPERIMENT_ID");
+}
+
+std::shared_ptr<MlflowFiles> MlflowRun::make_file_sink() const {
+  return std::make_shared<MlflowFiles>(client_.server(), places_);
 }
 
 std::string MlflowRun::find_experiment() {
   // The default experiment may have been given another name.
   if (experiment_.empty()) return experiment_id_.empty() ? "0" : experiment_id_;
+  Value found;
   try {
-    return text_at(client_.get("experiments/get-by-name", "experiment_name", experiment_),
-                   "/experiment/experiment_id");
-  } catch (const MlflowRefusal& refusal) {
-    if (refusal.code != "RESOURCE_DOES_NOT_EXIST") throw;
+    found = client_.get_experiment(experiment_);
+  } catch (const MlflowFailure& failure) {
+    if (failure.code != kDoesNotExist) throw;
+    try {
+      const std::string wanted = json_object({{"name", json_string(experiment_)}});
+      return required_text_at(client_.post("experiments/create", wanted, "experiment_id"),
+                              {"experiment_id"});
+    } catch (const MlflowFailure& race) {
+      if (race.code != "RESOURCE_ALREADY_EXISTS") throw;
+      found = client_.get_experiment(experiment_);
+    }
   }
-  try {
-    return text_at(
-        client_.post("experiments/create", json_object({{"name", json_string(experiment_)}})),
-        "/experiment_id");
-  } catch (const MlflowRefusal& refusal) {
-    if (refusal.code != "RESOURCE_ALREADY_EXISTS") throw;
-    throw Error("another run has just created the experiment");
+  std::string id = required_text_at(found, {"experiment", "experiment_id"});
+  if (text_at(found, {"experiment", "lifecycle_stage"}) == "deleted") {
+    throw Error(concat("the experiment '", printable(experiment_), "' was deleted; restore it ",
+                       "(`mlflow experiments restore`) and what is queued will arrive, or use ",
+                       "another name"));
   }
+  return id;
 }
 
-void MlflowRun::open(const std::string& id) {
+void MlflowRun::open(const RunStart& start) {
+  id_ = start.id;
+  try {
+    find_or_create();
+  } catch (const std::exception& error) {
+    places_->set_problem(error.what());
+    throw;
+  }
+  unsure_ = false;
+  write({});
+  catch_up(start.history, start.step);
+}
+
+void MlflowRun::find_or_create() {
   const std::string experiment = json_string(find_experiment());
   // Even a new run is looked for, since the answer to an earlier runs/create may have been lost.
-  const std::string filter = json_string(concat("tags.`", kRunTag, "` = '", id, "'"));
-  const nlohmann::json runs =
-      list_at(client_.post("runs/search", json_object({{"experiment_ids", '[' + experiment + ']'},
-                                                       {"filter", filter},
-                                                       {"max_results", "1"}})),
-              "/runs");
-  if (runs.empty()) {
-    const std::string run =
-        json_object({{"experiment_id", experiment},
-                     {"run_name", json_string(name_)},
-                     {"start_time", milliseconds_text(seconds_since_1970())},
-                     {"tags", '[' + json_pair(kRunTag, id, kLongestTag) + ']'}});
-    adopt(client_.post("runs/create", run)["run"]);
-  } else {
+  const std::string filter = json_string(concat("tags.`", kRunTag, "` = '", id_, "'"));
+  const Value found = client_.post(
+      "runs/search",
+      json_object(
+          {{"experiment_ids", '[' + experiment + ']'}, {"filter", filter}, {"max_results", "1"}}),
+      "runs");
+  lacks_setup_ = true;
+  if (const Value::List& runs = list_at(found, {"runs"}); !runs.empty()) {
     adopt(runs[0]);
     client_.post("runs/update",
-                 json_object({{"run_id", json_string(run_id_)}, {"status", "\"RUNNING\""}}));
+                 json_object({{"run_id", json_string(run_id_)}, {"status", "\"RUNNING\""}}),
+                 "run_info");
+    return;
   }
-  std::vector<std::string> tags;
-  tags.reserve(tags_.size());
-  for (const auto& [key, value] : tags_)
-    tags.push_back(json_pair(mlflow_key(key), value, kLongestTag));
-  send_in_batches("tags", tags, kPairsInABatch);
+  const std::string run = json_object({{"experiment_id", experiment},
+                                       {"run_name", json_string(name_)},
+                                       {"start_time", milliseconds_text(seconds_since_1970())},
+                                       {"tags", '[' + json_pair(kRunTag, id_, kLongestTag) + ']'}});
+  adopt(json_at(client_.post("runs/create", run, "run"), {"run"}));
 }
 
-void MlflowRun::adopt(const nlohmann::json& run) {
-  run_id_ = text_at(run, "/info/run_id");
-  artifact_uri_ = text_at(run, "/info/artifact_uri");
+void MlflowRun::adopt(const Value& run) {
+  run_id_ = required_text_at(run, {"info", "run_id"});
+  places_->set(id_, {run_id_, text_at(run, {"info", "artifact_uri"})});
   last_steps_.clear();
   parameters_.clear();
-  for (const nlohmann::json& metric : list_at(run, "/data/metrics")) {
-    last_steps_[text_at(metric, "/key")] = step_of(metric);
+  for (const Value& metric : list_at(run, {"data", "metrics"})) {
+    last_steps_[text_at(metric, {"key"})] = integer_at(metric, {"step"});
   }
-  for (const nlohmann::json& pair : list_at(run, "/data/params")) {
-    parameters_[text_at(pair, "/key")] = pair.contains("value") ? text_at(pair, "/value") : "";
+  for (const Value& pair : list_at(run, {"data", "params"})) {
+    parameters_[text_at(pair, {"key"})] = text_at(pair, {"value"});
+  }
+}
+
+void MlflowRun::refresh() {
+  try {
+    adopt(json_at(client_.get_run(run_id_), {"run"}));
+  } catch (const MlflowFailure& failure) {
+    if (failure.code != kDoesNotExist) throw;
+    // The server has come back with another database, or the run was purged.
+    const std::string earlier = run_id_;
+    find_or_create();
+    if (run_id_ != earlier) {
+      warn("MLflowLogger ", client_.server().url, " no longer has the run, so the values from ",
+           "here on go to a new one");
+    }
   }
 }
 
@@ -145,39 +159,45 @@ void MlflowRun::catch_up(const std::filesystem::path& log, int64_t step) {
 }
 
 void MlflowRun::write(std::span<const LogRecord> records) {
-  if (std::exchange(unsure_, true)) adopt(client_.get("runs/get", "run_id", run_id_)["run"]);
+  if (std::exchange(unsure_, true)) refresh();
+  if (lacks_setup_) {
+    std::vector<Item> tags;
+    tags.reserve(tags_.size());
+    for (const auto& [key, value] : tags_) {
+      tags.push_back({key, json_pair(mlflow_key(key), value, kLongestTag)});
+    }
+    send_in_batches("tags", std::move(tags), kPairsInABatch);
+    send_parameters(logged_parameters_);
+    lacks_setup_ = false;
+  }
   for (const LogRecord& record : records) send_parameters(record.parameters);
   send_metrics(records);
   for (const LogRecord& record : records) {
-    for (const LogEntry& entry : record.entries) {
-      despite_refusal([&] { upload_entry(entry, record.step); });
-    }
-    for (const auto& path : record.artifacts) upload_artifact(path);
+    for (const auto& [name, value] : record.parameters) logged_parameters_[name] = value;
   }
   unsure_ = false;
-  if (const auto refusal = std::exchange(refusal_, {})) throw LogRejected(*refusal);
 }
 
 void MlflowRun::send_parameters(const Dict& parameters) {
-  std::vector<std::string> added;
-  std::vector<std::string> changed;
+  std::vector<Item> added;
+  std::vector<Item> changed;
   for (const auto& [name, value] : parameters) {
     const std::string key = mlflow_key(name);
-    const std::string text(fit_bytes(plain_text(value), kLongestParameter));
+    const std::string text(fit_bytes(valid_utf8(plain_text(value)), kLongestParameter));
     const auto [known, is_new] = parameters_.try_emplace(key, text);
     if (is_new) {
-      added.push_back(json_pair(key, text, kLongestParameter));
+      added.push_back({key, json_pair(key, text, kLongestParameter)});
     } else if (known->second != text) {
       // A parameter cannot be changed, as when a run is resumed for more epochs. A tag can.
-      changed.push_back(json_pair(mlflow_key("changed." + name), text, kLongestTag));
+      changed.push_back({key, json_pair(mlflow_key("changed." + name), text, kLongestTag)});
     }
   }
-  send_in_batches("params", added, kPairsInABatch);
-  send_in_batches("tags", changed, kPairsInABatch);
+  send_in_batches("params", std::move(added), kPairsInABatch);
+  send_in_batches("tags", std::move(changed), kPairsInABatch);
 }
 
 void MlflowRun::send_metrics(std::span<const LogRecord> records) {
-  std::vector<std::string> metrics;
+  std::vector<Item> metrics;
   for (const LogRecord& record : records) {
     for (const auto& [name, value] : record.entries) {
       const auto* number = std::get_if<double>(&value);
@@ -186,70 +206,94 @@ void MlflowRun::send_metrics(std::span<const LogRecord> records) {
       int64_t& last = last_steps_.try_emplace(key, -1).first->second;
       if (record.step <= last) continue;
       last = record.step;
-      metrics.push_back(json_object({{"key", json_string(key)},
-                                     {"value", json_number(*number)},
-                                     {"timestamp", milliseconds_text(record.time)},
-                                     {"step", std::to_string(record.step)}}));
+      metrics.push_back({key, json_object({{"key", json_string(key)},
+                                           {"value", json_number(*number)},
+                                           {"timestamp", milliseconds_text(record.time)},
+                                           {"step", std::to_string(record.step)}})});
     }
   }
-  send_in_batches("metrics", metrics, kMetricsInABatch);
+  send_in_batches("metrics", std::move(metrics), kMetricsInABatch);
 }
 
-void MlflowRun::send_in_batches(std::string_view section, const std::vector<std::string>& items,
-                                size_t most) {
-  for (size_t next = 0; next < items.size();) {
-    std::string batch;
-    const size_t end = std::min(next + most, items.size());
-    while (next < end && batch.size() < kBytesInABatch) add_item(batch, items[next++]);
-    despite_refusal([&] {
-      client_.post("runs/log-batch",
-                   json_object({{"run_id", json_string(run_id_)}, {section, '[' + batch + ']'}}));
-    });
-  }
-}
-
-void MlflowRun::upload_entry(const LogEntry& entry, int64_t step) {
-  const auto upload = [&](std::string_view extension, std::string_view bytes) {
-    client_.upload(artifact_uri_, concat("logged/", mlflow_key(entry.name), '/', step, extension),
-                   bytes);
-  };
-  if (const auto* text = std::get_if<std::string>(&entry.value)) upload(".txt", valid_utf8(*text));
-  if (const auto* image = std::get_if<LogImage>(&entry.value)) upload(".png", encode_png(*image));
-  if (const auto* matrix = std::get_if<LogMatrix>(&entry.value))
-    upload(".json", json_matrix(*matrix));
-}
-
-void MlflowRun::upload_artifact(const std::filesystem::path& path) {
-  const std::filesystem::path root = path.has_filename() ? path : path.parent_path();
-  const auto upload = [&](const std::filesystem::path& file) {
-    const std::string name = file.lexically_relative(root.parent_path()).generic_string();
-    despite_refusal([&] { client_.upload(artifact_uri_, name, {}, file); });
-  };
-  try {
-    if (!std::filesystem::is_directory(root)) return upload(root);
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(root)) {
-      if (entry.is_regular_file()) upload(entry.path());
+void MlflowRun::send_in_batches(std::string_view section, std::vector<Item> items, size_t most) {
+  std::erase_if(items, [this](const Item& item) { return refused_.contains(item.json); });
+  for (std::span<const Item> left = items; !left.empty();) {
+    size_t count = 0;
+    for (size_t bytes = 0; count < std::min(most, left.size()) && bytes < kBytesInABatch;) {
+      bytes += left[count++].json.size();
     }
-  } catch (const std::filesystem::filesystem_error& error) {
-    refusal_ = error.what();
+    const std::span<const Item> batch = left.first(count);
+    left = left.subspan(count);
+    if (const auto failure = try_batch(section, batch)) {
+      int& failures = failures_[batch[0].json];
+      if (failure->blame == MlflowFailure::Blame::either && !has_refused_before_ &&
+          ++failures < kMostBatchFailures) {
+        client_.back_off(failures);
+        throw MlflowFailure(*failure);
+      }
+      send_all_but_refused(section, batch);
+    }
+    failures_.erase(batch[0].json);
   }
 }
 
-void MlflowRun::despite_refusal(const std::function<void()>& send) {
+std::optional<MlflowFailure> MlflowRun::try_batch(std::string_view section,
+                                                  std::span<const Item> items) {
+  std::string list;
+  for (const Item& item : items) add_item(list, item.json);
   try {
-    send();
-  } catch (const LogRejected& refusal) {
-    if (!refusal_) refusal_ = refusal.what();
+    client_.post("runs/log-batch",
+                 json_object({{"run_id", json_string(run_id_)}, {section, '[' + list + ']'}}));
+    return std::nullopt;
+  } catch (const MlflowFailure& failure) {
+    if (failure.blame == MlflowFailure::Blame::server) throw;
+    return failure;
   }
+}
+
+void MlflowRun::send_all_but_refused(std::string_view section, std::span<const Item> items) {
+  // A write that changes nothing. It throws if the fault is the server's, or the run's.
+  const auto check_server = [&] {
+    const std::string tags = '[' + json_pair(kRunTag, id_, kLongestTag) + ']';
+    client_.post("runs/log-batch", json_object({{"run_id", json_string(run_id_)},
+                                                {"metrics", "[]"},
+                                                {"params", "[]"},
+                                                {"tags", tags}}));
+  };
+  check_server();
+  if (items.size() > 1) {
+    const size_t half = items.size() / 2;
+    for (const auto part : {items.first(half), items.subspan(half)}) {
+      if (try_batch(section, part)) send_all_but_refused(section, part);
+    }
+    return;
+  }
+  if (!try_batch(section, items)) return;
+  const auto refusal = try_batch(section, items);
+  if (!refusal) return;
+  check_server();
+  if (refused_.empty())
+    first_refusal_ = concat('\'', printable(items[0].key), "': ", refusal->what());
+  refused_.insert(items[0].json);
+  has_refused_before_ = true;
+}
+
+void MlflowRun::report_refusals() {
+  if (!refused_.empty()) throw LogRejected(first_refusal_, std::exchange(refused_, {}).size());
 }
 
 void MlflowRun::finish(RunStatus status) {
   const char* name = status == RunStatus::finished ? "FINISHED"
                      : status == RunStatus::failed ? "FAILED"
                                                    : "KILLED";
-  client_.post("runs/update", json_object({{"run_id", json_string(run_id_)},
-                                           {"status", json_string(name)},
-                                           {"end_time", milliseconds_text(seconds_since_1970())}}));
+  write({});
+  unsure_ = true;
+  client_.post("runs/update",
+               json_object({{"run_id", json_string(run_id_)},
+                            {"status", json_string(name)},
+                            {"end_time", milliseconds_text(seconds_since_1970())}}),
+               "run_info");
+  unsure_ = false;
 }
 
 }  // namespace firesteel::detail

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "firesteel/logging/mlflow/http.h"
 #include "firesteel/logging/mlflow_logger.h"
+#include "firesteel/net/http.h"
 
 namespace firesteel::detail {
 
@@ -13,12 +12,15 @@ struct MlflowServer {
   /// Throws if the options are wrong, with a message that repeats no part of them that is secret.
   static MlflowServer from(const MLflowOptions& options);
 
-  /// `text` with each credential replaced by stars.
-  std::string without_secrets(std::string text) const;
+  /// `given`, or else a variable that is about one server. That is empty for any other server.
+  std::string or_own_variable(const std::string& given, const char* variable) const;
 
   std::string url;  ///< With no credentials, and no slash at its end.
-  HttpSettings settings;
-  std::vector<std::string> secrets;
+  /// False if MLFLOW_TRACKING_URI names another scheme, host or port.
+  bool owns_variables = true;
+  HttpCredentials credentials{};
+  std::string ca_file{};
+  HttpSeconds timeout{};
 };
 
 }  // namespace firesteel::detail

@@ -1,0 +1,1 @@
+firesteel_sources(SOURCES answers.cpp client.cpp files.cpp run.cpp server.cpp)
