@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "firesteel/core/error.h"
+#include "firesteel/core/goal.h"
 #include "firesteel/core/value.h"
 
 namespace firesteel {
@@ -59,6 +60,8 @@ struct LogRecord {
   std::vector<std::filesystem::path> artifacts;
   /// The files of `artifacts`, kept open since they were logged, for Firesteel's own sinks.
   std::vector<std::shared_ptr<const detail::HeldFile>> held_files{};
+  /// Which way each entry is better, for those that are metrics with a goal.
+  std::map<std::string, Goal> goals{};
 };
 
 struct RunStart {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "firesteel/core/forks.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
@@ -70,7 +71,7 @@ Dict outputs_beside_metrics(const Dict& outputs, const EngineBase& engine) {
 }  // namespace
 
 Logger::Logger(EngineBase& trainer, const LoggerOptions& options)
-    : core_(std::make_shared<detail::LoggerCore>(options)) {
+    : core_(detail::make_for_this_process<detail::LoggerCore>(options)) {
   if (!(options.flush_timeout.count() >= 0)) {
     detail::fail("Logger", "expected a flush_timeout of at least 0 seconds, got ",
                  options.flush_timeout.count());

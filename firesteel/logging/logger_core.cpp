@@ -265,12 +265,17 @@ void LoggerCore::add(std::string_view name, Value value, Form form) {
   if (name.empty()) fail("Logger::log", "expected a name, got an empty string");
   if (!is_logging()) return;
   const std::scoped_lock lock(mutex_);
+  std::optional<Goal> goal;
+  const auto engine = source_ == SeriesNames::kTrainer ? trainer_ref_ : engines_[source_ - 1];
+  // At other times this may be another thread than the engine's.
+  if (between_iterations_ && engine && !engine->expired())
+    goal = goal_of_logged(engine->get(), name, value);
   // Between iterations, weights and gradients stay as they are until the commit.
   if (value.kind() == Value::Kind::tensor &&
       (between_iterations_ ? form == Form::plain : running_)) {
     value = value.as<at::Tensor>().detach().clone();
   }
-  pending_.push_back({names_.name_for(source_, printable(name)), std::move(value), form});
+  pending_.push_back({names_.name_for(source_, printable(name)), std::move(value), form, goal});
   if (!running_ && !between_iterations_) commit();
 }
 
@@ -324,13 +329,16 @@ void LoggerCore::commit() {
   for (Pending& item : batch) values.push_back(&item.value);
   // A deferred device reports an error of the step only once, at the next read, which may be this.
   fetch_to_host(values);
-  for (const auto& [name, value, form] : batch) {
+  for (const auto& [name, value, form, goal] : batch) {
     if (form == Form::histogram) {
       record.entries.push_back({name, histogram_of(value.as<at::Tensor>())});
     } else if (form == Form::image) {
       record.entries.push_back({name, image_of(value.as<at::Tensor>())});
     } else {
+      const size_t first = record.entries.size();
       add_entries(name, value, record.entries);
+      for (size_t i = first; goal && i < record.entries.size(); ++i)
+        record.goals[record.entries[i].name] = *goal;
     }
   }
   for (const auto& [prefix, numbers] : std::exchange(after_fetch_, {})) {

@@ -50,6 +50,7 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
     std::string name;
     Value value;
     Form form;
+    std::optional<Goal> goal;
   };
 
   void take_locks();

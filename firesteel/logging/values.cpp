@@ -9,6 +9,8 @@
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/engine/access.h"
+#include "firesteel/engine/metric_names.h"
 #include "firesteel/logging/output.h"
 
 namespace firesteel::detail {
@@ -53,6 +55,23 @@ Dict select_values(const Dict& output, const Dict& metrics,
     }
   }
   return selected;
+}
+
+std::optional<Goal> goal_of_logged(const EngineBase& engine, std::string_view name,
+                                   const Value& value) {
+  const auto is_same = [&](const Value& own) {
+    if (own.kind() != value.kind()) return false;
+    if (own.kind() == Value::Kind::tensor)
+      return own.as<at::Tensor>().is_same(value.as<at::Tensor>());
+    return own.is_number() && own.as<double>() == value.as<double>();
+  };
+  while (true) {
+    if (const Value* own = engine.state().metrics.find(name); own != nullptr && is_same(*own))
+      return part_of<MetricNames>(engine)->goal_of(std::string(name));
+    const size_t slash = name.find('/');
+    if (slash == std::string_view::npos) return std::nullopt;
+    name.remove_prefix(slash + 1);
+  }
 }
 
 void fetch_to_host(const std::vector<Value*>& values) {

@@ -30,6 +30,8 @@ def test_a_real_sweep_is_ranked_as_its_csv_files_say(tmp_path):
     for options, metric, sign in [
         ([], "val/accuracy", -1),
         (["--rank", "train/loss"], "train/loss", 1),
+        (["--rank", "val/nll"], "val/nll", 1),
+        (["--rank", "val/recall/1"], "val/recall/1", -1),
         (["--rank", "largest_weight", "--goal", "maximize"], "largest_weight", -1),
     ]:
         found = ranking(".", *options, cwd=tmp_path)
@@ -42,6 +44,9 @@ def test_a_real_sweep_is_ranked_as_its_csv_files_say(tmp_path):
             assert (run["last"], run["status"]) == (points[-1][1], "finished")
         ranks = rankdata([sign * best for best in column(found, "best")], "min").tolist()
         assert column(found, "rank") == ranks == sorted(ranks)
+    assert ranking(".", cwd=tmp_path)["goal_from"] == "logs"
+    for by_hand in ["largest_weight", "missed/nll"]:
+        assert "--goal" in report(".", "--rank", by_hand, cwd=tmp_path).stderr
 
 
 def test_ties_share_a_rank_and_runs_that_diverged_or_lack_the_metric_come_last(tmp_path):

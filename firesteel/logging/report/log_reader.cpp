@@ -117,7 +117,6 @@ class LogPass {
       return;
     }
     result.run.add(line->record);
-    result.run.add_goals(line->goals);
     if (!line->status.empty()) result.run.status = fit_bytes(line->status, 100);
     if (limits_ == LogLimits::enforced) require_size(result.run.size());
   }

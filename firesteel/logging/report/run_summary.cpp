@@ -73,13 +73,10 @@ void RunSummary::add(const LogRecord& record) {
       size_.extra_bytes += last.size();
     }
   }
-  while (size_.points > kMostPagePoints && most_buckets_ > 1) thin(most_buckets_ / 2);
-}
-
-void RunSummary::add_goals(const std::map<std::string, Goal>& goals) {
-  for (const auto& [key, goal] : goals) {
+  for (const auto& [key, goal] : record.goals) {
     if (curves_.contains(key)) goals_[key] = goal;
   }
+  while (size_.points > kMostPagePoints && most_buckets_ > 1) thin(most_buckets_ / 2);
 }
 
 void RunSummary::thin(size_t most_buckets) {

@@ -23,8 +23,6 @@ class RunSummary {
   };
 
   void add(const LogRecord& record);
-  /// Keeps the goals of the curves that it has.
-  void add_goals(const std::map<std::string, Goal>& goals);
   /// Leaves each curve at most this many buckets, from now on.
   void thin(size_t most_buckets);
   /// Forgets the matrices and the strings.

@@ -90,7 +90,7 @@ JsonLine line_in(const Json& json) {
       if (section == "parameters" && value.is_primitive())
         line.record.parameters[name] = parameter_in(value);
       for (const Goal goal : {Goal::maximize, Goal::minimize}) {
-        if (section == "goals" && value == goal_name(goal)) line.goals[name] = goal;
+        if (section == "goals" && value == goal_name(goal)) line.record.goals[name] = goal;
       }
     }
   }
@@ -121,6 +121,7 @@ std::string json_matrix(const LogMatrix& matrix) {
 
 std::string json_line(const LogRecord& record) {
   std::array<std::string, kEntrySections.size()> sections;
+  std::string goals;
   for (const auto& [name, value] : record.entries) {
     std::string json;
     if (const auto* number = std::get_if<double>(&value)) json = json_number(*number);
@@ -128,6 +129,8 @@ std::string json_line(const LogRecord& record) {
     if (const auto* bins = std::get_if<LogHistogram>(&value)) json = json_histogram(*bins);
     if (const auto* matrix = std::get_if<LogMatrix>(&value)) json = json_matrix(*matrix);
     if (!json.empty()) add_item(sections[value.index()], json_string(name) + ':' + json);
+    if (const auto goal = record.goals.find(name); goal != record.goals.end())
+      add_item(goals, json_string(name) + ':' + json_string(goal_name(goal->second)));
   }
   std::string parameters;
   for (const auto& [name, value] : record.parameters) {
@@ -138,6 +141,7 @@ std::string json_line(const LogRecord& record) {
     if (!items.empty()) body += ',' + json_string(name) + ":{" + items + '}';
   };
   for (size_t i = 0; i < sections.size(); ++i) add_section(kEntrySections[i], sections[i]);
+  add_section("goals", goals);
   add_section("parameters", parameters);
   if (body.empty()) return "";
   return line_start(record.step, record.time) + ",\"epoch\":" + std::to_string(record.epoch) +

@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "firesteel/core/goal.h"
 #include "firesteel/logging/log_sink.h"
 
 namespace firesteel::detail {
@@ -25,7 +24,6 @@ std::string json_matrix(const LogMatrix& matrix);
 struct JsonLine {
   LogRecord record;  ///< Its histograms lack their sums.
   std::string status{};
-  std::map<std::string, Goal> goals{};  ///< Of those of its numbers that have one.
 };
 
 /// Empty if `line` is damaged. Throws LogRejected if it is of a later version.
