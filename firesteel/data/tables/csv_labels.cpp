@@ -23,7 +23,7 @@ std::string likeness_of(const std::string& label) {
 
 std::vector<std::string> LabelCodes::assign_codes(const std::string& column,
                                                   const CsvOptions& options) {
-  for (auto& [text, spelling] : spellings_) {
+  for (Spelling& spelling : spellings_) {
     try {
       spelling.label = spelling.cell.label();
     } catch (const Error& error) {
@@ -45,7 +45,7 @@ void LabelCodes::look_up_given(const std::string& column, const CsvOptions& opti
     }
     if (options.merge_similar_labels == true) similar.emplace(likeness_of(label), code);
   }
-  for (auto& [text, spelling] : spellings_) {
+  for (Spelling& spelling : spellings_) {
     if (const auto code = codes.find(spelling.label); code != codes.end()) {
       spelling.code = code->second;
     } else if (!is_missing_label(spelling.label, options.missing_marks)) {
@@ -58,11 +58,10 @@ void LabelCodes::look_up_given(const std::string& column, const CsvOptions& opti
 std::vector<std::string> LabelCodes::sort_found(const std::string& column,
                                                 const CsvOptions& options) {
   std::vector<Spelling*> present;
-  for (auto& [text, spelling] : spellings_) {
+  for (Spelling& spelling : spellings_) {
     if (!is_missing_label(spelling.label, options.missing_marks)) present.push_back(&spelling);
   }
   if (options.merge_similar_labels != false) {
-    std::ranges::sort(present, {}, &Spelling::line);
     std::unordered_map<std::string, const Spelling*> firsts(present.size());
     for (Spelling* spelling : present) {
       const Spelling* first = firsts.emplace(likeness_of(spelling->label), spelling).first->second;

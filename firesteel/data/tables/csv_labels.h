@@ -16,16 +16,18 @@ class LabelCodes {
   /// `given` are the labels in the order of their codes, or null to find and sort them.
   explicit LabelCodes(const std::vector<std::string>* given) : given_(given) {}
 
-  void note(const CsvCell& cell, int64_t line) { spellings_.try_emplace(cell.text, cell, line); }
+  void note(const CsvCell& cell, int64_t line) {
+    if (positions_.try_emplace(cell.text, spellings_.size()).second)
+      spellings_.push_back({cell, line});
+  }
   /// Returns the labels in the order of their codes.
   std::vector<std::string> assign_codes(const std::string& column, const CsvOptions& options);
-  int64_t code(const CsvCell& cell) const { return spellings_.at(cell.text).code; }
+  int64_t code(const CsvCell& cell) const { return spellings_[positions_.at(cell.text)].code; }
   /// Whether `value` is the code of a label that was found, and so one that nobody chose.
   bool is_found_code(double value) const;
 
  private:
   struct Spelling {
-    Spelling(const CsvCell& first, int64_t first_line) : cell(first), line(first_line) {}
     CsvCell cell;
     int64_t line;
     std::string label;
@@ -36,7 +38,8 @@ class LabelCodes {
   std::vector<std::string> sort_found(const std::string& column, const CsvOptions& options);
 
   const std::vector<std::string>* given_;
-  std::unordered_map<std::string_view, Spelling> spellings_;
+  std::vector<Spelling> spellings_;  ///< In the order of the file.
+  std::unordered_map<std::string_view, size_t> positions_;
   size_t found_ = 0;
 };
 
