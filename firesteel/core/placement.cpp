@@ -70,12 +70,28 @@ Hosts count_hosts(const Dialect& dialect, int world_size) {
   return Hosts::unknown;
 }
 
-JobIdentity identify_job(const Launcher& launcher, bool one_host) {
+// `word` with '#' for each number that could be a rank.
+std::string without_ranks(std::string_view word, int world_size) {
+  constexpr std::string_view kDigits = "0123456789";
+  std::string masked;
+  while (!word.empty()) {
+    const size_t digits = std::min(word.find_first_not_of(kDigits), word.size());
+    int number = world_size;
+    std::from_chars(word.data(), word.data() + digits, number);
+    const size_t taken = std::max<size_t>(digits, 1);
+    masked += number < world_size ? "#" : word.substr(0, taken);
+    word.remove_prefix(taken);
+  }
+  return masked;
+}
+
+JobIdentity identify_job(const Launcher& launcher, bool one_host, int world_size) {
   const std::string name = launcher.job_name(one_host) + variable("FIRESTEEL_JOB_ID").value_or("");
   JobIdentity job;
   if (!name.empty()) job.name = text_digest(name);
   // RANK may equal the task's by chance, in a job whose other ranks go by RANK alone.
-  if (name.empty() || launcher.is_copied) job.command = command_digest(command_of(getpid()));
+  if (name.empty() || launcher.is_copied)
+    job.command = command_digest(command_of(getpid()), world_size);
   return job;
 }
 
@@ -164,7 +180,7 @@ Placement read_placement() {
   found.rank = *rank;
   found.hosts = count_hosts(dialect, found.world_size);
   if (found.hosts != Hosts::one) found.node = variable(dialect.node).value_or("");
-  found.job = identify_job(launcher, found.hosts == Hosts::one);
+  found.job = identify_job(launcher, found.hosts == Hosts::one, found.world_size);
   find_meeting_point(launcher, found);
   // One host's users may well run the same command. Across hosts, a user's number can differ.
   if (found.job.command != 0 && found.hosts == Hosts::one && is_loopback(found.address)) {
@@ -193,18 +209,26 @@ uint64_t text_digest(std::string_view text) {
   return std::max<uint64_t>(hash, 1);
 }
 
-uint64_t command_digest(const std::vector<std::string>& command) {
+uint64_t command_digest(const std::vector<std::string>& command, int world_size) {
+  const auto names_a_rank = [](std::string_view option) {
+    return option == "--rank" || option.ends_with("local-rank") || option.ends_with("local_rank") ||
+           option.ends_with("node-rank") || option.ends_with("node_rank");
+  };
   std::string text(environment_variable("SLURM_JOB_ID"));
-  bool is_local_rank = false;
-  for (const std::string& word : command) {
-    const bool is_option = word.starts_with("--local-rank") || word.starts_with("--local_rank");
+  for (size_t i = 0; i < command.size(); ++i) {
+    const std::string_view word = command[i];
+    const std::string_view value = word.substr(word.find('=') + 1);
+    const std::string_view option = value != word ? word.substr(0, word.find('='))
+                                    : i > 0       ? std::string_view(command[i - 1])
+                                                  : "";
     text += '\0';
-    if (&word == command.data()) {
+    if (i == 0) {
       text += word.substr(word.rfind('/') + 1);
-    } else if (!is_option && !is_local_rank && !word.starts_with('/')) {
-      text += word.substr(0, word.find("=/"));
+    } else if (value.starts_with('/') || value.starts_with("cuda:") || names_a_rank(option)) {
+      text += without_ranks(word, world_size);
+    } else {
+      text += word;
     }
-    is_local_rank = is_option && word.find('=') == std::string::npos;
   }
   return text_digest(text);
 }

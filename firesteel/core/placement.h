@@ -58,9 +58,10 @@ const Placement& placement();
 /// The same on every host, and never 0.
 uint64_t text_digest(std::string_view text);
 
-/// A digest of the Slurm job, the program's name and its arguments, without those that differ
-/// between the processes of one job: absolute paths and `--local-rank`.
-uint64_t command_digest(const std::vector<std::string>& command);
+/// A digest of the Slurm job, the program's name and its arguments. It leaves out a number that
+/// could be a rank where the processes of one job often have theirs: in an absolute path, in
+/// `cuda:1`, and after `--rank`, `--local-rank` or `--node-rank`.
+uint64_t command_digest(const std::vector<std::string>& command, int world_size);
 
 /// Whether `address` is "localhost" or a loopback address in numbers.
 bool is_loopback(std::string_view address);

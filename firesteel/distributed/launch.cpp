@@ -153,7 +153,7 @@ std::string run_name(const std::vector<std::string>& command, const LaunchOption
   if (options.nnodes == 1) return concat(kOwnRunPrefix, random_name());
   if (!environment_variable("FIRESTEEL_JOB_ID").empty()) return "none";
   return concat(kOwnRunPrefix, options.nnodes, 'x', options.nproc_per_node, '-',
-                command_digest(command));
+                command_digest(command, options.nnodes * options.nproc_per_node));
 }
 
 /// Where the ranks meet. On one host, the launcher holds their port and serves their store.

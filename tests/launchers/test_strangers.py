@@ -38,6 +38,10 @@ PAIRS = {
         [RANK, "--seed", job, "--local-rank", rank, f"/data/{rank}"],
         by_hand(rank, 2, port),
     ),
+    "folders": lambda job, rank, port: (
+        [RANK, f"--out=/runs/{job + 10}/rank{rank}", "--device", f"cuda:{rank}", f"--rank={rank}"],
+        by_hand(rank, 2, port),
+    ),
     "launch": node,
 }
 
