@@ -1,4 +1,5 @@
-firesteel_test(weights SOURCES deep_value_test.cpp weights_test.cpp)
+firesteel_test(weights SOURCES
+  deep_value_test.cpp file_test.cpp module_state_test.cpp weights_test.cpp)
 
 add_executable(read_files read_files.cpp)
 firesteel_test_defaults(read_files)

@@ -16,7 +16,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-torch::nn::Sequential normed_layer() {
+torch::nn::Sequential small_model() {
   torch::nn::Sequential model(torch::nn::Linear(2, 3), torch::nn::BatchNorm1d(3), torch::nn::ReLU(),
                               torch::nn::Linear(torch::nn::LinearOptions(3, 1).bias(false)));
   model->forward(torch::randn({4, 2}));
@@ -39,8 +39,8 @@ fs::Dict prefixed(const std::string& prefix, const fs::Dict& state) {
 
 TEST(LibTorchFiles, AModuleGivesItsWeights) {
   const TemporaryFolder folder;
-  auto source = normed_layer();
-  const auto target = normed_layer();
+  auto source = small_model();
+  const auto target = small_model();
   source->to(torch::kCPU);
   torch::save(source, folder / "model.pt");
   fs::load_state_dict(target, fs::load_weights(folder / "model.pt"));
@@ -71,7 +71,7 @@ TEST(LibTorchFiles, TensorsArchivesAndPickles) {
   const auto quantized = at::quantize_per_tensor(a, 0.1, 2, at::kQInt8);
   EXPECT_TRUE(close(pickled(quantized).get<at::Tensor>("0").dequantize(), quantized.dequantize()));
 
-  auto model = normed_layer();
+  auto model = small_model();
   model->to(torch::kCPU);
   torch::optim::Adam optimizer(model->parameters());
   model->forward(torch::randn({4, 2})).sum().backward();
@@ -85,7 +85,7 @@ TEST(LibTorchFiles, TensorsArchivesAndPickles) {
   all.write("optimizer", moments);
   all.write("epoch", torch::tensor(3));
   all.save_to(folder / "all.pt");
-  const auto target = normed_layer();
+  const auto target = small_model();
   const fs::Dict state = fs::load_weights(folder / "all.pt");
   EXPECT_EQ(state.get<int>("epoch"), 3);
   EXPECT_EQ(fs::load_state_dict(target, state).under, "model");
@@ -93,7 +93,7 @@ TEST(LibTorchFiles, TensorsArchivesAndPickles) {
 }
 
 TEST(FindingWeights, ALooseLoadOfNothingIsAnError) {
-  const auto model = normed_layer();
+  const auto model = small_model();
   for (const fs::Dict& state : {fs::Dict(), fs::Dict{{"net", fs::Dict{{"w", torch::ones({1})}}}},
                                 fs::Dict{{"0.weight", torch::ones({9})}}}) {
     for (const bool strict : {true, false}) {
@@ -107,8 +107,8 @@ TEST(FindingWeights, ALooseLoadOfNothingIsAnError) {
 }
 
 TEST(FindingWeights, TensorsBesideAPrefixAreUnexpected) {
-  const auto source = normed_layer();
-  const auto target = normed_layer();
+  const auto source = small_model();
+  const auto target = small_model();
   fs::Dict state = prefixed("backbone.", fs::state_dict(source));
   state["head.weight"] = torch::ones({1});
   EXPECT_THAT(error_of([&] { fs::load_state_dict(target, state); }),
@@ -121,7 +121,7 @@ TEST(FindingWeights, TensorsBesideAPrefixAreUnexpected) {
 
 TEST(FindingWeights, AChanceMatchDeepInAnotherModelIsNotLoaded) {
   const fs::Dict state{{"stem.weight", torch::ones({1})}, {"block.0.bias", torch::ones({3})}};
-  EXPECT_THAT(error_of([&] { fs::load_state_dict(normed_layer(), state, {.strict = false}); }),
+  EXPECT_THAT(error_of([&] { fs::load_state_dict(small_model(), state, {.strict = false}); }),
               HasSubstr("The nearest are under 'block'"));
 }
 
@@ -147,8 +147,8 @@ TEST(FindingWeights, AModulesOwnWrapperNamesAreKept) {
 }
 
 TEST(LoadingWeights, BatchNormNeedsNoCountOfBatches) {
-  const auto model = normed_layer();
-  fs::Dict state = fs::state_dict(normed_layer());
+  const auto model = small_model();
+  fs::Dict state = fs::state_dict(small_model());
   state.erase("1.num_batches_tracked");
   EXPECT_TRUE(fs::load_state_dict(model, state).ok());
   EXPECT_EQ(fs::state_dict(model).get<int>("1.num_batches_tracked"), 1);
