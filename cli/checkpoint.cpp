@@ -9,6 +9,7 @@
 #include "firesteel/checkpoint/checkpoint_file.h"
 #include "firesteel/checkpoint/saver.h"
 #include "firesteel/checkpoint/weights.h"
+#include "firesteel/core/text.h"
 
 namespace firesteel::cli {
 namespace {
@@ -45,9 +46,8 @@ std::string dumped(const Document& document, int indent = -1) {
 
 std::string cell_of(const Document& object, const std::string& key) {
   if (!object.contains(key) || object[key].is_null()) return "-";
-  std::string text = object[key].is_string() ? object[key].get<std::string>() : dumped(object[key]);
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, '?');
-  return text;
+  return detail::printable(object[key].is_string() ? object[key].get<std::string>()
+                                                   : dumped(object[key]));
 }
 
 std::string time_cell(const Document& info) {

@@ -42,13 +42,13 @@ endfunction()
 foreach(folder IN ITEMS
     core
     formats
-    cpu devices
+    cpu devices net
     distributed
     engine
     xla
     optim
     data amp metrics checkpoint
-    net train
+    train
     handlers
     logging
     setup)

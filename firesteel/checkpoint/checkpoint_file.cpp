@@ -4,10 +4,10 @@
 #include <array>
 
 #include "firesteel/checkpoint/checksum.h"
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/checkpoint/state_codec.h"
 #include "firesteel/core/planning.h"
+#include "firesteel/formats/json.h"
 #include "firesteel/formats/memory.h"
 
 namespace firesteel {

@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/module_parts.h"
 #include "firesteel/checkpoint/optimizer_archive.h"
 #include "firesteel/checkpoint/optimizer_fields.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/tensor_load.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/formats/json.h"
 #include "firesteel/optim/auto_optim.h"
 #include "firesteel/optim/wide_weights.h"
 

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "firesteel/checkpoint/checksum.h"
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/core/host_tensor.h"
+#include "firesteel/formats/json.h"
 #include "firesteel/formats/memory.h"
 
 namespace firesteel::detail {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "firesteel/checkpoint/checksum.h"
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/core/durable_file.h"
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/formats/json.h"
 
 namespace firesteel::detail {
 namespace {

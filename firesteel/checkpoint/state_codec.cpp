@@ -10,11 +10,11 @@
 #include <limits>
 #include <map>
 
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/text.h"
+#include "firesteel/formats/json.h"
 
 namespace firesteel::detail {
 namespace {

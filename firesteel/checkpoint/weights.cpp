@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/checkpoint/safetensors.h"
 #include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/core/host_tensor.h"
 #include "firesteel/core/planning.h"
+#include "firesteel/formats/json.h"
 #include "firesteel/formats/memory.h"
 #include "firesteel/formats/torch_file.h"
 

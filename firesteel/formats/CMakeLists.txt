@@ -1,2 +1,2 @@
 firesteel_sources(
-  SOURCES memory.cpp pickle.cpp torch_file.cpp torch_pickle.cpp torch_tensors.cpp zip.cpp)
+  SOURCES json.cpp memory.cpp pickle.cpp torch_file.cpp torch_pickle.cpp torch_tensors.cpp zip.cpp)

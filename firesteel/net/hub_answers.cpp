@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/formats/json.h"
 
 namespace firesteel::detail::hub {
 namespace {

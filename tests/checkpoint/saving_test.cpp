@@ -1,3 +1,7 @@
+#include <c10/util/ScopeExit.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <cmath>
 #include <future>
 
@@ -317,7 +321,10 @@ TEST(Saving, TwoRunsInOneFolderAreRefused) {
   Counter first;
   Counter second;
   {
-    const fs::detail::FolderLock of_another_process(folder.path());
+    // As any release locks it.
+    const int lock = open((folder / ".firesteel-lock").c_str(), O_RDWR | O_CREAT, 0600);
+    const auto unlock = c10::make_scope_exit([lock] { ::close(lock); });
+    ASSERT_EQ(flock(lock, LOCK_EX), 0);
     EXPECT_THAT(error_of([&] { first.resume_in(folder.path()); }),
                 HasSubstr("another run is using"));
   }

@@ -29,9 +29,9 @@ def uploads(gateway, name):
     "fault",
     [
         pytest.param((404, HTML), id="404"),
-        pytest.param((403, ""), id="403", marks=full),
+        pytest.param((403, ""), id="403"),
         pytest.param((500, ""), id="500"),
-        pytest.param((200, HTML), id="html", marks=full),
+        pytest.param((200, HTML), id="html"),
         pytest.param("lose", id="lost", marks=full),
         pytest.param((200, b"[" * 300_000), id="deep"),
         pytest.param((200, b'{"run":' * 300_000 + b"1" + b"}" * 300_000), id="whole", marks=full),

@@ -11,7 +11,7 @@ set(readers
   core/step_boundary.cpp core/value.cpp
   formats/memory.cpp formats/pickle.cpp formats/torch_file.cpp formats/torch_pickle.cpp
   formats/torch_tensors.cpp formats/zip.cpp
-  checkpoint/checkpoint_file.cpp checkpoint/checksum.cpp checkpoint/json.cpp
+  checkpoint/checkpoint_file.cpp checkpoint/checksum.cpp formats/json.cpp
   checkpoint/safetensors_reader.cpp checkpoint/safetensors_writer.cpp checkpoint/state_codec.cpp
   checkpoint/state_layout.cpp checkpoint/weights.cpp
   data/readers/npy.cpp)

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "firesteel/checkpoint/checksum.h"
-#include "firesteel/checkpoint/json.h"
 #include "firesteel/core/input_file.h"
+#include "firesteel/formats/json.h"
 
 namespace firesteel::detail {
 

@@ -2,13 +2,15 @@
 
 #include <array>
 
-#include "firesteel/checkpoint/json.h"
+#include "firesteel/formats/json.h"
 #include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
 namespace {
 
 constexpr size_t kLongestReason = 300;
+// The largest answer describes a run, with five values for each of its metrics.
+constexpr size_t kMostValuesInAnswer = 1'000'000;
 constexpr std::string_view kIsItMlflow = "is this an MLflow server?";
 
 // What MLflow answers when it is set up so that nothing can work, and the change that settles it.
@@ -36,7 +38,7 @@ Value mlflow_answer(std::string_view what, const HttpResponse& response, std::st
   Value json;
   std::string reason;
   try {
-    json = parse_json(response.body);
+    json = parse_json(response.body, kMostValuesInAnswer);
   } catch (const Error& error) {
     // The error may quote the start of a name, in which a secret could not be recognized.
     const std::string_view cause = error.what();

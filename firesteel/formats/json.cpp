@@ -1,9 +1,7 @@
-#include "firesteel/checkpoint/json.h"
+#include "firesteel/formats/json.h"
 
 #include <limits>
 #include <nlohmann/json.hpp>
-
-#include "firesteel/core/input_file.h"
 
 namespace firesteel::detail {
 namespace {
@@ -12,6 +10,8 @@ namespace {
 // the number of keys, and has no limit on depth.
 class ValueBuilder {
  public:
+  explicit ValueBuilder(size_t most_values) : most_values_(most_values) {}
+
   bool null() { return add({}); }
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
@@ -60,7 +60,7 @@ class ValueBuilder {
   }
 
   bool add(Value value) {
-    if (++count_ > kMaxValues) refuse("its JSON has more than ", kMaxValues, " values");
+    if (++count_ > most_values_) refuse("its JSON has more than ", most_values_, " values");
     if (open_.empty()) {
       result = std::move(value);
     } else if (Container& parent = open_.back(); parent.is_dict) {
@@ -71,6 +71,7 @@ class ValueBuilder {
     return true;
   }
 
+  size_t most_values_;
   std::vector<Container> open_;
   size_t count_ = 0;
 };
@@ -136,12 +137,12 @@ class JsonWriter {
 
 }  // namespace
 
-Value parse_json(std::string_view text) {
+Value parse_json(std::string_view text, size_t most_values) {
   // The parser would take it for the end of the text.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     refuse("its JSON is broken at character ", zero + 1);
   }
-  ValueBuilder builder;
+  ValueBuilder builder(most_values);
   nlohmann::json::sax_parse(text, &builder);
   return std::move(builder.result);
 }

@@ -3,12 +3,13 @@
 #include <string>
 #include <string_view>
 
+#include "firesteel/core/input_file.h"
 #include "firesteel/core/value.h"
 
 namespace firesteel::detail {
 
 /// Refuses broken JSON, a key that is given twice, and what is past the limits of input_file.h.
-Value parse_json(std::string_view text);
+Value parse_json(std::string_view text, size_t most_values = kMaxValues);
 
 /// Compact JSON, which `parse_json` reads back exactly. `value` holds no tensor, no number that is
 /// not finite and no string that is not UTF-8.
