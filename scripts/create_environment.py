@@ -6,8 +6,9 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
-from rattler import Gateway, RepoDataRecord, VirtualPackage, install, solve
+from rattler import Gateway, VirtualPackage, install, solve
 
 HEADERS = "headers:"
 
@@ -22,7 +23,7 @@ async def create(channel: str, prefix: Path, cache: Path, specs: list[str]) -> N
     """Of a spec that starts with `headers:`, only the package's own headers are installed."""
     gateway = Gateway(cache_dir=cache / "repodata")
 
-    async def records_of(wanted: list[str]) -> list[RepoDataRecord]:
+    async def records_of(wanted: list[str]) -> Any:
         return await solve(
             [channel],
             [as_match_spec(spec) for spec in wanted],
