@@ -159,6 +159,7 @@ class WeightsFinder {
     for (const auto& entry : leaves_.empty() ? state : entries_under(""))
       names.push_back(entry.first);
     fail("load_state_dict", "the state has no tensor under ", in_quotes(options_.under),
+         options_.under.find('/') != std::string::npos ? " (join keys with '.')" : "",
          names.empty() ? "" : "; it has ", quoted_list(names));
   }
 
@@ -231,9 +232,9 @@ class WeightsFinder {
     for (const auto& [name, target] : targets_) {
       if (!is_batch_count(name)) wanted.insert(identity_of(target.as<at::Tensor>()));
     }
-    // A place that fills the whole module has only others that do so as rivals.
+    // A place that fits in part is a rival too: it may be the one that is meant, with another head.
     const size_t filled = best.filled.size();
-    const size_t enough = filled == wanted.size() ? filled : (filled + 1) / 2;
+    const size_t enough = (filled + 1) / 2;
     std::vector<std::string> names{best.name()};
     for (const WeightsPlace& other : places) {
       if (filled > 0 && &other != &best && other.filled.size() >= enough &&

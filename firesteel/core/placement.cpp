@@ -77,7 +77,8 @@ std::string without_ranks(std::string_view word, int world_size) {
   while (!word.empty()) {
     const size_t digits = std::min(word.find_first_not_of(kDigits), word.size());
     int number = world_size;
-    std::from_chars(word.data(), word.data() + digits, number);
+    const std::string_view run = word.substr(0, digits);
+    std::from_chars(run.data(), run.data() + run.size(), number);
     const size_t taken = std::max<size_t>(digits, 1);
     masked += number < world_size ? "#" : word.substr(0, taken);
     word.remove_prefix(taken);

@@ -60,6 +60,14 @@ def test_two_copies_of_the_weights_need_a_choice(files):
     assert_same(files.tensors["prefixes"], average.state_dict())
 
 
+def test_a_copy_that_fits_is_not_taken_for_a_model_with_another_head(files):
+    average, model = network(), network()
+    model[2] = nn.Identity()
+    torch.save({"model": model.state_dict(), "ema": average.state_dict()}, files / "heads")
+    files.load_into(average)
+    assert "'ema', 'model'; pass one of them as .under" in files.errors["heads"]
+
+
 def test_the_checkpoints_of_ignite(files):
     model = network()
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)

@@ -55,6 +55,9 @@ class CsvReader {
       sources_.push_back({position, &column, column.named || !layout_.chosen.empty()});
       if (column.categorical) sources_.back().labels = std::make_unique<LabelCodes>(column.labels);
     }
+    for (const std::string& mark : options.missing_marks) {
+      if (const auto number = number_in_cell(mark, '.')) missing_numbers_.push_back(*number);
+    }
   }
 
   Table read() {
@@ -214,11 +217,12 @@ class CsvReader {
   template <class T>
   T number_in(const CsvRecord& row, const Source& source, ColumnSum& sum) {
     const CsvCell& cell = row.cells[source.position];
-    if (const auto value = is_own_mark(cell) ? std::nullopt : number_in_cell(cell.text, decimal_)) {
+    const auto value = is_own_mark(cell) ? std::nullopt : number_in_cell(cell.text, decimal_);
+    if (value && std::ranges::count(missing_numbers_, *value) == 0) {
       sum.add(*value);
       return convert<T>(*value, cell.text, row, source);
     }
-    if (!is_missing_number(cell.text, options_.missing_marks)) refuse_text(row, source);
+    if (!value && !is_missing_number(cell.text, options_.missing_marks)) refuse_text(row, source);
     sum.add(0);
     return missing_value<T>(row, source);
   }
@@ -244,6 +248,7 @@ class CsvReader {
   const CsvLayout layout_;
   const CsvOptions& options_;
   std::vector<Source> sources_;
+  std::vector<double> missing_numbers_;  // Marks that count however they are spelled.
   CsvRecord last_row_;
   char decimal_ = '.';
   std::string first_missing_;

@@ -12,7 +12,8 @@ namespace firesteel::detail {
 class TotalsSearch {
  public:
   void note(const CsvRecord& row);
-  /// The first such row among the last three. A word that several rows have is only a label.
+  /// The first such row among the last three. A word that several rows have, or that has a plain
+  /// row of numbers below it, is only a label.
   std::optional<CsvPlace> found() const;
 
  private:
@@ -24,6 +25,7 @@ class TotalsSearch {
 
   std::map<std::string, Word> words_;
   int64_t rows_ = 0;
+  int64_t last_plain_row_ = 0;
 };
 
 /// The numbers of one column, to see whether the last is the sum of the others.

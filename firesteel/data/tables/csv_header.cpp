@@ -1,35 +1,13 @@
 #include "firesteel/data/tables/csv_header.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "firesteel/core/input_file.h"
+#include "firesteel/data/tables/csv_numbered_names.h"
 #include "firesteel/data/tables/csv_numbers.h"
 
 namespace firesteel::detail {
 namespace {
-
-std::optional<int64_t> integer_in(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return {};
-  return value;
-}
-
-// Whether its numbers count up as pandas' own column names 0, 1, 2 do, or as years.
-bool counts_like_names(const SampledRecord& record) {
-  std::vector<int64_t> run;
-  for (const CsvCell& cell : record.cells) {
-    if (const auto value = integer_in(cell.text)) run.push_back(*value);
-  }
-  if (run.empty() || run.size() != record.numbers) return false;
-  if (run.size() == 1) return run[0] == 0 && record.filled == 1 && record.used() <= 2;
-  if (run[0] != 0 && (run[0] < 1800 || run[0] > 2200)) return false;
-  for (int64_t i = 1; i < std::ssize(run); ++i) {
-    if (run[i] != run[0] + i) return false;
-  }
-  return true;
-}
 
 // As in "# Source: our survey".
 bool is_key_and_value(const SampledRecord& record) {
@@ -117,7 +95,8 @@ class HeaderSearch {
     if (record.marked() && is_key_and_value(record)) return false;
     const CsvCell* text = shape_.text_among_numbers(record);
     if (record.numbers > 0) {
-      return options_.header && record.after_gap && (text != nullptr || counts_like_names(record));
+      return options_.header && record.after_gap &&
+             (text != nullptr || counts_like_names(record, sample_));
     }
     if (!has_numbers_) return record.texts > 0;
     return text != nullptr && std::ranges::any_of(record.cells, [&](const CsvCell& cell) {
@@ -150,7 +129,9 @@ class HeaderSearch {
       const Record& above = below[-1];
       const bool names_as_well =
           above.filled > 1 && !above.marked() && wanted_in(above) >= std::max<int64_t>(wanted, 1);
-      if (names_as_well || !may_be_title(above, gap || above.filled == 0)) return nullptr;
+      const bool is_comment = above.marked() && (has_numbers_ || wanted > 0);
+      if (names_as_well || !(is_comment || may_be_title(above, gap || above.filled == 0)))
+        return nullptr;
     }
     while (const Record* better = header_below(*header)) header = better;
     return header;
@@ -232,7 +213,7 @@ class HeaderSearch {
     if (record.cells.size() < shape_.width()) refuse_short_header(record);
     if (options_.skip_lines || is_wanted(record)) return;
     if (record.filled == 1 && record.used() < shape_.width()) refuse_short_header(record);
-    if (&record != begin_ && record.texts == 0 && !counts_like_names(record)) {
+    if (&record != begin_ && record.texts == 0 && !counts_like_names(record, sample_)) {
       refuse("line ", record.line, " has only numbers, and the comment above it does not name its ",
              shape_.width(), " columns; pass .skip_lines = ", record.line - 1,
              " if it is the header, or .header = false");
@@ -258,7 +239,7 @@ class HeaderSearch {
     const bool quoted_apart = std::ranges::all_of(record.cells, quoted_number) &&
                               last.numbers > 0 &&
                               std::ranges::none_of(last.cells, &CsvCell::quoted);
-    if (counts_like_names(record) || quoted_apart ||
+    if (counts_like_names(record, sample_) || quoted_apart ||
         (record.texts > 0 && record.numbers == 0 && !marks)) {
       refuse("line ", record.line,
              " may be a row or the names of the columns; pass .header =", " false or true");

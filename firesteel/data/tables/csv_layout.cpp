@@ -89,18 +89,23 @@ void apply_column_options(CsvLayout& layout, const CsvOptions& options) {
 }
 
 // The line of dashes that Markdown, databases and people put under a header.
-bool is_rule(const SampledRecord& record) {
-  return record.texts == record.filled && std::ranges::all_of(record.cells, [](const auto& cell) {
-           return cell.text.empty() || (!cell.quoted && cell.text.size() > 2 &&
-                                        cell.text.find_first_not_of("-=:+") == cell.text.npos);
-         });
+bool is_rule(const SampledRecord& record, const CsvLayout& layout) {
+  const bool has_markdowns_edge = layout.delimiter == '|' && record.cells[0].text.empty() &&
+                                  layout.header->cells[0].text.empty() &&
+                                  record.cells.back().text.empty();
+  const auto is_dashes = [&](const CsvCell& cell) {
+    return cell.text.empty() || (!cell.quoted && (cell.text.size() > 1 || has_markdowns_edge) &&
+                                 cell.text.find_first_not_of("-=:+") == cell.text.npos);
+  };
+  return std::ranges::all_of(record.cells, is_dashes) &&
+         (has_markdowns_edge || !layout.shape.could_be_row(record));
 }
 
 // Passes over a rule under the header, and refuses a row of units there.
 void check_line_under_header(const SampledRecord& record, CsvLayout& layout,
                              const CsvOptions& options) {
   if (record.numbers > 0 || layout.shape.is_comment(record)) return;
-  if (is_rule(record) && !layout.shape.could_be_row(record)) {
+  if (is_rule(record, layout)) {
     layout.rows = record.next;
     return;
   }

@@ -6,6 +6,14 @@
 #include "firesteel/data/tables/csv_numbers.h"
 
 namespace firesteel::detail {
+namespace {
+
+[[noreturn]] void refuse_empty_row(int64_t line) {
+  refuse("line ", line, " is empty, so it may be a gap or a row of missing values;",
+         " pass .keep_empty_rows = false to leave it out, or true with .missing");
+}
+
+}  // namespace
 
 bool CsvRows::next(CsvRecord& row) {
   after_gap_ = false;
@@ -15,17 +23,17 @@ bool CsvRows::next(CsvRecord& row) {
       continue;
     }
     if (layout_.shape.is_comment(row) || repeats_header(row)) {
-      doubtful_line_ = 0;
+      if (width_ == 1) doubtful_line_ = 0;
       continue;
     }
-    if (doubtful_line_ > 0) {
-      refuse("line ", doubtful_line_, " is empty, so it may be a gap or a row of missing values;",
-             " pass .keep_empty_rows = false to leave it out, or true with .missing");
-    }
+    if (doubtful_line_ > 0) refuse_empty_row(doubtful_line_);
     refuse_fence(row);
     check_length(row);
+    check_prose(row);
     return true;
   }
+  // Any file may end in blank lines, but bare delimiters were written for a row.
+  if (doubtful_line_ > 0 && width_ > 1) refuse_empty_row(doubtful_line_);
   return false;
 }
 
@@ -50,12 +58,27 @@ bool CsvRows::repeats_header(const CsvRecord& row) const {
          " with .header = false and .skip_lines = ", layout_.header->line);
 }
 
+// A comment such as "# Saved May 3, 2024" fits a table of a label and a number. Unlike that table's
+// rows, it has a space after its comma.
+void CsvRows::check_prose(const CsvRecord& row) {
+  if (layout_.delimiter == ' ' || row.cells.size() < 2 || row.cells[1].text.empty()) return;
+  const bool spaced = layout_.text[row.cells[1].text.data() - layout_.text.data() - 1] == ' ';
+  if (spaced && !are_rows_spaced_ && row.marked()) {
+    refuse("line ", row.line, " starts as a comment does, and could also be a row; remove it, or",
+           " put its first cell in quotes if it is a row");
+  }
+  are_rows_spaced_ |= spaced;
+}
+
 void CsvRows::check_length(const CsvRecord& row) {
   const size_t used = row.used();
   const bool too_long = used > std::min(layout_.columns.size(), fewest_cells_);
   if (too_long || row.cells.size() < width_) {
     std::string_view advice = "; .skip_lines leaves out a title, and .skip_last_lines a footer";
     if (too_long) advice = "; a cell with the delimiter in it needs quotes, or another .delimiter";
+    if (row.cells.size() == 1 && fewest_cells_ == SIZE_MAX) {
+      advice = "; .skip_lines leaves out a title, and .delimiter = ';' reads one column";
+    }
     if (layout_.delimiter == ' ') advice = "; pass .delimiter if spaces do not part the cells";
     const size_t count = too_long ? used : row.cells.size();
     refuse("line ", row.line, " has ", count, count == 1 ? " cell" : " cells",

@@ -23,14 +23,16 @@ class CsvRows {
   bool keeps_blank(const CsvRecord& row);
   bool repeats_header(const CsvRecord& row) const;
   void check_length(const CsvRecord& row);
+  void check_prose(const CsvRecord& row);
 
   const CsvLayout& layout_;
   const CsvOptions& options_;
   CsvRecords records_;
   size_t width_;
   size_t fewest_cells_ = SIZE_MAX;  ///< Of the rows so far.
-  int64_t doubtful_line_ = 0;       ///< Of an empty row that is refused if another row follows.
+  int64_t doubtful_line_ = 0;       ///< Of an empty row that may be one of missing values.
   bool after_gap_ = false;
+  bool are_rows_spaced_ = false;  ///< A row so far has a space after its first delimiter.
 };
 
 }  // namespace firesteel::detail

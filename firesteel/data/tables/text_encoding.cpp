@@ -37,7 +37,10 @@ std::string converted(const InputFile& file, const std::string& encoding) {
   const bool plain_name = !encoding.empty() && encoding.find('/') == std::string::npos;
   iconv_t opened = plain_name ? iconv_open("UTF-8", encoding.c_str()) : nullptr;
   if (!plain_name || reinterpret_cast<intptr_t>(opened) == -1) {
-    refuse("expected an .encoding that iconv knows, got ", in_quotes(encoding));
+    refuse(
+        "expected an .encoding that iconv knows, spelled as \"UTF-8\", \"UTF-16\", \"ISO-8859-1\" "
+        "or",
+        " \"windows-1252\" are, got ", in_quotes(encoding));
   }
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
 
