@@ -77,12 +77,13 @@ void SnapshotMemory::prepare(const std::vector<at::Tensor>& tensors) {
     untouched.push_back(bytes_of(buffers_.emplace_back(new_buffer(tensor))));
   }
   if (untouched.empty()) return;
-  touching_ = std::async(std::launch::async, [this, untouched, earlier = std::move(touching_)] {
-    if (earlier.valid()) earlier.wait();
-    for (const std::span<char> bytes : untouched) {
-      for (size_t i = 0; i < bytes.size() && !stop_; i += kPage) bytes[i] = 0;
-    }
-  });
+  touching_.future() =
+      std::async(std::launch::async, [this, untouched, earlier = std::move(touching_.future())] {
+        if (earlier.valid()) earlier.wait();
+        for (const std::span<char> bytes : untouched) {
+          for (size_t i = 0; i < bytes.size() && !stop_; i += kPage) bytes[i] = 0;
+        }
+      });
 }
 
 std::vector<at::Tensor> SnapshotMemory::buffers_for(const std::vector<at::Tensor>& tensors) {
@@ -98,9 +99,9 @@ std::vector<at::Tensor> SnapshotMemory::buffers_for(const std::vector<at::Tensor
 }
 
 void SnapshotMemory::stop_touching() {
-  if (!touching_.valid()) return;
+  if (!touching_.future().valid()) return;
   stop_ = true;
-  std::exchange(touching_, {}).wait();
+  std::exchange(touching_.future(), {}).wait();
   stop_ = false;
 }
 

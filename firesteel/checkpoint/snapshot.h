@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "firesteel/core/forks.h"
 #include "firesteel/core/value.h"
 
 namespace firesteel::detail {
@@ -34,7 +35,7 @@ class SnapshotMemory {
 
   std::vector<at::Tensor> buffers_;
   std::atomic<bool> stop_ = false;
-  std::future<void> touching_;
+  BackgroundWork touching_;
 };
 
 /// `state` with its tensors copied to the host, so that training may go on. Ties are kept.

@@ -9,7 +9,7 @@ namespace firesteel::detail {
 
 /// Fills each closed one of the descriptors 0, 1 and 2 with one that fails in the same way.
 /// Otherwise the next file to be opened would take its number, and get what is printed. This is
-/// called when the library loads; call it again before opening a file for writing.
+/// called when the library loads; call it again before opening a socket, or a file for writing.
 void reserve_standard_descriptors();
 
 /// While it lives, this thread's writes to a pipe with no reader fail, and do not end the process.

@@ -15,7 +15,6 @@
 #include <system_error>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/forks.h"
 
 namespace firesteel::detail {
 namespace {

@@ -9,6 +9,8 @@
 #include <memory>
 #include <thread>
 
+#include "firesteel/core/forks.h"
+
 namespace firesteel::detail {
 
 class LockClaim {
@@ -21,7 +23,10 @@ class LockClaim {
   LockClaim& operator=(const LockClaim&) = delete;
   ~LockClaim();
 
+  HomeProcess home() const { return home_; }
+
  private:
+  HomeProcess home_;
   std::filesystem::path path_;
   std::jthread toucher_;
 };

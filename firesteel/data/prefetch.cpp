@@ -91,6 +91,8 @@ class Prefetcher {
     for (std::jthread& worker : workers_) worker.request_stop();
   }
 
+  HomeProcess home() const { return home_; }
+
   LoadedBatch take(int64_t batch) {
     std::future<LoadedBatch> ahead = claim(batch);
     LoadedBatch loaded = ahead.valid() ? ahead.get() : produce(batch);
@@ -106,8 +108,10 @@ class Prefetcher {
     return loaded;
   }
 
-  // Empty if no worker will load the batch: there are none, or it is asked for a second time.
+  // Empty if no worker will load the batch: there are none, as in a forked child, or it is asked
+  // for a second time.
   std::future<LoadedBatch> claim(int64_t batch) {
+    if (!home_.is_here()) return {};
     std::unique_lock lock(mutex_);
     if (workers_.empty() || batch < wanted_ || batch >= end_) return {};
     begun_.erase(begun_.begin(), begun_.lower_bound(batch));
@@ -139,6 +143,7 @@ class Prefetcher {
     }
   }
 
+  HomeProcess home_;
   BatchLoad load_;
   std::optional<c10::Device> device_;
   int64_t depth_;

@@ -2,8 +2,8 @@ firesteel_sources(
   HEADERS batch_weight.h collectives.h launch.h one_rank.h ranks.h
   SOURCES channel.cpp collectives.cpp gradient_hooks.cpp launch.cpp one_rank.cpp ranks.cpp reducer.cpp
     replicated_model.cpp step_context.cpp sync_batch_norm.cpp value_codec.cpp watchdog.cpp world.cpp
-    startup/child_process.cpp startup/door.cpp startup/meeting.cpp startup/socket.cpp
-    startup/store.cpp)
+    startup/child_process.cpp startup/door.cpp startup/meeting.cpp startup/private_sockets.cpp
+    startup/socket.cpp startup/store.cpp)
 
 # LibTorch holds Gloo's code, and its headers include Gloo's, which it does not ship.
 option(FIRESTEEL_GLOO "Train on several processes, if Gloo's headers are found" ON)

@@ -209,6 +209,7 @@ void check_launch(std::string_view where, const LaunchOptions& options) {
 
 int launch(const std::vector<std::string>& command, const LaunchOptions& options,
            std::vector<std::string> variables) {
+  reserve_standard_descriptors();
   const int world_size = options.nnodes * options.nproc_per_node;
   variables.insert(
       variables.end(),

@@ -1,7 +1,5 @@
 #include "firesteel/distributed/world.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
@@ -9,6 +7,7 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/placement.h"
+#include "firesteel/distributed/startup/private_sockets.h"
 
 namespace firesteel::detail {
 
@@ -16,11 +15,10 @@ World& World::get() {
   // Never destroyed: its threads may be blocked on a peer that is gone.
   static World* const world = [] {
     auto* made = new World();
-    static const pid_t member = getpid();
     std::atexit([] {
-      if (getpid() != member) return;  // A child of `fork` is no rank, and has no watchdog.
-      get().watchdog_->leave();
-      get().meeting_->leave();
+      if (!world->home_.is_here()) return;  // A child of `fork` is no rank, and has no watchdog.
+      world->watchdog_->leave();
+      world->meeting_->leave();
     });
     return made;
   }();
@@ -29,6 +27,7 @@ World& World::get() {
 
 World::World() {
   require_gloo();
+  const PrivateSockets private_sockets;
   const Placement& place = placement();
   meeting_ = new Meeting(place);
   if (is_loopback(meeting_->own_address())) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
@@ -39,7 +38,16 @@ World::World() {
   channel_ = open_channel(ranks);
 }
 
+void World::require_own_process() const {
+  if (home_.is_here()) return;
+  fail("distributed", "this process was forked from rank ", placement().rank,
+       ", and cannot speak for it. To work alone, hold a distributed::LocalScope in the child, or",
+       " start a program with FIRESTEEL_DISTRIBUTED=off");
+}
+
 std::shared_ptr<Channel> World::open_channel(const std::vector<int>& ranks) {
+  require_own_process();
+  const PrivateSockets private_sockets;
   const int64_t id = channels_++;
   const auto own = std::ranges::find(ranks, placement().rank);
   if (own == ranks.end()) return nullptr;

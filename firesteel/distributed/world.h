@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "firesteel/core/forks.h"
 #include "firesteel/distributed/channel.h"
 #include "firesteel/distributed/startup/meeting.h"
 
@@ -15,7 +16,11 @@ class World {
   /// The first call waits for all other ranks. The world lasts until the process exits.
   static World& get();
 
-  const std::shared_ptr<Channel>& channel() const { return channel_; }
+  /// Throws in a forked child.
+  const std::shared_ptr<Channel>& channel() const {
+    require_own_process();
+    return channel_;
+  }
   /// For each rank, the number of its host.
   const std::vector<int>& nodes() const { return meeting_->nodes(); }
   /// Every rank calls it. Null for those that are not among `ranks`.
@@ -23,7 +28,9 @@ class World {
 
  private:
   World();
+  void require_own_process() const;
 
+  HomeProcess home_;
   // Their threads use these two until the process ends.
   Meeting* meeting_ = nullptr;
   Watchdog* watchdog_ = nullptr;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "firesteel/core/forks.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"

@@ -68,9 +68,7 @@ void LoggerCore::follow(EngineBase& trainer) {
   trainer_ref_ = trainer;
   const auto self = shared_from_this();
   track_state(trainer, "Logger", self);
-  at_exit_ = detail::finish_at_exit([weak = weak_from_this()] {
-    if (const auto core = weak.lock()) core->finish_at_exit();
-  });
+  plan_for_exit();
   const HandlerOptions first{.name = "Logger", .order = Order::first};
   const HandlerOptions last{.name = "Logger", .order = Order::last};
   // Deferred, so that it comes after any handler that resumes from a checkpoint.
@@ -110,6 +108,22 @@ void LoggerCore::add_sink(std::shared_ptr<LogSink> sink) {
   workers_.back()->push(std::move(record));
 }
 
+void LoggerCore::plan_for_exit() {
+  at_exit_ = detail::finish_at_exit([weak = weak_from_this()] {
+    if (const auto core = weak.lock()) core->finish_at_exit();
+  });
+}
+
+void LoggerCore::move_to_this_process() {
+  if (home_.is_here()) return;
+  if (std::ranges::any_of(workers_, &SinkWorker::has_started)) {
+    fail("Logger", "this process was forked from one in which the logger had begun to write; ",
+         "fork before the run starts, or give the child a logger and a folder of its own");
+  }
+  home_ = {};
+  plan_for_exit();
+}
+
 void LoggerCore::take_locks() {
   locks_.clear();
   std::vector<std::shared_ptr<void>> locks;
@@ -120,6 +134,7 @@ void LoggerCore::take_locks() {
 void LoggerCore::open(const EngineBase& trainer) {
   if (!is_logging()) return;
   const std::scoped_lock lock(mutex_);
+  move_to_this_process();
   take_locks();
   const int64_t runs = history_of(trainer).runs;
   if (std::exchange(runs_, runs) != runs && trainer.state().iteration == 0) {
@@ -237,6 +252,7 @@ void LoggerCore::reserve(const std::string& name) {
 void LoggerCore::complete(RunStatus status) {
   const std::scoped_lock lock(mutex_);
   if (!running_) return;
+  move_to_this_process();
   commit();
   for (size_t i = 0; i < workers_.size(); ++i) {
     if (!is_file_log(locations_[i])) continue;
@@ -249,7 +265,7 @@ void LoggerCore::complete(RunStatus status) {
 // It throws nothing, since an error or the end of the process may be under way.
 void LoggerCore::finish(RunStatus status) {
   const std::scoped_lock lock(mutex_);
-  if (!running_) return;
+  if (!running_ || !home_.is_here()) return;
   try {
     commit();
   } catch (const std::exception& error) {
@@ -375,6 +391,7 @@ void LoggerCore::keep_for_run(LogRecord record) {
 }
 
 void LoggerCore::send(LogRecord record) {
+  move_to_this_process();
   if (!run_) return keep_for_run(std::move(record));
   names_.tell_apart(record);
   for (const auto& worker : workers_) worker->push(record);
@@ -382,6 +399,7 @@ void LoggerCore::send(LogRecord record) {
 
 bool LoggerCore::flush() {
   const std::scoped_lock lock(mutex_);
+  move_to_this_process();
   commit();
   return wait(/*through_failures=*/true);
 }
@@ -411,8 +429,9 @@ LogRecord LoggerCore::new_record() const {
 Dict LoggerCore::state_dict() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> backlogs = backlogs_;
+  // In a forked child, a sink's queue may be locked for good.
   for (size_t i = backlogs.size(); i < workers_.size(); ++i)
-    backlogs.push_back(workers_[i]->backlog());
+    backlogs.push_back(home_.is_here() ? workers_[i]->backlog() : "");
   return {{"run", id_},
           {"runs", runs_},
           {"step", step_},

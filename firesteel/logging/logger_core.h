@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "firesteel/core/forks.h"
 #include "firesteel/logging/logger.h"
 #include "firesteel/logging/series_names.h"
 #include "firesteel/logging/sink_worker.h"
@@ -41,6 +42,7 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
   /// Runs `handler` in the engine's phase of logging, and a commit after all such handlers.
   void defer(EngineBase& engine, std::function<void(EngineBase&)> handler);
   bool flush();
+  HomeProcess home() const { return home_; }
 
   Dict state_dict() const;
   void load_state_dict(const Dict& state);
@@ -53,6 +55,9 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
     std::optional<Goal> goal;
   };
 
+  /// In a forked child, takes over a logger that has written nothing yet, and refuses any other.
+  void move_to_this_process();
+  void plan_for_exit();
   void take_locks();
   void open(const EngineBase& trainer);
   void begin_log();
@@ -80,6 +85,7 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
   std::vector<std::unique_ptr<SinkWorker>> workers_;
   std::vector<std::filesystem::path> locations_;
   std::vector<std::shared_ptr<void>> locks_;  // Of those, during a run.
+  HomeProcess home_;
   std::shared_ptr<void> at_exit_;
   std::string id_;
   bool was_loaded_ = false;

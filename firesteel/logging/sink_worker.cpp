@@ -28,15 +28,18 @@ SinkWorker::SinkWorker(std::shared_ptr<LogSink> sink, size_t queue_bytes) {
   std::shared_ptr<LogSink> files = sink->file_sink();
   lanes_.push_back({std::make_shared<SinkThread>(std::move(sink), queue_bytes)});
   if (files) lanes_.push_back({std::make_shared<SinkThread>(std::move(files), queue_bytes)});
-  for (Lane& lane : lanes_) lane.thread = std::thread([work = lane.work] { work->run(); });
 }
 
 SinkWorker::~SinkWorker() {
+  if (!has_started()) return;
   for (const Lane& lane : lanes_) lane.work->report_loss(/*for_good=*/true);
   for (Lane& lane : lanes_) lane.work->stop() ? lane.thread.join() : lane.thread.detach();
 }
 
 void SinkWorker::push(Task task) {
+  for (Lane& lane : lanes_) {
+    if (!lane.thread.joinable()) lane.thread = std::thread([work = lane.work] { work->run(); });
+  }
   if (lanes_.size() > 1) {
     if (auto* record = std::get_if<LogRecord>(&task)) {
       if (LogRecord files = take_files(*record); values_in(files) > 0) {

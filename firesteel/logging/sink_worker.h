@@ -27,6 +27,8 @@ class SinkWorker {
   /// Never waits for the sink. Images past `queue_bytes` wait in a temporary file, up to 64 times
   /// as many. If the other values pass `queue_bytes`, the oldest are dropped.
   void push(Task task);
+  /// The threads start with the first task, so that a program can become a daemon until then.
+  bool has_started() const { return lanes_[0].thread.joinable(); }
   /// The newest of the records that the sink does not have yet, as JSON Lines.
   std::string backlog() const;
   /// Whether the sink has all that it was given, by the deadline. Unless `through_failures`, a

@@ -46,7 +46,9 @@ Terminal::Terminal(int descriptor)
     : descriptor_(descriptor),
       live_(isatty(descriptor) == 1 && environment_variable("TERM") != "dumb"),
       colour_(live_ && environment_variable("NO_COLOR").empty()),
-      unicode_(locale_is_utf8()) {}
+      unicode_(locale_is_utf8()) {
+  reserve_standard_descriptors();
+}
 
 size_t Terminal::width() const {
   winsize size{};

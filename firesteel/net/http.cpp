@@ -11,6 +11,7 @@
 #include <ctime>
 #include <memory>
 
+#include "firesteel/core/console.h"
 #include "firesteel/net/curl.h"
 
 namespace firesteel::detail {
@@ -168,6 +169,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
     throw HttpFailure("the request was cancelled", Cause::connection);
   }
 
+  reserve_standard_descriptors();
   const Curl& curl = Curl::get();
   Transfer transfer{request, handle_, cancelled_};
   std::array<char, CURL_ERROR_SIZE> reason{};

@@ -13,5 +13,6 @@ function(firesteel_launcher_test name labels)
   firesteel_python_test(launchers.${name} "cpu;${labels}" ${files} -k "not full")
   firesteel_python_test(launchers.${name}.full "cpu;full;${labels}" ${files} -k full)
 endfunction()
-firesteel_launcher_test(own needs-libtpu test_hosts.py test_launch.py test_strangers.py test_variables.py)
+firesteel_launcher_test(own needs-libtpu
+  test_children.py test_hosts.py test_launch.py test_strangers.py test_variables.py)
 firesteel_launcher_test(real "needs-mpich;needs-openmpi" test_mpi.py test_slurm.py)

@@ -3,6 +3,9 @@
 //   ACT=place      it prints its place without meeting the others
 //   ACT=wait       it then waits until its input ends
 //   ACT=fork       it then leaves a child behind, which waits until its input ends
+//   ACT=orphan     as with `fork`, and with a child of `system` too; then rank 0 is killed
+//   ACT=impostor   it then forks a child that calls a barrier, and waits for it
+//   ACT=close      it first closes its standard descriptors, and writes to them between barriers
 //   ACT=stray      rank 1 exits, and the others go on to a barrier
 //   ACT=arguments  it prints its arguments instead, in hexadecimal
 //   PARALLEL=N     it starts N ranks itself
@@ -11,8 +14,10 @@
 #include <firesteel/distributed/collectives.h>
 #include <firesteel/distributed/launch.h>
 #include <firesteel/distributed/ranks.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <locale>
@@ -51,6 +56,8 @@ void wait_for_end_of_input() {
 void work(std::span<char*> arguments) {
   const std::string act = setting("ACT");
   if (act == "arguments") return print_arguments(arguments);
+  for (int descriptor = 0; act == "close" && descriptor <= STDERR_FILENO; ++descriptor)
+    close(descriptor);
   const int rank = dist::get_rank();
   using std::to_string;
   std::string line = "rank " + to_string(rank) + " of " + to_string(dist::get_world_size()) +
@@ -63,10 +70,20 @@ void work(std::span<char*> arguments) {
   std::fflush(stdout);
   if (act == "wait") wait_for_end_of_input();
   if (act == "stray" && rank != 1) dist::barrier();
-  if (act == "fork" && fork() == 0) {
+  if ((act == "fork" || act == "orphan") && fork() == 0) {
     wait_for_end_of_input();
     std::exit(0);
   }
+  if (act == "orphan") {
+    // NOLINTNEXTLINE(bugprone-command-processor): the test is of what a shell inherits.
+    if (std::system("exec 3<&0; cat <&3 >/dev/null &") != 0) std::abort();
+    if (rank == 0) std::raise(SIGKILL);
+  }
+  if (act == "impostor" && fork() != 0) wait(nullptr);
+  for (int descriptor = 1; act == "close" && descriptor <= STDERR_FILENO; ++descriptor) {
+    if (write(descriptor, line.data(), line.size()) >= 0) std::abort();
+  }
+  if (act == "orphan" || act == "impostor" || act == "close") dist::barrier();
 }
 
 }  // namespace

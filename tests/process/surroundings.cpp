@@ -43,9 +43,9 @@ void prepare_process(const Words& words) {
   }
 }
 
-void wait_for_child(int child) {
+void wait_for_child(int child, int expected) {
   int status = 0;
-  if (waitpid(child, &status, 0) != child || status != 0) {
+  if (waitpid(child, &status, 0) != child || status != expected) {
     throw std::runtime_error("the child ended with the wait status " + std::to_string(status));
   }
 }

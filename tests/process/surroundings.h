@@ -12,7 +12,7 @@ using Words = std::set<std::string, std::less<>>;
 /// `no-flock`, `grouping`, `system-locale` and `close-late`.
 void prepare_process(const Words& words);
 
-/// Waits for a forked child, and throws unless it ends with the status 0.
-void wait_for_child(int child);
+/// Waits for a forked child, and throws unless it ends with that wait status.
+void wait_for_child(int child, int expected = 0);
 
 }  // namespace firesteel::testing

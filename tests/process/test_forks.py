@@ -72,6 +72,27 @@ def test_a_child_ends_and_touches_no_file(tmp_path, undisturbed, device, child):
         assert [step for step, _ in result["losses"]] == list(range(1, 13))
 
 
+def test_a_daemon_goes_on_with_the_logs_and_checkpoints_that_its_parent_set_up(
+    tmp_path, undisturbed
+):
+    train(tmp_path, "daemon")  # It waits until the daemon has closed stderr.
+    assert result_in(tmp_path) == undisturbed()
+
+
+def test_a_child_trains_while_its_parent_writes_a_checkpoint(tmp_path, undisturbed):
+    train(tmp_path, "child-trains")
+    assert result_in(tmp_path) == result_in(tmp_path / "child") == undisturbed()
+
+
+def test_a_child_cannot_write_to_the_log_of_a_run_under_way(tmp_path):
+    assert "Logger: this process was forked" in train(tmp_path, "child-logs", status=1)
+
+
+def test_a_helper_is_ended_by_the_signal_that_would_stop_the_run(tmp_path, undisturbed):
+    train(tmp_path, "child-is-terminated")
+    assert result_in(tmp_path) == undisturbed()
+
+
 def test_a_child_trains_after_its_parent_ran_a_backward_pass(tmp_path, undisturbed):
     train(tmp_path, "backward-first", "in-child")
     assert result_in(tmp_path) == undisturbed("cpu")

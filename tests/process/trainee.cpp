@@ -4,6 +4,7 @@
 #include <torch/torch.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <iostream>
 
 #include "firesteel/firesteel.h"
@@ -25,7 +26,21 @@ void meet_test(std::string_view place) {
   std::getline(std::cin, line);
 }
 
-void fork_in_run(const Words& words) {
+void train(const std::filesystem::path& folder, const Words& words);
+
+void fork_in_run(const std::filesystem::path& folder, const Words& words, fs::Logger& logger) {
+  if (words.contains("child-trains") || words.contains("child-logs")) {
+    if (const int child = fork()) return fs::testing::wait_for_child(child);
+    alarm(120);
+    if (words.contains("child-trains")) train(folder / "child", {});
+    if (words.contains("child-logs")) logger.flush();
+    std::exit(0);
+  }
+  if (words.contains("child-is-terminated")) {
+    if (const int child = fork()) return fs::testing::wait_for_child(child, SIGTERM);
+    std::raise(SIGTERM);
+    _exit(0);
+  }
   if (words.contains("helper") && fork() == 0) {
     close(STDOUT_FILENO);
     close(STDERR_FILENO);
@@ -64,17 +79,20 @@ void train(const std::filesystem::path& folder, const Words& words) {
   logger.log_params({{name, 1234.5}});
   fs::save_and_resume(trainer, folder, {.on = fs::events::iteration_completed, .n_saved = {}});
 
+  fs::stop_on_signal(trainer);
+  if (words.contains("daemon") && daemon(/*nochdir=*/1, /*noclose=*/1) != 0) std::abort();
+
   trainer.on(fs::events::iteration_completed, [&] {
     if (trainer.state().iteration != 15) return;
     if (words.contains("stop")) trainer.terminate();
     // The child of `child-returns` leaves by an exception, which the trainer must not see.
-    if (!words.contains("child-returns")) fork_in_run(words);
+    if (!words.contains("child-returns")) fork_in_run(folder, words, logger);
     if (words.contains("pause")) meet_test("paused");
   });
   if (words.contains("child-returns")) {
     trainer.start();
     for (const auto& batch : data) trainer.step(batch);
-    fork_in_run(words);
+    fork_in_run(folder, words, logger);
     trainer.finish();
   } else {
     trainer.run(data, {.max_epochs = 2});

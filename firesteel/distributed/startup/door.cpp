@@ -63,10 +63,12 @@ Door::Door(const Placement& place, const Claim& own) : own_(own), seats_(own.wor
     error = listen_on(addresses, port);
     if (error == 0) return;
   }
-  fail(kStartUp, "cannot listen on port ", ports.back(), " of ", in_quotes(place.address), ": ",
-       c10::utils::str_error(error),
-       error == EADDRINUSE ? ". Another job has it, or another process has rank 0 too" : "",
-       ". Choose another port with MASTER_PORT or --master-port");
+  fail(
+      kStartUp, "cannot listen on port ", ports.back(), " of ", in_quotes(place.address), ": ",
+      c10::utils::str_error(error),
+      error == EADDRINUSE ? ". Another job has it, or another process has rank 0 too" : "",
+      ". Choose another port with MASTER_PORT or --master-port; a program that a rank starts needs",
+      " FIRESTEEL_DISTRIBUTED=off");
 }
 
 int Door::listen_on(const std::vector<std::string>& addresses, uint16_t port) {

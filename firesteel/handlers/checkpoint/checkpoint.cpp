@@ -5,7 +5,6 @@
 #include "firesteel/checkpoint/checkpoint_file.h"
 #include "firesteel/checkpoint/rank_states.h"
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/core/forks.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
@@ -49,7 +48,7 @@ struct Checkpoint::Core {
     } else if (!options.score_name.empty()) {
       score.emplace(options.score_name);
     }
-    series = detail::make_for_this_process<detail::CheckpointSeries>(
+    series = std::make_shared<detail::CheckpointSeries>(
         "Checkpoint", std::move(given_saver),
         detail::CheckpointSeries::Rules{names.series(is_scored()), options.n_saved,
                                         options.greater_or_equal, names.is_fixed(), options.write});

@@ -9,7 +9,6 @@
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/console.h"
 #include "firesteel/core/file_error.h"
-#include "firesteel/core/forks.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
@@ -150,7 +149,7 @@ class Resumer {
     const auto saver = make_saver_();
     const bool is_as_left =
         left_ && saver && left_->second && left_->second == time_of_change(*saver);
-    series_ = make_for_this_process<CheckpointSeries>(
+    series_ = std::make_shared<CheckpointSeries>(
         kResumer, saver, rules_, is_as_left ? std::optional(left_->first) : std::nullopt);
     return *series_;
   }

@@ -61,7 +61,7 @@ CheckpointSeries::CheckpointSeries(std::string_view where, std::shared_ptr<Check
 }
 
 CheckpointSeries::~CheckpointSeries() {
-  if (writing_.valid()) writing_.wait();
+  if (writing_.future().valid()) writing_.future().wait();
   reporter_.remove();
 }
 
@@ -112,6 +112,8 @@ void CheckpointSeries::save(const std::string& name, const Dict& state, Dict inf
 // an evaluation therefore finds the best model of that evaluation too.
 void CheckpointSeries::write_in_background(const Kept& kept, Dict state, Dict info) {
   thread_local std::shared_future<void> last_write;
+  thread_local HomeProcess writer;
+  if (!std::exchange(writer, {}).is_here()) last_write = {};
   std::promise<void> done;
   std::shared_future<void> earlier = std::exchange(last_write, done.get_future());
   at_exit_ = finish_at_exit([written = last_write] { written.wait(); });
@@ -124,7 +126,7 @@ void CheckpointSeries::write_in_background(const Kept& kept, Dict state, Dict in
     if (earlier.valid()) earlier.wait();
     write(kept, state, info);
   };
-  writing_ = std::async(std::launch::async, std::move(job));
+  writing_.future() = std::async(std::launch::async, std::move(job));
 }
 
 void CheckpointSeries::write(const Kept& kept, const Dict& state, const Dict& info) {
@@ -173,10 +175,10 @@ void CheckpointSeries::report_to(EngineBase& engine) {
   reporting_to_ = &engine.state();
   const auto report = [weak = weak_from_this()](const EngineBase& run) {
     const auto self = weak.lock();
-    if (!self || !self->writing_.valid()) return;
-    if (run.error() != nullptr) return self->writing_.wait();
+    if (!self || !self->writing_.future().valid()) return;
+    if (run.error() != nullptr) return self->writing_.future().wait();
     if (run.last_event() != events::iteration_completed ||
-        self->writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+        self->writing_.future().wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
       self->wait();
     }
   };
@@ -187,7 +189,7 @@ void CheckpointSeries::report_to(EngineBase& engine) {
 }
 
 void CheckpointSeries::wait() {
-  if (writing_.valid()) writing_.get();
+  if (writing_.future().valid()) writing_.future().get();
 }
 
 bool CheckpointSeries::is_behind() {

@@ -11,6 +11,7 @@
 #include "firesteel/checkpoint/diverged.h"
 #include "firesteel/checkpoint/saver.h"
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/core/forks.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/handlers/checkpoint/inventory.h"
 #include "firesteel/handlers/checkpoint/write_options.h"
@@ -82,7 +83,7 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   CheckpointInventory inventory_;
   bool behind_ = false;
   std::string divergence_;
-  std::future<void> writing_;
+  BackgroundWork writing_;
   std::shared_ptr<void> at_exit_;
   SnapshotMemory memory_;
   bool has_saved_ = false;

@@ -1,9 +1,13 @@
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <csignal>
 #include <mutex>
+#include <optional>
 
+#include "firesteel/core/forks.h"
 #include "firesteel/distributed/agreement.h"
 
 namespace firesteel {
@@ -26,6 +30,17 @@ void note_signal(int number) {
   }
 }
 
+void restore_earlier_handlers() {
+  sigaction(SIGTERM, &earlier_terminate, nullptr);
+  sigaction(SIGINT, &earlier_interrupt, nullptr);
+}
+
+// A forked helper has no run that would stop, so the signals end it as they did before.
+void disarm_in_child() {
+  if (std::exchange(armed_watches, 0) > 0) restore_earlier_handlers();
+  watch_mutex.unlock();
+}
+
 }  // namespace
 
 bool is_stopping_on_signal() {
@@ -41,7 +56,10 @@ class SignalWatch {
   ~SignalWatch() { disarm(); }
 
   void arm() {
-    if (std::exchange(armed_, true)) return;
+    if (is_armed()) return;
+    armed_in_.emplace();
+    [[maybe_unused]] static const int registered =
+        pthread_atfork([] { watch_mutex.lock(); }, [] { watch_mutex.unlock(); }, disarm_in_child);
     const std::scoped_lock lock(watch_mutex);
     if (armed_watches++ > 0) return;
     last_signal = 0;
@@ -54,19 +72,19 @@ class SignalWatch {
   }
 
   void disarm() {
-    if (!std::exchange(armed_, false)) return;
+    if (!is_armed()) return;
+    armed_in_.reset();
     const std::scoped_lock lock(watch_mutex);
-    if (--armed_watches == 0) {
-      sigaction(SIGTERM, &earlier_terminate, nullptr);
-      sigaction(SIGINT, &earlier_interrupt, nullptr);
-    }
+    if (--armed_watches == 0) restore_earlier_handlers();
     seen_ = last_signal;
   }
 
-  int signal() const { return armed_ ? last_signal.load() : seen_; }
+  int signal() const { return is_armed() ? last_signal.load() : seen_; }
 
  private:
-  bool armed_ = false;
+  bool is_armed() const { return armed_in_ && armed_in_->is_here(); }
+
+  std::optional<HomeProcess> armed_in_;
   int seen_ = 0;
 };
 

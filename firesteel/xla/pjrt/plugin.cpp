@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
 #include "firesteel/xla/pjrt/discovery.h"
 
@@ -43,6 +44,7 @@ void refuse_if_anyone_can_replace(const std::filesystem::path& plugin) {
 
 const PJRT_Api* open_api(const std::filesystem::path& path) {
   if (path.has_parent_path()) refuse_if_anyone_can_replace(path);
+  reserve_standard_descriptors();  // A plugin opens devices and sockets, and prints.
   void* const library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): dlerror is thread-local on Linux
