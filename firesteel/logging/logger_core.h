@@ -55,6 +55,8 @@ class LoggerCore : public std::enable_shared_from_this<LoggerCore> {
     std::optional<Goal> goal;
   };
 
+  /// False on ranks that do not log, and during a trial run.
+  static bool is_logging();
   /// In a forked child, takes over a logger that has written nothing yet, and refuses any other.
   void move_to_this_process();
   void plan_for_exit();
