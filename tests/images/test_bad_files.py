@@ -1,5 +1,6 @@
 """Files that are cut short, corrupt, past a limit, or no image that can be read."""
 
+import os
 import struct
 
 import pytest
@@ -65,6 +66,7 @@ def test_strips_that_all_point_at_the_same_bytes_are_refused(read):
     assert "overlap" in read.error(tiff((numbers(250, 250, 1, below=1), tags)))
 
 
+@pytest.mark.skipif("FIRESTEEL_TEST_PRELOAD" in os.environ, reason="ASan aborts with no memory")
 def test_an_image_larger_than_memory_is_an_error_with_its_name(read):
     runs = bmp((11000, 11000), 8, b"\0\1", compression=1, palette=numbers(2, 3))
     assert "not enough memory" in read.error(runs, memory=MEMORY)

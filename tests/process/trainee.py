@@ -17,6 +17,9 @@ ITERATIONS = 24
 
 def train(folder, *words, status=0, shell="", stderr=subprocess.PIPE, **variables):
     """`shell` is what a shell gets after the command, such as a redirection."""
+    # A child lacks the threads whose stacks point to their memory, and glibc leaks a locale's name.
+    if any("child" in word or word in ("daemon", "system-locale") for word in words):
+        variables["ASAN_OPTIONS"] = "detect_leaks=0"
     done = subprocess.run(
         ["sh", "-c", f'exec "$@" {shell}', "sh", TRAINEE, folder, *words],
         env=os.environ | {name: str(value) for name, value in variables.items()},

@@ -80,6 +80,8 @@ TEST(Csv, RefusesADtypeThatItCannotFill) {
 }
 
 TEST(Csv, RefusesWhatIsPastALimitInLittleMemory) {
+  if (std::getenv("FIRESTEEL_TEST_PRELOAD") != nullptr)
+    GTEST_SKIP() << "ASan aborts with no memory";
   const fs::testing::TemporaryFolder folder;
   std::ofstream(folder / "huge.csv") << "a\n1\n";
   std::filesystem::resize_file(folder / "huge.csv", uint64_t{5} << 30);
