@@ -6,9 +6,9 @@
 
 #include "cli/commands.h"
 #include "cli/table.h"
-#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/modules/weights.h"
 #include "firesteel/checkpoint/saver.h"
-#include "firesteel/checkpoint/weights.h"
 #include "firesteel/core/text.h"
 
 namespace firesteel::cli {

@@ -7,9 +7,9 @@
 #include "cli/table.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
-#include "firesteel/devices/plan.h"
 #include "firesteel/devices/properties.h"
 #include "firesteel/devices/tpu_host.h"
+#include "firesteel/plan/plan.h"
 
 namespace firesteel::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "firesteel/devices/plan.h"
+#include "firesteel/plan/plan.h"
 
 namespace firesteel::cli {
 

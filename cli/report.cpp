@@ -7,9 +7,9 @@
 
 #include "cli/commands.h"
 #include "cli/table.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/report/comparison.h"
 #include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/text.h"
 
 namespace firesteel::cli {
 namespace {

@@ -3,24 +3,25 @@
 set(FIRESTEEL_FUZZ_SECONDS 20 CACHE STRING "How long each fuzzer runs as a test")
 add_custom_target(fuzzers)
 
-# firesteel_fuzzer(NAME SOURCES ... [LIBRARIES ...] [SEEDS FOLDER...] [DICTIONARY FILE])
+# firesteel_fuzzer(NAME SOURCES ... READERS ... [LIBRARIES ...] [SEEDS FOLDER...] [DICTIONARY FILE])
 # Builds fuzz_NAME under ASan and UBSan from a libFuzzer entry and the reader's own sources, not the
-# library, and registers a bounded run as the test fuzz.NAME. Sources are relative to the calling
-# folder, or absolute. SEEDS are folders of valid inputs, and are only read.
+# library, and registers a bounded run as the test fuzz.NAME. READERS are patterns of sources under
+# firesteel/. SEEDS are folders of valid inputs, and are only read.
 function(firesteel_fuzzer name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "DICTIONARY" "SOURCES;LIBRARIES;SEEDS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "DICTIONARY" "SOURCES;READERS;LIBRARIES;SEEDS")
   if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     firesteel_skipped_test(fuzz.${name} "fuzz;full" "libFuzzer needs clang")
     return()
   endif()
   set(target fuzz_${name})
-  if(NOT firesteel::firesteel IN_LIST ARG_LIBRARIES)
-    # What every reader's errors need.
-    foreach(source IN ITEMS console error text)
-      list(APPEND ARG_SOURCES ${PROJECT_SOURCE_DIR}/firesteel/core/${source}.cpp)
-    endforeach()
-    list(REMOVE_DUPLICATES ARG_SOURCES)
-  endif()
+  # Every reader's errors need the first four.
+  foreach(pattern IN ITEMS core/console core/error core/refusal core/text ${ARG_READERS})
+    file(GLOB readers ${PROJECT_SOURCE_DIR}/firesteel/${pattern}.cpp)
+    if(NOT readers)
+      message(FATAL_ERROR "${target} names firesteel/${pattern}.cpp, which does not exist")
+    endif()
+    list(APPEND ARG_SOURCES ${readers})
+  endforeach()
   add_executable(${target} EXCLUDE_FROM_ALL ${ARG_SOURCES})
   firesteel_defaults(${target})
   # As one unit, so that LibTorch's headers are compiled once.

@@ -41,16 +41,18 @@ endfunction()
 # A folder uses only the folders on earlier lines.
 foreach(folder IN ITEMS
     core
-    formats
-    cpu devices net
+    io
+    graph formats
+    devices
+    backends
     distributed
+    parallel
     engine
-    xla
     optim
     data amp metrics checkpoint
     train
     handlers
-    logging
+    logging plan
     setup)
   add_subdirectory(${folder})
 endforeach()

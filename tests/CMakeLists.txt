@@ -15,8 +15,8 @@ target_compile_definitions(firesteel_test_support PRIVATE
   FIRESTEEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 foreach(folder IN ITEMS
-    core engine devices xla data optim metrics checkpoint train capture cpu handlers logging
-    distributed programs weights images tables net report launchers process
+    core structure graph engine devices xla data optim metrics checkpoint train capture cpu handlers logging
+    distributed parallel programs weights images tables net report launchers process
     demo examples docs package released setup soak)
   add_subdirectory(${folder})
 endforeach()

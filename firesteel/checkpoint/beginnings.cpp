@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "firesteel/checkpoint/module_parts.h"
-#include "firesteel/checkpoint/optimizer_state.h"
-#include "firesteel/checkpoint/state_layout.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/checkpoint/file/state_layout.h"
+#include "firesteel/checkpoint/modules/module_parts.h"
+#include "firesteel/checkpoint/optimizers/optimizer_state.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/tracker.h"
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 
 namespace firesteel::detail {
 

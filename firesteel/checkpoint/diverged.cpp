@@ -5,8 +5,8 @@
 #include <cstring>
 #include <limits>
 
-#include "firesteel/checkpoint/state_layout.h"
-#include "firesteel/core/host_tensor.h"
+#include "firesteel/checkpoint/file/state_layout.h"
+#include "firesteel/core/tensors/host_tensor.h"
 
 namespace firesteel::detail {
 namespace {

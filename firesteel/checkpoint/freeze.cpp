@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/modules/module_parts.h"
 #include "firesteel/checkpoint/tracked_objects.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 
 namespace firesteel {
 

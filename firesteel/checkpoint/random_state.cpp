@@ -2,7 +2,7 @@
 
 #include <ATen/Context.h>
 
-#include "firesteel/checkpoint/generator_state.h"
+#include "firesteel/core/tensors/generator_state.h"
 
 namespace firesteel {
 namespace {

@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <span>
 
-#include "firesteel/checkpoint/checksum.h"
-#include "firesteel/checkpoint/state_layout.h"
-#include "firesteel/core/host_tensor.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/checkpoint/file/state_layout.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/core/tensors/host_tensor.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/devices/xla_backend.h"
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/distributed/value_codec.h"
-#include "firesteel/engine/rank_shares.h"
+#include "firesteel/engine/saving/rank_shares.h"
+#include "firesteel/formats/checksum.h"
 
 namespace firesteel::detail {
 namespace {

@@ -3,17 +3,17 @@
 #include <set>
 
 #include "firesteel/checkpoint/beginnings.h"
-#include "firesteel/checkpoint/generator_state.h"
-#include "firesteel/checkpoint/module_parts.h"
-#include "firesteel/checkpoint/optimizer_state.h"
+#include "firesteel/checkpoint/file/state_layout.h"
+#include "firesteel/checkpoint/modules/module_parts.h"
+#include "firesteel/checkpoint/modules/tensor_load.h"
+#include "firesteel/checkpoint/optimizers/optimizer_state.h"
 #include "firesteel/checkpoint/random_state.h"
-#include "firesteel/checkpoint/state_layout.h"
-#include "firesteel/checkpoint/tensor_load.h"
 #include "firesteel/checkpoint/tracked_objects.h"
-#include "firesteel/core/input_file.h"
+#include "firesteel/core/tensors/generator_state.h"
 #include "firesteel/engine/access.h"
-#include "firesteel/engine/migration.h"
-#include "firesteel/engine/rank_shares.h"
+#include "firesteel/engine/saving/migration.h"
+#include "firesteel/engine/saving/rank_shares.h"
+#include "firesteel/io/input_file.h"
 #include "firesteel/optim/ties.h"
 
 namespace firesteel {

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/optim/optimizer_ref.h"
 

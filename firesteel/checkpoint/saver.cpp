@@ -6,12 +6,12 @@
 #include <map>
 #include <mutex>
 
-#include "firesteel/checkpoint/checkpoint_file.h"
-#include "firesteel/core/durable_file.h"
-#include "firesteel/core/file_lock.h"
-#include "firesteel/core/input_file.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/io/durable_file.h"
+#include "firesteel/io/file_lock.h"
+#include "firesteel/io/input_file.h"
 
 namespace firesteel {
 namespace {

@@ -7,8 +7,8 @@
 #include <memory>
 #include <set>
 
-#include "firesteel/core/host_tensor.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/core/tensors/host_tensor.h"
 
 namespace firesteel::detail {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "firesteel/core/forks.h"
 #include "firesteel/core/value.h"
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/modules/module_parts.h"
 
 namespace firesteel::detail {
 

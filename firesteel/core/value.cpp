@@ -7,7 +7,7 @@
 #include <ostream>
 #include <ranges>
 
-#include "firesteel/core/input_file.h"
+#include "firesteel/core/refusal.h"
 
 namespace firesteel {
 namespace {

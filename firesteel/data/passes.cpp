@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "firesteel/checkpoint/generator_state.h"
 #include "firesteel/core/error.h"
+#include "firesteel/core/tensors/generator_state.h"
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"

@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/forks.h"
-#include "firesteel/core/operator_watch.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/graph/watch/operator_watch.h"
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail {
 namespace {

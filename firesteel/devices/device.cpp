@@ -8,9 +8,9 @@
 #include <optional>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/placement.h"
 #include "firesteel/devices/tpu_host.h"
 #include "firesteel/devices/xla_backend.h"
+#include "firesteel/io/launch/placement.h"
 
 namespace firesteel {
 namespace {

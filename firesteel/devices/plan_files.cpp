@@ -3,8 +3,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "firesteel/core/durable_file.h"
 #include "firesteel/core/error.h"
+#include "firesteel/io/durable_file.h"
 
 namespace firesteel::detail {
 

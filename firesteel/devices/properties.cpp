@@ -8,10 +8,10 @@
 #include <mutex>
 #include <unordered_set>
 
+#include "firesteel/backends/cuda/cuda_info.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/announce.h"
-#include "firesteel/devices/cuda_info.h"
 #include "firesteel/devices/host_memory.h"
 #include "firesteel/devices/xla_backend.h"
 

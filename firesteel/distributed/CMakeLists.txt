@@ -1,24 +1,7 @@
 firesteel_sources(
   HEADERS batch_weight.h collectives.h launch.h one_rank.h ranks.h
-  SOURCES channel.cpp collectives.cpp gradient_hooks.cpp launch.cpp one_rank.cpp ranks.cpp reducer.cpp
-    replicated_model.cpp step_context.cpp sync_batch_norm.cpp value_codec.cpp watchdog.cpp world.cpp
-    startup/child_process.cpp startup/door.cpp startup/meeting.cpp startup/private_sockets.cpp
-    startup/socket.cpp startup/store.cpp)
+  SOURCES channel.cpp collectives.cpp launch.cpp one_rank.cpp ranks.cpp step_context.cpp
+    value_codec.cpp watchdog.cpp world.cpp)
 
-# LibTorch holds Gloo's code, and its headers include Gloo's, which it does not ship.
-option(FIRESTEEL_GLOO "Train on several processes, if Gloo's headers are found" ON)
-find_path(FIRESTEEL_GLOO_INCLUDE_DIR gloo/rendezvous/store.h
-  HINTS ${FIRESTEEL_TORCH_PREFIX}/include ${PROJECT_SOURCE_DIR}/.deps/gloo/include)
-if(FIRESTEEL_GLOO AND FIRESTEEL_GLOO_INCLUDE_DIR)
-  firesteel_backend(gloo USE_C10D_GLOO ${FIRESTEEL_GLOO_INCLUDE_DIR})
-  set_property(GLOBAL PROPERTY FIRESTEEL_HAS_GLOO ON)
-else()
-  message(STATUS "Without Gloo's headers (Debian's libgloo-dev), Firesteel trains in one process")
-  firesteel_sources(SOURCES no_gloo.cpp)
-endif()
-
-if(nccl_headers)
-  firesteel_backend(nccl USE_C10D_NCCL ${nccl_headers})
-else()
-  firesteel_sources(SOURCES no_nccl.cpp)
-endif()
+add_subdirectory(startup)
+add_subdirectory(transport)

@@ -6,9 +6,9 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/host_tensor.h"
-#include "firesteel/core/placement.h"
+#include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/distributed/world.h"
+#include "firesteel/io/launch/placement.h"
 
 namespace firesteel::detail {
 namespace {

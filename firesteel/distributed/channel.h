@@ -8,7 +8,7 @@
 #include <span>
 
 #include "firesteel/distributed/agreement.h"
-#include "firesteel/distributed/backends.h"
+#include "firesteel/distributed/transport/backends.h"
 #include "firesteel/distributed/watchdog.h"
 
 namespace firesteel::detail {

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/host_tensor.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/distributed/value_codec.h"
 #include "firesteel/distributed/world.h"

@@ -12,17 +12,17 @@
 #include <list>
 #include <thread>
 
-#include "firesteel/core/command_line.h"
 #include "firesteel/core/console.h"
-#include "firesteel/core/environment.h"
 #include "firesteel/core/error.h"
-#include "firesteel/core/placement.h"
 #include "firesteel/core/planning.h"
-#include "firesteel/distributed/backends.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/distributed/startup/child_process.h"
 #include "firesteel/distributed/startup/socket.h"
 #include "firesteel/distributed/startup/store.h"
+#include "firesteel/distributed/transport/backends.h"
+#include "firesteel/io/launch/placement.h"
+#include "firesteel/io/process/child_process.h"
+#include "firesteel/io/process/command_line.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel {
 namespace detail {

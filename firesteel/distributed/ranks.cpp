@@ -7,12 +7,12 @@
 
 #include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
-#include "firesteel/core/placement.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/xla_backend.h"
-#include "firesteel/distributed/backends.h"
 #include "firesteel/distributed/step_context.h"
+#include "firesteel/distributed/transport/backends.h"
 #include "firesteel/distributed/world.h"
+#include "firesteel/io/launch/placement.h"
 
 namespace firesteel {
 namespace {

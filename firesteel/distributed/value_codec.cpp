@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/host_tensor.h"
+#include "firesteel/core/tensors/host_tensor.h"
 
 namespace firesteel::detail {
 namespace {

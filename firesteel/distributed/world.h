@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "firesteel/core/forks.h"
 #include "firesteel/distributed/channel.h"
 #include "firesteel/distributed/startup/meeting.h"
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail {
 

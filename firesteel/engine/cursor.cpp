@@ -4,7 +4,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/same_value.h"
 
 namespace firesteel::detail {
 namespace {

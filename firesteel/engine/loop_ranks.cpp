@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"
 #include "firesteel/engine/loop.h"
-#include "firesteel/engine/migration.h"
-#include "firesteel/engine/rank_shares.h"
+#include "firesteel/engine/saving/migration.h"
+#include "firesteel/engine/saving/rank_shares.h"
 
 namespace firesteel::detail {
 namespace {

@@ -1,8 +1,8 @@
 // How a run begins: its limits, and whether it goes on from an earlier or a saved one.
 
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/engine/loop.h"
-#include "firesteel/engine/migration.h"
+#include "firesteel/engine/saving/migration.h"
 
 namespace firesteel::detail {
 namespace {

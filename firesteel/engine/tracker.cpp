@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "firesteel/core/map_tensors.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/map_tensors.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/engine/rank_shares.h"
+#include "firesteel/engine/saving/rank_shares.h"
 
 namespace firesteel::detail {
 namespace {

@@ -1,2 +1,10 @@
 firesteel_sources(
-  SOURCES json.cpp memory.cpp pickle.cpp torch_file.cpp torch_pickle.cpp torch_tensors.cpp zip.cpp)
+  HEADERS npy.h
+  SOURCES checksum.cpp npy.cpp safetensors_reader.cpp safetensors_writer.cpp zip.cpp)
+
+target_link_libraries(firesteel PRIVATE firesteel_xxhash)
+
+add_subdirectory(hub)
+add_subdirectory(images)
+add_subdirectory(tables)
+add_subdirectory(torch)

@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "firesteel/core/input_file.h"
+#include "firesteel/io/input_file.h"
 
 struct z_stream_s;
 

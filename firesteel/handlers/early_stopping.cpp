@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "firesteel/engine/access.h"
-#include "firesteel/handlers/follow.h"
 #include "firesteel/handlers/schedulers/schedule.h"
-#include "firesteel/handlers/scoring.h"
+#include "firesteel/handlers/subjects/follow.h"
+#include "firesteel/handlers/subjects/scoring.h"
 
 namespace firesteel {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "firesteel/handlers/score.h"
+#include "firesteel/handlers/subjects/score.h"
 
 namespace firesteel {
 

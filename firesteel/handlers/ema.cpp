@@ -7,12 +7,12 @@
 #include <cmath>
 #include <set>
 
-#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/modules/module_parts.h"
+#include "firesteel/checkpoint/modules/tensor_load.h"
 #include "firesteel/checkpoint/random_state.h"
-#include "firesteel/checkpoint/tensor_load.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/engine/access.h"
-#include "firesteel/handlers/follow.h"
+#include "firesteel/handlers/subjects/follow.h"
 
 namespace firesteel::detail {
 namespace {

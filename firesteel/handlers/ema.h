@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 #include "firesteel/engine/engine_base.h"
 
 namespace firesteel {

@@ -6,9 +6,9 @@
 
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/core/tensor_watch.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/trial.h"
+#include "firesteel/graph/watch/tensor_watch.h"
 #include "firesteel/handlers/schedulers/schedule.h"
 
 namespace firesteel {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "firesteel/checkpoint/saved_objects.h"
-#include "firesteel/handlers/output_value.h"
+#include "firesteel/handlers/subjects/output_value.h"
 
 namespace firesteel {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/core/map_tensors.h"
+#include "firesteel/core/tensors/map_tensors.h"
 #include "firesteel/engine/access.h"
 
 namespace firesteel {

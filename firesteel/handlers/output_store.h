@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "firesteel/handlers/output_value.h"
+#include "firesteel/handlers/subjects/output_value.h"
 
 namespace firesteel {
 

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "firesteel/engine/access.h"
-#include "firesteel/handlers/follow.h"
 #include "firesteel/handlers/schedulers/schedule.h"
+#include "firesteel/handlers/subjects/follow.h"
 #include "firesteel/train/training_steps.h"
 
 namespace firesteel {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "firesteel/core/supervised_output.h"
-#include "firesteel/handlers/output_value.h"
+#include "firesteel/handlers/subjects/output_value.h"
 
 namespace firesteel {
 

@@ -6,8 +6,8 @@
 #include <iomanip>
 #include <unordered_map>
 
-#include "firesteel/core/durable_file.h"
 #include "firesteel/core/text.h"
+#include "firesteel/io/durable_file.h"
 
 namespace firesteel::detail {
 

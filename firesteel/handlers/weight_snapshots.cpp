@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/handlers/follow.h"
+#include "firesteel/handlers/subjects/follow.h"
 
 namespace firesteel {
 

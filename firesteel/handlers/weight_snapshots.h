@@ -3,7 +3,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 #include "firesteel/engine/engine_base.h"
 
 namespace firesteel {

@@ -1,6 +1,6 @@
 #include "firesteel/logging/html_report.h"
 
-#include "firesteel/core/input_file.h"
+#include "firesteel/io/input_file.h"
 #include "firesteel/logging/report/comparison.h"
 #include "firesteel/logging/report/log_reader.h"
 #include "firesteel/logging/report/page.h"

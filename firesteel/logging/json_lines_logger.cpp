@@ -1,9 +1,9 @@
 #include "firesteel/logging/json_lines_logger.h"
 
+#include "firesteel/logging/records/values.h"
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/sinks/log_owner.h"
-#include "firesteel/logging/values.h"
 
 namespace firesteel {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "firesteel/logging/log_sink.h"
+#include "firesteel/logging/records/log_sink.h"
 
 namespace firesteel {
 namespace detail {

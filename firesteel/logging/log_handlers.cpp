@@ -6,7 +6,7 @@
 
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/properties.h"
-#include "firesteel/logging/values.h"
+#include "firesteel/logging/records/values.h"
 #include "firesteel/optim/clip.h"
 #include "firesteel/optim/open_window.h"
 

@@ -11,7 +11,7 @@
 #include "firesteel/handlers/schedulers/param.h"
 #include "firesteel/logging/logger.h"
 #include "firesteel/optim/optimizer_ref.h"
-#include "firesteel/train/forward.h"
+#include "firesteel/train/forward/forward.h"
 
 namespace firesteel {
 

@@ -9,14 +9,14 @@
 #include "firesteel/engine/metric_names.h"
 #include "firesteel/engine/trial.h"
 #include "firesteel/logging/csv_logger.h"
-#include "firesteel/logging/entries.h"
 #include "firesteel/logging/html_report.h"
 #include "firesteel/logging/log_handlers.h"
 #include "firesteel/logging/logger_core.h"
+#include "firesteel/logging/records/entries.h"
+#include "firesteel/logging/records/values.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/tensorboard_logger.h"
-#include "firesteel/logging/text.h"
 #include "firesteel/logging/time_split.h"
-#include "firesteel/logging/values.h"
 
 namespace firesteel {
 namespace {

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "firesteel/logging/log_sink.h"
-#include "firesteel/logging/output.h"
+#include "firesteel/logging/records/log_sink.h"
+#include "firesteel/logging/records/output.h"
 
 namespace firesteel {
 

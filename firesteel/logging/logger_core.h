@@ -4,9 +4,9 @@
 #include <optional>
 #include <set>
 
-#include "firesteel/core/forks.h"
+#include "firesteel/io/process/forks.h"
 #include "firesteel/logging/logger.h"
-#include "firesteel/logging/series_names.h"
+#include "firesteel/logging/records/series_names.h"
 #include "firesteel/logging/sink_worker.h"
 
 namespace firesteel::detail {

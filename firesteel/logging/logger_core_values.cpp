@@ -4,11 +4,11 @@
 #include <c10/util/ScopeExit.h>
 
 #include "firesteel/engine/access.h"
-#include "firesteel/logging/entries.h"
 #include "firesteel/logging/logger_core.h"
+#include "firesteel/logging/records/entries.h"
+#include "firesteel/logging/records/values.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/held_file.h"
-#include "firesteel/logging/text.h"
-#include "firesteel/logging/values.h"
 
 namespace firesteel::detail {
 

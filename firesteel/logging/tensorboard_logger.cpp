@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "firesteel/logging/records/values.h"
 #include "firesteel/logging/sinks/event_file.h"
 #include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/sinks/log_owner.h"
-#include "firesteel/logging/values.h"
 
 namespace firesteel {
 namespace {

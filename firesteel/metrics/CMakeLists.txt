@@ -4,6 +4,9 @@ firesteel_sources(
   SOURCES accuracy.cpp attach.cpp common.cpp goals.cpp labels.cpp loss.cpp metric.cpp node.cpp
     running_average.cpp state.cpp state_io.cpp)
 
-foreach(family IN ITEMS classification compose distributions regression text vision)
-  add_subdirectory(${family})
-endforeach()
+add_subdirectory(classification)
+add_subdirectory(compose)
+add_subdirectory(distributions)
+add_subdirectory(regression)
+add_subdirectory(text)
+add_subdirectory(vision)

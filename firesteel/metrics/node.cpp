@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "firesteel/core/digest.h"
-#include "firesteel/core/map_tensors.h"
+#include "firesteel/core/tensors/digest.h"
+#include "firesteel/core/tensors/map_tensors.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/metrics/common.h"
 

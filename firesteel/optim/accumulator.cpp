@@ -10,13 +10,13 @@
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/distributed/reducer.h"
-#include "firesteel/distributed/replicated_model.h"
 #include "firesteel/distributed/step_context.h"
-#include "firesteel/distributed/sync_batch_norm.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/optim/open_window.h"
 #include "firesteel/optim/ties.h"
+#include "firesteel/parallel/ranks/reducer.h"
+#include "firesteel/parallel/ranks/replicated_model.h"
+#include "firesteel/parallel/ranks/sync_batch_norm.h"
 
 namespace firesteel {
 namespace {

@@ -6,9 +6,9 @@
 #include <array>
 #include <cmath>
 
+#include "firesteel/backends/cpu/kernels.h"
+#include "firesteel/backends/cpu/tuned_scope.h"
 #include "firesteel/core/planning.h"
-#include "firesteel/cpu/kernels.h"
-#include "firesteel/cpu/tuned_scope.h"
 #include "firesteel/optim/gradients.h"
 
 namespace firesteel {

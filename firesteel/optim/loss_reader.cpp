@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "firesteel/core/operator_watch.h"
-#include "firesteel/core/tensor_watch.h"
+#include "firesteel/graph/watch/operator_watch.h"
+#include "firesteel/graph/watch/tensor_watch.h"
 
 namespace firesteel::detail {
 namespace {

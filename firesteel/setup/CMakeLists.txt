@@ -1,1 +1,2 @@
-firesteel_sources(HEADERS common_handlers.h)
+firesteel_sources(
+  HEADERS common_handlers.h)

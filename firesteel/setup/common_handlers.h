@@ -6,7 +6,7 @@
 #include "firesteel/handlers/checkpoint/resume.h"
 #include "firesteel/handlers/schedulers/scheduler.h"
 #include "firesteel/handlers/terminate_on_nan.h"
-#include "firesteel/logging/progress_bar.h"
+#include "firesteel/logging/progress/progress_bar.h"
 #include "firesteel/metrics/running_average.h"
 
 namespace firesteel {

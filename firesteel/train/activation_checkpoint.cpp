@@ -15,9 +15,9 @@
 #include <unordered_set>
 
 #include "firesteel/checkpoint/random_state.h"
-#include "firesteel/core/tensor_watch.h"
 #include "firesteel/devices/xla_backend.h"
-#include "firesteel/distributed/sync_batch_norm.h"
+#include "firesteel/graph/watch/tensor_watch.h"
+#include "firesteel/parallel/ranks/sync_batch_norm.h"
 
 namespace firesteel::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "firesteel/train/forward.h"
+#include "firesteel/train/forward/forward.h"
 
 namespace firesteel {
 namespace detail {

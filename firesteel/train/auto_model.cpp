@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/modules/module_parts.h"
 #include "firesteel/core/error.h"
 #include "firesteel/distributed/collectives.h"
-#include "firesteel/distributed/replicated_model.h"
-#include "firesteel/distributed/sync_batch_norm.h"
+#include "firesteel/parallel/ranks/replicated_model.h"
+#include "firesteel/parallel/ranks/sync_batch_norm.h"
 #include "firesteel/train/data_parallel.h"
 
 namespace firesteel::detail {

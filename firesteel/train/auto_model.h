@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 
 namespace firesteel {
 namespace distributed {

@@ -7,7 +7,7 @@
 
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/core/map_tensors.h"
+#include "firesteel/core/tensors/map_tensors.h"
 #include "firesteel/distributed/ranks.h"
 
 namespace firesteel::detail {

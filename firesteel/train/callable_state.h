@@ -10,8 +10,8 @@
 #include <functional>
 #include <vector>
 
-#include "firesteel/core/tensor_watch.h"
 #include "firesteel/engine/engine_base.h"
+#include "firesteel/graph/watch/tensor_watch.h"
 
 namespace firesteel::detail {
 

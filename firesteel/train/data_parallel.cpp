@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "firesteel/checkpoint/module_parts.h"
+#include "firesteel/checkpoint/modules/module_parts.h"
 #include "firesteel/checkpoint/tracked_objects.h"
-#include "firesteel/core/digest.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/core/tensors/digest.h"
 #include "firesteel/data/random.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/collectives.h"

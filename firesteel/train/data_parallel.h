@@ -5,8 +5,8 @@
 
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/optim/accumulator.h"
-#include "firesteel/train/model_view.h"
-#include "firesteel/train/parts.h"
+#include "firesteel/train/forward/model_view.h"
+#include "firesteel/train/forward/parts.h"
 
 namespace firesteel::detail {
 

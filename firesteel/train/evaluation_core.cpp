@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <list>
 
-#include "firesteel/core/tensor_watch.h"
 #include "firesteel/engine/access.h"
+#include "firesteel/graph/watch/tensor_watch.h"
 #include "firesteel/train/data_parallel.h"
 #include "firesteel/train/determinism.h"
 

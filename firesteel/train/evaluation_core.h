@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "firesteel/amp/autocast.h"
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 #include "firesteel/engine/engine_base.h"
-#include "firesteel/train/model_view.h"
-#include "firesteel/train/parts.h"
+#include "firesteel/train/forward/model_view.h"
+#include "firesteel/train/forward/parts.h"
 
 namespace firesteel::detail {
 

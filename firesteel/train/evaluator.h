@@ -3,7 +3,7 @@
 #include "firesteel/engine/engine.h"
 #include "firesteel/metrics/metric.h"
 #include "firesteel/train/evaluation_core.h"
-#include "firesteel/train/forward.h"
+#include "firesteel/train/forward/forward.h"
 
 namespace firesteel {
 namespace detail {

@@ -3,8 +3,8 @@
 #include <ATen/ATen.h>
 #include <ATen/CPUGeneratorImpl.h>
 
-#include "firesteel/core/digest.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/core/tensors/digest.h"
 #include "firesteel/devices/replicas.h"
 #include "firesteel/devices/xla_backend.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "firesteel/train/options.h"
+#include "firesteel/train/forward/options.h"
 
 namespace firesteel {
 

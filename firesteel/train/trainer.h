@@ -2,8 +2,8 @@
 
 #include "firesteel/engine/engine.h"
 #include "firesteel/optim/loss_reader.h"
-#include "firesteel/train/forward.h"
-#include "firesteel/train/outline.h"
+#include "firesteel/train/forward/forward.h"
+#include "firesteel/train/forward/outline.h"
 #include "firesteel/train/training_core.h"
 
 namespace firesteel {

@@ -5,16 +5,16 @@
 
 #include <algorithm>
 
-#include "firesteel/cpu/kept_memory.h"
-#include "firesteel/cpu/tuned_scope.h"
+#include "firesteel/backends/cpu/kept_memory.h"
+#include "firesteel/backends/cpu/tuned_scope.h"
 #include "firesteel/devices/properties.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/distributed/sync_batch_norm.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
 #include "firesteel/optim/clip.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/optim/ties.h"
+#include "firesteel/parallel/ranks/sync_batch_norm.h"
 #include "firesteel/train/capture/capturer.h"
 #include "firesteel/train/data_parallel.h"
 #include "firesteel/train/determinism.h"

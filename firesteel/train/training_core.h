@@ -7,9 +7,9 @@
 #include <span>
 
 #include "firesteel/engine/engine_base.h"
-#include "firesteel/train/model_view.h"
-#include "firesteel/train/options.h"
-#include "firesteel/train/parts.h"
+#include "firesteel/train/forward/model_view.h"
+#include "firesteel/train/forward/options.h"
+#include "firesteel/train/forward/parts.h"
 
 namespace firesteel::detail {
 

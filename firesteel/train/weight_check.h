@@ -2,7 +2,7 @@
 
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/optim/optimizer_ref.h"
-#include "firesteel/train/model_view.h"
+#include "firesteel/train/forward/model_view.h"
 
 namespace firesteel::detail {
 

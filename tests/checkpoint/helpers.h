@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "firesteel/checkpoint/module_state.h"
-#include "firesteel/core/durable_file.h"
+#include "firesteel/checkpoint/modules/module_state.h"
+#include "firesteel/io/durable_file.h"
 #include "tests/support/support.h"
 
 namespace firesteel::testing {

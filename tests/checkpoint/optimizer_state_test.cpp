@@ -1,6 +1,6 @@
-#include "firesteel/checkpoint/optimizer_state.h"
+#include "firesteel/checkpoint/optimizers/optimizer_state.h"
 
-#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
 #include "firesteel/optim/fused.h"
 #include "tests/checkpoint/helpers.h"
 

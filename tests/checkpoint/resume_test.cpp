@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "firesteel/checkpoint/weights.h"
+#include "firesteel/checkpoint/modules/weights.h"
 #include "firesteel/data/data_loader.h"
 #include "firesteel/data/tensor_loader.h"
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <future>
 
-#include "firesteel/checkpoint/checkpoint_file.h"
-#include "firesteel/checkpoint/weights.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/modules/weights.h"
 #include "firesteel/engine/engine.h"
 #include "firesteel/handlers/checkpoint/checkpoint.h"
 #include "firesteel/handlers/checkpoint/resume.h"

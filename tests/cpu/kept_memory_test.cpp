@@ -1,6 +1,6 @@
 #include <torch/torch.h>
 
-#include "firesteel/cpu/memory.h"
+#include "firesteel/backends/cpu/memory.h"
 #include "firesteel/train/trainer.h"
 #include "tests/support/support.h"
 

@@ -29,7 +29,7 @@ firesteel_launched_test(cuda 2 "")
 firesteel_launched_test(cuda 4 full)
 
 # The library as a build without Gloo's headers links it.
-add_library(firesteel_without_gloo SHARED ${PROJECT_SOURCE_DIR}/firesteel/distributed/no_gloo.cpp
+add_library(firesteel_without_gloo SHARED ${PROJECT_SOURCE_DIR}/firesteel/distributed/transport/no_gloo.cpp
   "$<FILTER:$<TARGET_OBJECTS:firesteel>,EXCLUDE,/gloo\\.cpp>")
 firesteel_defaults(firesteel_without_gloo)
 set_target_properties(firesteel_without_gloo PROPERTIES OUTPUT_NAME firesteel UNITY_BUILD OFF

@@ -1,6 +1,6 @@
 // Gives each input to read_image. Anything but a result or a FileError is a failure.
 
-#include "firesteel/data/images/image.h"
+#include "firesteel/formats/images/image.h"
 #include "tests/support/fuzz.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "firesteel/data/data_loader.h"
-#include "firesteel/data/images/image_folder.h"
+#include "firesteel/data/image_folder.h"
 #include "firesteel/data/transforms.h"
 #include "tests/support/memory_cap.h"
 

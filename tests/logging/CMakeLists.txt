@@ -5,11 +5,8 @@ firesteel_test(logging SLOW THREADS SOURCES completeness_test.cpp
 add_executable(log_driver driver.cpp)
 firesteel_test_defaults(log_driver)
 
-set(logging ${PROJECT_SOURCE_DIR}/firesteel/logging)
-firesteel_fuzzer(logs
-  SOURCES log_fuzzer.cpp ${logging}/text.cpp ${logging}/../core/text.cpp
-    ${logging}/sinks/csv_format.cpp
-    ${logging}/sinks/json_format.cpp ${logging}/sinks/protobuf.cpp
+firesteel_fuzzer(logs SOURCES log_fuzzer.cpp
+  READERS io/protobuf logging/records/wording logging/sinks/csv_format logging/sinks/json_format
   LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 

@@ -8,7 +8,7 @@
 
 #include "firesteel/engine/engine.h"
 #include "firesteel/logging/logger.h"
-#include "firesteel/logging/mlflow_logger.h"
+#include "firesteel/logging/mlflow/mlflow_logger.h"
 
 namespace {
 

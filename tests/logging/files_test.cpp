@@ -6,8 +6,8 @@
 #include "firesteel/devices/device.h"
 #include "firesteel/logging/csv_logger.h"
 #include "firesteel/logging/html_report.h"
-#include "firesteel/logging/line_logger.h"
-#include "firesteel/logging/timeline.h"
+#include "firesteel/logging/progress/line_logger.h"
+#include "firesteel/logging/timeline/timeline.h"
 #include "tests/logging/recorder.h"
 
 namespace {

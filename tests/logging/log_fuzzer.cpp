@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
+#include "firesteel/io/protobuf.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/csv_format.h"
 #include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/sinks/protobuf.h"
-#include "firesteel/logging/text.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace firesteel::detail;

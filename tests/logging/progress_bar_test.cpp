@@ -1,4 +1,4 @@
-#include "firesteel/logging/progress_bar.h"
+#include "firesteel/logging/progress/progress_bar.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -10,7 +10,7 @@
 #include "firesteel/core/supervised_output.h"
 #include "firesteel/devices/xla_activity.h"
 #include "firesteel/engine/engine.h"
-#include "firesteel/logging/text.h"
+#include "firesteel/logging/records/wording.h"
 #include "tests/support/support.h"
 
 namespace {

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "firesteel/core/map_tensors.h"
+#include "firesteel/core/tensors/map_tensors.h"
 #include "firesteel/firesteel.h"
 #include "tests/support/memory_cap.h"
 #include "tests/support/support.h"

@@ -1,6 +1,6 @@
 // What holds for every metric of the catalog.
 
-#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
 #include "firesteel/data/random.h"
 #include "firesteel/devices/device.h"
 #include "tests/metrics/catalog.h"

@@ -2,12 +2,8 @@ add_executable(hub_driver driver.cpp)
 firesteel_test_defaults(hub_driver)
 firesteel_python_test(net.hub cpu tests/net)
 
-set(library ${PROJECT_SOURCE_DIR}/firesteel)
-firesteel_fuzzer(answers
-  SOURCES answers_fuzzer.cpp ${library}/formats/json.cpp ${library}/core/input_file.cpp
-    ${library}/core/console.cpp ${library}/core/text.cpp
-    ${library}/logging/mlflow/answers.cpp ${library}/net/curl.cpp
-    ${library}/net/http.cpp ${library}/net/hub_answers.cpp
+firesteel_fuzzer(answers SOURCES answers_fuzzer.cpp
+  READERS io/input_file io/json io/http/* formats/hub/answers logging/mlflow/answers
   LIBRARIES firesteel::firesteel firesteel_curl_headers firesteel_utf8proc nlohmann_json::nlohmann_json
     ${CMAKE_DL_LIBS}
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)

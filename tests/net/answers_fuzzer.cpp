@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "firesteel/formats/hub/answers.h"
 #include "firesteel/logging/mlflow/answers.h"
-#include "firesteel/net/hub_answers.h"
 #include "tests/support/fuzz.h"
 
 namespace {

@@ -4,8 +4,8 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "firesteel/checkpoint/weights.h"
-#include "firesteel/net/hub.h"
+#include "firesteel/checkpoint/modules/weights.h"
+#include "firesteel/formats/hub/hub.h"
 
 int main() {
   for (std::string line; std::getline(std::cin, line);) {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
 
 namespace firesteel::testing {
 namespace {

@@ -1,9 +1,6 @@
-set(logging ${PROJECT_SOURCE_DIR}/firesteel/logging)
-firesteel_fuzzer(report
-  SOURCES report_fuzzer.cpp ${logging}/../core/text.cpp ${logging}/text.cpp
-    ${logging}/report/curve.cpp ${logging}/report/log_reader.cpp ${logging}/report/ranking.cpp
-    ${logging}/report/run_summary.cpp ${logging}/sinks/csv_format.cpp
-    ${logging}/sinks/json_format.cpp
+firesteel_fuzzer(report SOURCES report_fuzzer.cpp
+  READERS logging/records/wording logging/sinks/csv_format logging/sinks/json_format
+    logging/report/curve logging/report/log_reader logging/report/ranking logging/report/run_summary
   LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 

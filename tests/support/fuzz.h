@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <string>
 
-#include "firesteel/core/file_error.h"
+#include "firesteel/io/file_error.h"
 
 namespace firesteel::testing {
 

@@ -5,8 +5,6 @@ firesteel_test_defaults(read_table)
 firesteel_python_test(tables.files cpu tests/tables --ignore tests/tables/test_pandas.py)
 firesteel_python_test(tables.pandas "cpu;needs-trackers" tests/tables/test_pandas.py)
 
-set(core error.cpp host_tensor.cpp input_file.cpp)
-list(TRANSFORM core PREPEND ${PROJECT_SOURCE_DIR}/firesteel/core/)
-file(GLOB tables ${PROJECT_SOURCE_DIR}/firesteel/data/tables/*.cpp)
-firesteel_fuzzer(tables SOURCES fuzz_tables.cpp ${core} ${tables}
+firesteel_fuzzer(tables SOURCES fuzz_tables.cpp
+  READERS core/tensors/host_tensor io/input_file io/text_encoding formats/tables/*
   LIBRARIES Iconv::Iconv firesteel_utf8proc SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)

@@ -1,6 +1,6 @@
 // Table's functions and the limits. The Python tests beside this file try the forms of files.
 
-#include "firesteel/data/tables/csv.h"
+#include "firesteel/formats/tables/csv.h"
 
 #include <fstream>
 

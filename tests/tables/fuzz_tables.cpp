@@ -1,6 +1,6 @@
 // Reads each input as a table. Anything but a result or a FileError is a failure.
 
-#include "firesteel/data/tables/csv.h"
+#include "firesteel/formats/tables/csv.h"
 #include "tests/support/fuzz.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

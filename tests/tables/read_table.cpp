@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "firesteel/data/tables/csv.h"
+#include "firesteel/formats/tables/csv.h"
 
 namespace {
 

@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "firesteel/data/tables/csv.h"
+#include "firesteel/formats/tables/csv.h"
 #include "tests/train/problems.h"
 
 namespace {

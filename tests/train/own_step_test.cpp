@@ -1,7 +1,7 @@
 // A step, or an optimizer, that the user wrote.
 
-#include "firesteel/checkpoint/checkpoint_file.h"
-#include "firesteel/core/map_tensors.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/core/tensors/map_tensors.h"
 #include "firesteel/handlers/checkpoint/resume.h"
 #include "firesteel/handlers/schedulers/decay.h"
 #include "firesteel/optim/fused.h"

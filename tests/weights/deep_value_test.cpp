@@ -1,5 +1,5 @@
-#include "firesteel/checkpoint/checkpoint_file.h"
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 #include "firesteel/checkpoint/saved_objects.h"
 #include "firesteel/engine/engine.h"
 #include "firesteel/handlers/checkpoint/checkpoint.h"

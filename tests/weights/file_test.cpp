@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "firesteel/checkpoint/checkpoint_file.h"
-#include "firesteel/checkpoint/weights.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/modules/weights.h"
 #include "tests/checkpoint/helpers.h"
 
 namespace {

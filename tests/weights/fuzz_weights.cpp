@@ -4,11 +4,11 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
 
-#include "firesteel/checkpoint/checkpoint_file.h"
-#include "firesteel/checkpoint/state_codec.h"
-#include "firesteel/checkpoint/weights.h"
-#include "firesteel/core/host_tensor.h"
-#include "firesteel/data/readers/npy.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/file/state_codec.h"
+#include "firesteel/checkpoint/modules/weights.h"
+#include "firesteel/core/tensors/host_tensor.h"
+#include "firesteel/formats/npy.h"
 #include "tests/support/fuzz.h"
 
 namespace {

@@ -1,4 +1,4 @@
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 
 #include <torch/csrc/jit/api/module.h>
 

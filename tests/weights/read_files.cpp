@@ -5,9 +5,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "firesteel/checkpoint/module_state.h"
-#include "firesteel/checkpoint/weights.h"
-#include "firesteel/data/readers/npy.h"
+#include "firesteel/checkpoint/modules/module_state.h"
+#include "firesteel/checkpoint/modules/weights.h"
+#include "firesteel/formats/npy.h"
 
 namespace {
 

@@ -1,8 +1,8 @@
-#include "firesteel/checkpoint/weights.h"
+#include "firesteel/checkpoint/modules/weights.h"
 
 #include <fstream>
 
-#include "firesteel/checkpoint/module_state.h"
+#include "firesteel/checkpoint/modules/module_state.h"
 #include "tests/support/memory_cap.h"
 #include "tests/support/support.h"
 

@@ -1,6 +1,6 @@
 // What training needs and PyTorch's operator database does not reach.
 
-#include "firesteel/xla/aten/registry.h"
+#include "firesteel/backends/xla/aten/registry.h"
 #include "tests/xla/compare.h"
 
 namespace {

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/input_file.h"
+#include "firesteel/io/input_file.h"
 
 namespace firesteel::detail {
 namespace {

@@ -8,9 +8,9 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/input_file.h"
 #include "firesteel/core/text.h"
 #include "firesteel/distributed/ranks.h"
+#include "firesteel/io/input_file.h"
 
 namespace firesteel::detail {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "firesteel/core/placement.h"
+#include "firesteel/io/launch/placement.h"
 
 namespace firesteel::detail {
 

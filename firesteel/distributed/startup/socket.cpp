@@ -15,8 +15,8 @@
 #include <cstring>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/input_file.h"
-#include "firesteel/core/placement.h"
+#include "firesteel/io/input_file.h"
+#include "firesteel/io/launch/placement.h"
 
 namespace firesteel::detail {
 namespace {

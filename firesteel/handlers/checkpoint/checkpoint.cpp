@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "firesteel/checkpoint/checkpoint_file.h"
+#include "firesteel/checkpoint/file/checkpoint_file.h"
 #include "firesteel/checkpoint/rank_states.h"
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/distributed/collectives.h"
@@ -11,7 +11,7 @@
 #include "firesteel/handlers/checkpoint/file_names.h"
 #include "firesteel/handlers/checkpoint/first_save.h"
 #include "firesteel/handlers/checkpoint/series.h"
-#include "firesteel/handlers/scoring.h"
+#include "firesteel/handlers/subjects/scoring.h"
 
 namespace firesteel {
 namespace {

@@ -5,9 +5,9 @@
 #include <iomanip>
 #include <map>
 
-#include "firesteel/checkpoint/checksum.h"
-#include "firesteel/core/input_file.h"
-#include "firesteel/formats/json.h"
+#include "firesteel/formats/checksum.h"
+#include "firesteel/io/input_file.h"
+#include "firesteel/io/json.h"
 
 namespace firesteel::detail {
 

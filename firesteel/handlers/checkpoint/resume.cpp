@@ -8,7 +8,6 @@
 #include "firesteel/checkpoint/rank_states.h"
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/console.h"
-#include "firesteel/core/file_error.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
@@ -16,6 +15,7 @@
 #include "firesteel/handlers/checkpoint/resumed_weights.h"
 #include "firesteel/handlers/checkpoint/series.h"
 #include "firesteel/handlers/checkpoint/unsaved.h"
+#include "firesteel/io/file_error.h"
 #include "firesteel/train/training_steps.h"
 
 namespace firesteel {

@@ -1,13 +1,13 @@
 #include "firesteel/handlers/checkpoint/resumed_weights.h"
 
+#include "firesteel/checkpoint/file/state_layout.h"
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/checkpoint/state_layout.h"
 #include "firesteel/checkpoint/tracked_objects.h"
-#include "firesteel/core/same_value.h"
-#include "firesteel/core/tensor_watch.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
+#include "firesteel/graph/watch/tensor_watch.h"
 
 namespace firesteel::detail {
 namespace {

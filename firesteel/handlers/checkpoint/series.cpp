@@ -8,11 +8,11 @@
 #include <set>
 
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/core/at_exit.h"
-#include "firesteel/core/input_file.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
+#include "firesteel/io/input_file.h"
+#include "firesteel/io/process/at_exit.h"
 
 namespace firesteel::detail {
 namespace {

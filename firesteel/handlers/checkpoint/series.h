@@ -11,10 +11,10 @@
 #include "firesteel/checkpoint/diverged.h"
 #include "firesteel/checkpoint/saver.h"
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/core/forks.h"
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/handlers/checkpoint/inventory.h"
 #include "firesteel/handlers/checkpoint/write_options.h"
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail {
 

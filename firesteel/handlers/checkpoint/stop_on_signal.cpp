@@ -7,8 +7,8 @@
 #include <mutex>
 #include <optional>
 
-#include "firesteel/core/forks.h"
 #include "firesteel/distributed/agreement.h"
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel {
 namespace detail {

@@ -5,9 +5,9 @@
 
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/checkpoint/tracked_objects.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/engine/access.h"
-#include "firesteel/handlers/step_audit.h"
+#include "firesteel/handlers/subjects/step_audit.h"
 
 namespace firesteel::detail {
 namespace {

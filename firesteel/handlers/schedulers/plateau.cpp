@@ -4,12 +4,12 @@
 #include <limits>
 
 #include "firesteel/checkpoint/beginnings.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
-#include "firesteel/handlers/follow.h"
 #include "firesteel/handlers/schedulers/schedule.h"
-#include "firesteel/handlers/scoring.h"
+#include "firesteel/handlers/subjects/follow.h"
+#include "firesteel/handlers/subjects/scoring.h"
 
 namespace firesteel {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "firesteel/handlers/schedulers/param.h"
-#include "firesteel/handlers/score.h"
+#include "firesteel/handlers/subjects/score.h"
 
 namespace firesteel {
 

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "firesteel/checkpoint/tracked_objects.h"
-#include "firesteel/core/same_value.h"
+#include "firesteel/core/tensors/same_value.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
-#include "firesteel/handlers/follow.h"
+#include "firesteel/handlers/subjects/follow.h"
 
 namespace firesteel::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "firesteel/handlers/follow.h"
 #include "firesteel/handlers/schedulers/progress.h"
+#include "firesteel/handlers/subjects/follow.h"
 #include "firesteel/optim/optimizer_ref.h"
 
 namespace firesteel {

@@ -1,1 +1,3 @@
-firesteel_sources(SOURCES answers.cpp client.cpp files.cpp run.cpp server.cpp)
+firesteel_sources(
+  HEADERS mlflow_logger.h
+  SOURCES answers.cpp client.cpp files.cpp mlflow_logger.cpp run.cpp server.cpp)

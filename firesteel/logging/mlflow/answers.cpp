@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "firesteel/formats/json.h"
-#include "firesteel/logging/text.h"
+#include "firesteel/io/json.h"
+#include "firesteel/logging/records/wording.h"
 
 namespace firesteel::detail {
 namespace {

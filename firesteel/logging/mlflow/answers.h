@@ -5,7 +5,7 @@
 #include <string>
 
 #include "firesteel/core/value.h"
-#include "firesteel/net/http.h"
+#include "firesteel/io/http/http.h"
 
 namespace firesteel::detail {
 

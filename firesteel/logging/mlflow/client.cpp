@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "firesteel/logging/text.h"
+#include "firesteel/logging/records/wording.h"
 
 namespace firesteel::detail {
 namespace {

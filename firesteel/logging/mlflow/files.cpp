@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/held_file.h"
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/png.h"
-#include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
 namespace {

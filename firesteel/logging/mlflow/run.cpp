@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "firesteel/logging/records/values.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_file.h"
-#include "firesteel/logging/text.h"
-#include "firesteel/logging/values.h"
 
 namespace firesteel::detail {
 namespace {

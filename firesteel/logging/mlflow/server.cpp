@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "firesteel/core/environment.h"
-#include "firesteel/net/curl.h"
+#include "firesteel/io/http/curl.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "firesteel/logging/mlflow_logger.h"
-#include "firesteel/net/http.h"
+#include "firesteel/io/http/http.h"
+#include "firesteel/logging/mlflow/mlflow_logger.h"
 
 namespace firesteel::detail {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "firesteel/core/input_file.h"
+#include "firesteel/io/input_file.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/report/log_reader.h"
 #include "firesteel/logging/report/page.h"
 #include "firesteel/logging/report/run_finder.h"
-#include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "firesteel/logging/text.h"
+#include "firesteel/logging/records/wording.h"
 
 namespace firesteel::detail {
 namespace {

@@ -1,9 +1,9 @@
 #include "firesteel/logging/report/page.h"
 
-#include "firesteel/core/durable_file.h"
+#include "firesteel/io/durable_file.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_file.h"
-#include "firesteel/logging/text.h"
 #include "report_assets.h"
 
 namespace firesteel::detail {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "firesteel/logging/text.h"
+#include "firesteel/logging/records/wording.h"
 
 namespace firesteel::detail {
 namespace {

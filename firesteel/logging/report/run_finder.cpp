@@ -9,9 +9,9 @@
 #include <map>
 #include <set>
 
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/report/log_reader.h"
 #include "firesteel/logging/sinks/log_owner.h"
-#include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <fstream>
 
+#include "firesteel/io/protobuf.h"
+#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/png.h"
-#include "firesteel/logging/sinks/protobuf.h"
-#include "firesteel/logging/text.h"
 
 namespace firesteel::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 // TensorBoard's event files. Each function that returns a string gives whole, framed events.
 
-#include "firesteel/logging/log_sink.h"
+#include "firesteel/logging/records/log_sink.h"
 
 namespace firesteel::detail {
 

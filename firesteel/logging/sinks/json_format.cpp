@@ -4,7 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "firesteel/logging/text.h"
+#include "firesteel/logging/records/wording.h"
 
 namespace firesteel::detail {
 namespace {

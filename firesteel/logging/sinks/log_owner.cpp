@@ -4,7 +4,7 @@
 #include <fstream>
 #include <iomanip>
 
-#include "firesteel/core/file_lock.h"
+#include "firesteel/io/file_lock.h"
 #include "firesteel/logging/sinks/log_file.h"
 
 namespace firesteel::detail {

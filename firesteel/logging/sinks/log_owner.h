@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "firesteel/logging/log_sink.h"
+#include "firesteel/logging/records/log_sink.h"
 
 namespace firesteel::detail {
 

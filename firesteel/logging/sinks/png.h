@@ -1,6 +1,6 @@
 #pragma once
 
-#include "firesteel/logging/log_sink.h"
+#include "firesteel/logging/records/log_sink.h"
 
 namespace firesteel::detail {
 

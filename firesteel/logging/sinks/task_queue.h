@@ -4,7 +4,7 @@
 #include <optional>
 #include <variant>
 
-#include "firesteel/logging/image_spill.h"
+#include "firesteel/logging/records/image_spill.h"
 
 namespace firesteel::detail {
 

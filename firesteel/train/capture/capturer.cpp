@@ -8,8 +8,8 @@
 #include "firesteel/devices/xla_backend.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"
-#include "firesteel/distributed/sync_batch_norm.h"
 #include "firesteel/optim/gradients.h"
+#include "firesteel/parallel/ranks/sync_batch_norm.h"
 #include "firesteel/train/capture/checking.h"
 
 namespace firesteel::detail::capture {

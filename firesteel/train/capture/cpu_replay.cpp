@@ -5,9 +5,9 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "firesteel/backends/cpu/kernels.h"
+#include "firesteel/backends/cpu/memory.h"
 #include "firesteel/core/error.h"
-#include "firesteel/cpu/kernels.h"
-#include "firesteel/cpu/memory.h"
 #include "firesteel/train/capture/backends.h"
 #include "firesteel/train/capture/step.h"
 

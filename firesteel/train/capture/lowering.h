@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "firesteel/cpu/matmul.h"
+#include "firesteel/backends/cpu/matmul.h"
 #include "firesteel/train/capture/step.h"
 
 namespace firesteel::detail::capture {

@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "firesteel/optim/optimizer_ref.h"
-#include "firesteel/train/model_view.h"
+#include "firesteel/train/forward/model_view.h"
 
 namespace firesteel::detail::capture {
 

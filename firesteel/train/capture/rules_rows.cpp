@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "firesteel/cpu/indexed.h"
+#include "firesteel/backends/cpu/indexed.h"
 #include "firesteel/train/capture/lowering.h"
 
 namespace firesteel::detail::capture {

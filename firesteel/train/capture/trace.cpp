@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "firesteel/checkpoint/generator_state.h"
 #include "firesteel/core/error.h"
+#include "firesteel/core/tensors/generator_state.h"
 #include "firesteel/train/capture/storages.h"
 
 namespace firesteel::detail::capture {

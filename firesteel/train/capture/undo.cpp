@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "firesteel/checkpoint/generator_state.h"
+#include "firesteel/core/tensors/generator_state.h"
 
 namespace firesteel::detail::capture {
 

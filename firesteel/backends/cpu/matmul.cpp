@@ -1,0 +1,73 @@
+#include "firesteel/backends/cpu/matmul.h"
+
+#include <ATen/Parallel.h>
+
+#include <cmath>
+
+namespace firesteel::detail::cpu {
+namespace {
+
+// Elsewhere, LibTorch's BLAS loses only where its cost of a call counts.
+bool beats_blas(int64_t rows, int64_t columns, int64_t depth) {
+  if (has_slow_blas() && rows >= 4 && columns >= 4) return true;
+  return rows * std::max<int64_t>(columns, 16) * depth <= 1 << 18;
+}
+
+}  // namespace
+
+bool has_slow_blas() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
+bool is_plain_float(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.is_cpu() && tensor.layout() == at::kStrided &&
+         tensor.scalar_type() == at::kFloat && !tensor.is_nested() && !tensor.is_neg() &&
+         !tensor._is_zerotensor() && tensor.numel() > 0;
+}
+
+std::optional<Product> product_of(const at::Tensor& a, const at::Tensor& b) {
+  if (kernels() == nullptr || !is_plain_float(a) || !is_plain_float(b) || a.dim() != b.dim() ||
+      a.size(-1) != b.size(-2) || (a.dim() == 3 && a.size(0) != b.size(0)) ||
+      !beats_blas(a.size(-2), b.size(-1), a.size(-1))) {
+    return std::nullopt;
+  }
+  return Product{.rows = a.size(-2),
+                 .columns = b.size(-1),
+                 .depth = a.size(-1),
+                 .a = {nullptr, a.stride(-2), a.stride(-1)},
+                 .b = {nullptr, b.stride(-2), b.stride(-1)},
+                 .out_stride = b.size(-1)};
+}
+
+bool is_bias(const at::Tensor& bias, const at::Scalar& beta, const at::Scalar& alpha,
+             const Product& product) {
+  return is_plain_float(bias) && bias.dim() == 1 && bias.size(0) == product.columns &&
+         bias.is_contiguous() && beta.equal(1) && alpha.equal(1);
+}
+
+bool has_contiguous_rows(const at::Tensor& tensor) {
+  return is_plain_float(tensor) && tensor.dim() == 4 && tensor.stride(3) == 1;
+}
+
+std::optional<Attention> attention_of(const at::Tensor& query, const at::Tensor& key,
+                                      const at::Tensor& value, std::optional<double> scale,
+                                      bool causal) {
+  constexpr int64_t kMostKeys = 2048;
+  if (kernels() == nullptr || !has_contiguous_rows(query) || !has_contiguous_rows(key) ||
+      !has_contiguous_rows(value) || !(scale.value_or(1) > 0) || key.sizes() != value.sizes() ||
+      key.sizes().slice(0, 2) != query.sizes().slice(0, 2) || key.size(3) != query.size(3) ||
+      key.size(2) > kMostKeys || query.size(0) * query.size(1) < at::get_num_threads() ||
+      !beats_blas(query.size(2), key.size(2), key.size(3))) {
+    return std::nullopt;
+  }
+  return Attention{query.size(0), query.size(1),
+                   query.size(2), key.size(2),
+                   query.size(3), static_cast<float>(scale.value_or(1 / std::sqrt(query.size(3)))),
+                   causal};
+}
+
+}  // namespace firesteel::detail::cpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <optional>
+
+#include "firesteel/backends/cpu/kernels.h"
+
+namespace firesteel::detail::cpu {
+
+/// LibTorch's BLAS is MKL, which keeps its fastest kernels from an AMD processor.
+bool has_slow_blas();
+
+/// Whether the kernels can read it: strided float32 memory on the CPU, with at least one element.
+bool is_plain_float(const at::Tensor& tensor);
+
+/// The product of the last two axes, for a contiguous result and with no pointer set. Empty if the
+/// operands do not fit, or if LibTorch's kernel is the faster for this processor and shape.
+std::optional<Product> product_of(const at::Tensor& a, const at::Tensor& b);
+
+/// Whether `addmm` adds just a contiguous row to its product.
+bool is_bias(const at::Tensor& bias, const at::Scalar& beta, const at::Scalar& alpha,
+             const Product& product);
+
+/// Whether it is floats of batch, head, position and a contiguous last axis.
+bool has_contiguous_rows(const at::Tensor& tensor);
+
+/// As `product_of`, for attention with no mask and no dropout.
+std::optional<Attention> attention_of(const at::Tensor& query, const at::Tensor& key,
+                                      const at::Tensor& value, std::optional<double> scale,
+                                      bool causal);
+
+}  // namespace firesteel::detail::cpu

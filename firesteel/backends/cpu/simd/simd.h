@@ -1,0 +1,54 @@
+#pragma once
+
+// The members of Kernels for one instruction set, and what they share.
+
+#include "firesteel/backends/cpu/kernels.h"
+#include "firesteel/backends/cpu/simd/shares.h"
+
+namespace FIRESTEEL_SIMD {
+
+void multiply(const Product& product);
+void multiply_stacks(const Products& products);
+void map(const Elementwise& task);
+void copy(const Copy& task);
+void sum_rows(const RowSum& task);
+void softmax(const Softmax& task);
+void layer_norm(const Normalization& task);
+void layer_norm_backward(const Normalization& task);
+void batch_norm(const Normalization& task);
+void batch_norm_backward(const Normalization& task);
+void max_pool(const MaxPool& task);
+void max_pool_planes(const MaxPool& task);
+void max_pool_backward(const MaxPool& task);
+void convolve(const Convolution& task);
+void convolve_backward(const Convolution& task);
+void attend(const Attention& task);
+void attend_backward(const Attention& task);
+void adam(const AdamUpdate& update);
+
+inline constexpr int64_t kPanelWidth = kLanes / 4 * kLanes;
+
+/// A product's depth, several times over: the rows of b go on, and those of a start again `stride`
+/// further.
+struct Runs {
+  int64_t count = 1;
+  int64_t stride = 0;
+};
+
+// These run on the calling thread alone.
+
+/// Of at most kPanelWidth columns. The rows of b are contiguous, and readable in whole vectors.
+void multiply_panel(const Product& panel, Runs runs);
+void multiply_here(const Product& product);
+void copy_matrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t to_stride);
+void add_rows(const float* in, Range rows, int64_t columns, float* sums);
+
+/// The cycles of so many multiply-adds, two vectors of which start in each.
+inline int64_t cycles_of_products(int64_t count) { return count / (2 * kLanes); }
+
+/// Does nothing if `to` is null.
+inline void copy_if_wanted(const float* from, int64_t size, float* to) {
+  if (to != nullptr) copy_matrix({from, size, 1}, 1, size, to, size);
+}
+
+}  // namespace FIRESTEEL_SIMD

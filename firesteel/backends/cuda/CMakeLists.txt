@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES cuda_info.cpp)

@@ -1,0 +1,9 @@
+firesteel_sources(
+  SOURCES backend.cpp tpu_compiler.cpp)
+
+add_subdirectory(aten)
+add_subdirectory(lazy)
+add_subdirectory(ops)
+add_subdirectory(pjrt)
+add_subdirectory(runtime)
+add_subdirectory(stablehlo)

@@ -1,0 +1,249 @@
+#include "firesteel/backends/xla/lazy/math.h"
+
+#include <bit>
+#include <limits>
+
+namespace firesteel::detail::xla {
+namespace {
+
+ScalarType dtype_of(const Operand& a, const Operand& b) {
+  const Value* const value = a.value() != nullptr ? a.value() : b.value();
+  if (value == nullptr) {
+    fail("xla", "an elementwise operation needs a Value, but got two numbers");
+  }
+  return value->dtype();
+}
+
+Value numeric_binary(const OpForm& form, const Operand& a, const Operand& b) {
+  require(dtype_of(a, b) != c10::kBool, "numbers, not bool");
+  return binary(form, a, b);
+}
+
+Value bitwise_binary(const OpForm& form, const Operand& a, const Operand& b) {
+  require(holds_integer(dtype_of(a, b)), "integers or bool");
+  return binary(form, a, b);
+}
+
+Value rounding(const OpForm& form, const Value& x) {
+  return x.is_integer() ? x : floating_unary(form, x);
+}
+
+Value convert(const Value& x, ScalarType dtype) {
+  return emit_elementwise("stablehlo.convert", x, dtype);
+}
+
+}  // namespace
+
+Value Operand::as(ScalarType dtype) const {
+  if (value_ != nullptr) {
+    require(value_->dtype() == dtype, "operands of one dtype");
+    return *value_;
+  }
+  return is_input_ ? input(number_, dtype) : constant(number_, dtype);
+}
+
+Value Value::to(ScalarType dtype) const {
+  if (dtype == this->dtype()) {
+    return *this;
+  }
+  if (dtype == c10::kBool) {
+    return *this != 0;
+  }
+  if (c10::isComplexType(this->dtype())) {
+    const ScalarType part = c10::toRealValueType(dtype);
+    return c10::isComplexType(dtype) ? complex(real(*this).to(part), imag(*this).to(part))
+                                     : real(*this).to(dtype);
+  }
+  if (c10::isComplexType(dtype)) {
+    const ScalarType part = c10::toRealValueType(dtype);
+    return complex(to(part), constant(0, part));
+  }
+  if (node_->kind == Node::Kind::constant && holds_integer(this->dtype()) && node_->words[0] >= 0) {
+    return full(shape(), node_->words[0], dtype);
+  }
+  // PyTorch wraps what a small integer type cannot hold, where XLA would saturate.
+  if (is_floating() && holds_integer(dtype) && c10::elementSize(dtype) < sizeof(int32_t)) {
+    return convert(convert(*this, c10::kInt), dtype);
+  }
+  return convert(*this, dtype);
+}
+
+Value unary(const OpForm& form, const Value& x) { return emit_elementwise(form, x, x.dtype()); }
+
+Value floating_unary(const OpForm& form, const Value& x) {
+  require(x.is_floating(), "a floating dtype");
+  return unary(form, x);
+}
+
+Value binary(const OpForm& form, const Operand& a, const Operand& b) {
+  const ScalarType dtype = dtype_of(a, b);
+  return emit_elementwise(form, {a.as(dtype), b.as(dtype)}, dtype);
+}
+
+Value floating_binary(const OpForm& form, const Operand& a, const Operand& b) {
+  require(c10::isFloatingType(dtype_of(a, b)), "a floating dtype");
+  return binary(form, a, b);
+}
+
+Value operator+(const Operand& a, const Operand& b) {
+  return dtype_of(a, b) == c10::kBool ? a | b : binary("stablehlo.add", a, b);
+}
+
+Value operator*(const Operand& a, const Operand& b) {
+  return dtype_of(a, b) == c10::kBool ? a & b : binary("stablehlo.multiply", a, b);
+}
+
+Value operator-(const Operand& a, const Operand& b) {
+  return numeric_binary("stablehlo.subtract", a, b);
+}
+
+Value operator/(const Operand& a, const Operand& b) {
+  return numeric_binary("stablehlo.divide", a, b);
+}
+
+Value operator%(const Operand& a, const Operand& b) {
+  return numeric_binary("stablehlo.remainder", a, b);
+}
+
+Value operator-(const Value& x) {
+  require(!x.is_bool(), "numbers, not bool");
+  return c10::isSignedType(x.dtype()) ? unary("stablehlo.negate", x) : 0 - x;
+}
+
+Value operator&(const Operand& a, const Operand& b) {
+  return bitwise_binary("stablehlo.and", a, b);
+}
+Value operator|(const Operand& a, const Operand& b) { return bitwise_binary("stablehlo.or", a, b); }
+Value operator^(const Operand& a, const Operand& b) {
+  return bitwise_binary("stablehlo.xor", a, b);
+}
+
+Value operator<<(const Value& a, const Operand& b) {
+  require(a.is_integer(), "integers");
+  return binary("stablehlo.shift_left", a, b);
+}
+
+Value operator>>(const Value& a, const Operand& b) {
+  require(a.is_integer(), "integers");
+  return c10::isSignedType(a.dtype()) ? binary("stablehlo.shift_right_arithmetic", a, b)
+                                      : binary("stablehlo.shift_right_logical", a, b);
+}
+
+Value operator~(const Value& x) {
+  require(holds_integer(x.dtype()), "integers or bool");
+  return unary("stablehlo.not", x);
+}
+
+Value compare(Comparison direction, const Operand& a, const Operand& b, bool total_order) {
+  static constexpr OpForm kCompare{
+      "stablehlo.compare",
+      "comparison_direction = #stablehlo<comparison_direction $(EQ|NE|LT|LE|GT|GE)>"
+      "$(|, compare_type = #stablehlo<comparison_type TOTALORDER>)"};
+  const ScalarType dtype = dtype_of(a, b);
+  return emit_elementwise(
+      kCompare, {a.as(dtype), b.as(dtype)}, c10::kBool,
+      {static_cast<int64_t>(direction), total_order && c10::isFloatingType(dtype) ? 1 : 0});
+}
+
+Value operator==(const Operand& a, const Operand& b) { return compare(Comparison::eq, a, b); }
+Value operator!=(const Operand& a, const Operand& b) { return compare(Comparison::ne, a, b); }
+Value operator<(const Operand& a, const Operand& b) { return compare(Comparison::lt, a, b); }
+Value operator<=(const Operand& a, const Operand& b) { return compare(Comparison::le, a, b); }
+Value operator>(const Operand& a, const Operand& b) { return compare(Comparison::gt, a, b); }
+Value operator>=(const Operand& a, const Operand& b) { return compare(Comparison::ge, a, b); }
+
+Value where(const Value& condition, const Operand& yes, const Operand& no) {
+  require(condition.is_bool(), "a bool condition");
+  const ScalarType dtype = dtype_of(yes, no);
+  return emit_elementwise("stablehlo.select", {condition, yes.as(dtype), no.as(dtype)}, dtype);
+}
+
+Value maximum(const Operand& a, const Operand& b) {
+  return dtype_of(a, b) == c10::kBool ? a | b : binary("stablehlo.maximum", a, b);
+}
+
+Value minimum(const Operand& a, const Operand& b) {
+  return dtype_of(a, b) == c10::kBool ? a & b : binary("stablehlo.minimum", a, b);
+}
+
+Value clamp(const Value& x, const Operand& low, const Operand& high) {
+  return minimum(maximum(x, low), high);
+}
+
+Value pow(const Operand& base, const Operand& exponent) {
+  return numeric_binary("stablehlo.power", base, exponent);
+}
+
+Value atan2(const Operand& y, const Operand& x) { return floating_binary("stablehlo.atan2", y, x); }
+
+Value abs(const Value& x) {
+  require(!x.is_bool(), "numbers, not bool");
+  if (!c10::isSignedType(x.dtype())) {
+    return x;
+  }
+  return emit_elementwise("stablehlo.abs", x, c10::toRealValueType(x.dtype()));
+}
+
+Value sign(const Value& x) {
+  return c10::isSignedType(x.dtype()) ? unary("stablehlo.sign", x) : (x != 0).to(x.dtype());
+}
+
+Value square(const Value& x) { return x * x; }
+Value floor(const Value& x) { return rounding("stablehlo.floor", x); }
+Value ceil(const Value& x) { return rounding("stablehlo.ceil", x); }
+Value round_to_even(const Value& x) { return rounding("stablehlo.round_nearest_even", x); }
+Value trunc(const Value& x) { return x.is_integer() ? x : where(x < 0, ceil(x), floor(x)); }
+
+Value is_nan(const Value& x) {
+  // NOLINTNEXTLINE(misc-redundant-expression)
+  return x.is_floating() ? x != x : zeros(x.shape(), c10::kBool);
+}
+
+Value is_inf(const Value& x) {
+  return x.is_floating() ? abs(x) == std::numeric_limits<double>::infinity()
+                         : zeros(x.shape(), c10::kBool);
+}
+
+Value is_finite(const Value& x) {
+  return x.is_floating() ? emit_elementwise("stablehlo.is_finite", x, c10::kBool)
+                         : full(x.shape(), true, c10::kBool);
+}
+
+Value complex(const Value& real_part, const Value& imaginary_part) {
+  const ScalarType dtype = real_part.dtype();
+  require((dtype == c10::kFloat || dtype == c10::kDouble) && imaginary_part.dtype() == dtype,
+          "two float or two double parts");
+  return emit_elementwise("stablehlo.complex", {real_part, imaginary_part},
+                          c10::toComplexType(dtype));
+}
+
+Value real(const Value& x) {
+  return emit_elementwise("stablehlo.real", x, c10::toRealValueType(x.dtype()));
+}
+
+Value imag(const Value& x) {
+  return emit_elementwise("stablehlo.imag", x, c10::toRealValueType(x.dtype()));
+}
+
+Value bitcast(const Value& x, ScalarType dtype) {
+  if (x.dtype() == dtype) {
+    return x;
+  }
+  require(!x.is_bool() && dtype != c10::kBool, "numbers, not bool");
+  const auto from = static_cast<int64_t>(c10::elementSize(x.dtype()));
+  const auto to = static_cast<int64_t>(c10::elementSize(dtype));
+  Shape shape(x.shape());
+  if (from > to) {
+    shape.push_back(from / to);
+  } else if (from < to) {
+    require(x.size(-1) == to / from, "a last dimension that fills the wider dtype");
+    shape.pop_back();
+  }
+  return emit("stablehlo.bitcast_convert", x, dtype, shape);
+}
+
+ScalarType opmath(ScalarType dtype) {
+  return dtype == c10::kHalf || dtype == c10::kBFloat16 ? c10::kFloat : dtype;
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "firesteel/backends/xla/lazy/value.h"
+
+/// A step makes and frees its nodes by the hundred, which is more than malloc's fast path holds.
+namespace firesteel::detail::xla {
+
+std::unique_ptr<Node> new_node(Node::Kind kind, const OpForm& form, ScalarType dtype,
+                               IntArrayRef shape);
+
+/// Destroys `node`, and may keep its memory for `new_node`.
+void recycle(Node* node) noexcept;
+
+}  // namespace firesteel::detail::xla

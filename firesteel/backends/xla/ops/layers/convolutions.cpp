@@ -1,0 +1,151 @@
+#include "firesteel/backends/xla/ops/support/families.h"
+#include "firesteel/backends/xla/runtime/client.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+// The three ways to contract a convolution's input, weight and output. Each is the derivative of
+// the others, and a transposed convolution is `to_input`.
+struct Convolution {
+  IntArrayRef stride;
+  IntArrayRef padding;
+  IntArrayRef dilation;
+  int64_t groups;
+
+  static int64_t span(int64_t count, int64_t step) { return (count - 1) * step + 1; }
+
+  // The padding after the input with which the windows come out at exactly `outputs`.
+  int64_t padding_after(int64_t axis, int64_t inputs, int64_t taps, int64_t outputs) const {
+    return span(outputs, stride[axis]) + span(taps, dilation[axis]) - 1 - inputs - padding[axis];
+  }
+
+  Value to_output(const Value& x, const Value& weight, IntArrayRef output = {}) const {
+    Window window{.strides = Shape(stride),
+                  .padding_low = Shape(padding),
+                  .padding_high = Shape(padding),
+                  .window_dilations = Shape(dilation)};
+    for (int64_t i = 0; i + 2 < std::ssize(output); ++i) {
+      window.padding_high[i] = padding_after(i, x.size(i + 2), weight.size(i + 2), output[i + 2]);
+    }
+    return convolution(
+        x, weight,
+        {.window = window, .feature_group_count = groups, .result_dtype = opmath(x.dtype())});
+  }
+
+  Value to_input(const Value& y, const Value& weight, IntArrayRef input) const {
+    Window window{.base_dilations = Shape(stride), .window_dilations = Shape(dilation)};
+    for (int64_t i = 0; i + 2 < y.rank(); ++i) {
+      window.padding_low.push_back(span(weight.size(i + 2), dilation[i]) - 1 - padding[i]);
+      window.padding_high.push_back(input[i + 2] + padding[i] - span(y.size(i + 2), stride[i]));
+    }
+    // The groups move from the weight's output features to its input features.
+    Shape shape(weight.shape());
+    shape[0] /= groups;
+    shape.insert(shape.begin(), groups);
+    const Value moved = transpose(reshape(weight, shape), 0, 1);
+    shape.erase(shape.begin());
+    shape[1] *= groups;
+    return convolution(y, reverse(reshape(moved, shape), dim_range(2, y.rank())),
+                       {.window = window,
+                        .kernel = {1, 0},
+                        .feature_group_count = groups,
+                        .result_dtype = opmath(y.dtype())});
+  }
+
+  // For a first layer, with its few channels. At full precision, the TPU compiler takes minutes
+  // over the same as a convolution, whose window is then the whole image.
+  Value to_weight_by_patches(const Value& x, const Value& y, IntArrayRef weight,
+                             const Window& window) const {
+    Shape low{0, 0};
+    Shape high{0, 0};
+    Shape steps{1, 1};
+    low.append(window.padding_low);
+    high.append(window.padding_high);
+    steps.append(stride.begin(), stride.end());
+    const Value padded = pad(x, 0, low, high);
+    Values taps;
+    for (int64_t tap = 0; tap < c10::multiply_integers(weight.slice(2)); ++tap) {
+      Shape starts(x.rank(), 0);
+      Shape ends(padded.shape());
+      for (int64_t dim = x.rank() - 1, rest = tap; dim >= 2; rest /= weight[dim--]) {
+        starts[dim] = rest % weight[dim] * dilation[dim - 2];
+        ends[dim] = starts[dim] + span(y.size(dim), stride[dim - 2]);
+      }
+      taps.push_back(slice(padded, starts, ends, steps));
+    }
+    const Value patches =
+        reshape(move_dim(stack(taps, 2), 0, 2), {x.size(1) * std::ssize(taps), -1});
+    const Value rows = reshape(transpose(y, 0, 1), {y.size(1), -1});
+    return reshape(dot_general(rows, patches, {{}, {}, {1}, {1}}, opmath(x.dtype())), weight);
+  }
+
+  Value to_weight(const Value& x, const Value& y, IntArrayRef weight) const {
+    Window window{.strides = Shape(dilation),
+                  .padding_low = Shape(padding),
+                  .window_dilations = Shape(stride)};
+    for (int64_t i = 0; i + 2 < x.rank(); ++i) {
+      window.padding_high.push_back(padding_after(i, x.size(i + 2), weight[i + 2], y.size(i + 2)));
+    }
+    constexpr int64_t kSmallPatch = 32;
+    const bool needs_no_patches = is_tpu() && multiplies_in_one_pass(x.dtype());
+    if (!needs_no_patches && groups == 1 &&
+        c10::multiply_integers(weight.slice(1)) <= kSmallPatch) {
+      return to_weight_by_patches(x, y, weight, window);
+    }
+    return convolution(x, y, {window, {1, 0}, {1, 0}, {1, 0}, 1, groups, opmath(x.dtype())});
+  }
+};
+
+// ATen has checked the shapes by now.
+Value convolve(Arg x, Arg weight, Arg bias, Ints stride, Ints padding, Ints dilation,
+               bool transposed, Ints output_padding, int64_t groups) {
+  require(x.is_floating(), "a floating dtype");
+  require_one_dtype({x, weight, bias});
+  const Convolution conv{stride, padding, dilation, groups};
+  Value y;
+  if (transposed) {
+    Shape shape{x.size(0), weight.size(1) * groups};
+    for (int64_t i = 0; i + 2 < x.rank(); ++i) {
+      require(output_padding[i] < std::max(stride[i], dilation[i]),
+              "an output padding below the stride or the dilation");
+      shape.push_back(conv.padding_after(i, 0, weight.size(i + 2), x.size(i + 2)) - padding[i] +
+                      output_padding[i]);
+      require(shape.back() > 0, "an output with elements");
+    }
+    y = conv.to_input(x, weight, shape);
+  } else {
+    y = conv.to_output(x, weight);
+  }
+  return (bias.defined() ? y + along(widen(bias), 1, y.rank()) : y).to(x.dtype());
+}
+
+Values convolve_backward(Arg grad, Arg x, Arg weight, Ints stride, Ints padding, Ints dilation,
+                         bool transposed, Unused /*output_padding*/, int64_t groups,
+                         OutputMask wanted) {
+  const Convolution conv{stride, padding, dilation, groups};
+  Values grads(3);
+  if (wanted[0]) {
+    grads[0] = transposed ? conv.to_output(grad, weight, x.shape())
+                          : conv.to_input(grad, weight, x.shape());
+  }
+  if (wanted[1]) {
+    grads[1] = transposed ? conv.to_weight(grad, x, weight.shape())
+                          : conv.to_weight(x, grad, weight.shape());
+  }
+  if (wanted[2]) {
+    Shape others = dim_range(1, grad.rank());
+    others[0] = 0;
+    grads[2] = reduce_sum(widen(grad), others);
+  }
+  for (Value& each : grads) each = each.defined() ? each.to(x.dtype()) : each;
+  return grads;
+}
+
+}  // namespace
+
+void lower_convolutions(Lowerings& ops) {
+  ops.add("convolution_overrideable", convolve);
+  ops.add("convolution_backward_overrideable", convolve_backward);
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,176 @@
+#include "firesteel/backends/xla/ops/support/families.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+// The product of the last two dimensions. It reads a transposed operand as that lies.
+Value contract(const Value& a, const Value& b) {
+  const auto [left, left_dims] = before_permute(a);
+  const auto [right, right_dims] = before_permute(b);
+  const int64_t rows = a.rank() - 2;
+  return dot_general(left, right,
+                     {Shape(IntArrayRef(left_dims).slice(0, rows)),
+                      Shape(IntArrayRef(right_dims).slice(0, rows)),
+                      {left_dims[rows + 1]},
+                      {right_dims[rows]}},
+                     opmath(a.dtype()));
+}
+
+// A batch of matrices, with its one batch dimension as several.
+Value with_batch(const Value& x, IntArrayRef batch) {
+  const auto [matrices, dims] = before_permute(x);
+  const bool is_transposed = dims == Shape{0, 2, 1};
+  const Value& plain = is_transposed ? matrices : x;
+  Shape shape(batch);
+  shape.append({plain.size(1), plain.size(2)});
+  return is_transposed ? transpose(reshape(plain, shape), -1, -2) : reshape(plain, shape);
+}
+
+// The several dimensions that the rows of `matrix` were merged from, or none.
+Shape merged_rows(const Value& matrix) {
+  const IntArrayRef whole = before_reshape(matrix).shape();
+  for (size_t count = 2; count < whole.size(); ++count) {
+    const IntArrayRef rows = whole.slice(0, count);
+    if (c10::multiply_integers(rows) == matrix.size(0)) return Shape(rows);
+  }
+  return {};
+}
+
+Value with_rows(const Value& matrix, Shape rows) {
+  rows.push_back(matrix.size(1));
+  return reshape(matrix, rows);
+}
+
+// `linear` merges its input's leading dimensions, which on a TPU can be a copy. This undoes it.
+Value multiply_matrices(const Value& a, const Value& b) {
+  const auto [left, left_dims] = before_permute(a);
+  const auto [right, right_dims] = before_permute(b);
+  const ScalarType dtype = opmath(a.dtype());
+  Shape rows = merged_rows(left);
+  if (left_dims[0] == 0) {
+    if (rows.empty()) return contract(a, b);
+    const DotDims dims{{}, {}, {std::ssize(rows)}, {right_dims[0]}};
+    return reshape(dot_general(with_rows(left, rows), right, dims, dtype), {a.size(0), b.size(1)});
+  }
+  if (right_dims[0] != 0 || a.size(1) != b.size(0)) return contract(a, b);
+  if (rows.empty()) rows = merged_rows(right);
+  if (rows.empty()) return contract(a, b);
+  const Shape summed = dim_range(0, std::ssize(rows));
+  return dot_general(with_rows(left, rows), with_rows(right, rows), {{}, {}, summed, summed},
+                     dtype);
+}
+
+// `a` `[..., n, k]` times `b` `[..., k, m]`, in the dtype that PyTorch accumulates in.
+Value multiply(const Value& a, const Value& b, int64_t rank) {
+  require(a.rank() == rank && b.rank() == rank && !a.is_bool(), "matrices of numbers");
+  // A TPU has no matrix product of 64-bit integers.
+  if (a.dtype() == c10::kLong) {
+    require(
+        a.size(-1) == b.size(-2) && a.shape().slice(0, rank - 2) == b.shape().slice(0, rank - 2),
+        "shapes that can be multiplied");
+    return reduce_sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2});
+  }
+  if (rank == 2) return multiply_matrices(a, b);
+  if (a.size(0) == b.size(0)) {
+    // `matmul` merges the batch dimensions, which hides the transposes before it.
+    for (const Value& operand : {a, b}) {
+      const Value merged = before_permute(operand).first;
+      const Value whole = before_reshape(merged);
+      if (whole.rank() > 3 && merged.size(0) == a.size(0) &&
+          whole.shape().slice(whole.rank() - 2) == merged.shape().slice(1)) {
+        const IntArrayRef batch = whole.shape().slice(0, whole.rank() - 2);
+        return reshape(contract(with_batch(a, batch), with_batch(b, batch)),
+                       {a.size(0), a.size(1), b.size(2)});
+      }
+    }
+  }
+  return contract(a, b);
+}
+
+// beta * x + alpha * product. With a beta of 0, not even NaN in `x` counts.
+Value blend(const Value& x, const Value& product, const Scalar& beta, const Scalar& alpha,
+            ScalarType dtype) {
+  require(x.dtype() == dtype, "tensors of one dtype");
+  const auto scaled = [](const Value& term, const Scalar& factor) {
+    return factor.toDouble() == 1 ? term : term * factor;
+  };
+  const Value start = broadcast_to(to_opmath(x), product.shape());
+  const Value term = scaled(product, alpha);
+  return (beta.toDouble() == 0 ? term : scaled(start, beta) + term).to(dtype);
+}
+
+Value solve_triangle(const Value& a, const Value& b, bool left, bool upper, bool unit,
+                     bool transposed) {
+  static constexpr OpForm kForm{"stablehlo.triangular_solve",
+                                "left_side = $bool, lower = $bool, unit_diagonal = $bool, "
+                                "transpose_a = #stablehlo<transpose $(NO_TRANSPOSE|TRANSPOSE)>"};
+  require(a.dtype() == b.dtype() && a.is_floating() && a.dtype() == opmath(a.dtype()),
+          "float or double");
+  require(a.size(-1) == a.size(-2) && a.size(-1) == b.size(left ? -2 : -1),
+          "a square matrix that fits");
+  const Shape batch =
+      broadcast_shapes(a.shape().slice(0, a.rank() - 2), b.shape().slice(0, b.rank() - 2));
+  const auto batched = [&](const Value& x) {
+    Shape shape = batch;
+    shape.append({x.size(-2), x.size(-1)});
+    return broadcast_to(x, shape);
+  };
+  const Value right_side = batched(b);
+  return emit(kForm, {batched(a), right_side}, b.dtype(), right_side.shape(),
+              {left, !upper, unit, transposed});
+}
+
+// The solution for `b`, given the matrix's Cholesky factor.
+Value solve_factored(Arg b, Arg factor, bool upper) {
+  const Value halfway = solve_triangle(factor, b, true, upper, false, upper);
+  return solve_triangle(factor, halfway, true, upper, false, !upper);
+}
+
+Value cross_product(const Value& a, const Value& b, int64_t dim) {
+  require(a.rank() == b.rank() && a.size(dim) == 3 && b.size(dim) == 3, "vectors of three");
+  require_one_dtype({a, b});
+  const auto turned = [&](const Value& x, int64_t by) {
+    return to_opmath(concatenate({narrow(x, dim, by, 3 - by), narrow(x, dim, 0, by)}, dim));
+  };
+  return (turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)).to(a.dtype());
+}
+
+}  // namespace
+
+void lower_matrices(Lowerings& ops) {
+  ops.add("mm", [](Arg a, Arg b) { return multiply(a, b, 2).to(a.dtype()); });
+  ops.add("bmm", [](Arg a, Arg b) { return multiply(a, b, 3).to(a.dtype()); });
+  ops.add({"dot", "vdot"}, [](Arg a, Arg b) {
+    return reshape(multiply(unsqueeze(a, 0), unsqueeze(b, -1), 2), {}).to(a.dtype());
+  });
+  ops.add("addmm", [](Arg x, Arg a, Arg b, Number beta, Number alpha) {
+    return blend(x, multiply(a, b, 2), beta, alpha, a.dtype());
+  });
+  ops.add("baddbmm", [](Arg x, Arg a, Arg b, Number beta, Number alpha) {
+    return blend(x, multiply(a, b, 3), beta, alpha, a.dtype());
+  });
+  ops.add("addbmm", [](Arg x, Arg a, Arg b, Number beta, Number alpha) {
+    return blend(x, reduce_sum(multiply(a, b, 3), {0}), beta, alpha, a.dtype());
+  });
+  ops.add("addmv", [](Arg x, Arg a, Arg v, Number beta, Number alpha) {
+    return blend(x, squeeze(multiply(a, unsqueeze(v, -1), 2), 1), beta, alpha, a.dtype());
+  });
+  ops.add("linalg_cross", cross_product);
+  ops.add("linalg_solve_triangular", [](Arg a, Arg b, bool upper, bool left, bool unit) {
+    return solve_triangle(a, b, left, upper, unit, false);
+  });
+  ops.add("triangular_solve", [](Arg b, Arg a, bool upper, bool transposed, bool unit) {
+    const Value solution = solve_triangle(a, b, true, upper, unit, transposed);
+    Shape shape(solution.shape());
+    shape.back() = a.size(-1);
+    return Values{solution, broadcast_to(a, shape)};
+  });
+  ops.add("_cholesky_solve_helper", solve_factored);
+  ops.add("cholesky_inverse", [](Arg factor, bool upper) {
+    const Shape square{factor.size(-1), factor.size(-1)};
+    const Value unit = (iota(square, 0) == iota(square, 1)).to(factor.dtype());
+    return solve_factored(unit, factor, upper);
+  });
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES axis_map.cpp common.cpp noise.cpp positions.cpp)

@@ -1,0 +1,3 @@
+firesteel_sources(
+  SOURCES buffer.cpp cell.cpp client.cpp compiler.cpp disk_cache.cpp executor.cpp faults.cpp
+    program_text.cpp recompiles.cpp replicas.cpp step_recorder.cpp tpu_properties.cpp trace.cpp)

@@ -1,0 +1,143 @@
+#include "firesteel/backends/xla/runtime/buffer.h"
+
+#include <c10/util/accumulate.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "firesteel/backends/xla/lazy/node_pool.h"
+#include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/replicas.h"
+#include "firesteel/core/planning.h"
+#include "firesteel/devices/xla_activity.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+using Element = stablehlo::ElementType;
+
+std::atomic<uint64_t> buffers_made{0};
+
+struct Spelling {
+  ScalarType dtype;
+  Element element;
+  PJRT_Buffer_Type pjrt;
+};
+
+constexpr auto kSpellings = std::to_array<Spelling>({
+    {c10::kFloat, Element::f32, PJRT_Buffer_Type_F32},
+    {c10::kLong, Element::i64, PJRT_Buffer_Type_S64},
+    {c10::kInt, Element::i32, PJRT_Buffer_Type_S32},
+    {c10::kBool, Element::i1, PJRT_Buffer_Type_PRED},
+    {c10::kBFloat16, Element::bf16, PJRT_Buffer_Type_BF16},
+    {c10::kHalf, Element::f16, PJRT_Buffer_Type_F16},
+    {c10::kDouble, Element::f64, PJRT_Buffer_Type_F64},
+    {c10::kChar, Element::i8, PJRT_Buffer_Type_S8},
+    {c10::kShort, Element::i16, PJRT_Buffer_Type_S16},
+    {c10::kByte, Element::ui8, PJRT_Buffer_Type_U8},
+    {c10::kUInt16, Element::ui16, PJRT_Buffer_Type_U16},
+    {c10::kUInt32, Element::ui32, PJRT_Buffer_Type_U32},
+    {c10::kUInt64, Element::ui64, PJRT_Buffer_Type_U64},
+    {c10::kFloat8_e4m3fn, Element::f8e4m3fn, PJRT_Buffer_Type_F8E4M3FN},
+    {c10::kFloat8_e5m2, Element::f8e5m2, PJRT_Buffer_Type_F8E5M2},
+    {c10::kComplexFloat, Element::c64, PJRT_Buffer_Type_C64},
+    {c10::kComplexDouble, Element::c128, PJRT_Buffer_Type_C128},
+});
+
+const Spelling& spelling_of(ScalarType dtype) {
+  const auto* const found = std::ranges::find(kSpellings, dtype, &Spelling::dtype);
+  if (found == kSpellings.end()) fail("xla", "the device cannot hold the dtype ", dtype);
+  return *found;
+}
+
+}  // namespace
+
+DeviceBuffer::DeviceBuffer(Handles handles, const Type& type, Placement placement)
+    : handles_(std::move(handles)),
+      device_(placement.device),
+      replicas_(placement.replicas),
+      bytes_each_(bytes_of(type) / (placement.in_parts ? placement.replicas : 1)),
+      serial_(++buffers_made) {
+  ++counters().live_buffers;
+  count_bytes(0, bytes_each_);
+}
+
+DeviceBuffer::~DeviceBuffer() {
+  --counters().live_buffers;
+  count_bytes(0, -bytes_each_);
+}
+
+void DeviceBuffer::count_bytes(size_t first, int64_t bytes) const {
+  const size_t held = std::max<size_t>(handles_.size() + copies_.size(), 1);
+  for (size_t i = first; i < held; ++i) counters().memory.at(device_ + i).bytes += bytes;
+}
+
+void DeviceBuffer::replicate(int replicas) const {
+  if (replicas <= replicas_) return;
+  const size_t wanted = has_contents() ? replicas_of(device_, replicas).local.size() : 0;
+  for (size_t i = handles_.size() + copies_.size(); i < wanted; ++i) {
+    copies_.push_back(handles_[0].copy_to(client().devices().at(device_ + i).handle));
+    count_bytes(i, bytes_each_);
+  }
+  replicas_ = replicas;
+}
+
+int64_t bytes_of(const Type& type) {
+  return c10::multiply_integers(type.shape) * static_cast<int64_t>(c10::elementSize(type.dtype));
+}
+
+bool is_storable(ScalarType dtype) {
+  return std::ranges::find(kSpellings, dtype, &Spelling::dtype) != kSpellings.end();
+}
+
+stablehlo::TensorType to_tensor_type(const Type& type) {
+  return {spelling_of(type.dtype).element, {type.shape.begin(), type.shape.end()}};
+}
+
+Type stored_type(const Type& type) {
+  if ((type.dtype != c10::kLong && type.dtype != c10::kUInt64) || !is_tpu()) return type;
+  Type words{c10::kUInt32, type.shape};
+  words.shape.push_back(2);
+  return words;
+}
+
+Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement) {
+  auto node = new_node(Node::Kind::buffer, OpForm("buffer"), type.dtype, type.shape);
+  node->payload = std::make_unique<DeviceBuffer>(std::move(handles), type, placement);
+  if (placement.in_parts) node->split = placement.replicas;
+  return Value(std::move(node));
+}
+
+Value upload(const Type& type, const void* data, Placement placement) {
+  ++counters().transfers_to_device;
+  if (is_planning()) return adopt_buffer({}, type, placement);
+  Type part = stored_type(type);
+  if (placement.in_parts) part.shape[0] /= placement.replicas;
+  const int64_t bytes = bytes_of(part);
+  DeviceBuffer::Handles handles;
+  for (const int64_t replica : replicas_of(placement.device, placement.replicas).local) {
+    const size_t device = placement.device + handles.size();
+    Counters::Memory& memory = counters().memory.at(device);
+    memory.peak = std::max(memory.peak.load(), memory.bytes + bytes);
+    handles.push_back(client().upload(
+        client().devices().at(device), spelling_of(part.dtype).pjrt, part.shape,
+        static_cast<const std::byte*>(data) + (placement.in_parts ? replica * bytes : 0)));
+  }
+  return adopt_buffer(std::move(handles), type, placement);
+}
+
+void download(const Node& buffer, void* data) {
+  const XlaActivityScope activity(XlaActivity::read);
+  const auto& held = buffer.payload_as<DeviceBuffer>();
+  if (!held.has_contents()) {
+    std::memset(data, 0, bytes_of(buffer.type));
+    return;
+  }
+  const auto bytes = static_cast<size_t>(held.bytes_each());
+  for (int part = 0; part < buffer.split; ++part) {
+    held.on(part).copy_to_host(stored_type(buffer.type).shape.size(),
+                               {static_cast<std::byte*>(data) + part * bytes, bytes});
+  }
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/runtime/client.h"
+#include "firesteel/backends/xla/stablehlo/types.h"
+
+/// Values that are on a device, and their way there and back.
+namespace firesteel::detail::xla {
+
+/// On which devices an array is.
+struct Placement {
+  DeviceIndex device;  ///< The first.
+  int replicas = 1;
+  bool in_parts = false;  ///< Each replica has an equal part of the rows, and not all of them.
+};
+
+class DeviceBuffer : public Payload {
+ public:
+  /// One for each replica of this process. None while a step is planned, and not run.
+  using Handles = c10::SmallVector<pjrt::Buffer, 1>;
+
+  DeviceBuffer(Handles handles, const Type& type, Placement placement);
+  ~DeviceBuffer() override;
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+
+  /// Copies a whole array to the replicas that lack it. It needs the graph lock.
+  void replicate(int replicas) const;
+
+  bool has_contents() const { return !handles_.empty(); }
+  /// What the `local`th replica of this process holds.
+  const pjrt::Buffer& on(size_t local) const {
+    return local < handles_.size() ? handles_[local] : copies_.at(local - handles_.size());
+  }
+  DeviceIndex device() const { return device_; }
+  int replicas() const { return replicas_; }
+  int64_t bytes_each() const { return bytes_each_; }
+  /// From 1. Unlike an address, it is never used again.
+  uint64_t serial() const { return serial_; }
+
+ private:
+  void count_bytes(size_t first, int64_t bytes) const;
+
+  Handles handles_;  // Never changed, since a read uses them without the lock.
+  mutable std::vector<pjrt::Buffer> copies_;
+  DeviceIndex device_;
+  mutable int replicas_;
+  int64_t bytes_each_;
+  uint64_t serial_;
+};
+
+inline bool is_buffer(const Value& value) { return value.node()->kind == Node::Kind::buffer; }
+
+inline uint64_t serial_of(const Node& buffer) { return buffer.payload_as<DeviceBuffer>().serial(); }
+
+int64_t bytes_of(const Type& type);
+
+/// Whether a device can hold this dtype.
+bool is_storable(ScalarType dtype);
+stablehlo::TensorType to_tensor_type(const Type& type);
+
+/// The type of the buffer that holds a value. On a TPU, a 64-bit integer is its low and its high
+/// word along a last dimension. The compiler would split it so itself, but with calls that leave it
+/// unable to estimate the program's time.
+Type stored_type(const Type& type);
+
+Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement);
+
+/// `data` is the whole array, row-major, in both directions.
+Value upload(const Type& type, const void* data, Placement placement);
+void download(const Node& buffer, void* data);
+
+}  // namespace firesteel::detail::xla

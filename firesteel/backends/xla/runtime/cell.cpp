@@ -1,0 +1,172 @@
+#include "firesteel/backends/xla/runtime/cell.h"
+
+#include <ATen/ops/full.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "firesteel/backends/xla/lazy/constants.h"
+#include "firesteel/backends/xla/pjrt/discovery.h"
+#include "firesteel/backends/xla/runtime/buffer.h"
+#include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/step_recorder.h"
+#include "firesteel/core/planning.h"
+#include "firesteel/core/step_boundary.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+constexpr int64_t kDefaultMostNodes = 100'000;
+// The compiler's passes recurse along chains, and slow down on long ones.
+constexpr int64_t kNodesForEachLevel = 20;
+constexpr int64_t kMostUploadedBytes = int64_t{1} << 30;
+constexpr int64_t kMostBytesFilledOnHost = 1 << 20;
+
+std::array<PendingGraph*, kMostDevices> pending_graphs{};
+
+void end_all_graphs() {
+  const GraphLock lock(graph_mutex());
+  for (PendingGraph* const graph : pending_graphs) {
+    if (graph != nullptr) graph->end(Cut::step);
+  }
+}
+
+// The plugin's threads must be idle before its static objects are destroyed.
+void finish_before_exit() {
+  const GraphLock lock(graph_mutex(), std::try_to_lock);
+  if (!lock) return;
+  for (PendingGraph* const graph : pending_graphs) {
+    try {
+      if (graph != nullptr) graph->executor().drain(0);
+    } catch (const Error& error) {
+      warn(error.what());
+    }
+  }
+}
+
+bool is_one_number(const Node& node) {
+  return (node.kind == Node::Kind::constant || node.kind == Node::Kind::scalar) &&
+         bytes_of(node.type) <= kMostBytesFilledOnHost && node.type.dtype != c10::kUInt64;
+}
+
+Value fill_on_host(const Node& node, DeviceIndex device) {
+  const int64_t word = node.words[0];
+  const Scalar number =
+      holds_integer(node.type.dtype) ? Scalar(word) : Scalar(std::bit_cast<double>(word));
+  const at::Tensor host = at::full(node.type.shape, number, at::dtype(node.type.dtype));
+  return upload(node.type, host.const_data_ptr(), {device});
+}
+
+Values pretend_to_run(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
+  record_planned_graph(trace, cells, cut);
+  Values outputs;
+  for (size_t i = 0; i < trace.outputs.size(); ++i) {
+    outputs.push_back(adopt_buffer({}, trace.outputs[i]->type,
+                                   {cells[0]->device(), trace.replicas, trace.output_in_parts[i]}));
+  }
+  return outputs;
+}
+
+}  // namespace
+
+std::recursive_mutex& graph_mutex() {
+  static auto* const mutex = new std::recursive_mutex;
+  return *mutex;
+}
+
+Cell::~Cell() {
+  const GraphLock lock(graph_mutex());
+  if (is_listed_) PendingGraph::of(device_).remove(*this);
+  contents_ = {};
+}
+
+void Cell::set(Contents contents) {
+  PendingGraph& graph = PendingGraph::of(device_);
+  if (is_listed_) graph.remove(*this);
+  if (contents_.value.defined() && is_buffer(contents_.value)) {
+    replaced_ = serial_of(*contents_.value.node());
+  }
+  contents_ = std::move(contents);
+  if (contents_.value.defined() && !is_buffer(contents_.value)) graph.add(*this);
+}
+
+bool Cell::has_failed() const {
+  return !is_listed_ && contents_.value.defined() && !is_buffer(contents_.value);
+}
+
+void Cell::compute() {
+  if (!contents_.value.defined() || is_buffer(contents_.value)) return;
+  PendingGraph& graph = PendingGraph::of(device_);
+  if (!is_listed_) graph.add(*this);
+  graph.end(Cut::read);
+}
+
+PendingGraph& PendingGraph::of(DeviceIndex device) {
+  PendingGraph*& graph = pending_graphs.at(device);
+  if (graph == nullptr) {
+    static std::once_flag once;
+    std::call_once(once, [] {
+      set_step_boundary_hook(end_all_graphs);
+      // A forked child has none of the threads that would finish the programs.
+      static const pid_t starter = ::getpid();
+      std::atexit([] {
+        if (::getpid() == starter) finish_before_exit();
+      });
+    });
+    graph = new PendingGraph(device);
+  }
+  return *graph;
+}
+
+void PendingGraph::add(Cell& cell) {
+  cell.is_listed_ = true;
+  cell.older_ = std::exchange(newest_, &cell);
+  cell.newer_ = nullptr;
+  (cell.older_ != nullptr ? cell.older_->newer_ : oldest_) = &cell;
+  depth_ = std::max(depth_, cell.contents_.value.node()->depth);
+}
+
+void PendingGraph::remove(Cell& cell) {
+  cell.is_listed_ = false;
+  (cell.older_ != nullptr ? cell.older_->newer_ : oldest_) = cell.newer_;
+  (cell.newer_ != nullptr ? cell.newer_->older_ : newest_) = cell.older_;
+}
+
+void PendingGraph::end(Cut cut) {
+  nodes_ = depth_ = uploaded_bytes_ = 0;
+  if (oldest_ == nullptr) return;
+  std::vector<Cell*> cells;
+  std::vector<Trace::Root> roots;
+  while (Cell* const cell = oldest_) {
+    remove(*cell);
+    cells.push_back(cell);
+    roots.push_back({cell->contents_.value.node(), cell->replaced_});
+  }
+  if (std::ranges::all_of(roots, [](const auto& root) { return is_one_number(*root.node); })) {
+    for (Cell* const cell : cells) {
+      cell->contents_.value = fill_on_host(*cell->contents_.value.node(), device_);
+    }
+  } else {
+    const Trace trace(roots, device_);
+    const Values outputs =
+        is_planning() ? pretend_to_run(trace, cells, cut) : executor_.run(trace, cut);
+    for (size_t i = 0; i < cells.size(); ++i) {
+      cells[i]->contents_.value = outputs[trace.output_of_root[i]];
+    }
+  }
+  recording_state().new_nodes = 0;
+}
+
+void PendingGraph::bound() {
+  static const int64_t most_nodes =
+      pjrt::positive_environment_variable("FIRESTEEL_XLA_MAX_GRAPH").value_or(kDefaultMostNodes);
+  nodes_ += std::exchange(recording_state().new_nodes, 0);
+  if (nodes_ > most_nodes || depth_ > most_nodes / kNodesForEachLevel ||
+      uploaded_bytes_ > kMostUploadedBytes) {
+    end(Cut::size);
+  }
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <mutex>
+
+#include "firesteel/backends/xla/lazy/view.h"
+#include "firesteel/backends/xla/runtime/executor.h"
+
+/// What storages hold, and the pending graph that they make up.
+namespace firesteel::detail::xla {
+
+/// Guards all cells and all that is recorded. While it is free, only cells and reads hold Values,
+/// so the thread that ends a graph can tell which buffers it may donate.
+std::recursive_mutex& graph_mutex();
+using GraphLock = std::unique_lock<std::recursive_mutex>;
+
+/// The contents of one storage. All calls but the destructor need the graph lock.
+class Cell {
+ public:
+  explicit Cell(DeviceIndex device) : device_(device) {}
+  ~Cell();
+  Cell(const Cell&) = delete;
+  Cell& operator=(const Cell&) = delete;
+
+  DeviceIndex device() const { return device_; }
+  const Contents& contents() const { return contents_; }
+  void set(Contents contents);
+
+  /// The serial of the buffer that was here before the pending value, or 0.
+  uint64_t replaced() const { return replaced_; }
+
+  /// Whether the contents belong to a graph that could not be launched.
+  bool has_failed() const;
+
+  /// Ends the graph if the contents are still to be computed.
+  void compute();
+
+ private:
+  friend class PendingGraph;
+
+  DeviceIndex device_;
+  Contents contents_;
+  uint64_t replaced_ = 0;
+  Cell* older_ = nullptr;
+  Cell* newer_ = nullptr;
+  bool is_listed_ = false;
+};
+
+/// The cells of one device whose values are still to be computed, in the order last written.
+class PendingGraph {
+ public:
+  static PendingGraph& of(DeviceIndex device);
+
+  /// Launches all that is pending. If that throws, the cells keep their graphs but are no longer
+  /// pending: each is tried again when it is used, and other work is not held up.
+  void end(Cut cut);
+
+  /// Ends the graph if it has grown too large. Call it between operators.
+  void bound();
+
+  /// Counts memory that the graph may hold on to until it ends.
+  void count_upload(int64_t bytes) { uploaded_bytes_ += bytes; }
+
+  Executor& executor() { return executor_; }
+
+ private:
+  friend class Cell;
+
+  explicit PendingGraph(DeviceIndex device) : device_(device), executor_(device) {}
+
+  void add(Cell& cell);
+  void remove(Cell& cell);
+
+  DeviceIndex device_;
+  Executor executor_;
+  Cell* oldest_ = nullptr;
+  Cell* newest_ = nullptr;
+  int64_t nodes_ = 0;
+  uint32_t depth_ = 0;
+  int64_t uploaded_bytes_ = 0;
+};
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include "firesteel/backends/xla/pjrt/client.h"
+#include "firesteel/devices/properties.h"
+
+/// The process's one PJRT client.
+namespace firesteel::detail::xla {
+
+using c10::DeviceIndex;
+
+/// Starts the client on first use. If that fails it throws, and the next call tries again.
+const pjrt::Client& client();
+bool client_is_started();
+
+/// These start the client. While a program is planned, the first three give the planned devices.
+const std::vector<DeviceProperties>& device_properties();
+int device_count();
+bool is_tpu();
+const pjrt::Device& device_at(DeviceIndex index);
+
+/// The device that an XLA tensor with no index goes to on this thread.
+DeviceIndex& current_device();
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,91 @@
+#include "firesteel/backends/xla/runtime/compiler.h"
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "firesteel/backends/xla/pjrt/discovery.h"
+#include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/disk_cache.h"
+#include "firesteel/backends/xla/runtime/program_text.h"
+#include "firesteel/backends/xla/runtime/replicas.h"
+#include "firesteel/devices/xla_activity.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+// The CPU plugin compiles for the processor that it runs on, and a home folder may be shared.
+std::string processor_features() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (line.starts_with("flags") || line.starts_with("Features")) return line;
+  }
+  return "";
+}
+
+// All that a compiled program depends on, besides its text and options.
+Fingerprint compiler_identity() {
+  const pjrt::Plugin& plugin = client().plugin();
+  std::error_code unknown;
+  Fingerprint identity;
+  identity.add(concat(client().platform(), '|', client().platform_version(), '|',
+                      plugin.api().pjrt_api_version.minor_version, '|',
+                      std::filesystem::file_size(plugin.path(), unknown), '|',
+                      device_at(0).description.kind, '|', client().devices().size(), '|',
+                      pjrt::environment_variable("XLA_FLAGS").value_or(""), '|',
+                      pjrt::environment_variable("LIBTPU_INIT_ARGS").value_or("")));
+  if (client().platform() == "cpu") identity.add(processor_features());
+  return identity;
+}
+
+std::string operators_of(const Trace& trace) {
+  std::set<std::string_view> names;
+  for (const Node* node : trace.nodes) {
+    if (node->kind != Node::Kind::buffer && *node->source != '\0') names.insert(node->source);
+  }
+  std::string list;
+  for (const std::string_view name : names) list += concat(list.empty() ? "" : ", ", name);
+  return list;
+}
+
+std::optional<pjrt::Executable> load(const DiskCache& cache, const Fingerprint& key) {
+  const std::optional<std::string> bytes = cache.load(key);
+  if (!bytes) return std::nullopt;
+  try {
+    const XlaActivityScope activity(XlaActivity::load);
+    return client().deserialize(*bytes);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+pjrt::Executable compile(const Trace& trace, DeviceIndex device) {
+  static const Fingerprint identity = compiler_identity();
+  const std::string text = program_text(trace);
+  const auto options = pjrt::CompileOptions::on(
+      client().platform(), replicas_of(device, trace.replicas).device_ids, trace.parameter_count());
+  Fingerprint key = identity;
+  key.add(text);
+  key.add(options.serialize());
+
+  const std::optional<DiskCache> cache = DiskCache::from_environment();
+  if (auto loaded = cache ? load(*cache, key) : std::nullopt) {
+    ++counters().cache_hits;
+    return *std::move(loaded);
+  }
+  try {
+    const XlaActivityScope activity(XlaActivity::compile);
+    pjrt::Executable executable = client().compile(text, options);
+    ++counters().compiles;
+    if (const auto bytes = cache ? executable.serialize() : std::nullopt) cache->store(key, *bytes);
+    return executable;
+  } catch (const Error& error) {
+    throw Error(concat(error.what(), "\nThe program came from ", operators_of(trace),
+                       ". FIRESTEEL_XLA_DUMP=FOLDER writes it out; run the operator at fault on the"
+                       " CPU. Tensors that were computed before are intact."));
+  }
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,136 @@
+#include "firesteel/backends/xla/runtime/executor.h"
+
+#include <algorithm>
+
+#include "firesteel/backends/xla/runtime/buffer.h"
+#include "firesteel/backends/xla/runtime/compiler.h"
+#include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/replicas.h"
+#include "firesteel/core/step_boundary.h"
+#include "firesteel/devices/host_memory.h"
+#include "firesteel/devices/xla_activity.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+// One program runs and one waits, while the host records a third.
+constexpr size_t kMostRunning = 2;
+constexpr size_t kMostPrograms = 256;
+
+// For a buffer that is in parts among other replicas than a program's, which is rare.
+Value whole_copy_of(const Node& buffer, Placement placement) {
+  std::string bytes(bytes_of(buffer.type), '\0');
+  download(buffer, bytes.data());
+  return upload(buffer.type, bytes.data(), placement);
+}
+
+}  // namespace
+
+Executor::Program& Executor::program_for(const Trace& trace, Cut cut) {
+  auto found = programs_.find(trace.fingerprint);
+  if (cut == Cut::step || ActivityScope::current() == ActivityScope::step) {
+    watch_.observe(trace, found == programs_.end());
+  }
+  if (found == programs_.end()) {
+    Program program{.executable = compile(trace, device_)};
+    if (const auto memory = program.executable.memory()) {
+      program.fresh_bytes = memory->total() - memory->arguments;
+    }
+    if (is_tpu()) {
+      program.flops =
+          std::max(pjrt::find_value<double>(program.executable.costs(), "flops").value_or(0), 0.0);
+    }
+    if (programs_.size() == kMostPrograms) {
+      drain(0);
+      programs_.erase(std::ranges::min_element(
+          programs_, {}, [](const auto& entry) { return entry.second.last_run; }));
+    }
+    found = programs_.emplace(trace.fingerprint, std::move(program)).first;
+  }
+  found->second.last_run = ++runs_;
+  return found->second;
+}
+
+// Linux promises more memory than it has, and kills the process that then uses it.
+void Executor::make_room(const Program& program, size_t devices) const {
+  static const bool on_host = client().platform() == "cpu";
+  static const int64_t limit = host_memory_limit();
+  const auto memories = std::span(counters().memory).subspan(device_, devices);
+  int64_t needed = 0;
+  for (const Counters::Memory& memory : memories) needed += memory.bytes + program.fresh_bytes;
+  if (on_host && needed > limit) {
+    fail("xla", "cannot run a program: the device is out of memory. It needs ", needed,
+         " bytes, and the machine has ", limit,
+         ". Use a smaller batch (with gradient accumulation), use bf16, or free tensors");
+  }
+  for (Counters::Memory& memory : memories) {
+    memory.peak = std::max(memory.peak.load(), memory.bytes + program.fresh_bytes);
+  }
+}
+
+// `copies` keeps what was made for this launch alone.
+std::vector<PJRT_Buffer*> Executor::place_arguments(const Trace& trace, Program& program,
+                                                    size_t devices, Values& copies) const {
+  const Placement everywhere{device_, trace.replicas};
+  const size_t count = trace.parameter_count();
+  std::vector<PJRT_Buffer*> arguments(count * devices);
+  size_t next = 0;
+  const auto pass = [&](const Node& buffer) {
+    const auto& held = buffer.payload_as<DeviceBuffer>();
+    held.replicate(trace.replicas);
+    for (size_t i = 0; i < devices; ++i) arguments[i * count + next] = held.on(i).get();
+    ++next;
+  };
+  for (const Node* buffer : trace.buffers) {
+    const bool fits = buffer->split == 1 || buffer->split == trace.replicas;
+    pass(fits ? *buffer : *copies.emplace_back(whole_copy_of(*buffer, everywhere)).node());
+  }
+  for (size_t i = 0; i < kPackDtypes.size(); ++i) {
+    if (trace.scalars.at(i).empty()) continue;
+    Pack& pack = program.packs.at(i);
+    if (std::string bytes = trace.pack_bytes(i); bytes != pack.bytes) {
+      const Type type{kPackDtypes.at(i), {std::ssize(trace.scalars.at(i))}};
+      pack.buffer = upload(type, bytes.data(), everywhere);
+      pack.bytes = std::move(bytes);
+    }
+    pass(*pack.buffer.node());
+  }
+  return arguments;
+}
+
+Values Executor::run(const Trace& trace, Cut cut) {
+  Program& program = program_for(trace, cut);
+  const size_t devices = replicas_of(device_, trace.replicas).local.size();
+  make_room(program, devices);
+  Values copies;
+  const std::vector<PJRT_Buffer*> arguments = place_arguments(trace, program, devices, copies);
+
+  const XlaActivityScope activity(XlaActivity::execute);
+  drain(kMostRunning - 1);
+  auto launch = program.executable.launch(arguments, devices, trace.kept);
+  ++counters().executions;
+  for (size_t i = 0; i < devices; ++i) counters().flops.at(device_ + i) += program.flops;
+  running_.push_back(std::move(launch.done));
+  const size_t count = trace.outputs.size();
+  Values outputs;
+  outputs.reserve(count);
+  for (size_t output = 0; output < count; ++output) {
+    DeviceBuffer::Handles handles;
+    for (size_t i = 0; i < devices; ++i) {
+      handles.push_back(std::move(launch.outputs[i * count + output]));
+    }
+    outputs.push_back(adopt_buffer(std::move(handles), trace.outputs[output]->type,
+                                   {device_, trace.replicas, trace.output_in_parts[output]}));
+  }
+  return outputs;
+}
+
+void Executor::drain(size_t most) {
+  while (running_.size() > most) {
+    const std::vector<pjrt::Event> oldest = std::move(running_.front());
+    running_.pop_front();
+    for (const pjrt::Event& event : oldest) event.await("finish a program");
+  }
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "firesteel/backends/xla/runtime/client.h"
+#include "firesteel/backends/xla/runtime/recompiles.h"
+#include "firesteel/backends/xla/runtime/trace.h"
+
+namespace firesteel::detail::xla {
+
+/// Why a graph ends.
+enum class Cut : uint8_t { step, read, size };
+
+/// Runs traces on one device and its replicas, and keeps their programs. It is used under the graph
+/// lock.
+class Executor {
+ public:
+  explicit Executor(DeviceIndex device) : device_(device) {}
+
+  /// Launches the trace, and returns its outputs without waiting for them.
+  Values run(const Trace& trace, Cut cut);
+
+  /// Waits until at most `most` programs are running. Each failure is thrown once.
+  void drain(size_t most);
+
+ private:
+  struct Pack {
+    std::string bytes;
+    Value buffer;
+  };
+  struct Program {
+    pjrt::Executable executable;
+    int64_t fresh_bytes = 0;  // What a run allocates.
+    double flops = 0;
+    uint64_t last_run = 0;
+    std::array<Pack, kPackDtypes.size()> packs{};  // Those of the last run, which often repeat.
+  };
+
+  Program& program_for(const Trace& trace, Cut cut);
+  void make_room(const Program& program, size_t devices) const;
+  std::vector<PJRT_Buffer*> place_arguments(const Trace& trace, Program& program, size_t devices,
+                                            Values& copies) const;
+
+  DeviceIndex device_;
+  std::map<Fingerprint, Program> programs_;
+  uint64_t runs_ = 0;
+  std::deque<std::vector<pjrt::Event>> running_;
+  RecompileWatch watch_;
+};
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,80 @@
+#include "firesteel/backends/xla/runtime/faults.h"
+
+#include <map>
+
+#include "firesteel/backends/xla/lazy/structured.h"
+#include "firesteel/backends/xla/runtime/buffer.h"
+#include "firesteel/backends/xla/runtime/cell.h"
+#include "firesteel/backends/xla/runtime/counters.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+struct Faults {
+  struct Log {
+    std::unique_ptr<Cell> first_code;  // 0 for none.
+    bool is_unread = false;
+  };
+
+  std::array<Log, kMostDevices> logs;
+  std::map<std::pair<const char*, const char*>, int32_t> codes;
+  std::map<int32_t, std::string> messages;
+};
+
+Faults& faults() {
+  static auto* const instance = new Faults;
+  return *instance;
+}
+
+// A code is part of a program, so it must be the same in every process for the cache on disk.
+int32_t code_of(const char* source, const char* wanted) {
+  int32_t& code = faults().codes[{source, wanted}];
+  if (code == 0) {
+    const std::string message = concat(source, ": expected ", wanted);
+    Fingerprint hash;
+    hash.add(message);
+    code = static_cast<int32_t>(hash.low | 1U);
+    faults().messages[code] = message;
+  }
+  return code;
+}
+
+void clear(Cell& cell) {
+  const int32_t none = 0;
+  cell.set({upload({c10::kInt, {}}, &none, {cell.device()}), {}});
+}
+
+}  // namespace
+
+Value first_fault(const Value& code, const Value& bad, const char* source, const char* wanted) {
+  return where(reduce_max(bad, all_dims(bad)) & (code == 0), code_of(source, wanted), code);
+}
+
+void record_fault(DeviceIndex device, const Value& code) {
+  auto& [cell, is_unread] = faults().logs.at(device);
+  if (!cell) cell = std::make_unique<Cell>(device);
+  // The checks of a graph that failed are dropped, or every later graph would hold it.
+  if (!cell->contents().value.defined() || cell->has_failed()) clear(*cell);
+  const Value& earlier = cell->contents().value;
+  cell->set({where(earlier == 0, code, earlier), {}});
+  is_unread = true;
+}
+
+void throw_fault(DeviceIndex device) {
+  auto& [cell, is_unread] = faults().logs.at(device);
+  if (!is_unread || !is_buffer(cell->contents().value)) return;
+  is_unread = false;
+  int32_t code = 0;
+  try {
+    download(*cell->contents().value.node(), &code);
+  } catch (const Error&) {
+    clear(*cell);
+    throw;
+  }
+  if (code == 0) return;
+  clear(*cell);
+  throw Error(concat(faults().messages[code], ". The XLA device found this after the call had ",
+                     "returned, so results since the last read may be wrong"));
+}
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/runtime/client.h"
+
+/// Errors that depend on values, such as an index out of range. Waiting for them would stall every
+/// step, so the device gathers them, and the next read throws. All calls need the graph lock.
+namespace firesteel::detail::xla {
+
+/// A fault's code, an int32 that is 0 for none: `code` if that is one, or else this check's, if any
+/// element of `bad` is true. `source` is the operator, and `wanted` a string literal that completes
+/// "expected ...".
+Value first_fault(const Value& code, const Value& bad, const char* source, const char* wanted);
+
+void record_fault(DeviceIndex device, const Value& code);
+
+/// Throws a fault that the programs launched so far have met, once. It waits for them if any had a
+/// check.
+void throw_fault(DeviceIndex device);
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,230 @@
+#include "firesteel/backends/xla/runtime/program_text.h"
+
+#include <bit>
+#include <ranges>
+#include <unordered_map>
+
+#include "firesteel/backends/xla/lazy/shape.h"
+#include "firesteel/backends/xla/pjrt/discovery.h"
+#include "firesteel/backends/xla/runtime/buffer.h"
+#include "firesteel/backends/xla/runtime/replicas.h"
+#include "firesteel/backends/xla/stablehlo/writer.h"
+#include "firesteel/io/durable_file.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+using stablehlo::Writer;
+
+class ProgramWriter {
+ public:
+  explicit ProgramWriter(int replicas) : writer_(replicas) {}
+
+  std::string write_module(const Trace& trace) {
+    for (size_t i = 0; i < trace.buffers.size(); ++i) {
+      const int64_t output = trace.donated_to[i];
+      scopes_.back()[trace.buffers[i]] = {parameter(
+          trace.buffers[i]->type, output < 0 ? std::nullopt : std::optional<size_t>(output),
+          is_in_parts(*trace.buffers[i], trace.replicas))};
+    }
+    for (size_t pack = 0; pack < kPackDtypes.size(); ++pack) {
+      unpack(trace.scalars.at(pack), kPackDtypes.at(pack));
+    }
+    Writer::Ids results = write_nodes(trace);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = store(results[i], trace.outputs[i]->type);
+    return writer_.finish(results, trace.output_in_parts);
+  }
+
+  std::string write_function(const Trace& trace, ValueList arguments) {
+    for (const Value& argument : arguments) {
+      scopes_.back()[argument.node()] = {writer_.parameter(to_tensor_type(argument.type()))};
+    }
+    for (const auto& pack : trace.scalars) {
+      for (const Node* scalar : pack)
+        scopes_.back()[scalar] = {write_number(*scalar, scalar->type)};
+    }
+    return writer_.finish_function(write_nodes(trace));
+  }
+
+ private:
+  using Scope = std::unordered_map<const Node*, Writer::Ids>;
+
+  static std::vector<stablehlo::TensorType> tensor_types(const std::vector<Type>& types) {
+    std::vector<stablehlo::TensorType> converted;
+    converted.reserve(types.size());
+    for (const Type& type : types) converted.push_back(to_tensor_type(type));
+    return converted;
+  }
+
+  Writer::Ids write_nodes(const Trace& trace) {
+    for (const Node* node : trace.nodes) write_node(*node);
+    Writer::Ids results;
+    for (const Node* output : trace.outputs) results.push_back(id_of(*output));
+    return results;
+  }
+
+  Writer::Id write_number(const Node& node, const Type& type) {
+    return holds_integer(type.dtype)
+               ? writer_.integer_constant(to_tensor_type(type), node.words[0])
+               : writer_.real_constant(to_tensor_type(type), std::bit_cast<double>(node.words[0]));
+  }
+
+  Writer::Id apply(const OpForm& form, Writer::Id operand, const Type& type,
+                   const std::vector<int64_t>& words = {}) {
+    return writer_.operation(form, words, {operand}, {to_tensor_type(type)})[0];
+  }
+
+  Writer::Id parameter(const Type& type, std::optional<size_t> donated_to = std::nullopt,
+                       bool in_parts = false) {
+    const Type stored = stored_type(type);
+    const Writer::Id id = writer_.parameter(to_tensor_type(stored), donated_to, in_parts);
+    return stored == type ? id : apply("stablehlo.bitcast_convert", id, type);
+  }
+
+  Writer::Id store(Writer::Id id, const Type& type) {
+    const Type stored = stored_type(type);
+    return stored == type ? id : apply("stablehlo.bitcast_convert", id, stored);
+  }
+
+  void unpack(const std::vector<const Node*>& scalars, ScalarType packed) {
+    if (scalars.empty()) return;
+    const Writer::Id pack = parameter({packed, {std::ssize(scalars)}});
+    for (int64_t i = 0; i < std::ssize(scalars); ++i) {
+      const Type& type = scalars[i]->type;
+      Writer::Id id = apply(
+          {"stablehlo.slice", "start_indices = $array, limit_indices = $array, strides = $array"},
+          pack, {packed, {1}}, {1, i, 1, i + 1, 1, 1});
+      id = apply("stablehlo.reshape", id, {packed, {}});
+      const bool is_float_bits = packed == c10::kInt && !holds_integer(type.dtype);
+      if (is_float_bits) id = apply("stablehlo.bitcast_convert", id, {c10::kFloat, {}});
+      if (type.dtype != (is_float_bits ? c10::kFloat : packed)) {
+        id = apply("stablehlo.convert", id, type);
+      }
+      scopes_.back()[scalars[i]] = {id};
+    }
+  }
+
+  const Writer::Ids& ids_of(const Node& node) const {
+    for (const Scope& scope : std::views::reverse(scopes_)) {
+      if (const auto found = scope.find(&node); found != scope.end()) return found->second;
+    }
+    fail("xla", "a value of ", node.source, " is used outside the region that defines it");
+  }
+
+  // A constant is written where it is used, in the shape that it is used in.
+  Writer::Id id_of(const Node& node, std::optional<IntArrayRef> broadcast = std::nullopt) {
+    const Type type{node.type.dtype, broadcast ? Shape(*broadcast) : node.type.shape};
+    if (node.kind == Node::Kind::constant) return write_number(node, type);
+    const Writer::Id id = ids_of(node)[0];
+    if (type == node.type) return id;
+    const int64_t rank = std::ssize(node.type.shape);
+    std::vector<int64_t> words{rank};
+    for (const int64_t dim : dim_range(std::ssize(type.shape) - rank, std::ssize(type.shape))) {
+      words.push_back(dim);
+    }
+    return apply({"stablehlo.broadcast_in_dim", "broadcast_dimensions = $array"}, id, type, words);
+  }
+
+  Writer::Block write_region(const Region& region) {
+    std::vector<stablehlo::TensorType> types;
+    for (const Value& argument : region.arguments) types.push_back(to_tensor_type(argument.type()));
+    const Writer::Ids arguments = writer_.begin_block(std::move(types));
+    scopes_.emplace_back();
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      scopes_.back()[region.arguments[i].node()] = {arguments[i]};
+    }
+    for (const Node* node : region.body) write_node(*node);
+    Writer::Ids results;
+    for (const Value& result : region.results) results.push_back(id_of(*result.node()));
+    scopes_.pop_back();
+    return writer_.end_block(results);
+  }
+
+  Writer::Ids write_operation(const Node& node) {
+    const auto* const compound =
+        node.kind == Node::Kind::compound ? &node.payload_as<Compound>() : nullptr;
+    Writer::Ids operands;
+    for (size_t i = 0; i < (compound ? compound->operand_count : node.operands.size()); ++i) {
+      const Node& operand = *node.operands[i].node();
+      operands.push_back(node.kind == Node::Kind::elementwise ? id_of(operand, node.type.shape)
+                                                              : id_of(operand));
+    }
+    if (node.kind == Node::Kind::call) {
+      const Function& callee = *node.payload_as<Call>().function;
+      return writer_.call(callee.name, callee.text, operands, tensor_types(callee.results));
+    }
+    if (node.split > 1) return {writer_.split_rows(operands[0])};
+    if (compound == nullptr) {
+      return writer_.operation(node.form, node.words, operands, {to_tensor_type(node.type)});
+    }
+    std::vector<Writer::Block> blocks;
+    blocks.reserve(compound->regions.size());
+    for (const Region& region : compound->regions) blocks.push_back(write_region(region));
+    return writer_.operation(node.form, node.words, operands, tensor_types(compound->results),
+                             blocks);
+  }
+
+  void write_node(const Node& node) {
+    Writer::Ids ids;
+    switch (node.kind) {
+      case Node::Kind::buffer:
+      case Node::Kind::scalar:
+      case Node::Kind::constant:
+      case Node::Kind::argument:
+        return;
+      case Node::Kind::table:
+        ids = {writer_.dense_constant(to_tensor_type(node.type), node.payload_as<Table>().bytes)};
+        break;
+      case Node::Kind::result:
+        ids = {ids_of(*node.operands[0].node()).at(node.words[0])};
+        break;
+      default:
+        ids = write_operation(node);
+    }
+    scopes_.back()[&node] = std::move(ids);
+  }
+
+  Writer writer_;
+  std::vector<Scope> scopes_{1};
+};
+
+void dump(const std::string& text, const Trace& trace) {
+  const auto folder = pjrt::environment_variable("FIRESTEEL_XLA_DUMP");
+  if (!folder) return;
+  std::error_code ignored;
+  std::filesystem::create_directories(*folder, ignored);
+  const auto path = std::filesystem::path(*folder) / (trace.fingerprint.hex() + ".mlir");
+  try {
+    write_file_atomically(path, text);
+  } catch (const Error& error) {
+    warn("xla: ", error.what());
+  }
+}
+
+}  // namespace
+
+std::string program_text(const Trace& trace) {
+  std::string text = ProgramWriter(trace.replicas).write_module(trace);
+  dump(text, trace);
+  return text;
+}
+
+std::shared_ptr<const Function> make_function(ValueList arguments, ValueList results) {
+  const Trace trace(results, arguments);
+  if (!trace.buffers.empty()) return nullptr;
+  auto function = std::make_shared<Function>();
+  function->text = ProgramWriter(1).write_function(trace, arguments);
+  Fingerprint contents;
+  contents.add(function->text);
+  function->name = "f" + contents.hex();
+  function->hash = contents.low;
+  function->replicas = trace.replicas;
+  for (const Value& result : results) {
+    function->results.push_back(result.type());
+    function->result_splits.push_back(result.node()->split);
+  }
+  return function;
+}
+
+}  // namespace firesteel::detail::xla

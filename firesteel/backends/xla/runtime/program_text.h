@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "firesteel/backends/xla/runtime/trace.h"
+
+namespace firesteel::detail::xla {
+
+/// The trace as a StableHLO module, which FIRESTEEL_XLA_DUMP gets too.
+std::string program_text(const Trace& trace);
+
+/// The graph from `arguments` to `results`, in which every other scalar becomes a constant. Null if
+/// it uses a buffer. It needs the graph lock.
+std::shared_ptr<const Function> make_function(ValueList arguments, ValueList results);
+
+}  // namespace firesteel::detail::xla

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/runtime/client.h"
+
+/// One program on several devices. Tensors keep their whole shapes and their one device. Some are
+/// marked as split by rows, all others are on every replica, and XLA's partitioner derives each
+/// device's share of the work and the collectives between them.
+namespace firesteel::detail::xla {
+
+struct Replicas {
+  /// The global id of each replica's device.
+  std::vector<int> device_ids;
+  /// The replicas that this process drives, in the order of its devices from the first one on.
+  std::vector<int64_t> local;
+
+  bool is_on_one_host() const { return local.size() == device_ids.size(); }
+};
+
+/// How many replicas there can be with `first` as the first device. It counts those of all hosts.
+int most_replicas(DeviceIndex first);
+
+/// Throws, with the fix, if there are not that many devices.
+const Replicas& replicas_of(DeviceIndex first, int count);
+
+/// `x`, with its rows dealt out in blocks to `count` replicas. They need not divide evenly.
+Value split_rows(const Value& x, int count);
+
+/// Whether `node`, as an argument or a result of a program, has a part on each of `count` replicas.
+inline bool is_in_parts(const Node& node, int count) {
+  return count > 1 && node.split == count && node.type.shape[0] % count == 0;
+}
+
+}  // namespace firesteel::detail::xla

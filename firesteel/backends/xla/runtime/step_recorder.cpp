@@ -1,0 +1,131 @@
+#include "firesteel/backends/xla/runtime/step_recorder.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "firesteel/backends/xla/pjrt/discovery.h"
+#include "firesteel/backends/xla/runtime/buffer.h"
+#include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/program_text.h"
+#include "firesteel/core/planning.h"
+#include "firesteel/core/step_boundary.h"
+#include "firesteel/devices/plan_files.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+constexpr int kSteadyStep = 3;
+
+const void* cell_address(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.is_xla() ? tensor.storage().data_ptr().get_context() : nullptr;
+}
+
+class StepRecorder {
+ public:
+  void note(const at::Tensor& tensor) {
+    const at::Tensor& base =
+        tensor.is_view() ? static_cast<const at::Tensor&>(tensor._base()) : tensor;
+    if (!base.requires_grad() || !base.is_leaf()) return;
+    // Weak, since a program may make an input that needs a gradient in every step.
+    trainable_.insert_or_assign(cell_address(base), WeakTensor(base.getIntrusivePtr()));
+  }
+
+  // The gradient may be gone by the end of the graph.
+  void note_write(const at::Tensor& tensor) {
+    const auto found = trainable_.find(cell_address(tensor));
+    if (found == trainable_.end()) return;
+    const at::Tensor parameter(found->second.lock());
+    trains_ = trains_ || (parameter.defined() && parameter.grad().defined());
+  }
+
+  void record(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
+    std::unordered_set<const void*> gradients;
+    std::erase_if(trainable_, [](const auto& entry) { return entry.second.expired(); });
+    for (const auto& [cell, weak] : trainable_)
+      gradients.insert(cell_address(at::Tensor(weak.lock()).grad()));
+
+    std::unordered_set<uint64_t> arguments;
+    for (const Node* buffer : trace.buffers) arguments.insert(serial_of(*buffer));
+    int64_t parameter_bytes = 0;
+    int64_t state_bytes = 0;
+    for (const Cell* cell : cells) {
+      trains_ = trains_ || gradients.contains(cell);
+      if (gradients.contains(cell) || !arguments.contains(cell->replaced())) continue;
+      (trainable_.contains(cell) ? parameter_bytes : state_bytes) +=
+          bytes_of(cell->contents().value.type());
+    }
+    // Initializers write parameters too, before there is any gradient.
+    if (parameter_bytes > 0 && (trains_ || !step_.programs.empty())) {
+      step_.parameter_bytes += parameter_bytes;
+      step_.state_bytes += state_bytes;
+      trains_ = true;
+    }
+
+    int64_t other_bytes = counters().memory.at(cells[0]->device()).bytes;
+    for (const Node* buffer : trace.buffers)
+      other_bytes -= buffer->payload_as<DeviceBuffer>().bytes_each();
+    iteration_.push_back(
+        {program_text(trace), trace.parameter_count(), trace.replicas, other_bytes});
+    const bool is_mid_step =
+        cut == Cut::size || (cut == Cut::read && ActivityScope::current() == ActivityScope::step);
+    if (!is_mid_step && (cut == Cut::step || trains_)) end_iteration();
+  }
+
+ private:
+  using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
+  void end_iteration() {
+    std::vector<RecordedStep::Program> programs = std::exchange(iteration_, {});
+    const int64_t reads = counters().transfers_to_host;
+    const auto fallbacks = counters().fallbacks;
+    const int64_t earlier_reads = std::exchange(reads_, reads);
+    auto earlier_fallbacks = std::exchange(fallbacks_, fallbacks);
+    if (!std::exchange(trains_, false)) return;
+
+    step_.host_reads += reads - earlier_reads;
+    for (const auto& [name, count] : fallbacks) {
+      if (count > earlier_fallbacks[name]) step_.fallbacks[name] += count - earlier_fallbacks[name];
+    }
+    for (RecordedStep::Program& program : programs) {
+      const auto same =
+          std::ranges::find(step_.programs, program.stablehlo, &RecordedStep::Program::stablehlo);
+      if (same == step_.programs.end()) {
+        step_.programs.push_back(std::move(program));
+      } else {
+        ++same->runs;
+      }
+    }
+    if (step_.parameter_bytes == 0) return;
+    write_recorded_step(*pjrt::environment_variable(kPlanFolderVariable), std::exchange(step_, {}));
+    if (++steps_ < kSteadyStep) return;
+    std::fflush(nullptr);
+    std::_Exit(0);
+  }
+
+  std::unordered_map<const void*, WeakTensor> trainable_;
+  std::vector<RecordedStep::Program> iteration_;
+  bool trains_ = false;  // This iteration has written a gradient or a parameter.
+  RecordedStep step_;
+  int steps_ = 0;
+  int64_t reads_ = 0;
+  std::map<std::string, int64_t> fallbacks_;
+};
+
+StepRecorder& step_recorder() {
+  static auto* const instance = new StepRecorder;
+  return *instance;
+}
+
+}  // namespace
+
+void note_possible_parameter(const at::Tensor& tensor) { step_recorder().note(tensor); }
+
+void note_possible_update(const at::Tensor& tensor) { step_recorder().note_write(tensor); }
+
+void record_planned_graph(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
+  step_recorder().record(trace, cells, cut);
+}
+
+}  // namespace firesteel::detail::xla

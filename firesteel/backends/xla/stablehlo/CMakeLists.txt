@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES op_form.cpp types.cpp writer.cpp)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "firesteel/checkpoint/modules/module_state.h"
+
+namespace firesteel::detail {
+
+/// The copying of named tensors into others, checked whole before any of it is done.
+class TensorLoad {
+ public:
+  /// A run that resumes must have the types that it had; weights may be converted.
+  enum class Types : uint8_t { same, convertible };
+
+  /// Throws if `state` has different values for targets that are tied, or a number that its
+  /// target's type cannot hold.
+  TensorLoad(const Dict& targets, const Dict& state, Types types);
+
+  const LoadReport& report() const { return report_; }
+  bool fills_nothing() const { return fills_nothing_; }
+  void apply() const;
+
+ private:
+  struct Copy {
+    std::string name;
+    at::Tensor target;
+    at::Tensor source;
+  };
+
+  void detach_sources();
+
+  std::vector<Copy> copies_;
+  LoadReport report_;
+  bool fills_nothing_ = true;
+};
+
+/// Whether this is batch norm's count of batches, which weights need not have: PyTorch before 0.4.1
+/// and many converters write none.
+inline bool is_batch_count(std::string_view name) {
+  return name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
+}
+
+/// `tensors` without their place in autograd. Those that were one tensor still are.
+Dict detached(const Dict& tensors);
+
+}  // namespace firesteel::detail

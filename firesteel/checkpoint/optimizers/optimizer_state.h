@@ -1,0 +1,41 @@
+#pragma once
+
+#include <torch/optim/optimizer.h>
+
+#include "firesteel/checkpoint/modules/module_state.h"
+
+namespace firesteel {
+
+/// A second base class for an optimizer of your own, through which its state is saved. One that has
+/// the options and the state of one of LibTorch's needs none, nor does one that overrides
+/// LibTorch's `save` and `load`.
+class FIRESTEEL_API StatefulOptimizer {
+ public:
+  virtual ~StatefulOptimizer() = default;
+  virtual Dict state_dict() const = 0;
+  virtual void load_state_dict(const Dict& state) = 0;
+};
+
+/// The options of each group and the state of each parameter, under its name in `model`. A
+/// parameter that `model` lacks goes by its position, and its value is saved too.
+FIRESTEEL_API Dict state_dict(const torch::optim::Optimizer& optimizer, const ModuleRef& model);
+
+/// Matches parameters and groups by name, whatever their order. If it throws, nothing has changed.
+FIRESTEEL_API void load_state_dict(torch::optim::Optimizer& optimizer, const ModuleRef& model,
+                                   const Dict& state);
+
+namespace detail {
+
+/// The same, for the parameters of any number of modules.
+Dict optimizer_state(const torch::optim::Optimizer& optimizer, const Dict& named_parameters);
+void load_optimizer_state(torch::optim::Optimizer& optimizer, const Dict& named_parameters,
+                          const Dict& state);
+
+/// The entry "groups" of that state.
+Value::List optimizer_groups(const torch::optim::Optimizer& optimizer,
+                             const Dict& named_parameters);
+/// The parameters that are not among `named_parameters`, by the names that the state gives them.
+Dict loose_parameters(const torch::optim::Optimizer& optimizer, const Dict& named_parameters);
+
+}  // namespace detail
+}  // namespace firesteel

@@ -1,6 +1,0 @@
-firesteel_sources(
-  HEADERS image.h image_folder.h
-  SOURCES
-    bmp.cpp exif.cpp image.cpp image_folder.cpp image_formats.cpp jpeg.cpp planes.cpp png.cpp tiff.cpp
-    tiff_file.cpp webp.cpp)
-target_link_libraries(firesteel PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF firesteel_webp)

@@ -1,4 +1,0 @@
-firesteel_sources(
-  HEADERS npy.h
-  SOURCES
-    npy.cpp)

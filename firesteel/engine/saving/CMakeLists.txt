@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES migration.cpp rank_shares.cpp)

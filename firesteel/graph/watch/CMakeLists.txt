@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES operator_watch.cpp tensor_watch.cpp)

@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES launcher.cpp placement.cpp)

@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS timeline.h
+  SOURCES timeline.cpp trace.cpp)

@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS plan.h
+  SOURCES plan.cpp)

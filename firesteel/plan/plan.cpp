@@ -1,0 +1,118 @@
+#include "firesteel/plan/plan.h"
+
+#include <c10/util/ScopeExit.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <future>
+#include <thread>
+
+#include "firesteel/core/error.h"
+#include "firesteel/core/planning.h"
+#include "firesteel/devices/plan_files.h"
+#include "firesteel/devices/replicas.h"
+#include "firesteel/devices/xla_backend.h"
+#include "firesteel/io/process/command_line.h"
+
+namespace firesteel {
+namespace {
+
+// Returns the wait status.
+int run_planned(const std::vector<std::string>& command, const std::string& folder,
+                int64_t replicas) {
+  const detail::CommandLine line(command,
+                                 {detail::concat(detail::kPlanFolderVariable, '=', folder),
+                                  detail::concat(detail::kReplicasVariable, '=', replicas)});
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  pid_t child = 0;
+  const int error =
+      posix_spawnp(&child, line.program(), &actions, nullptr, line.arguments(), line.environment());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) detail::fail("plan", "cannot start '", command[0], "': ", std::strerror(error));
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+detail::RecordedStep record_step(const std::vector<std::string>& command,
+                                 const std::vector<DeviceProperties>& devices, int64_t replicas) {
+  std::string folder = std::filesystem::temp_directory_path() / "firesteel-plan-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr)
+    detail::fail("plan", "cannot create ", folder, ": ", std::strerror(errno));
+  const auto clean_up = c10::make_scope_exit([&] {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  });
+  detail::write_planned_devices(folder, devices);
+  const int status = run_planned(command, folder, replicas);
+  if (auto step = detail::read_recorded_step(folder)) return *std::move(step);
+  detail::fail("plan", "expected '", command[0],
+               "' to take an optimizer step on the device auto, xla or tpu, but it ",
+               WIFSIGNALED(status) ? "was killed by signal " : "ended with status ",
+               WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), " before any");
+}
+
+Plan plan_for(const std::string& name, int64_t limit, const detail::RecordedStep& step) {
+  Plan plan{.tpu = name,
+            .fits = true,
+            .limit_bytes = limit,
+            .parameter_bytes = step.parameter_bytes,
+            .optimizer_state_bytes = step.state_bytes,
+            .flops = 0,
+            .estimated_step_seconds = 0,
+            .fallbacks = step.fallbacks,
+            .host_reads = step.host_reads};
+  for (const auto& program : step.programs) {
+    const auto compiled = detail::xla_backend::compile_for(
+        detail::parse_slice(name), program.stablehlo, program.parameter_count, program.replicas);
+    plan.replicas = std::max<int64_t>(plan.replicas, program.replicas);
+    plan.peak_bytes = std::max(plan.peak_bytes, compiled.bytes + program.other_live_bytes);
+    plan.fits = plan.fits && compiled.fits && plan.peak_bytes <= limit;
+    const auto add = [&](std::optional<double>& total, std::optional<double> each) {
+      total = total && each ? std::optional(*total + *each * static_cast<double>(program.runs))
+                            : std::nullopt;
+    };
+    add(plan.flops, compiled.flops);
+    add(plan.estimated_step_seconds, compiled.seconds);
+  }
+  plan.temporary_bytes =
+      std::max<int64_t>(plan.peak_bytes - step.parameter_bytes - step.state_bytes, 0);
+  return plan;
+}
+
+}  // namespace
+
+std::vector<Plan> plan(const std::vector<std::string>& slices,
+                       const std::vector<std::string>& command, PlanOptions options) {
+  if (slices.empty() || command.empty())
+    detail::fail("plan", "expected at least one slice, and a program");
+  std::vector<std::vector<DeviceProperties>> targets;
+  targets.reserve(slices.size());
+  for (const std::string& slice : slices) targets.push_back(slice_devices(slice));
+  std::map<int64_t, detail::RecordedStep> steps;  // By the count of replicas.
+  // The compiler uses one core, so the slices are compiled side by side.
+  std::vector<std::future<Plan>> pending;
+  pending.reserve(slices.size());
+  for (size_t i = 0; i < slices.size(); ++i) {
+    const std::optional<int64_t> limit = targets[i].at(0).memory_bytes;
+    if (!limit)
+      detail::fail("plan", "this libtpu gives no memory limit for ", slices[i], "; upgrade it");
+    const int64_t replicas = options.replicas ? std::ssize(targets[i]) : 1;
+    if (!steps.contains(replicas)) steps[replicas] = record_step(command, targets[i], replicas);
+    if (const size_t cores = std::max(std::thread::hardware_concurrency(), 1U); i >= cores)
+      pending[i - cores].wait();
+    pending.push_back(
+        std::async(std::launch::async, plan_for, slices[i], *limit, std::cref(steps[replicas])));
+  }
+  std::vector<Plan> plans;
+  plans.reserve(slices.size());
+  for (std::future<Plan>& one : pending) plans.push_back(one.get());
+  return plans;
+}
+
+}  // namespace firesteel

@@ -1,3 +1,0 @@
-firesteel_sources(SOURCES
-  analysis.cpp buffer.cpp client.cpp compile_options.cpp description.cpp discovery.cpp
-  executable.cpp libtpu.cpp plugin.cpp topology.cpp)

@@ -1,2 +1,0 @@
-firesteel_sources(SOURCES
-  op_form.cpp types.cpp writer.cpp)
