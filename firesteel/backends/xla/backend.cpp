@@ -82,14 +82,14 @@ void wait(c10::DeviceIndex device) {
 
 std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors) {
   const xla::GraphLock lock(xla::graph_mutex());
-  xla::Values values;
-  std::vector<xla::Type> types;
+  xla::Lazies values;
+  std::vector<xla::LazyType> types;
   for (const at::Tensor& tensor : tensors) {
     values.push_back(xla::read(tensor));
     types.push_back(values.back().type());
   }
   std::vector<at::Tensor> copies;
-  for (const xla::Value& value :
+  for (const xla::Lazy& value :
        xla::emit("stablehlo.optimization_barrier", values, std::move(types), {})) {
     copies.push_back(xla::new_tensor(tensors[0].device().index(), value.dtype(), value.shape()));
     xla::write(copies.back(), value);

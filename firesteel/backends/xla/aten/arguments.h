@@ -13,10 +13,10 @@
 namespace firesteel::detail::xla {
 
 /// A tensor. An optional one that was not given is not `defined()`.
-using Arg = const Value&;
+using Arg = const Lazy&;
 using Number = const Scalar&;
-using Ints = IntArrayRef;  ///< Empty for None.
-using MaybeInts = const std::optional<Shape>&;
+using IntList = IntArrayRef;  ///< Empty for None.
+using MaybeIntList = const std::optional<Shape>&;
 using MaybeDtype = std::optional<ScalarType>;
 
 /// An argument that the lowering does not read.
@@ -24,15 +24,15 @@ struct Unused {};
 
 /// A tensor or a number that takes part in type promotion. A number becomes an input of the
 /// program.
-class Input {
+class Promotable {
  public:
-  explicit Input(const c10::IValue& value) : value_(&value) {}
+  explicit Promotable(const c10::IValue& value) : value_(&value) {}
 
   bool defined() const;
   ScalarType dtype() const;
   /// The number, if it is one or a CPU tensor of one.
   std::optional<Scalar> number() const;
-  Value to(ScalarType dtype) const;
+  Lazy to(ScalarType dtype) const;
   const c10::IValue& boxed() const { return *value_; }
 
  private:
@@ -40,7 +40,7 @@ class Input {
 };
 
 /// PyTorch's promoted type of those that are defined.
-ScalarType result_type(c10::ArrayRef<Input> inputs);
+ScalarType result_type(c10::ArrayRef<Promotable> inputs);
 
 /// A tensor that the operator changes besides its results. The write happens once the lowering has
 /// succeeded.
@@ -49,9 +49,9 @@ class Mutable {
   explicit Mutable(at::Tensor tensor) : tensor_(std::move(tensor)) {}
 
   bool defined() const { return tensor_.defined(); }
-  Value get() const;
+  Lazy get() const;
   /// `value` is converted to the tensor's dtype.
-  void set(const Value& value) const;
+  void set(const Lazy& value) const;
 
  private:
   at::Tensor tensor_;
@@ -65,26 +65,24 @@ struct Like {
 
 /// Throws at the next read if any element of `bad` is true. `wanted` is a string literal that
 /// completes "expected ...".
-void check_later(const Value& bad, const char* wanted);
+void check_later(const Lazy& bad, const char* wanted);
 
 /// What the lowering that this thread is running has asked for.
-struct Effects {
+struct LoweringEffects {
   c10::DeviceIndex device = 0;
-  std::vector<std::pair<at::Tensor, Value>> writes;
-  std::vector<std::pair<Value, const char*>> checks;
-
-  static Effects*& current();
+  std::vector<std::pair<at::Tensor, Lazy>> writes;
+  std::vector<std::pair<Lazy, const char*>> checks;
 };
 
-Value value_of(const c10::IValue& tensor);
+Lazy value_of(const c10::IValue& tensor);
 
 template <class T>
 struct Unpack {
   static T from(const c10::IValue& value) { return value.to<T>(); }
 };
 template <>
-struct Unpack<Value> {
-  static Value from(const c10::IValue& value) { return value_of(value); }
+struct Unpack<Lazy> {
+  static Lazy from(const c10::IValue& value) { return value_of(value); }
 };
 template <>
 struct Unpack<Shape> {
@@ -99,8 +97,8 @@ struct Unpack<Unused> {
   static Unused from(const c10::IValue& /*value*/) { return {}; }
 };
 template <>
-struct Unpack<Input> {
-  static Input from(const c10::IValue& value) { return Input(value); }
+struct Unpack<Promotable> {
+  static Promotable from(const c10::IValue& value) { return Promotable(value); }
 };
 template <>
 struct Unpack<Mutable> {

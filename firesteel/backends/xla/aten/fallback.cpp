@@ -35,10 +35,12 @@ class Mirror {
   Tensor on_host(const Tensor& tensor) {
     if (!tensor.is_xla()) return tensor;
     device = tensor.device().index();
-    if (const Pair* same = find([&](const Pair& p) { return p.original.is_same(tensor); })) {
+    if (const MirroredTensor* same =
+            find([&](const MirroredTensor& p) { return p.original.is_same(tensor); })) {
       return same->host;
     }
-    const Pair* alias = find([&](const Pair& p) { return p.original.is_alias_of(tensor); });
+    const MirroredTensor* alias =
+        find([&](const MirroredTensor& p) { return p.original.is_alias_of(tensor); });
     Tensor host = view_like(tensor, alias ? alias->host.storage() : storage_to_host(tensor));
     pairs_.push_back({tensor, host});
     return host;
@@ -51,7 +53,7 @@ class Mirror {
       set_geometry(original, host.sizes(), host.strides(), host.storage_offset());
     }
     original._set_conj(host.is_conj());
-    const Value value = upload(host, device);
+    const Lazy value = upload(host, device);
     const GraphLock lock(graph_mutex());
     write(original, value);
   }
@@ -61,10 +63,12 @@ class Mirror {
                                 "XLA tensors are dense and strided, and this result is ",
                                 host.toString(), "; call the operator on the CPU");
     if (declared.alias_info() != nullptr) {
-      if (const Pair* same = find([&](const Pair& p) { return p.host.is_same(host); })) {
+      if (const MirroredTensor* same =
+              find([&](const MirroredTensor& p) { return p.host.is_same(host); })) {
         return same->original;
       }
-      const Pair* base = find([&](const Pair& p) { return p.host.is_alias_of(host); });
+      const MirroredTensor* base =
+          find([&](const MirroredTensor& p) { return p.host.is_alias_of(host); });
       return base ? view_like(host, base->original.storage()) : host;
     }
     Tensor result = new_tensor(device, host.scalar_type(), host.sizes(),
@@ -74,18 +78,18 @@ class Mirror {
   }
 
  private:
-  struct Pair {
+  struct MirroredTensor {
     Tensor original;
     Tensor host;
   };
 
   template <class Predicate>
-  const Pair* find(const Predicate& matches) const {
+  const MirroredTensor* find(const Predicate& matches) const {
     const auto found = std::ranges::find_if(pairs_, matches);
     return found == pairs_.end() ? nullptr : &*found;
   }
 
-  std::vector<Pair> pairs_;
+  std::vector<MirroredTensor> pairs_;
 };
 
 // The batch norms update their running statistics, and their schemas do not say so.

@@ -69,7 +69,8 @@ std::optional<Shape> strides_like(c10::ArrayRef<IValue> arguments, IntArrayRef s
 
 }  // namespace
 
-LoweredKernel::LoweredKernel(Lowering lowering, const c10::OperatorHandle& form, bool is_pointwise)
+LoweredKernel::LoweredKernel(OperatorLowering lowering, const c10::OperatorHandle& form,
+                             bool is_pointwise)
     : lowering_(std::move(lowering)),
       name_(lasting(c10::toString(form.operator_name()))),
       is_pointwise_(is_pointwise),
@@ -112,7 +113,7 @@ c10::DeviceIndex LoweredKernel::check_arguments(Arguments arguments,
   return checked_index(device);
 }
 
-void LoweredKernel::check_target(size_t target, const Value& result, Arguments arguments) const {
+void LoweredKernel::check_target(size_t target, const Lazy& result, Arguments arguments) const {
   const Tensor& tensor = arguments[target].toTensor();
   require(is_pointwise_ ? c10::canCast(result.dtype(), tensor.scalar_type())
                         : result.dtype() == tensor.scalar_type(),
@@ -142,11 +143,11 @@ void LoweredKernel::check_target(size_t target, const Value& result, Arguments a
 
 LoweredKernel::Results LoweredKernel::record(Arguments arguments, const c10::FunctionSchema& schema,
                                              c10::DeviceIndex device) const {
-  Effects effects{.device = device};
-  Effects::current() = &effects;
-  const auto forget = c10::make_scope_exit([] { Effects::current() = nullptr; });
-  recording_state().source = name_;
-  const Values values = lowering_.lower(arguments);
+  LoweringEffects effects{.device = device};
+  xla_thread().effects = &effects;
+  const auto forget = c10::make_scope_exit([] { xla_thread().effects = nullptr; });
+  xla_thread().source = name_;
+  const Lazies values = lowering_.lower(arguments);
   for (size_t i = 0; i < targets_.size(); ++i) {
     require(values.at(i).defined(), "every output to be wanted");
     check_target(targets_[i], values[i], arguments);
@@ -160,7 +161,7 @@ LoweredKernel::Results LoweredKernel::record(Arguments arguments, const c10::Fun
     }
   }
   for (const auto& [tensor, value] : effects.writes) write(tensor, value);
-  const auto fresh = [&](const Value& value) {
+  const auto fresh = [&](const Lazy& value) {
     if (!value.defined()) return Tensor();
     const auto strides = is_pointwise_ ? strides_like(arguments, value.shape()) : std::nullopt;
     Tensor tensor = new_tensor(device, value.dtype(), value.shape(),

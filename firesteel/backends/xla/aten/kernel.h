@@ -9,7 +9,7 @@ namespace firesteel::detail::xla {
 /// Runs a lowering as the kernel of one form of its operator: functional, in-place or `out`.
 class LoweredKernel final : public c10::OperatorKernel {
  public:
-  LoweredKernel(Lowering lowering, const c10::OperatorHandle& form, bool is_pointwise);
+  LoweredKernel(OperatorLowering lowering, const c10::OperatorHandle& form, bool is_pointwise);
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   torch::jit::Stack* stack) const;
@@ -19,11 +19,11 @@ class LoweredKernel final : public c10::OperatorKernel {
   using Results = c10::SmallVector<c10::IValue, 3>;
 
   c10::DeviceIndex check_arguments(Arguments arguments, const c10::FunctionSchema& schema) const;
-  void check_target(size_t target, const Value& result, Arguments arguments) const;
+  void check_target(size_t target, const Lazy& result, Arguments arguments) const;
   Results record(Arguments arguments, const c10::FunctionSchema& schema,
                  c10::DeviceIndex device) const;
 
-  Lowering lowering_;
+  OperatorLowering lowering_;
   const char* name_;
   bool is_pointwise_;
   bool takes_complex_;

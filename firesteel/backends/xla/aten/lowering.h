@@ -7,14 +7,14 @@
 
 namespace firesteel::detail::xla {
 
-struct Lowering {
+struct OperatorLowering {
   const char* name;  ///< As in "add.Tensor".
   size_t arity;
-  std::function<Values(c10::ArrayRef<c10::IValue>)> lower;
+  std::function<Lazies(c10::ArrayRef<c10::IValue>)> lower;
 };
 
-/// A lowering is a function from an operator's arguments, as the types of arguments.h, to a Value,
-/// to Values (an undefined one is an undefined tensor), or to nothing. It declines what it cannot
+/// A lowering is a function from an operator's arguments, as the types of arguments.h, to a Lazy,
+/// to Lazies (an undefined one is an undefined tensor), or to nothing. It declines what it cannot
 /// do and what PyTorch would refuse. The in-place and `out` forms are derived from it.
 class Lowerings {
  public:
@@ -27,7 +27,7 @@ class Lowerings {
     add({name}, std::move(lower));
   }
 
-  std::vector<Lowering> all;
+  std::vector<OperatorLowering> all;
 
  private:
   template <class F, class Result, class... Parameters>
@@ -40,7 +40,7 @@ class Lowerings {
           Unpack<std::remove_cvref_t<Parameters>>::from(boxed[I])...};
       return lower(std::get<I>(unpacked)...);
     };
-    add_erased(names, sizeof...(Parameters), [call](c10::ArrayRef<c10::IValue> boxed) -> Values {
+    add_erased(names, sizeof...(Parameters), [call](c10::ArrayRef<c10::IValue> boxed) -> Lazies {
       if constexpr (std::is_void_v<Result>) {
         call(boxed, std::index_sequence_for<Parameters...>());
         return {};
@@ -51,7 +51,7 @@ class Lowerings {
   }
 
   void add_erased(std::initializer_list<const char*> names, size_t arity,
-                  const decltype(Lowering::lower)& lower) {
+                  const decltype(OperatorLowering::lower)& lower) {
     for (const char* name : names) all.push_back({name, arity, lower});
   }
 };

@@ -28,12 +28,12 @@ Recorder::Recorder() {
   current_ = this;
 }
 
-const Contents& Recorder::contents_of(const at::Tensor& tensor) {
-  const Cell& cell = cell_of(tensor);
+const StorageContents& Recorder::contents_of(const at::Tensor& tensor) {
+  const StorageCell& cell = cell_of(tensor);
   if (new_cells_.contains(&cell) || tensor.storage().nbytes() == 0) return cell.contents();
-  Source*& source = source_of_[&cell];
+  RecordedSource*& source = source_of_[&cell];
   if (source == nullptr) {
-    Contents held = cell.contents();
+    StorageContents held = cell.contents();
     if (!held.value.defined()) {
       const auto length = static_cast<int64_t>(tensor.storage().nbytes() / tensor.itemsize());
       held.value = zeros({length}, tensor.scalar_type());
@@ -41,10 +41,10 @@ const Contents& Recorder::contents_of(const at::Tensor& tensor) {
     // Two storages may hold one node now, and differ later.
     held.value =
         emit("stablehlo.optimization_barrier", held.value, held.value.dtype(), held.value.shape());
-    const WeakTensor owner(tensor.is_view() ? tensor._base().getIntrusivePtr()
-                                            : tensor.getIntrusivePtr());
-    source =
-        &sources.emplace_back(Source{view_like(tensor, tensor.storage()), std::move(held), owner});
+    const WeakOwner owner(tensor.is_view() ? tensor._base().getIntrusivePtr()
+                                           : tensor.getIntrusivePtr());
+    source = &sources.emplace_back(
+        RecordedSource{view_like(tensor, tensor.storage()), std::move(held), owner});
   }
   return source->is_written ? cell.contents() : source->argument;
 }
@@ -57,7 +57,7 @@ RandomKey Recorder::key_for(const std::optional<at::Generator>& generator, uint6
 }
 
 void Recorder::note_write(const at::Tensor& tensor) {
-  const Cell* const cell = &cell_of(tensor);
+  const StorageCell* const cell = &cell_of(tensor);
   if (const auto source = source_of_.find(cell); source != source_of_.end()) {
     source->second->is_written = true;
   } else if (is_in_made_.insert(tensor.storage().unsafeGetStorageImpl()).second) {
@@ -70,7 +70,7 @@ void Recorder::note_read(const at::Tensor& tensor) {
                  " on the host (with item, cpu or the like)"));
 }
 
-void Recorder::note_check(const Value& bad, const char* source, const char* wanted) {
+void Recorder::note_check(const Lazy& bad, const char* source, const char* wanted) {
   fault = first_fault(fault.defined() ? fault : constant(0, c10::kInt), bad, source, wanted);
 }
 

@@ -15,8 +15,8 @@ namespace firesteel::detail::xla {
 struct RandomKey {
   explicit RandomKey(uint64_t bits);
 
-  Value low;
-  Value high;
+  Lazy low;
+  Lazy high;
 };
 
 /// Takes the next key from a CPU generator, the default one if none is given.
@@ -26,13 +26,13 @@ RandomKey draw_key(const std::optional<at::Generator>& generator);
 /// still run as always. It needs the graph lock throughout.
 class Recorder {
  public:
-  using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  using WeakOwner = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
 
   /// A storage from before the recording, whose contents are an argument.
-  struct Source {
-    at::Tensor tensor;  ///< Any view of it.
-    Contents argument;  ///< What it held, behind a node of its own.
-    WeakTensor owner;   ///< The tensor through which it was reached, or the base of that view.
+  struct RecordedSource {
+    at::Tensor tensor;         ///< Any view of it.
+    StorageContents argument;  ///< What it held, behind a node of its own.
+    WeakOwner owner;  ///< The tensor through which it was reached, or the base of that view.
     bool is_written = false;
   };
   struct Draw {
@@ -50,28 +50,28 @@ class Recorder {
   static void stop() { current_ = nullptr; }
 
   /// What the tensor's storage holds, in terms of the arguments.
-  const Contents& contents_of(const at::Tensor& tensor);
+  const StorageContents& contents_of(const at::Tensor& tensor);
   RandomKey key_for(const std::optional<at::Generator>& generator, uint64_t bits);
 
-  void note_new(const Cell& cell) { new_cells_.insert(&cell); }
+  void note_new(const StorageCell& cell) { new_cells_.insert(&cell); }
   void note_write(const at::Tensor& tensor);
   void note_read(const at::Tensor& tensor);
-  void note_check(const Value& bad, const char* source, const char* wanted);
+  void note_check(const Lazy& bad, const char* source, const char* wanted);
   /// Keeps the first reason.
   void give_up(std::string reason);
 
-  std::deque<Source> sources;
+  std::deque<RecordedSource> sources;
   /// Storages made during the recording. Those that outlive it are results.
   std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> made;
   std::vector<Draw> draws;
-  Value fault;  ///< Undefined if nothing was checked.
+  Lazy fault;  ///< Undefined if nothing was checked.
   std::string obstacle;
 
  private:
   static inline thread_local Recorder* current_ = nullptr;
 
-  std::unordered_set<const Cell*> new_cells_;
-  std::unordered_map<const Cell*, Source*> source_of_;
+  std::unordered_set<const StorageCell*> new_cells_;
+  std::unordered_map<const StorageCell*, RecordedSource*> source_of_;
   std::unordered_set<const c10::StorageImpl*> is_in_made_;
 };
 

@@ -55,7 +55,7 @@ void register_kernels(torch::Library& library, const Lowerings& lowerings) {
   for (const c10::OperatorName& name : dispatcher.getAllOpNames())
     overloads.emplace(name.name, name);
 
-  const auto install = [&](const Lowering& lowering, const OperatorHandle& form,
+  const auto install = [&](const OperatorLowering& lowering, const OperatorHandle& form,
                            bool is_pointwise) {
     const auto [name, is_new] = names.insert(c10::toString(form.operator_name()));
     if (is_new) {
@@ -65,8 +65,8 @@ void register_kernels(torch::Library& library, const Lowerings& lowerings) {
     }
     return is_new;
   };
-  std::vector<std::pair<const Lowering*, OperatorHandle>> installed;
-  for (const Lowering& lowering : lowerings.all) {
+  std::vector<std::pair<const OperatorLowering*, OperatorHandle>> installed;
+  for (const OperatorLowering& lowering : lowerings.all) {
     const std::string_view name = lowering.name;
     const size_t dot = std::min(name.find('.'), name.size());
     const auto op =

@@ -31,11 +31,11 @@ class FunctionReplay final : public Replay {
   std::vector<at::Tensor> run(at::TensorList inputs) override;
   detail::Effects effects() const override { return effects_; }
   bool is_stale() const override {
-    return std::ranges::any_of(owners_, &Recorder::WeakTensor::expired);
+    return std::ranges::any_of(owners_, &Recorder::WeakOwner::expired);
   }
 
  private:
-  struct Source {
+  struct ReplaySource {
     at::Tensor whole;  // Its storage, seen as the argument was held. Undefined for an input.
     std::optional<size_t> input;
   };
@@ -47,23 +47,23 @@ class FunctionReplay final : public Replay {
     std::optional<size_t> input;
     bool is_output = false;
   };
-  struct Output {
+  struct ReplayOutput {
     at::Tensor like;  // Over no storage, unless it is a source's.
     std::optional<size_t> target;
     std::optional<size_t> input;
   };
 
   void describe_output(const at::Tensor& output, at::TensorList inputs);
-  Values call_function(ValueList arguments) const;
+  Lazies call_function(LazyList arguments) const;
 
   DeviceIndex device_;
-  std::shared_ptr<const Function> function_;
-  std::vector<Source> sources_;
+  std::shared_ptr<const LazyFunction> function_;
+  std::vector<ReplaySource> sources_;
   std::vector<std::optional<at::Generator>> generators_;
   std::vector<Target> targets_;
-  std::vector<Output> outputs_;
+  std::vector<ReplayOutput> outputs_;
   detail::Effects effects_;
-  std::vector<Recorder::WeakTensor> owners_;
+  std::vector<Recorder::WeakOwner> owners_;
 };
 
 std::optional<size_t> find_alias(at::TensorList tensors, const at::Tensor& tensor) {
@@ -73,8 +73,8 @@ std::optional<size_t> find_alias(at::TensorList tensors, const at::Tensor& tenso
 }
 
 // A tensor that reads as exactly the value of `contents`.
-at::Tensor whole_view(const at::Tensor& any_view, const Contents& contents) {
-  const Value& value = contents.value;
+at::Tensor whole_view(const at::Tensor& any_view, const StorageContents& contents) {
+  const Lazy& value = contents.value;
   const Shape order = contents.order.empty() ? dim_range(0, value.rank()) : contents.order;
   Shape strides(order.size());
   int64_t extent = 1;
@@ -89,14 +89,14 @@ at::Tensor whole_view(const at::Tensor& any_view, const Contents& contents) {
 FunctionReplay::FunctionReplay(const Recorder& recorded, at::TensorList inputs,
                                at::TensorList outputs)
     : device_(recorded.sources.front().tensor.device().index()) {
-  Values arguments;
-  Values results;
+  Lazies arguments;
+  Lazies results;
   const auto add_target = [&](const c10::Storage& storage, std::optional<size_t> input) {
-    const Contents& contents = cell_of(storage).contents();
+    const StorageContents& contents = cell_of(storage).contents();
     results.push_back(contents.value);
     targets_.push_back({storage.getWeakStorageImpl(), storage.nbytes(), contents.order, input});
   };
-  for (const Recorder::Source& source : recorded.sources) {
+  for (const Recorder::RecordedSource& source : recorded.sources) {
     const auto input = find_alias(inputs, source.tensor);
     arguments.push_back(source.argument.value);
     sources_.push_back({input ? at::Tensor() : whole_view(source.tensor, source.argument), input});
@@ -117,7 +117,7 @@ FunctionReplay::FunctionReplay(const Recorder& recorded, at::TensorList inputs,
   }
   if (recorded.fault.defined()) results.push_back(recorded.fault);
   for (const at::Tensor& output : outputs) describe_output(output, inputs);
-  for (Output& output : outputs_) {
+  for (ReplayOutput& output : outputs_) {
     if (output.target < written_sources) output.target.reset();
     if (!output.target) continue;
     targets_[*output.target].is_output = true;
@@ -127,7 +127,7 @@ FunctionReplay::FunctionReplay(const Recorder& recorded, at::TensorList inputs,
 }
 
 void FunctionReplay::describe_output(const at::Tensor& output, at::TensorList inputs) {
-  Output& described = outputs_.emplace_back();
+  ReplayOutput& described = outputs_.emplace_back();
   if (!output.defined()) return;
   described.like = output.is_xla() ? view_like(output, output.storage()) : output;
   described.input = find_alias(inputs, output);
@@ -137,22 +137,22 @@ void FunctionReplay::describe_output(const at::Tensor& output, at::TensorList in
   if (target != targets_.end()) described.target = target - targets_.begin();
 }
 
-Values FunctionReplay::call_function(ValueList arguments) const {
-  recording_state().source = "the captured step";
-  Values results = call(function_, arguments);
+Lazies FunctionReplay::call_function(LazyList arguments) const {
+  xla_thread().source = "the captured step";
+  Lazies results = call(function_, arguments);
   if (results.size() > targets_.size()) record_fault(device_, results.back());
   return results;
 }
 
 void FunctionReplay::replace_recorded(const Recorder& recorded) {
-  Values arguments;
-  for (const Recorder::Source& source : recorded.sources) {
+  Lazies arguments;
+  for (const Recorder::RecordedSource& source : recorded.sources) {
     arguments.push_back(source.argument.value.node()->operands[0]);
   }
   for (const Recorder::Draw& draw : recorded.draws) {
     arguments.insert(arguments.end(), {draw.key.low, draw.key.high});
   }
-  const Values results = call_function(arguments);
+  const Lazies results = call_function(arguments);
   for (size_t i = 0; i < targets_.size(); ++i) {
     cell_of(c10::Storage(targets_[i].storage.lock())).set({results[i], targets_[i].order});
   }
@@ -160,16 +160,16 @@ void FunctionReplay::replace_recorded(const Recorder& recorded) {
 
 std::vector<at::Tensor> FunctionReplay::run(at::TensorList inputs) {
   const GraphLock lock(graph_mutex());
-  Values arguments;
+  Lazies arguments;
   arguments.reserve(sources_.size() + 2 * generators_.size());
-  for (const Source& source : sources_) {
+  for (const ReplaySource& source : sources_) {
     arguments.push_back(read(source.input ? inputs[*source.input] : source.whole));
   }
   for (const auto& generator : generators_) {
     const RandomKey key = draw_key(generator);
     arguments.insert(arguments.end(), {key.low, key.high});
   }
-  const Values results = call_function(arguments);
+  const Lazies results = call_function(arguments);
 
   c10::SmallVector<c10::Storage, 16> storages;
   for (size_t i = 0; i < targets_.size(); ++i) {
@@ -184,7 +184,7 @@ std::vector<at::Tensor> FunctionReplay::run(at::TensorList inputs) {
   }
   std::vector<at::Tensor> outputs;
   outputs.reserve(outputs_.size());
-  for (const Output& output : outputs_) {
+  for (const ReplayOutput& output : outputs_) {
     if (output.target) {
       outputs.push_back(view_like(output.like, storages[*output.target]));
     } else if (output.input) {
@@ -215,7 +215,7 @@ Recording record(at::TensorList inputs, RecordedBody body) {
   Recording recording{.outputs = body()};
   Recorder::stop();
   if (recorder.sources.empty()) recorder.give_up("it uses no tensor on the device");
-  for (const Recorder::Source& source : recorder.sources) {
+  for (const Recorder::RecordedSource& source : recorder.sources) {
     if (source.tensor.device() != recorder.sources.front().tensor.device()) {
       recorder.give_up("it uses several devices");
     }

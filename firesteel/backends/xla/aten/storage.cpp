@@ -13,12 +13,12 @@
 namespace firesteel::detail::xla {
 namespace {
 
-void delete_cell(void* cell) { delete static_cast<Cell*>(cell); }
+void delete_cell(void* cell) { delete static_cast<StorageCell*>(cell); }
 
 // The address only tells storages apart. Nothing is there to read.
 c10::DataPtr new_cell(DeviceIndex device) {
   give_autograd_threads();
-  auto* const cell = new Cell(device);
+  auto* const cell = new StorageCell(device);
   if (Recorder* const recorder = Recorder::current()) recorder->note_new(*cell);
   return {cell, cell, delete_cell, c10::Device(c10::kXLA, device)};
 }
@@ -37,18 +37,18 @@ c10::Allocator* cell_allocator() {
 
 [[maybe_unused]] const c10::AllocatorRegisterer<c10::kXLA> kAllocatorRegistration(cell_allocator());
 
-View view_of(const at::Tensor& tensor) {
+StridedView view_of(const at::Tensor& tensor) {
   return {tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset(),
           static_cast<int64_t>(tensor.storage().nbytes())};
 }
 
-const Contents& contents_of(const at::Tensor& tensor) {
+const StorageContents& contents_of(const at::Tensor& tensor) {
   Recorder* const recorder = Recorder::current();
   return recorder != nullptr ? recorder->contents_of(tensor) : cell_of(tensor).contents();
 }
 
 // Each of the two flags is its own inverse, so this serves reads and writes.
-Value apply_flags(const at::Tensor& tensor, Value value) {
+Lazy apply_flags(const at::Tensor& tensor, Lazy value) {
   if (tensor.is_conj()) value = complex(real(value), -imag(value));
   return tensor.is_neg() ? -value : value;
 }
@@ -102,8 +102,8 @@ void set_geometry(const at::Tensor& tensor, IntArrayRef sizes, std::optional<Int
   if (tensor.numel() > 0 && bytes > tensor.storage().nbytes()) tensor.storage().set_nbytes(bytes);
 }
 
-Cell& cell_of(const c10::Storage& storage) {
-  Cell* const cell = storage.data_ptr().cast_context<Cell>(delete_cell);
+StorageCell& cell_of(const c10::Storage& storage) {
+  StorageCell* const cell = storage.data_ptr().cast_context<StorageCell>(delete_cell);
   if (cell == nullptr) {
     fail("xla", "expected a tensor that the device made, got one over other memory; ",
          "make it on the CPU and call to(device)");
@@ -111,13 +111,13 @@ Cell& cell_of(const c10::Storage& storage) {
   return *cell;
 }
 
-Value read(const at::Tensor& tensor) {
+Lazy read(const at::Tensor& tensor) {
   if (is_planning()) note_possible_parameter(tensor);
   if (tensor._is_zerotensor()) return zeros(tensor.sizes(), tensor.scalar_type());
   return apply_flags(tensor, read_view(contents_of(tensor), view_of(tensor)));
 }
 
-void write(const at::Tensor& tensor, const Value& value) {
+void write(const at::Tensor& tensor, const Lazy& value) {
   if (tensor.numel() == 0) return;
   if (is_planning()) note_possible_update(tensor);
   cell_of(tensor).set(write_view(contents_of(tensor), view_of(tensor), apply_flags(tensor, value)));

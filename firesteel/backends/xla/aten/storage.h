@@ -5,7 +5,7 @@
 #include "firesteel/backends/xla/runtime/cell.h"
 
 /// XLA tensors. Each is a plain TensorImpl with real sizes and strides, over a storage whose data
-/// is a Cell. So ATen's own view functions work, and every alias sees a write.
+/// is a StorageCell. So ATen's own view functions work, and every alias sees a write.
 namespace firesteel::detail::xla {
 
 /// The index of `device`, or of the current one. Starts the runtime, and throws if it is not there.
@@ -21,12 +21,12 @@ void set_geometry(const at::Tensor& tensor, IntArrayRef sizes, std::optional<Int
 
 c10::Storage new_storage(DeviceIndex device, size_t bytes);
 
-Cell& cell_of(const c10::Storage& storage);
-inline Cell& cell_of(const at::Tensor& tensor) { return cell_of(tensor.storage()); }
+StorageCell& cell_of(const c10::Storage& storage);
+inline StorageCell& cell_of(const at::Tensor& tensor) { return cell_of(tensor.storage()); }
 
 /// These two need the graph lock. `value` has the tensor's dtype and sizes.
-Value read(const at::Tensor& tensor);
-void write(const at::Tensor& tensor, const Value& value);
+Lazy read(const at::Tensor& tensor);
+void write(const at::Tensor& tensor, const Lazy& value);
 
 /// A tensor with the geometry of `like` over another storage, which may be on another device.
 at::Tensor view_like(const at::Tensor& like, const c10::Storage& storage);

@@ -27,7 +27,7 @@ void warn_if_in_step(const at::Tensor& tensor) {
   if (ActivityScope::current() != ActivityScope::step) return;
   static std::once_flag once;
   std::call_once(once, [&] {
-    const Value& value = cell_of(tensor).contents().value;
+    const Lazy& value = cell_of(tensor).contents().value;
     const char* const source = value.defined() && !is_buffer(value) ? value.node()->source : "";
     warn("xla: the step reads a tensor of shape ", tensor.sizes(), *source != '\0' ? " from " : "",
          source, " (with item, cpu or the like). That cuts its graph in two and waits for the ",
@@ -36,7 +36,7 @@ void warn_if_in_step(const at::Tensor& tensor) {
 }
 
 // Parts on other hosts take a program to fetch, which every host must run.
-void gather_from_hosts(Cell& cell) {
+void gather_from_hosts(StorageCell& cell) {
   const auto [value, order] = cell.contents();
   const int parts = value.defined() && is_buffer(value) ? value.node()->split : 1;
   if (parts == 1 || is_planning() || replicas_of(cell.device(), parts).is_on_one_host()) return;
@@ -46,12 +46,12 @@ void gather_from_hosts(Cell& cell) {
 }  // namespace
 
 c10::Storage storage_to_host(const at::Tensor& tensor) {
-  Contents contents;
+  StorageContents contents;
   {
     const GraphLock lock(graph_mutex());
     warn_if_in_step(tensor);
     if (Recorder* const recorder = Recorder::current()) recorder->note_read(tensor);
-    Cell& cell = cell_of(tensor);
+    StorageCell& cell = cell_of(tensor);
     gather_from_hosts(cell);
     cell.compute();
     contents = cell.contents();
@@ -86,7 +86,7 @@ at::Tensor to_host(const at::Tensor& tensor) {
   return view_like(part, storage_to_host(part));
 }
 
-Value upload(const at::Tensor& host, DeviceIndex device) {
+Lazy upload(const at::Tensor& host, DeviceIndex device) {
   if (host.numel() == 0) return zeros(host.sizes(), host.scalar_type());
   const at::Tensor dense = host.resolve_conj().resolve_neg().contiguous();
   const int parts = static_cast<int>(SplitUploads::current());
@@ -103,7 +103,7 @@ void transfer(const at::Tensor& from, const at::Tensor& to) {
   if (from.sizes() != to.sizes()) static_cast<void>(from.expand(to.sizes()));  // For its error.
   at::assert_no_internal_overlap(to);
   const DeviceIndex device = to.device().index();
-  Value uploaded;
+  Lazy uploaded;
   if (from.device() == to.device()) {
     at::assert_no_partial_overlap(to, from);
   } else {
@@ -115,7 +115,7 @@ void transfer(const at::Tensor& from, const at::Tensor& to) {
   const GraphLock lock(graph_mutex());
   PendingGraph& graph = PendingGraph::of(device);
   if (uploaded.defined()) graph.count_upload(bytes_of(uploaded.type()));
-  recording_state().source = "aten::copy_";
+  xla_thread().source = "aten::copy_";
   write(to, broadcast_to(
                 uploaded.defined() ? std::exchange(uploaded, {}) : read(from).to(to.scalar_type()),
                 to.sizes()));

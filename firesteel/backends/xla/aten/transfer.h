@@ -15,6 +15,6 @@ at::Tensor to_host(const at::Tensor& tensor);
 void transfer(const at::Tensor& from, const at::Tensor& to);
 
 /// A CPU tensor as a value on `device`. This one may be called with the lock.
-Value upload(const at::Tensor& host, DeviceIndex device);
+Lazy upload(const at::Tensor& host, DeviceIndex device);
 
 }  // namespace firesteel::detail::xla

@@ -60,31 +60,31 @@ int64_t to_word(const Scalar& value, ScalarType dtype) {
   }
 }
 
-Value number(Node::Kind kind, IntArrayRef shape, const Scalar& value, ScalarType dtype) {
+Lazy number(LazyNode::LazyKind kind, IntArrayRef shape, const Scalar& value, ScalarType dtype) {
   auto node = new_node(kind, OpForm("number"), dtype, shape);
   node->words.push_back(to_word(value, dtype));
-  return Value(std::move(node));
+  return Lazy(std::move(node));
 }
 
 }  // namespace
 
-Value input(const Scalar& value, ScalarType dtype) {
+Lazy input(const Scalar& value, ScalarType dtype) {
   if (c10::isComplexType(dtype)) {
     const c10::complex<double> parts = value.toComplexDouble();
     const ScalarType real_dtype = c10::toRealValueType(dtype);
     return complex(input(parts.real(), real_dtype), input(parts.imag(), real_dtype));
   }
-  return number(Node::Kind::scalar, {}, value, dtype);
+  return number(LazyNode::LazyKind::scalar, {}, value, dtype);
 }
 
-Value full(IntArrayRef shape, const Scalar& value, ScalarType dtype) {
+Lazy full(IntArrayRef shape, const Scalar& value, ScalarType dtype) {
   for (const int64_t size : shape) {
     require(size >= 0, "sizes that are not negative");
   }
-  return number(Node::Kind::constant, shape, value, dtype);
+  return number(LazyNode::LazyKind::constant, shape, value, dtype);
 }
 
-Value lowest(ScalarType dtype) {
+Lazy lowest(ScalarType dtype) {
   if (!holds_integer(dtype)) {
     return constant(-std::numeric_limits<double>::infinity(), dtype);
   }
@@ -92,7 +92,7 @@ Value lowest(ScalarType dtype) {
   return constant(c10::isSignedType(dtype) ? static_cast<int64_t>(~0ULL << (bits - 1)) : 0, dtype);
 }
 
-Value highest(ScalarType dtype) {
+Lazy highest(ScalarType dtype) {
   if (!holds_integer(dtype)) {
     return constant(std::numeric_limits<double>::infinity(), dtype);
   }
@@ -101,7 +101,7 @@ Value highest(ScalarType dtype) {
                   dtype);
 }
 
-Value table(IntArrayRef shape, ScalarType dtype, std::span<const std::byte> bytes) {
+Lazy table(IntArrayRef shape, ScalarType dtype, std::span<const std::byte> bytes) {
   require(bytes.size() == c10::multiply_integers(shape) * c10::elementSize(dtype),
           "a table with one element for each position");
   if (bytes.empty()) {
@@ -110,14 +110,14 @@ Value table(IntArrayRef shape, ScalarType dtype, std::span<const std::byte> byte
   if (dtype == c10::kBool) {
     return table(shape, c10::kByte, bytes).to(c10::kBool);
   }
-  auto contents = std::make_unique<Table>();
+  auto contents = std::make_unique<TablePayload>();
   contents->bytes.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  auto node = new_node(Node::Kind::table, OpForm("table"), dtype, shape);
+  auto node = new_node(LazyNode::LazyKind::table, OpForm("table"), dtype, shape);
   node->payload = std::move(contents);
-  return Value(std::move(node));
+  return Lazy(std::move(node));
 }
 
-Value iota(IntArrayRef shape, int64_t dim, ScalarType dtype) {
+Lazy iota(IntArrayRef shape, int64_t dim, ScalarType dtype) {
   if (shape.empty()) {
     return zeros(shape, dtype);
   }

@@ -6,35 +6,35 @@
 namespace firesteel::detail::xla {
 namespace {
 
-ScalarType dtype_of(const Operand& a, const Operand& b) {
-  const Value* const value = a.value() != nullptr ? a.value() : b.value();
+ScalarType dtype_of(const LazyOrNumber& a, const LazyOrNumber& b) {
+  const Lazy* const value = a.value() != nullptr ? a.value() : b.value();
   if (value == nullptr) {
-    fail("xla", "an elementwise operation needs a Value, but got two numbers");
+    fail("xla", "an elementwise operation needs a Lazy, but got two numbers");
   }
   return value->dtype();
 }
 
-Value numeric_binary(const OpForm& form, const Operand& a, const Operand& b) {
+Lazy numeric_binary(const OpForm& form, const LazyOrNumber& a, const LazyOrNumber& b) {
   require(dtype_of(a, b) != c10::kBool, "numbers, not bool");
   return binary(form, a, b);
 }
 
-Value bitwise_binary(const OpForm& form, const Operand& a, const Operand& b) {
+Lazy bitwise_binary(const OpForm& form, const LazyOrNumber& a, const LazyOrNumber& b) {
   require(holds_integer(dtype_of(a, b)), "integers or bool");
   return binary(form, a, b);
 }
 
-Value rounding(const OpForm& form, const Value& x) {
+Lazy rounding(const OpForm& form, const Lazy& x) {
   return x.is_integer() ? x : floating_unary(form, x);
 }
 
-Value convert(const Value& x, ScalarType dtype) {
+Lazy convert(const Lazy& x, ScalarType dtype) {
   return emit_elementwise("stablehlo.convert", x, dtype);
 }
 
 }  // namespace
 
-Value Operand::as(ScalarType dtype) const {
+Lazy LazyOrNumber::as(ScalarType dtype) const {
   if (value_ != nullptr) {
     require(value_->dtype() == dtype, "operands of one dtype");
     return *value_;
@@ -42,7 +42,7 @@ Value Operand::as(ScalarType dtype) const {
   return is_input_ ? input(number_, dtype) : constant(number_, dtype);
 }
 
-Value Value::to(ScalarType dtype) const {
+Lazy Lazy::to(ScalarType dtype) const {
   if (dtype == this->dtype()) {
     return *this;
   }
@@ -58,7 +58,8 @@ Value Value::to(ScalarType dtype) const {
     const ScalarType part = c10::toRealValueType(dtype);
     return complex(to(part), constant(0, part));
   }
-  if (node_->kind == Node::Kind::constant && holds_integer(this->dtype()) && node_->words[0] >= 0) {
+  if (node_->kind == LazyNode::LazyKind::constant && holds_integer(this->dtype()) &&
+      node_->words[0] >= 0) {
     return full(shape(), node_->words[0], dtype);
   }
   // PyTorch wraps what a small integer type cannot hold, where XLA would saturate.
@@ -68,73 +69,75 @@ Value Value::to(ScalarType dtype) const {
   return convert(*this, dtype);
 }
 
-Value unary(const OpForm& form, const Value& x) { return emit_elementwise(form, x, x.dtype()); }
+Lazy unary(const OpForm& form, const Lazy& x) { return emit_elementwise(form, x, x.dtype()); }
 
-Value floating_unary(const OpForm& form, const Value& x) {
+Lazy floating_unary(const OpForm& form, const Lazy& x) {
   require(x.is_floating(), "a floating dtype");
   return unary(form, x);
 }
 
-Value binary(const OpForm& form, const Operand& a, const Operand& b) {
+Lazy binary(const OpForm& form, const LazyOrNumber& a, const LazyOrNumber& b) {
   const ScalarType dtype = dtype_of(a, b);
   return emit_elementwise(form, {a.as(dtype), b.as(dtype)}, dtype);
 }
 
-Value floating_binary(const OpForm& form, const Operand& a, const Operand& b) {
+Lazy floating_binary(const OpForm& form, const LazyOrNumber& a, const LazyOrNumber& b) {
   require(c10::isFloatingType(dtype_of(a, b)), "a floating dtype");
   return binary(form, a, b);
 }
 
-Value operator+(const Operand& a, const Operand& b) {
+Lazy operator+(const LazyOrNumber& a, const LazyOrNumber& b) {
   return dtype_of(a, b) == c10::kBool ? a | b : binary("stablehlo.add", a, b);
 }
 
-Value operator*(const Operand& a, const Operand& b) {
+Lazy operator*(const LazyOrNumber& a, const LazyOrNumber& b) {
   return dtype_of(a, b) == c10::kBool ? a & b : binary("stablehlo.multiply", a, b);
 }
 
-Value operator-(const Operand& a, const Operand& b) {
+Lazy operator-(const LazyOrNumber& a, const LazyOrNumber& b) {
   return numeric_binary("stablehlo.subtract", a, b);
 }
 
-Value operator/(const Operand& a, const Operand& b) {
+Lazy operator/(const LazyOrNumber& a, const LazyOrNumber& b) {
   return numeric_binary("stablehlo.divide", a, b);
 }
 
-Value operator%(const Operand& a, const Operand& b) {
+Lazy operator%(const LazyOrNumber& a, const LazyOrNumber& b) {
   return numeric_binary("stablehlo.remainder", a, b);
 }
 
-Value operator-(const Value& x) {
+Lazy operator-(const Lazy& x) {
   require(!x.is_bool(), "numbers, not bool");
   return c10::isSignedType(x.dtype()) ? unary("stablehlo.negate", x) : 0 - x;
 }
 
-Value operator&(const Operand& a, const Operand& b) {
+Lazy operator&(const LazyOrNumber& a, const LazyOrNumber& b) {
   return bitwise_binary("stablehlo.and", a, b);
 }
-Value operator|(const Operand& a, const Operand& b) { return bitwise_binary("stablehlo.or", a, b); }
-Value operator^(const Operand& a, const Operand& b) {
+Lazy operator|(const LazyOrNumber& a, const LazyOrNumber& b) {
+  return bitwise_binary("stablehlo.or", a, b);
+}
+Lazy operator^(const LazyOrNumber& a, const LazyOrNumber& b) {
   return bitwise_binary("stablehlo.xor", a, b);
 }
 
-Value operator<<(const Value& a, const Operand& b) {
+Lazy operator<<(const Lazy& a, const LazyOrNumber& b) {
   require(a.is_integer(), "integers");
   return binary("stablehlo.shift_left", a, b);
 }
 
-Value operator>>(const Value& a, const Operand& b) {
+Lazy operator>>(const Lazy& a, const LazyOrNumber& b) {
   require(a.is_integer(), "integers");
   return c10::isSignedType(a.dtype()) ? binary("stablehlo.shift_right_arithmetic", a, b)
                                       : binary("stablehlo.shift_right_logical", a, b);
 }
 
-Value operator~(const Value& x) {
+Lazy operator~(const Lazy& x) {
   require(holds_integer(x.dtype()), "integers or bool");
   return unary("stablehlo.not", x);
 }
 
-Value compare(Comparison direction, const Operand& a, const Operand& b, bool total_order) {
+Lazy compare(Relation direction, const LazyOrNumber& a, const LazyOrNumber& b, bool total_order) {
   static constexpr OpForm kCompare{
       "stablehlo.compare",
       "comparison_direction = #stablehlo<comparison_direction $(EQ|NE|LT|LE|GT|GE)>"
@@ -145,38 +148,48 @@ Value compare(Comparison direction, const Operand& a, const Operand& b, bool tot
       {static_cast<int64_t>(direction), total_order && c10::isFloatingType(dtype) ? 1 : 0});
 }
 
-Value operator==(const Operand& a, const Operand& b) { return compare(Comparison::eq, a, b); }
-Value operator!=(const Operand& a, const Operand& b) { return compare(Comparison::ne, a, b); }
-Value operator<(const Operand& a, const Operand& b) { return compare(Comparison::lt, a, b); }
-Value operator<=(const Operand& a, const Operand& b) { return compare(Comparison::le, a, b); }
-Value operator>(const Operand& a, const Operand& b) { return compare(Comparison::gt, a, b); }
-Value operator>=(const Operand& a, const Operand& b) { return compare(Comparison::ge, a, b); }
+Lazy operator==(const LazyOrNumber& a, const LazyOrNumber& b) {
+  return compare(Relation::eq, a, b);
+}
+Lazy operator!=(const LazyOrNumber& a, const LazyOrNumber& b) {
+  return compare(Relation::ne, a, b);
+}
+Lazy operator<(const LazyOrNumber& a, const LazyOrNumber& b) { return compare(Relation::lt, a, b); }
+Lazy operator<=(const LazyOrNumber& a, const LazyOrNumber& b) {
+  return compare(Relation::le, a, b);
+}
+Lazy operator>(const LazyOrNumber& a, const LazyOrNumber& b) { return compare(Relation::gt, a, b); }
+Lazy operator>=(const LazyOrNumber& a, const LazyOrNumber& b) {
+  return compare(Relation::ge, a, b);
+}
 
-Value where(const Value& condition, const Operand& yes, const Operand& no) {
+Lazy where(const Lazy& condition, const LazyOrNumber& yes, const LazyOrNumber& no) {
   require(condition.is_bool(), "a bool condition");
   const ScalarType dtype = dtype_of(yes, no);
   return emit_elementwise("stablehlo.select", {condition, yes.as(dtype), no.as(dtype)}, dtype);
 }
 
-Value maximum(const Operand& a, const Operand& b) {
+Lazy maximum(const LazyOrNumber& a, const LazyOrNumber& b) {
   return dtype_of(a, b) == c10::kBool ? a | b : binary("stablehlo.maximum", a, b);
 }
 
-Value minimum(const Operand& a, const Operand& b) {
+Lazy minimum(const LazyOrNumber& a, const LazyOrNumber& b) {
   return dtype_of(a, b) == c10::kBool ? a & b : binary("stablehlo.minimum", a, b);
 }
 
-Value clamp(const Value& x, const Operand& low, const Operand& high) {
+Lazy clamp(const Lazy& x, const LazyOrNumber& low, const LazyOrNumber& high) {
   return minimum(maximum(x, low), high);
 }
 
-Value pow(const Operand& base, const Operand& exponent) {
+Lazy pow(const LazyOrNumber& base, const LazyOrNumber& exponent) {
   return numeric_binary("stablehlo.power", base, exponent);
 }
 
-Value atan2(const Operand& y, const Operand& x) { return floating_binary("stablehlo.atan2", y, x); }
+Lazy atan2(const LazyOrNumber& y, const LazyOrNumber& x) {
+  return floating_binary("stablehlo.atan2", y, x);
+}
 
-Value abs(const Value& x) {
+Lazy abs(const Lazy& x) {
   require(!x.is_bool(), "numbers, not bool");
   if (!c10::isSignedType(x.dtype())) {
     return x;
@@ -184,32 +197,32 @@ Value abs(const Value& x) {
   return emit_elementwise("stablehlo.abs", x, c10::toRealValueType(x.dtype()));
 }
 
-Value sign(const Value& x) {
+Lazy sign(const Lazy& x) {
   return c10::isSignedType(x.dtype()) ? unary("stablehlo.sign", x) : (x != 0).to(x.dtype());
 }
 
-Value square(const Value& x) { return x * x; }
-Value floor(const Value& x) { return rounding("stablehlo.floor", x); }
-Value ceil(const Value& x) { return rounding("stablehlo.ceil", x); }
-Value round_to_even(const Value& x) { return rounding("stablehlo.round_nearest_even", x); }
-Value trunc(const Value& x) { return x.is_integer() ? x : where(x < 0, ceil(x), floor(x)); }
+Lazy square(const Lazy& x) { return x * x; }
+Lazy floor(const Lazy& x) { return rounding("stablehlo.floor", x); }
+Lazy ceil(const Lazy& x) { return rounding("stablehlo.ceil", x); }
+Lazy round_to_even(const Lazy& x) { return rounding("stablehlo.round_nearest_even", x); }
+Lazy trunc(const Lazy& x) { return x.is_integer() ? x : where(x < 0, ceil(x), floor(x)); }
 
-Value is_nan(const Value& x) {
+Lazy is_nan(const Lazy& x) {
   // NOLINTNEXTLINE(misc-redundant-expression)
   return x.is_floating() ? x != x : zeros(x.shape(), c10::kBool);
 }
 
-Value is_inf(const Value& x) {
+Lazy is_inf(const Lazy& x) {
   return x.is_floating() ? abs(x) == std::numeric_limits<double>::infinity()
                          : zeros(x.shape(), c10::kBool);
 }
 
-Value is_finite(const Value& x) {
+Lazy is_finite(const Lazy& x) {
   return x.is_floating() ? emit_elementwise("stablehlo.is_finite", x, c10::kBool)
                          : full(x.shape(), true, c10::kBool);
 }
 
-Value complex(const Value& real_part, const Value& imaginary_part) {
+Lazy complex(const Lazy& real_part, const Lazy& imaginary_part) {
   const ScalarType dtype = real_part.dtype();
   require((dtype == c10::kFloat || dtype == c10::kDouble) && imaginary_part.dtype() == dtype,
           "two float or two double parts");
@@ -217,15 +230,15 @@ Value complex(const Value& real_part, const Value& imaginary_part) {
                           c10::toComplexType(dtype));
 }
 
-Value real(const Value& x) {
+Lazy real(const Lazy& x) {
   return emit_elementwise("stablehlo.real", x, c10::toRealValueType(x.dtype()));
 }
 
-Value imag(const Value& x) {
+Lazy imag(const Lazy& x) {
   return emit_elementwise("stablehlo.imag", x, c10::toRealValueType(x.dtype()));
 }
 
-Value bitcast(const Value& x, ScalarType dtype) {
+Lazy bitcast(const Lazy& x, ScalarType dtype) {
   if (x.dtype() == dtype) {
     return x;
   }

@@ -35,15 +35,15 @@ constinit NodePool node_pool;
 
 }  // namespace
 
-std::unique_ptr<Node> new_node(Node::Kind kind, const OpForm& form, ScalarType dtype,
-                               IntArrayRef shape) {
+std::unique_ptr<LazyNode> new_node(LazyNode::LazyKind kind, const OpForm& form, ScalarType dtype,
+                                   IntArrayRef shape) {
   void* const block = node_pool.take();
-  if (block == nullptr) return std::make_unique<Node>(kind, form, dtype, shape);
-  return std::unique_ptr<Node>(new (block) Node(kind, form, dtype, shape));
+  if (block == nullptr) return std::make_unique<LazyNode>(kind, form, dtype, shape);
+  return std::unique_ptr<LazyNode>(new (block) LazyNode(kind, form, dtype, shape));
 }
 
-void recycle(Node* node) noexcept {
-  node->~Node();
+void recycle(LazyNode* node) noexcept {
+  node->~LazyNode();
   if (!node_pool.keep(node)) ::operator delete(node);
 }
 

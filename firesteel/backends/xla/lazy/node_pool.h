@@ -1,14 +1,14 @@
 #pragma once
 
-#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/lazy/lazy.h"
 
 /// A step makes and frees its nodes by the hundred, which is more than malloc's fast path holds.
 namespace firesteel::detail::xla {
 
-std::unique_ptr<Node> new_node(Node::Kind kind, const OpForm& form, ScalarType dtype,
-                               IntArrayRef shape);
+std::unique_ptr<LazyNode> new_node(LazyNode::LazyKind kind, const OpForm& form, ScalarType dtype,
+                                   IntArrayRef shape);
 
 /// Destroys `node`, and may keep its memory for `new_node`.
-void recycle(Node* node) noexcept;
+void recycle(LazyNode* node) noexcept;
 
 }  // namespace firesteel::detail::xla

@@ -12,13 +12,13 @@ namespace {
 // Orders the region's body, finds its captures, and hashes it.
 class RegionCloser {
  public:
-  RegionCloser(Region& region, uint8_t level) : region_(region), level_(level) {
-    for (const Value& argument : region.arguments) {
+  RegionCloser(LazyRegion& region, uint8_t level) : region_(region), level_(level) {
+    for (const Lazy& argument : region.arguments) {
       number(argument.node(), argument.node()->own_hash);
     }
   }
 
-  void add_result(const Value& result) {
+  void add_result(const Lazy& result) {
     enter(result);
     while (!stack_.empty()) {
       const auto [node, next_operand] = stack_.back();
@@ -30,7 +30,7 @@ class RegionCloser {
       stack_.pop_back();
       region_.body.push_back(node);
       uint64_t hash = node->own_hash;
-      for (const Value& operand : node->operands) {
+      for (const Lazy& operand : node->operands) {
         hash = mix(hash, positions_.at(operand.node()));
       }
       number(node, hash);
@@ -39,8 +39,8 @@ class RegionCloser {
   }
 
  private:
-  void enter(const Value& value) {
-    const Node* const node = value.node();
+  void enter(const Lazy& value) {
+    const LazyNode* const node = value.node();
     if (positions_.count(node) != 0) {  // NOLINT(readability-container-contains): it has none
       return;
     }
@@ -53,34 +53,34 @@ class RegionCloser {
     }
   }
 
-  void number(const Node* node, uint64_t hash) {
+  void number(const LazyNode* node, uint64_t hash) {
     positions_.emplace(node, positions_.size());
     region_.hash = mix(region_.hash, hash);
   }
 
-  Region& region_;
+  LazyRegion& region_;
   uint8_t level_;
-  ska::flat_hash_map<const Node*, size_t> positions_;
-  c10::SmallVector<std::pair<const Node*, size_t>, 16> stack_;
+  ska::flat_hash_map<const LazyNode*, size_t> positions_;
+  c10::SmallVector<std::pair<const LazyNode*, size_t>, 16> stack_;
 };
 
 }  // namespace
 
-Region region(const std::vector<Type>& arguments, RegionBody body) {
-  RecordingState& state = recording_state();
+LazyRegion region(const std::vector<LazyType>& arguments, RegionBody body) {
+  XlaThread& state = xla_thread();
   const uint8_t level = ++state.region_level;
   const auto leave = c10::make_scope_exit([&] { --state.region_level; });
 
-  Region made;
-  for (const Type& type : arguments) {
-    auto node = new_node(Node::Kind::argument, OpForm("argument"), type.dtype, type.shape);
+  LazyRegion made;
+  for (const LazyType& type : arguments) {
+    auto node = new_node(LazyNode::LazyKind::argument, OpForm("argument"), type.dtype, type.shape);
     node->region_level = level;
     made.arguments.emplace_back(std::move(node));
   }
   made.results = body(made.arguments);
 
   RegionCloser closer(made, level);
-  for (const Value& result : made.results) {
+  for (const Lazy& result : made.results) {
     closer.add_result(result);
   }
   return made;

@@ -13,16 +13,16 @@ constexpr OpForm kReshape{"stablehlo.reshape"};
 constexpr OpForm kTranspose{"stablehlo.transpose", "permutation = $array"};
 constexpr OpForm kConcatenate{"stablehlo.concatenate", "dimension = $int : i64"};
 
-bool made_by(const Value& x, const OpForm& form) { return x.node()->form.hash() == form.hash(); }
-bool is_uniform(const Value& x) { return x.node()->kind == Node::Kind::constant; }
+bool made_by(const Lazy& x, const OpForm& form) { return x.node()->form.hash() == form.hash(); }
+bool is_uniform(const Lazy& x) { return x.node()->kind == LazyNode::LazyKind::constant; }
 
-Value uniform_with_shape(const Value& x, IntArrayRef shape) {
+Lazy uniform_with_shape(const Lazy& x, IntArrayRef shape) {
   const int64_t word = x.node()->words[0];
   return full(shape, holds_integer(x.dtype()) ? Scalar(word) : Scalar(std::bit_cast<double>(word)),
               x.dtype());
 }
 
-void require_one_each(const Value& x, size_t count) {
+void require_one_each(const Lazy& x, size_t count) {
   require(count == x.shape().size(), "one entry for each dimension");
 }
 
@@ -35,14 +35,14 @@ void require_distinct_dims(IntArrayRef dims, int64_t rank) {
 
 // ATen stacks by joining the parts and then splitting that dimension. This is the dimension, if `x`
 // was made so.
-std::optional<int64_t> stacked_along(const Value& x) {
+std::optional<int64_t> stacked_along(const Lazy& x) {
   if (!made_by(x, kReshape) || !made_by(x.node()->operands[0], kConcatenate)) return std::nullopt;
-  const Node& joined = *x.node()->operands[0].node();
+  const LazyNode& joined = *x.node()->operands[0].node();
   const int64_t dim = joined.words[1];
   if (dim >= x.rank() || x.size(dim) != std::ssize(joined.operands)) return std::nullopt;
   Shape each(x.shape());
   each.erase(each.begin() + dim);
-  const auto fits = [&](const Value& part) { return part.shape() == IntArrayRef(each); };
+  const auto fits = [&](const Lazy& part) { return part.shape() == IntArrayRef(each); };
   return std::ranges::all_of(joined.operands, fits) ? std::optional(dim) : std::nullopt;
 }
 
@@ -54,7 +54,7 @@ Shape dim_range(int64_t begin, int64_t end) {
   return dims;
 }
 
-Value reshape(const Value& x, IntArrayRef shape) {
+Lazy reshape(const Lazy& x, IntArrayRef shape) {
   if (x.shape() == shape) {
     return x;
   }
@@ -73,29 +73,29 @@ Value reshape(const Value& x, IntArrayRef shape) {
                               : emit(kReshape, x, x.dtype(), shape);
 }
 
-Value before_reshape(const Value& x) { return made_by(x, kReshape) ? x.node()->operands[0] : x; }
+Lazy before_reshape(const Lazy& x) { return made_by(x, kReshape) ? x.node()->operands[0] : x; }
 
-std::pair<Value, Shape> before_permute(const Value& x) {
+std::pair<Lazy, Shape> before_permute(const Lazy& x) {
   if (!made_by(x, kTranspose)) return {x, dim_range(0, x.rank())};
   return {x.node()->operands[0], Shape(IntArrayRef(x.node()->words).slice(1))};
 }
 
-Value flatten(const Value& x) { return reshape(x, {x.numel()}); }
+Lazy flatten(const Lazy& x) { return reshape(x, {x.numel()}); }
 
-Value unsqueeze(const Value& x, int64_t dim) {
+Lazy unsqueeze(const Lazy& x, int64_t dim) {
   Shape shape(x.shape());
   shape.insert(shape.begin() + wrap_dim(dim, x.rank() + 1), 1);
   return reshape(x, shape);
 }
 
-Value squeeze(const Value& x, int64_t dim) {
+Lazy squeeze(const Lazy& x, int64_t dim) {
   require(x.size(dim) == 1, "a dimension of size 1");
   Shape shape(x.shape());
   shape.erase(shape.begin() + wrap_dim(dim, x.rank()));
   return reshape(x, shape);
 }
 
-Value permute(const Value& x, IntArrayRef order) {
+Lazy permute(const Lazy& x, IntArrayRef order) {
   require_one_each(x, order.size());
   require_distinct_dims(order, x.rank());
   if (std::ranges::is_sorted(order)) {
@@ -103,8 +103,8 @@ Value permute(const Value& x, IntArrayRef order) {
   }
   // The compiler then lays out each part where it is computed, and does not copy the whole.
   if (const auto dim = stacked_along(x)) {
-    Values parts;
-    for (const Value& part : before_reshape(x).node()->operands) {
+    Lazies parts;
+    for (const Lazy& part : before_reshape(x).node()->operands) {
       parts.push_back(permute(unsqueeze(part, *dim), order));
     }
     return concatenate(parts, std::ranges::find(order, *dim) - order.begin());
@@ -123,7 +123,7 @@ Value permute(const Value& x, IntArrayRef order) {
                        : emit(kTranspose, x, x.dtype(), mapped, {order});
 }
 
-Value transpose(const Value& x, int64_t a, int64_t b) {
+Lazy transpose(const Lazy& x, int64_t a, int64_t b) {
   a = wrap_dim(a, x.rank());
   b = wrap_dim(b, x.rank());
   if (a == b) {
@@ -134,7 +134,7 @@ Value transpose(const Value& x, int64_t a, int64_t b) {
   return permute(x, order);
 }
 
-Value move_dim(const Value& x, int64_t from, int64_t to) {
+Lazy move_dim(const Lazy& x, int64_t from, int64_t to) {
   from = wrap_dim(from, x.rank());
   to = wrap_dim(to, x.rank());
   if (from == to) {
@@ -146,7 +146,7 @@ Value move_dim(const Value& x, int64_t from, int64_t to) {
   return permute(x, order);
 }
 
-Value broadcast_to(const Value& x, IntArrayRef shape) {
+Lazy broadcast_to(const Lazy& x, IntArrayRef shape) {
   if (x.shape() == shape) {
     return x;
   }
@@ -155,7 +155,7 @@ Value broadcast_to(const Value& x, IntArrayRef shape) {
   return broadcast_in_dim(x, shape, dim_range(rank - x.rank(), rank));
 }
 
-Value broadcast_in_dim(const Value& x, IntArrayRef shape, IntArrayRef dims) {
+Lazy broadcast_in_dim(const Lazy& x, IntArrayRef shape, IntArrayRef dims) {
   require_one_each(x, dims.size());
   require_distinct_dims(dims, static_cast<int64_t>(shape.size()));
   for (size_t i = 0; i < dims.size(); ++i) {
@@ -171,7 +171,7 @@ Value broadcast_in_dim(const Value& x, IntArrayRef shape, IntArrayRef dims) {
               {dims});
 }
 
-Value slice(const Value& x, IntArrayRef starts, IntArrayRef ends, IntArrayRef steps) {
+Lazy slice(const Lazy& x, IntArrayRef starts, IntArrayRef ends, IntArrayRef steps) {
   const Shape strides = steps.empty() ? Shape(x.rank(), 1) : Shape(steps);
   require_one_each(x, starts.size());
   require_one_each(x, ends.size());
@@ -193,7 +193,7 @@ Value slice(const Value& x, IntArrayRef starts, IntArrayRef ends, IntArrayRef st
       x.dtype(), shape, {starts, ends, strides});
 }
 
-Value narrow(const Value& x, int64_t dim, int64_t start, int64_t length) {
+Lazy narrow(const Lazy& x, int64_t dim, int64_t start, int64_t length) {
   require(x.rank() > 0, "at least one dimension");
   dim = wrap_dim(dim, x.rank());
   Shape starts(x.rank(), 0);
@@ -203,21 +203,21 @@ Value narrow(const Value& x, int64_t dim, int64_t start, int64_t length) {
   return slice(x, starts, ends);
 }
 
-Value select(const Value& x, int64_t dim, int64_t index) {
+Lazy select(const Lazy& x, int64_t dim, int64_t index) {
   return squeeze(narrow(x, dim, index < 0 ? index + x.size(dim) : index, 1), dim);
 }
 
-Value dynamic_slice(const Value& x, ValueList starts, IntArrayRef sizes) {
+Lazy dynamic_slice(const Lazy& x, LazyList starts, IntArrayRef sizes) {
   require_one_each(x, starts.size());
   require_one_each(x, sizes.size());
   require(std::ranges::equal(sizes, x.shape(), std::less_equal<>()), "a slice inside the tensor");
-  Values operands{x};
+  Lazies operands{x};
   operands.insert(operands.end(), starts.begin(), starts.end());
   return emit({"stablehlo.dynamic_slice", "slice_sizes = $array"}, operands, x.dtype(), sizes,
               {sizes});
 }
 
-Value dynamic_update_slice(const Value& x, const Value& update, ValueList starts) {
+Lazy dynamic_update_slice(const Lazy& x, const Lazy& update, LazyList starts) {
   require_one_each(x, starts.size());
   require(update.dtype() == x.dtype(), "operands of one dtype");
   require(std::ranges::equal(update.shape(), x.shape(), std::less_equal<>()),
@@ -228,19 +228,19 @@ Value dynamic_update_slice(const Value& x, const Value& update, ValueList starts
   if (update.numel() == 0) {
     return x;
   }
-  Values operands{x, update};
+  Lazies operands{x, update};
   operands.insert(operands.end(), starts.begin(), starts.end());
   return emit("stablehlo.dynamic_update_slice", operands, x.dtype(), x.shape());
 }
 
-Value concatenate(ValueList parts, int64_t dim) {
+Lazy concatenate(LazyList parts, int64_t dim) {
   require(!parts.empty() && parts.front().rank() > 0, "tensors with a dimension to join");
-  const Value& first = parts.front();
+  const Lazy& first = parts.front();
   dim = wrap_dim(dim, first.rank());
   Shape shape(first.shape());
   int64_t length = 0;
-  Values filled;
-  for (const Value& part : parts) {
+  Lazies filled;
+  for (const Lazy& part : parts) {
     shape[dim] = part.size(dim);
     require(part.dtype() == first.dtype() && part.shape() == IntArrayRef(shape),
             "tensors that differ only in the joined dimension");
@@ -256,15 +256,15 @@ Value concatenate(ValueList parts, int64_t dim) {
   return emit(kConcatenate, filled, first.dtype(), shape, {dim});
 }
 
-Value stack(ValueList parts, int64_t dim) {
-  Values widened;
-  for (const Value& part : parts) {
+Lazy stack(LazyList parts, int64_t dim) {
+  Lazies widened;
+  for (const Lazy& part : parts) {
     widened.push_back(unsqueeze(part, dim));
   }
   return concatenate(widened, dim);
 }
 
-Value reverse(const Value& x, IntArrayRef dims) {
+Lazy reverse(const Lazy& x, IntArrayRef dims) {
   require_distinct_dims(dims, x.rank());
   if (dims.empty()) {
     return x;
@@ -272,8 +272,8 @@ Value reverse(const Value& x, IntArrayRef dims) {
   return emit({"stablehlo.reverse", "dimensions = $array"}, x, x.dtype(), x.shape(), {dims});
 }
 
-Value pad(const Value& x, const Operand& padding, IntArrayRef low, IntArrayRef high,
-          IntArrayRef interior) {
+Lazy pad(const Lazy& x, const LazyOrNumber& padding, IntArrayRef low, IntArrayRef high,
+         IntArrayRef interior) {
   static constexpr OpForm kPad{
       "stablehlo.pad",
       "edge_padding_low = $array, edge_padding_high = $array, interior_padding = $array"};
@@ -291,12 +291,12 @@ Value pad(const Value& x, const Operand& padding, IntArrayRef low, IntArrayRef h
   if (!changes) {
     return x;
   }
-  const Value filler = reshape(padding.as(x.dtype()), {});
+  const Lazy filler = reshape(padding.as(x.dtype()), {});
   return x.numel() == 0 ? broadcast_to(filler, shape)
                         : emit(kPad, {x, filler}, x.dtype(), shape, {low, high, gaps});
 }
 
-Value pad_dim(const Value& x, const Operand& padding, int64_t dim, int64_t low, int64_t high) {
+Lazy pad_dim(const Lazy& x, const LazyOrNumber& padding, int64_t dim, int64_t low, int64_t high) {
   require(x.rank() > 0, "at least one dimension");
   dim = wrap_dim(dim, x.rank());
   Shape lows(x.rank(), 0);

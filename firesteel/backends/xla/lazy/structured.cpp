@@ -9,48 +9,48 @@ namespace {
 
 bool has_dim(IntArrayRef dims, int64_t dim) { return std::ranges::find(dims, dim) != dims.end(); }
 
-Values joined(ValueList first, ValueList second) {
-  Values all(first.begin(), first.end());
+Lazies joined(LazyList first, LazyList second) {
+  Lazies all(first.begin(), first.end());
   all.insert(all.end(), second.begin(), second.end());
   return all;
 }
 
-std::vector<Type> types_with_shape(ValueList xs, IntArrayRef shape) {
-  std::vector<Type> types;
-  for (const Value& x : xs) {
+std::vector<LazyType> types_with_shape(LazyList xs, IntArrayRef shape) {
+  std::vector<LazyType> types;
+  for (const Lazy& x : xs) {
     require(x.shape() == xs.front().shape(), "operands of one shape");
     types.push_back({x.dtype(), Shape(shape)});
   }
   return types;
 }
 
-std::vector<Region> only(Region one) {
-  std::vector<Region> regions;
+std::vector<LazyRegion> only(LazyRegion one) {
+  std::vector<LazyRegion> regions;
   regions.push_back(std::move(one));
   return regions;
 }
 
-Region pair_region(ScalarType dtype, Combiner combine) {
+LazyRegion pair_region(ScalarType dtype, Combiner combine) {
   return region({{dtype, {}}, {dtype, {}}},
-                [&](const Values& pair) { return Values{combine(pair[0], pair[1])}; });
+                [&](const Lazies& pair) { return Lazies{combine(pair[0], pair[1])}; });
 }
 
-Region list_region(ValueList xs, ListCombiner combine) {
+LazyRegion list_region(LazyList xs, ListCombiner combine) {
   const auto count = static_cast<std::ptrdiff_t>(xs.size());
-  return region(types_with_shape(joined(xs, xs), {}), [&](const Values& both) {
+  return region(types_with_shape(joined(xs, xs), {}), [&](const Lazies& both) {
     return combine({both.begin(), both.begin() + count}, {both.begin() + count, both.end()});
   });
 }
 
 auto as_list_combiner(Combiner combine) {
-  return [combine](const Values& a, const Values& b) { return Values{combine(a[0], b[0])}; };
+  return [combine](const Lazies& a, const Lazies& b) { return Lazies{combine(a[0], b[0])}; };
 }
 
-Value add_pair(const Value& a, const Value& b) { return a + b; }
+Lazy add_pair(const Lazy& a, const Lazy& b) { return a + b; }
 
 // A window with every list filled in, and the shape of its result.
 struct ResolvedWindow {
-  ResolvedWindow(const Window& window, IntArrayRef operand, IntArrayRef window_sizes) {
+  ResolvedWindow(const SlidingWindow& window, IntArrayRef operand, IntArrayRef window_sizes) {
     const auto filled = [&](IntArrayRef list, int64_t fallback) {
       require(list.empty() || list.size() == operand.size(), "one window entry for each dimension");
       return list.empty() ? Shape(operand.size(), fallback) : Shape(list);
@@ -100,7 +100,7 @@ Shape spatial_dims(const ConvolutionLayout& layout, int64_t rank) {
   return dims;
 }
 
-Shape sizes_at(const Value& x, IntArrayRef dims) {
+Shape sizes_at(const Lazy& x, IntArrayRef dims) {
   Shape sizes;
   for (const int64_t dim : dims) {
     sizes.push_back(x.size(dim));
@@ -110,9 +110,8 @@ Shape sizes_at(const Value& x, IntArrayRef dims) {
 
 }  // namespace
 
-Values reduce(ValueList xs, ValueList initial, IntArrayRef dims, ListCombiner combine,
-              bool keepdim) {
-  const Value& first = xs.front();
+Lazies reduce(LazyList xs, LazyList initial, IntArrayRef dims, ListCombiner combine, bool keepdim) {
+  const Lazy& first = xs.front();
   Shape reduced;
   for (const int64_t dim : dims) {
     require(!has_dim(reduced, wrap_dim(dim, first.rank())), "distinct dimensions");
@@ -131,42 +130,43 @@ Values reduce(ValueList xs, ValueList initial, IntArrayRef dims, ListCombiner co
       shape.push_back(kept_shape[dim]);
     }
   }
-  Values results = first.numel() == 0 ? initial.vec()
+  Lazies results = first.numel() == 0 ? initial.vec()
                                       : emit({"stablehlo.reduce", "dimensions = $array"},
                                              joined(xs, initial), types_with_shape(xs, shape),
                                              only(list_region(xs, combine)), {reduced});
-  for (Value& result : results) {
+  for (Lazy& result : results) {
     result = reshape(broadcast_to(result, shape), keepdim ? kept_shape : shape);
   }
   return results;
 }
 
-Value reduce(const Value& x, const Operand& initial, IntArrayRef dims, Combiner combine,
-             bool keepdim) {
-  return reduce(ValueList(x), initial.as(x.dtype()), dims, as_list_combiner(combine), keepdim)[0];
+Lazy reduce(const Lazy& x, const LazyOrNumber& initial, IntArrayRef dims, Combiner combine,
+            bool keepdim) {
+  return reduce(LazyList(x), initial.as(x.dtype()), dims, as_list_combiner(combine), keepdim)[0];
 }
 
-Value reduce_sum(const Value& x, IntArrayRef dims, bool keepdim) {
+Lazy reduce_sum(const Lazy& x, IntArrayRef dims, bool keepdim) {
   return reduce(x, 0, dims, add_pair, keepdim);
 }
 
-Value reduce_prod(const Value& x, IntArrayRef dims, bool keepdim) {
-  return reduce(x, 1, dims, [](const Value& a, const Value& b) { return a * b; }, keepdim);
+Lazy reduce_prod(const Lazy& x, IntArrayRef dims, bool keepdim) {
+  return reduce(x, 1, dims, [](const Lazy& a, const Lazy& b) { return a * b; }, keepdim);
 }
 
-Value reduce_max(const Value& x, IntArrayRef dims, bool keepdim) {
+Lazy reduce_max(const Lazy& x, IntArrayRef dims, bool keepdim) {
   return reduce(
-      x, lowest(x.dtype()), dims, [](const Value& a, const Value& b) { return maximum(a, b); },
+      x, lowest(x.dtype()), dims, [](const Lazy& a, const Lazy& b) { return maximum(a, b); },
       keepdim);
 }
 
-Value reduce_min(const Value& x, IntArrayRef dims, bool keepdim) {
+Lazy reduce_min(const Lazy& x, IntArrayRef dims, bool keepdim) {
   return reduce(
-      x, highest(x.dtype()), dims, [](const Value& a, const Value& b) { return minimum(a, b); },
+      x, highest(x.dtype()), dims, [](const Lazy& a, const Lazy& b) { return minimum(a, b); },
       keepdim);
 }
 
-Values reduce_window(ValueList xs, ValueList initial, const Window& window, ListCombiner combine) {
+Lazies reduce_window(LazyList xs, LazyList initial, const SlidingWindow& window,
+                     ListCombiner combine) {
   static constexpr OpForm kForm{
       "stablehlo.reduce_window",
       "window_dimensions = $array, window_strides = $array, base_dilations = $array, "
@@ -177,29 +177,27 @@ Values reduce_window(ValueList xs, ValueList initial, const Window& window, List
               {w.sizes, w.strides, w.base_dilations, w.window_dilations, w.padding});
 }
 
-Value reduce_window(const Value& x, const Operand& initial, const Window& window,
-                    Combiner combine) {
-  return reduce_window(ValueList(x), initial.as(x.dtype()), window, as_list_combiner(combine))[0];
+Lazy reduce_window(const Lazy& x, const LazyOrNumber& initial, const SlidingWindow& window,
+                   Combiner combine) {
+  return reduce_window(LazyList(x), initial.as(x.dtype()), window, as_list_combiner(combine))[0];
 }
 
 bool multiplies_in_one_pass(ScalarType dtype) { return precision_for(dtype) == 0; }
 
-Value scatter_to_maxima(const Value& x, const Value& grad, const Window& window) {
+Lazy scatter_to_maxima(const Lazy& x, const Lazy& grad, const SlidingWindow& window) {
   static constexpr OpForm kForm{
       "stablehlo.select_and_scatter",
       "window_dimensions = $array, window_strides = $array, padding = $pairs"};
   const ResolvedWindow w(window, x.shape(), window.sizes);
-  std::vector<Region> regions;
-  regions.push_back(pair_region(x.dtype(), [](const Value& a, const Value& b) {
-    return (a >= b) | (is_nan(a) & ~is_nan(b));
-  }));
+  std::vector<LazyRegion> regions;
+  regions.push_back(pair_region(
+      x.dtype(), [](const Lazy& a, const Lazy& b) { return (a >= b) | (is_nan(a) & ~is_nan(b)); }));
   regions.push_back(pair_region(x.dtype(), add_pair));
   return emit(kForm, {x, grad, constant(0, x.dtype())}, {x.type()}, std::move(regions),
               {w.sizes, w.strides, w.padding})[0];
 }
 
-Value gather(const Value& x, const Value& indices, const GatherDims& dims,
-             IntArrayRef slice_sizes) {
+Lazy gather(const Lazy& x, const Lazy& indices, const GatherDims& dims, IntArrayRef slice_sizes) {
   static constexpr OpForm kForm{
       "stablehlo.gather",
       "dimension_numbers = #stablehlo.gather<offset_dims = $list, collapsed_slice_dims = $list, "
@@ -228,7 +226,7 @@ Value gather(const Value& x, const Value& indices, const GatherDims& dims,
        dims.start_indices_batching_dims, dims.start_index_map, dims.index_vector_dim, slice_sizes});
 }
 
-Value take(const Value& x, int64_t dim, const Value& indices) {
+Lazy take(const Lazy& x, int64_t dim, const Lazy& indices) {
   require(x.rank() > 0, "at least one dimension");
   dim = wrap_dim(dim, x.rank());
   Shape offset_dims = dim_range(0, dim);
@@ -243,8 +241,8 @@ Value take(const Value& x, int64_t dim, const Value& indices) {
                 slice_sizes);
 }
 
-Value scatter(const Value& x, const Value& indices, const Value& updates, const ScatterDims& dims,
-              Combiner combine) {
+Lazy scatter(const Lazy& x, const Lazy& indices, const Lazy& updates, const ScatterDims& dims,
+             Combiner combine) {
   static constexpr OpForm kForm{
       "stablehlo.scatter",
       "scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = $list, "
@@ -262,44 +260,44 @@ Value scatter(const Value& x, const Value& indices, const Value& updates, const 
                dims.index_vector_dim, dims.unique_indices ? 1 : 0})[0];
 }
 
-Values sort(ValueList xs, int64_t dim,
-            c10::function_ref<Value(const Values& a, const Values& b)> before) {
+Lazies sort(LazyList xs, int64_t dim,
+            c10::function_ref<Lazy(const Lazies& a, const Lazies& b)> before) {
   dim = wrap_dim(dim, xs.front().rank());
   if (xs.front().rank() == 0) {
     return xs.vec();
   }
-  std::vector<Type> interleaved;
-  for (const Value& x : xs) {
+  std::vector<LazyType> interleaved;
+  for (const Lazy& x : xs) {
     interleaved.insert(interleaved.end(), 2, {x.dtype(), {}});
   }
-  Region comparator = region(interleaved, [&](const Values& arguments) {
-    Values a;
-    Values b;
+  LazyRegion comparator = region(interleaved, [&](const Lazies& arguments) {
+    Lazies a;
+    Lazies b;
     for (size_t i = 0; i < arguments.size(); ++i) {
       (i % 2 == 0 ? a : b).push_back(arguments[i]);
     }
-    return Values{before(a, b)};
+    return Lazies{before(a, b)};
   });
   return emit({"stablehlo.sort", "dimension = $int : i64, is_stable = true"}, xs,
               types_with_shape(xs, xs.front().shape()), only(std::move(comparator)), {dim});
 }
 
-Values while_loop(ValueList state, c10::function_ref<Value(const Values&)> condition,
+Lazies while_loop(LazyList state, c10::function_ref<Lazy(const Lazies&)> condition,
                   RegionBody body) {
-  std::vector<Type> types;
-  for (const Value& value : state) {
+  std::vector<LazyType> types;
+  for (const Lazy& value : state) {
     types.push_back(value.type());
   }
-  std::vector<Region> regions;
-  regions.push_back(region(types, [&](const Values& now) { return Values{condition(now)}; }));
+  std::vector<LazyRegion> regions;
+  regions.push_back(region(types, [&](const Lazies& now) { return Lazies{condition(now)}; }));
   regions.push_back(region(types, body));
-  require(std::ranges::equal(regions[1].results, types, {}, &Value::type),
+  require(std::ranges::equal(regions[1].results, types, {}, &Lazy::type),
           "a loop that keeps its state's types");
   return emit("stablehlo.while", state, std::move(types), std::move(regions));
 }
 
-Value dot_general(const Value& a, const Value& b, const DotDims& dims,
-                  std::optional<ScalarType> result_dtype) {
+Lazy dot_general(const Lazy& a, const Lazy& b, const DotDims& dims,
+                 std::optional<ScalarType> result_dtype) {
   static constexpr OpForm kForm{
       "stablehlo.dot_general",
       "dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = $list, "
@@ -312,7 +310,7 @@ Value dot_general(const Value& a, const Value& b, const DotDims& dims,
   require(shape == sizes_at(b, dims.rhs_batching) &&
               sizes_at(a, dims.lhs_contracting) == sizes_at(b, dims.rhs_contracting),
           "shapes that can be multiplied");
-  const auto append_free = [&](const Value& x, IntArrayRef batching, IntArrayRef contracting) {
+  const auto append_free = [&](const Lazy& x, IntArrayRef batching, IntArrayRef contracting) {
     for (int64_t dim = 0; dim < x.rank(); ++dim) {
       if (!has_dim(batching, dim) && !has_dim(contracting, dim)) {
         shape.push_back(x.size(dim));
@@ -332,7 +330,7 @@ Value dot_general(const Value& a, const Value& b, const DotDims& dims,
                precision, precision});
 }
 
-Value convolution(const Value& x, const Value& kernel, const ConvolutionOptions& options) {
+Lazy convolution(const Lazy& x, const Lazy& kernel, const ConvolutionOptions& options) {
   static constexpr OpForm kForm{
       "stablehlo.convolution",
       "dimension_numbers = #stablehlo.conv<raw input_batch_dimension = $int, "

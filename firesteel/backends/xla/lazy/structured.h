@@ -9,27 +9,27 @@
 /// the options. Each infers its result's shape, and declines operands that do not fit.
 namespace firesteel::detail::xla {
 
-/// Combines two 0-dimensional Values, or two lists of them with one entry for each operand.
-using Combiner = c10::function_ref<Value(const Value& a, const Value& b)>;
-using ListCombiner = c10::function_ref<Values(const Values& a, const Values& b)>;
+/// Combines two 0-dimensional Lazies, or two lists of them with one entry for each operand.
+using Combiner = c10::function_ref<Lazy(const Lazy& a, const Lazy& b)>;
+using ListCombiner = c10::function_ref<Lazies(const Lazies& a, const Lazies& b)>;
 
 /// Reduces over `dims`, which may be negative. No dims means no reduction.
-Value reduce(const Value& x, const Operand& initial, IntArrayRef dims, Combiner combine,
-             bool keepdim = false);
-Values reduce(ValueList xs, ValueList initial, IntArrayRef dims, ListCombiner combine,
+Lazy reduce(const Lazy& x, const LazyOrNumber& initial, IntArrayRef dims, Combiner combine,
+            bool keepdim = false);
+Lazies reduce(LazyList xs, LazyList initial, IntArrayRef dims, ListCombiner combine,
               bool keepdim = false);
 
 /// These keep the dtype, so widen half and bfloat16 first. On bool, max is "any" and min is "all".
-Value reduce_sum(const Value& x, IntArrayRef dims, bool keepdim = false);
-Value reduce_prod(const Value& x, IntArrayRef dims, bool keepdim = false);
-Value reduce_max(const Value& x, IntArrayRef dims, bool keepdim = false);
-Value reduce_min(const Value& x, IntArrayRef dims, bool keepdim = false);
+Lazy reduce_sum(const Lazy& x, IntArrayRef dims, bool keepdim = false);
+Lazy reduce_prod(const Lazy& x, IntArrayRef dims, bool keepdim = false);
+Lazy reduce_max(const Lazy& x, IntArrayRef dims, bool keepdim = false);
+Lazy reduce_min(const Lazy& x, IntArrayRef dims, bool keepdim = false);
 
-inline Shape all_dims(const Value& x) { return dim_range(0, x.rank()); }
+inline Shape all_dims(const Lazy& x) { return dim_range(0, x.rank()); }
 
 /// One entry for each dimension of the operand, or in a convolution for each spatial one. An empty
 /// list means 1, or for the padding 0.
-struct Window {
+struct SlidingWindow {
   Shape sizes{};  ///< A convolution takes them from its kernel.
   Shape strides{};
   Shape padding_low{};
@@ -38,11 +38,13 @@ struct Window {
   Shape window_dilations{};  ///< Of the window or kernel.
 };
 
-Value reduce_window(const Value& x, const Operand& initial, const Window& window, Combiner combine);
-Values reduce_window(ValueList xs, ValueList initial, const Window& window, ListCombiner combine);
+Lazy reduce_window(const Lazy& x, const LazyOrNumber& initial, const SlidingWindow& window,
+                   Combiner combine);
+Lazies reduce_window(LazyList xs, LazyList initial, const SlidingWindow& window,
+                     ListCombiner combine);
 
 /// The gradient of a maximum over each window of `x`: `grad` goes to the first greatest element.
-Value scatter_to_maxima(const Value& x, const Value& grad, const Window& window);
+Lazy scatter_to_maxima(const Lazy& x, const Lazy& grad, const SlidingWindow& window);
 
 struct GatherDims {
   Shape offset_dims{};
@@ -54,10 +56,10 @@ struct GatherDims {
 };
 
 /// Indices out of range are clamped.
-Value gather(const Value& x, const Value& indices, const GatherDims& dims, IntArrayRef slice_sizes);
+Lazy gather(const Lazy& x, const Lazy& indices, const GatherDims& dims, IntArrayRef slice_sizes);
 
 /// `x` with dimension `dim` replaced by the dimensions of `indices`.
-Value take(const Value& x, int64_t dim, const Value& indices);
+Lazy take(const Lazy& x, int64_t dim, const Lazy& indices);
 
 struct ScatterDims {
   Shape update_window_dims{};
@@ -70,15 +72,15 @@ struct ScatterDims {
 };
 
 /// `combine(old, update)` gives the new element. Updates out of range are dropped.
-Value scatter(const Value& x, const Value& indices, const Value& updates, const ScatterDims& dims,
-              Combiner combine);
+Lazy scatter(const Lazy& x, const Lazy& indices, const Lazy& updates, const ScatterDims& dims,
+             Combiner combine);
 
 /// Sorts all of `xs` along `dim`, stably. `before(a, b)` gets one element of each.
-Values sort(ValueList xs, int64_t dim,
-            c10::function_ref<Value(const Values& a, const Values& b)> before);
+Lazies sort(LazyList xs, int64_t dim,
+            c10::function_ref<Lazy(const Lazies& a, const Lazies& b)> before);
 
 /// `while (condition(state)) state = body(state)`. The state keeps its types.
-Values while_loop(ValueList state, c10::function_ref<Value(const Values&)> condition,
+Lazies while_loop(LazyList state, c10::function_ref<Lazy(const Lazies&)> condition,
                   RegionBody body);
 
 struct DotDims {
@@ -90,8 +92,8 @@ struct DotDims {
 
 /// The result has the batch dimensions, then the rest of `a`, then the rest of `b`. float32 is
 /// multiplied in float32, unless LibTorch's float32 matmul precision was lowered.
-Value dot_general(const Value& a, const Value& b, const DotDims& dims,
-                  std::optional<ScalarType> result_dtype = std::nullopt);
+Lazy dot_general(const Lazy& a, const Lazy& b, const DotDims& dims,
+                 std::optional<ScalarType> result_dtype = std::nullopt);
 
 /// Whether a TPU multiplies this dtype as bfloat16, and not as a sum of several such products.
 bool multiplies_in_one_pass(ScalarType dtype);
@@ -105,7 +107,7 @@ struct ConvolutionLayout {
 
 /// The defaults are PyTorch's layouts.
 struct ConvolutionOptions {
-  Window window{};
+  SlidingWindow window{};
   ConvolutionLayout input{};
   ConvolutionLayout kernel{};
   ConvolutionLayout output{};
@@ -114,6 +116,6 @@ struct ConvolutionOptions {
   std::optional<ScalarType> result_dtype{};
 };
 
-Value convolution(const Value& x, const Value& kernel, const ConvolutionOptions& options);
+Lazy convolution(const Lazy& x, const Lazy& kernel, const ConvolutionOptions& options);
 
 }  // namespace firesteel::detail::xla

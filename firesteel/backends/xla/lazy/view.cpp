@@ -11,14 +11,14 @@ namespace firesteel::detail::xla {
 namespace {
 
 int64_t bytes_each(ScalarType dtype) { return static_cast<int64_t>(c10::elementSize(dtype)); }
-int64_t capacity_of(const View& view) { return view.storage_bytes / bytes_each(view.dtype); }
+int64_t capacity_of(const StridedView& view) { return view.storage_bytes / bytes_each(view.dtype); }
 
-ScalarType index_dtype(const View& view) {
+ScalarType index_dtype(const StridedView& view) {
   return capacity_of(view) <= std::numeric_limits<int32_t>::max() ? c10::kInt : c10::kLong;
 }
 
 // The dimensions along which the view moves through memory, by falling stride.
-Shape moving_dims(const View& view) {
+Shape moving_dims(const StridedView& view) {
   Shape dims;
   for (int64_t dim = 0; dim < std::ssize(view.sizes); ++dim) {
     if (view.sizes[dim] > 1 && view.strides[dim] != 0) {
@@ -29,8 +29,9 @@ Shape moving_dims(const View& view) {
   return dims;
 }
 
-// The `Contents::order` with which a value is exactly this view, if the view covers its storage.
-std::optional<Shape> covering_order(const View& view) {
+// The `StorageContents::order` with which a value is exactly this view, if the view covers its
+// storage.
+std::optional<Shape> covering_order(const StridedView& view) {
   if (view.offset != 0) {
     return std::nullopt;
   }
@@ -58,12 +59,12 @@ std::optional<Shape> covering_order(const View& view) {
   return order;
 }
 
-Value with_length(const Value& x, int64_t length) {
+Lazy with_length(const Lazy& x, int64_t length) {
   return x.numel() == length ? x : pad_dim(flatten(x), 0, 0, 0, length - x.numel());
 }
 
 // The same memory, seen as elements of `dtype`.
-Value reinterpret(const Value& x, ScalarType dtype) {
+Lazy reinterpret(const Lazy& x, ScalarType dtype) {
   if (x.dtype() == dtype) {
     return x;
   }
@@ -76,12 +77,12 @@ Value reinterpret(const Value& x, ScalarType dtype) {
   if (dtype == c10::kBool) {
     return reinterpret(x, c10::kByte).to(dtype);
   }
-  const auto in_rows = [](const Value& parts, int64_t width) {
+  const auto in_rows = [](const Lazy& parts, int64_t width) {
     const int64_t rows = (parts.numel() + width - 1) / width;
     return reshape(with_length(parts, rows * width), {rows, width});
   };
   if (c10::isComplexType(dtype)) {
-    const Value pairs = in_rows(reinterpret(x, c10::toRealValueType(dtype)), 2);
+    const Lazy pairs = in_rows(reinterpret(x, c10::toRealValueType(dtype)), 2);
     return complex(select(pairs, 1, 0), select(pairs, 1, 1));
   }
   const int64_t ratio = bytes_each(dtype) / bytes_each(x.dtype());
@@ -89,17 +90,17 @@ Value reinterpret(const Value& x, ScalarType dtype) {
 }
 
 // The storage's elements in memory order, in some shape.
-Value memory_of(const Contents& contents, ScalarType dtype, int64_t length) {
+Lazy memory_of(const StorageContents& contents, ScalarType dtype, int64_t length) {
   if (!contents.value.defined()) {
     return zeros({length}, dtype);
   }
-  const Value ordered =
+  const Lazy ordered =
       contents.order.empty() ? contents.value : permute(contents.value, contents.order);
   return with_length(reinterpret(ordered, dtype), length);
 }
 
 // A view that is a strided slice of the memory, once that is reshaped to `grid`.
-struct Box {
+struct ViewBox {
   Shape grid;
   Shape starts;
   Shape steps;
@@ -118,8 +119,8 @@ struct Box {
   }
 };
 
-std::optional<Box> find_box(const View& view, IntArrayRef moving, int64_t length) {
-  Box box;
+std::optional<ViewBox> find_box(const StridedView& view, IntArrayRef moving, int64_t length) {
+  ViewBox box;
   int64_t outer_pitch = length;
   const auto add_axis = [&](int64_t stride, int64_t count) {
     const int64_t pitch = std::gcd(stride, outer_pitch);
@@ -141,13 +142,13 @@ std::optional<Box> find_box(const View& view, IntArrayRef moving, int64_t length
 
 // A loop that walks along a tensor that is already on the device, as one does with a data set or a
 // replay buffer, must not compile for each position. So there the first start is an input.
-bool start_is_input(const Contents& contents, const Box& box) {
-  return contents.value.defined() && contents.value.node()->kind == Node::Kind::buffer &&
+bool start_is_input(const StorageContents& contents, const ViewBox& box) {
+  return contents.value.defined() && contents.value.node()->kind == LazyNode::LazyKind::buffer &&
          box.is_solid() && !box.grid.empty() && box.counts[0] < box.grid[0];
 }
 
-Values start_values(const Contents& contents, const Box& box, ScalarType dtype) {
-  Values starts;
+Lazies start_values(const StorageContents& contents, const ViewBox& box, ScalarType dtype) {
+  Lazies starts;
   for (const int64_t start : box.starts) {
     const bool is_input = starts.empty() && start_is_input(contents, box);
     starts.push_back(is_input ? input(start, dtype) : constant(start, dtype));
@@ -155,7 +156,7 @@ Values start_values(const Contents& contents, const Box& box, ScalarType dtype) 
   return starts;
 }
 
-Shape sizes_of(const View& view, IntArrayRef dims) {
+Shape sizes_of(const StridedView& view, IntArrayRef dims) {
   Shape sizes;
   for (const int64_t dim : dims) {
     sizes.push_back(view.sizes[dim]);
@@ -164,9 +165,9 @@ Shape sizes_of(const View& view, IntArrayRef dims) {
 }
 
 // Each element's position in memory, with one dimension for each of `moving`.
-Value positions_of(const View& view, IntArrayRef moving) {
+Lazy positions_of(const StridedView& view, IntArrayRef moving) {
   const Shape shape = sizes_of(view, moving);
-  Value positions = constant(view.offset, index_dtype(view));
+  Lazy positions = constant(view.offset, index_dtype(view));
   for (int64_t i = 0; i < std::ssize(moving); ++i) {
     positions = positions + iota(shape, i, index_dtype(view)) * view.strides[moving[i]];
   }
@@ -174,7 +175,7 @@ Value positions_of(const View& view, IntArrayRef moving) {
 }
 
 // From the moving dimensions in memory order to the view's own.
-Value expand_to_view(const Value& compact, const View& view, IntArrayRef moving) {
+Lazy expand_to_view(const Lazy& compact, const StridedView& view, IntArrayRef moving) {
   Shape ascending(moving);
   std::ranges::sort(ascending);
   Shape order;
@@ -185,7 +186,7 @@ Value expand_to_view(const Value& compact, const View& view, IntArrayRef moving)
 }
 
 // The other way. Where the view repeats an element, the first is taken.
-Value compact_from_view(const Value& value, const View& view, IntArrayRef moving) {
+Lazy compact_from_view(const Lazy& value, const StridedView& view, IntArrayRef moving) {
   Shape ascending(moving);
   std::ranges::sort(ascending);
   Shape ends(view.sizes.size(), 1);
@@ -194,11 +195,11 @@ Value compact_from_view(const Value& value, const View& view, IntArrayRef moving
     ends[dim] = view.sizes[dim];
     order.push_back(std::ranges::find(ascending, dim) - ascending.begin());
   }
-  const Value distinct = slice(value, Shape(ends.size(), 0), ends);
+  const Lazy distinct = slice(value, Shape(ends.size(), 0), ends);
   return permute(reshape(distinct, sizes_of(view, ascending)), order);
 }
 
-Value write_box(const Value& grid, const Box& box, const Value& update, const Values& starts) {
+Lazy write_box(const Lazy& grid, const ViewBox& box, const Lazy& update, const Lazies& starts) {
   if (box.is_solid()) {
     return dynamic_update_slice(grid, update, starts);
   }
@@ -208,14 +209,14 @@ Value write_box(const Value& grid, const Box& box, const Value& update, const Va
     after[i] = box.grid[i] - after[i];
     --gaps[i];
   }
-  const Value written = pad(full(box.counts, true, c10::kBool), false, box.starts, after, gaps);
+  const Lazy written = pad(full(box.counts, true, c10::kBool), false, box.starts, after, gaps);
   return where(written, pad(update, 0, box.starts, after, gaps), grid);
 }
 
 }  // namespace
 
-Value read_view(const Contents& contents, const View& view) {
-  const Value& held = contents.value;
+Lazy read_view(const StorageContents& contents, const StridedView& view) {
+  const Lazy& held = contents.value;
   if (!held.defined() || std::ranges::count(view.sizes, 0) > 0) {
     return zeros(view.sizes, view.dtype);
   }
@@ -224,11 +225,11 @@ Value read_view(const Contents& contents, const View& view) {
     return held;
   }
 
-  const Value memory = memory_of(contents, view.dtype, capacity_of(view));
+  const Lazy memory = memory_of(contents, view.dtype, capacity_of(view));
   const Shape moving = moving_dims(view);
-  Value compact;
+  Lazy compact;
   if (const auto box = find_box(view, moving, memory.numel())) {
-    const Value grid = reshape(memory, box->grid);
+    const Lazy grid = reshape(memory, box->grid);
     compact =
         start_is_input(contents, *box)
             ? dynamic_slice(grid, start_values(contents, *box, index_dtype(view)), box->counts)
@@ -240,17 +241,18 @@ Value read_view(const Contents& contents, const View& view) {
   return expand_to_view(compact, view, moving);
 }
 
-Contents write_view(const Contents& contents, const View& view, const Value& value) {
+StorageContents write_view(const StorageContents& contents, const StridedView& view,
+                           const Lazy& value) {
   if (auto order = covering_order(view)) {
     return {value, std::move(*order)};
   }
 
   // Rounded up, so that a last partial element of another dtype survives.
   const int64_t length = (view.storage_bytes + bytes_each(view.dtype) - 1) / bytes_each(view.dtype);
-  const Value memory = memory_of(contents, view.dtype, length);
+  const Lazy memory = memory_of(contents, view.dtype, length);
   const Shape moving = moving_dims(view);
-  const Value update = compact_from_view(value, view, moving);
-  Value written;
+  const Lazy update = compact_from_view(value, view, moving);
+  Lazy written;
   if (const auto box = find_box(view, moving, length)) {
     written = write_box(reshape(memory, box->grid), *box, reshape(update, box->counts),
                         start_values(contents, *box, index_dtype(view)));
@@ -259,7 +261,7 @@ Contents write_view(const Contents& contents, const View& view, const Value& val
                       {.inserted_window_dims = {0},
                        .scatter_dims_to_operand_dims = {0},
                        .index_vector_dim = update.rank()},
-                      [](const Value& /*old*/, const Value& fresh) { return fresh; });
+                      [](const Lazy& /*old*/, const Lazy& fresh) { return fresh; });
   }
 
   // The value keeps its shape, so that its old buffer can be donated and steps stay alike.

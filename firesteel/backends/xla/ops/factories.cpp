@@ -6,7 +6,7 @@ namespace firesteel::detail::xla {
 namespace {
 
 // start + step * (0, 1, ...), in the type that the CPU counts in.
-Value progression(const Scalar& start, const Scalar& step, int64_t count, ScalarType dtype) {
+Lazy progression(const Scalar& start, const Scalar& step, int64_t count, ScalarType dtype) {
   require(dtype != c10::kBool, "numbers, not bool");
   const ScalarType wide = holds_integer(dtype) ? c10::kLong : c10::kDouble;
   const bool is_plain = start.toDouble() == 0 && step.toDouble() == 1;
@@ -26,20 +26,19 @@ double steps_between(const Scalar& start, const Scalar& end, const Scalar& step,
 }
 
 // Counted from the nearer end, so that both ends are exact.
-Value evenly_spaced(const Scalar& start, const Scalar& end, int64_t count) {
-  const Value place = iota({count}, 0, c10::kDouble);
+Lazy evenly_spaced(const Scalar& start, const Scalar& end, int64_t count) {
+  const Lazy place = iota({count}, 0, c10::kDouble);
   const Scalar step =
       count > 1 ? (end.toDouble() - start.toDouble()) / static_cast<double>(count - 1) : 0;
   return where(place < std::max<int64_t>(count / 2, 1), place * step + start,
                end - (count - 1 - place) * step);
 }
 
-Value identity(int64_t rows, int64_t columns, ScalarType dtype) {
+Lazy identity(int64_t rows, int64_t columns, ScalarType dtype) {
   return (iota({rows, columns}, 0) == iota({rows, columns}, 1)).to(dtype);
 }
 
-Value triangle_indices(int64_t rows, int64_t columns, int64_t offset, MaybeDtype dtype,
-                       bool lower) {
+Lazy triangle_indices(int64_t rows, int64_t columns, int64_t offset, MaybeDtype dtype, bool lower) {
   constexpr int64_t kLargestTable = 1 << 22;
   require(rows >= 0 && columns >= 0 && rows <= kLargestTable / std::max<int64_t>(columns, 1),
           "a small triangle");
@@ -57,8 +56,9 @@ Value triangle_indices(int64_t rows, int64_t columns, int64_t offset, MaybeDtype
 
 void lower_factories(Lowerings& ops) {
   ops.add("zero_", [](Like x) { return zeros(x.shape, x.dtype); });
-  ops.add({"fill_.Scalar", "fill_.Tensor"},
-          [](Like x, Input value) { return broadcast_to(stored_as(value, x.dtype), x.shape); });
+  ops.add({"fill_.Scalar", "fill_.Tensor"}, [](Like x, Promotable value) {
+    return broadcast_to(stored_as(value, x.dtype), x.shape);
+  });
   ops.add("arange.start_out", [](Number start, Number end, Number step, Like out) {
     const auto count = static_cast<int64_t>(std::ceil(steps_between(start, end, step, out.dtype)));
     return progression(start, step, count, out.dtype);

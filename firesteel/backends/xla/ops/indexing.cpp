@@ -8,9 +8,9 @@ namespace {
 
 // The index tensors of `x[...]`, broadcast and stacked.
 struct Selection {
-  Selection(const Value& x, const Values& indices) {
+  Selection(const Lazy& x, const Lazies& indices) {
     require(std::ssize(indices) <= x.rank(), "no more indices than dimensions");
-    Values given;
+    Lazies given;
     Shape common;
     for (int64_t dim = 0; dim < std::ssize(indices); ++dim) {
       if (!indices[dim].defined()) continue;
@@ -20,7 +20,7 @@ struct Selection {
       common = broadcast_shapes(common, indices[dim].shape());
     }
     require(!dims.empty(), "an index");
-    for (Value& index : given) index = broadcast_to(index.to(index_dtype(x.numel())), common);
+    for (Lazy& index : given) index = broadcast_to(index.to(index_dtype(x.numel())), common);
     positions = stack(given, -1);
 
     // The indices' dimensions stay where they were if they are adjacent, and otherwise lead.
@@ -35,12 +35,12 @@ struct Selection {
   }
 
   Shape dims;
-  Value positions;
+  Lazy positions;
   Shape shape;        // Of what is selected.
   Shape window_dims;  // Where the dimensions that are taken whole lie in that.
 };
 
-Value select_at(const Value& x, const Values& indices) {
+Lazy select_at(const Lazy& x, const Lazies& indices) {
   const Selection at(x, indices);
   Shape sizes(x.shape());
   for (const int64_t dim : at.dims) sizes[dim] = 1;
@@ -52,26 +52,25 @@ Value select_at(const Value& x, const Values& indices) {
                 sizes);
 }
 
-Value without_leading_ones(Value x, int64_t rank) {
+Lazy without_leading_ones(Lazy x, int64_t rank) {
   while (x.rank() > rank && x.size(0) == 1) x = squeeze(x, 0);
   return x;
 }
 
 // `source`'s rows in turn where `mask`, a vector, is true, and its first elsewhere.
-Value dealt_by(const Value& mask, const Value& source) {
-  const Value taken = cumulative_sum(mask.to(c10::kInt), 0);
+Lazy dealt_by(const Lazy& mask, const Lazy& source) {
+  const Lazy taken = cumulative_sum(mask.to(c10::kInt), 0);
   return take(source, 0, maximum(taken - 1, 0));
 }
 
 // x[:, ..., mask] = values. The result's shape does not depend on the mask.
-Value put_masked(const Value& x, int64_t dim, const Value& mask, const Value& given,
-                 Combiner combine) {
+Lazy put_masked(const Lazy& x, int64_t dim, const Lazy& mask, const Lazy& given, Combiner combine) {
   const int64_t after = x.rank() - dim - mask.rank();
   require(after >= 0 && x.shape().slice(dim, mask.rank()) == mask.shape(), "a mask that fits");
   Shape flat(x.shape().slice(0, dim));
   flat.push_back(mask.numel());
   flat.append(x.shape().end() - after, x.shape().end());
-  Value values = without_leading_ones(given, std::ssize(flat));
+  Lazy values = without_leading_ones(given, std::ssize(flat));
   if (values.rank() > after && values.size(-after - 1) != 1) {
     const int64_t rows = values.size(-after - 1);
     check_later(reduce_sum(mask.to(c10::kInt), all_dims(mask)) != rows,
@@ -79,17 +78,17 @@ Value put_masked(const Value& x, int64_t dim, const Value& mask, const Value& gi
     if (rows == 0) return x;
     values = move_dim(dealt_by(flatten(mask), move_dim(values, -after - 1, 0)), 0, -after - 1);
   }
-  const Value old = reshape(x, flat);
-  const Value chosen = along(flatten(mask), dim, old.rank());
+  const Lazy old = reshape(x, flat);
+  const Lazy chosen = along(flatten(mask), dim, old.rank());
   return reshape(where(chosen, combine(old, broadcast_to(values, flat)), old), x.shape());
 }
 
-Value put_at(const Value& x, const Values& indices, const Input& given, bool accumulate) {
+Lazy put_at(const Lazy& x, const Lazies& indices, const Promotable& given, bool accumulate) {
   require(given.number() || given.dtype() == x.dtype(), "values of the tensor's dtype");
-  const Value values = given.to(x.dtype());
+  const Lazy values = given.to(x.dtype());
   const auto combine = accumulate ? add_up : keep_new;
-  const auto first = std::ranges::find_if(indices, &Value::defined);
-  if (std::ranges::count_if(indices, &Value::defined) == 1 && first->is_bool()) {
+  const auto first = std::ranges::find_if(indices, &Lazy::defined);
+  if (std::ranges::count_if(indices, &Lazy::defined) == 1 && first->is_bool()) {
     return put_masked(x, first - indices.begin(), *first, values, combine);
   }
   const Selection at(x, indices);
@@ -102,18 +101,18 @@ Value put_at(const Value& x, const Values& indices, const Input& given, bool acc
                  combine);
 }
 
-using Put = Value (*)(const Value&, int64_t, const Value&, const Value&, Combiner);
+using Put = Lazy (*)(const Lazy&, int64_t, const Lazy&, const Lazy&, Combiner);
 
 // The elements or slices of `source` into `x`, where those that meet are reduced.
-Value put_reduced(Put put, const Value& given, int64_t dim, const Value& index, const Value& source,
-                  std::string_view reduction, bool include_self) {
+Lazy put_reduced(Put put, const Lazy& given, int64_t dim, const Lazy& index, const Lazy& source,
+                 std::string_view reduction, bool include_self) {
   require_one_dtype({given, source});
   dim = wrap_dim(dim, given.rank());
   const bool is_arithmetic = reduction != "replace";
-  Value x = at_least_1d(is_arithmetic ? to_opmath(given) : given);
-  const Value places = at_least_1d(checked_positions(index, x.size(dim)));
-  const Value updates = at_least_1d(source).to(x.dtype());
-  const auto reduced = [&](const Value& neutral, Combiner combine) {
+  Lazy x = at_least_1d(is_arithmetic ? to_opmath(given) : given);
+  const Lazy places = at_least_1d(checked_positions(index, x.size(dim)));
+  const Lazy updates = at_least_1d(source).to(x.dtype());
+  const auto reduced = [&](const Lazy& neutral, Combiner combine) {
     if (!include_self) x = put(x, dim, places, broadcast_to(neutral, updates.shape()), keep_new);
     return put(x, dim, places, updates, combine);
   };
@@ -130,44 +129,44 @@ Value put_reduced(Put put, const Value& given, int64_t dim, const Value& index, 
     x = reduced(highest(x.dtype()), [](Arg a, Arg b) { return minimum(a, b); });
   }
   if (reduction == "mean") {
-    const Value count = maximum(
+    const Lazy count = maximum(
         put(full_like(x, include_self ? 1 : 0), dim, places, full_like(updates, 1), add_up), 1);
     x = x.is_floating() ? x / count : x / count - (x % count < 0).to(x.dtype());
   }
   return reshape(x, given.shape()).to(given.dtype());
 }
 
-Value scattered(const Value& x, int64_t dim, const Value& index, const Input& given,
-                std::string_view reduction, bool include_self = true) {
+Lazy scattered(const Lazy& x, int64_t dim, const Lazy& index, const Promotable& given,
+               std::string_view reduction, bool include_self = true) {
   wrap_dim(dim, x.rank());
   if (index.numel() == 0) return x;
   const Shape shape(at_least_1d(index).shape());
-  const Value source = given.boxed().isTensor() ? slice(at_least_1d(given.to(given.dtype())),
-                                                        Shape(shape.size(), 0), shape)
-                                                : broadcast_to(stored_as(given, x.dtype()), shape);
+  const Lazy source = given.boxed().isTensor() ? slice(at_least_1d(given.to(given.dtype())),
+                                                       Shape(shape.size(), 0), shape)
+                                               : broadcast_to(stored_as(given, x.dtype()), shape);
   return put_reduced(put_along, x, dim, index, source, reduction, include_self);
 }
 
-Value slices_put(const Value& x, int64_t dim, const Value& index, const Value& source,
-                 std::string_view reduction, bool include_self = true) {
+Lazy slices_put(const Lazy& x, int64_t dim, const Lazy& index, const Lazy& source,
+                std::string_view reduction, bool include_self = true) {
   require(index.rank() <= 1, "a vector of indices");
   return put_reduced(put_slices, x, dim, index, source, reduction, include_self);
 }
 
 void lower_scatters(Lowerings& ops) {
-  ops.add({"scatter.src", "scatter.value"}, [](Arg x, int64_t dim, Arg index, Input source) {
+  ops.add({"scatter.src", "scatter.value"}, [](Arg x, int64_t dim, Arg index, Promotable source) {
     return scattered(x, dim, index, source, "replace");
   });
   ops.add({"scatter.reduce", "scatter.value_reduce"},
-          [](Arg x, int64_t dim, Arg index, Input source, Text reduction) {
+          [](Arg x, int64_t dim, Arg index, Promotable source, Text reduction) {
             require(reduction == "add" || reduction == "multiply", "a known reduction");
             return scattered(x, dim, index, source, reduction);
           });
-  ops.add("scatter_add", [](Arg x, int64_t dim, Arg index, Input source) {
+  ops.add("scatter_add", [](Arg x, int64_t dim, Arg index, Promotable source) {
     return scattered(x, dim, index, source, "sum");
   });
   ops.add("scatter_reduce.two",
-          [](Arg x, int64_t dim, Arg index, Input source, Text reduction, bool include_self) {
+          [](Arg x, int64_t dim, Arg index, Promotable source, Text reduction, bool include_self) {
             return scattered(x, dim, index, source, reduction, include_self);
           });
   ops.add("index_add", [](Arg x, int64_t dim, Arg index, Arg source, Number alpha) {
@@ -181,31 +180,31 @@ void lower_scatters(Lowerings& ops) {
             return slices_put(x, dim, index, source, reduction, include_self);
           });
   ops.add({"index_fill.int_Scalar", "index_fill.int_Tensor"}, [](Arg x, int64_t dim, Arg index,
-                                                                 Input value) {
+                                                                 Promotable value) {
     require(index.rank() <= 1, "a vector of indices");
     dim = wrap_dim(dim, x.rank());
-    const Value rows = at_least_1d(x);
-    const Value places = flatten(checked_positions(index, rows.size(dim), Negative::from_end));
-    const Value hits = put_slices(zeros({rows.size(dim)}, c10::kInt), 0, places,
-                                  full(places.shape(), 1, c10::kInt), keep_new);
+    const Lazy rows = at_least_1d(x);
+    const Lazy places = flatten(checked_positions(index, rows.size(dim), Negative::from_end));
+    const Lazy hits = put_slices(zeros({rows.size(dim)}, c10::kInt), 0, places,
+                                 full(places.shape(), 1, c10::kInt), keep_new);
     return reshape(where(along(hits > 0, dim, rows.rank()), stored_as(value, x.dtype()), rows),
                    x.shape());
   });
   ops.add("put", [](Arg x, Arg index, Arg source, bool accumulate) {
-    const Value places = checked_positions(index, x.numel(), Negative::from_end);
+    const Lazy places = checked_positions(index, x.numel(), Negative::from_end);
     return reshape(
         put_slices(flatten(x), 0, places, flatten(source), accumulate ? add_up : keep_new),
         x.shape());
   });
   ops.add("index_put", put_at);
-  ops.add("_index_put_impl_", [](Arg x, const Values& indices, Input values, bool accumulate,
+  ops.add("_index_put_impl_", [](Arg x, const Lazies& indices, Promotable values, bool accumulate,
                                  Unused) { return put_at(x, indices, values, accumulate); });
   ops.add("masked_scatter", [](Arg x, Arg mask, Arg source) {
     const Shape shape = broadcast_shapes(x.shape(), mask.shape());
-    const Value chosen = flatten(broadcast_to(mask, shape));
+    const Lazy chosen = flatten(broadcast_to(mask, shape));
     check_later(reduce_sum(chosen.to(c10::kInt), {0}) > source.numel(),
                 "a source element for each true one");
-    const Value dealt = source.numel() == 0 ? x : reshape(dealt_by(chosen, flatten(source)), shape);
+    const Lazy dealt = source.numel() == 0 ? x : reshape(dealt_by(chosen, flatten(source)), shape);
     return where(mask, dealt, x);
   });
 }
@@ -217,14 +216,14 @@ void lower_indexing(Lowerings& ops) {
   ops.add("index.Tensor", select_at);
   ops.add("index_select", [](Arg x, int64_t dim, Arg index) {
     require(index.rank() <= 1, "a vector of indices");
-    const Value rows = at_least_1d(x);
-    const Value picked = take(rows, dim, flatten(checked_positions(index, rows.size(dim))));
+    const Lazy rows = at_least_1d(x);
+    const Lazy picked = take(rows, dim, flatten(checked_positions(index, rows.size(dim))));
     return x.rank() == 0 ? reshape(picked, {}) : picked;
   });
   ops.add("gather", [](Arg x, int64_t dim, Arg index, Unused) {
     dim = wrap_dim(dim, x.rank());
     if (index.numel() == 0) return zeros(index.shape(), x.dtype());
-    const Value rows = at_least_1d(x);
+    const Lazy rows = at_least_1d(x);
     return reshape(take_along(rows, dim, at_least_1d(checked_positions(index, rows.size(dim)))),
                    index.shape());
   });
@@ -240,12 +239,12 @@ void lower_indexing(Lowerings& ops) {
         .to(repeats.dtype());
   });
   ops.add("nonzero_static", [](Arg x, int64_t size, int64_t fill) {
-    const Value found = cumulative_sum(flatten(x != 0).to(c10::kInt), 0);
-    const Value place = rank_in(found, iota({size}, 0), true);
-    Values coordinates{zeros({size, 0}, c10::kLong)};
+    const Lazy found = cumulative_sum(flatten(x != 0).to(c10::kInt), 0);
+    const Lazy place = rank_in(found, iota({size}, 0), true);
+    Lazies coordinates{zeros({size, 0}, c10::kLong)};
     for (int64_t dim = 0; dim < x.rank(); ++dim) {
-      const Value own = place / std::max<int64_t>(count_over(x, dim_range(dim + 1, x.rank())), 1) %
-                        std::max<int64_t>(x.size(dim), 1);
+      const Lazy own = place / std::max<int64_t>(count_over(x, dim_range(dim + 1, x.rank())), 1) %
+                       std::max<int64_t>(x.size(dim), 1);
       coordinates.push_back(
           unsqueeze(where(place < x.numel(), own.to(c10::kLong), Scalar(fill)), 1));
     }

@@ -5,35 +5,35 @@
 namespace firesteel::detail::xla {
 namespace {
 
-Value join(Inputs tensors, int64_t dim) {
+Lazy join(Promotables tensors, int64_t dim) {
   require(!tensors.empty(), "tensors to join");
   const ScalarType dtype = result_type(tensors);
-  Values parts;
-  for (const Input& tensor : tensors) {
+  Lazies parts;
+  for (const Promotable& tensor : tensors) {
     // PyTorch lets an empty vector stand for no tensor, whatever the others' shapes.
-    Value part = tensor.to(dtype);
+    Lazy part = tensor.to(dtype);
     if (part.rank() != 1 || part.numel() > 0) parts.push_back(std::move(part));
   }
   return parts.empty() ? zeros({0}, dtype) : concatenate(parts, dim);
 }
 
-Value rolled(const Value& x, int64_t shift, int64_t dim) {
+Lazy rolled(const Lazy& x, int64_t shift, int64_t dim) {
   const int64_t size = x.size(dim);
   if (x.numel() == 0) return x;
   // The shift is an input, as in a ring buffer it differs in every step.
-  Values starts(x.rank(), constant(0, c10::kInt));
+  Lazies starts(x.rank(), constant(0, c10::kInt));
   starts[wrap_dim(dim, x.rank())] = input(size - (shift % size + size) % size, c10::kInt);
   return dynamic_slice(concatenate({x, x}, dim), starts, x.shape());
 }
 
-Value triangle(const Value& x, int64_t diagonal, bool lower) {
+Lazy triangle(const Lazy& x, int64_t diagonal, bool lower) {
   const Shape matrix{x.size(-2), x.size(-1)};
-  const Value distance = iota(matrix, 1) - iota(matrix, 0);
+  const Lazy distance = iota(matrix, 1) - iota(matrix, 0);
   const Scalar border = std::clamp(diagonal, -matrix[0], matrix[1]);
   return where(lower ? distance <= border : distance >= border, x, 0);
 }
 
-Value tiled(const Value& x, IntArrayRef repeats) {
+Lazy tiled(const Lazy& x, IntArrayRef repeats) {
   const int64_t added = std::ssize(repeats) - x.rank();
   require(added >= 0, "a count for each dimension");
   Shape spread;
@@ -48,7 +48,7 @@ Value tiled(const Value& x, IntArrayRef repeats) {
   return reshape(broadcast_in_dim(x, spread, own_dims), joined);
 }
 
-Value padded(const Value& x, IntArrayRef edges, const Input& value) {
+Lazy padded(const Lazy& x, IntArrayRef edges, const Promotable& value) {
   const int64_t padded_dims = std::ssize(edges) / 2;
   require(edges.size() % 2 == 0 && padded_dims <= x.rank(), "two edges for each last dimension");
   Shape low(x.rank(), 0);
@@ -64,7 +64,7 @@ Value padded(const Value& x, IntArrayRef edges, const Input& value) {
 }
 
 // `x` `[..., C, H, W]`, with those three split into `parts`, put in `order` and joined to `last`.
-Value regrouped(const Value& x, IntArrayRef parts, IntArrayRef order, IntArrayRef last) {
+Lazy regrouped(const Lazy& x, IntArrayRef parts, IntArrayRef order, IntArrayRef last) {
   Shape shape(x.shape().slice(0, x.rank() - 3));
   Shape split{c10::multiply_integers(shape)};
   split.append(parts.begin(), parts.end());
@@ -79,12 +79,12 @@ void lower_layout(Lowerings& ops) {
   ops.add("repeat", tiled);
   ops.add("constant_pad_nd", padded);
   ops.add("flip",
-          [](Arg x, Ints dims) { return dims.empty() ? x : reverse(x, reduced_dims(x, dims)); });
-  ops.add("roll", [](Arg x, Ints shifts, Ints dims) {
+          [](Arg x, IntList dims) { return dims.empty() ? x : reverse(x, reduced_dims(x, dims)); });
+  ops.add("roll", [](Arg x, IntList shifts, IntList dims) {
     if (dims.empty() && shifts.size() == 1)
       return reshape(rolled(flatten(x), shifts[0], 0), x.shape());
     require(!shifts.empty() && shifts.size() == dims.size(), "one shift for each dimension");
-    Value result = x;
+    Lazy result = x;
     for (size_t i = 0; i < dims.size(); ++i) result = rolled(result, shifts[i], dims[i]);
     return result;
   });

@@ -10,23 +10,23 @@ using Mutables = const std::vector<Mutable>&;
 // What the fused optimizers share. With `found_inf` set, nothing changes.
 class FusedStep {
  public:
-  FusedStep(Mutables parameters, Mutables grads, const Input& rate, bool maximize, Value grad_scale,
-            const Value& found_inf)
+  FusedStep(Mutables parameters, Mutables grads, const Promotable& rate, bool maximize,
+            Lazy grad_scale, const Lazy& found_inf)
       : dtype_(parameters.empty() ? c10::kFloat : opmath(parameters[0].get().dtype())),
         grads_(grads),
         rate_(reshape(rate.to(dtype_), {})),
         maximize_(maximize),
         grad_scale_(std::move(grad_scale)),
-        skips_(found_inf.defined() ? reshape(found_inf, {}) == 1 : Value()) {
+        skips_(found_inf.defined() ? reshape(found_inf, {}) == 1 : Lazy()) {
     require(parameters.size() == grads.size(), "one gradient for each parameter");
   }
 
-  Value number(double value) const { return input(value, dtype_); }
-  Value scalar(const Value& value) const { return reshape(value, {}).to(dtype_); }
-  const Value& rate() const { return rate_; }
+  Lazy number(double value) const { return input(value, dtype_); }
+  Lazy scalar(const Lazy& value) const { return reshape(value, {}).to(dtype_); }
+  const Lazy& rate() const { return rate_; }
 
-  Value gradient(size_t i) const {
-    Value grad = widen(grads_[i].get());
+  Lazy gradient(size_t i) const {
+    Lazy grad = widen(grads_[i].get());
     if (grad_scale_.defined()) {
       grad = grad / scalar(grad_scale_);
       store(grads_[i], grad);
@@ -34,32 +34,32 @@ class FusedStep {
     return maximize_ ? -grad : grad;
   }
 
-  void store(const Mutable& target, const Value& value) const {
+  void store(const Mutable& target, const Lazy& value) const {
     target.set(skips_.defined() ? where(skips_, widen(target.get()), value) : value);
   }
 
  private:
   ScalarType dtype_;
   const std::vector<Mutable>& grads_;
-  Value rate_;
+  Lazy rate_;
   bool maximize_;
-  Value grad_scale_;
-  Value skips_;
+  Lazy grad_scale_;
+  Lazy skips_;
 };
 
 void sgd_step(Mutables parameters, Mutables grads, Mutables velocities, double weight_decay,
-              double momentum, Input rate, double dampening, bool nesterov, bool maximize,
+              double momentum, Promotable rate, double dampening, bool nesterov, bool maximize,
               bool is_first, Arg grad_scale, Arg found_inf) {
   require(velocities.empty() || velocities.size() == parameters.size(), "state for each parameter");
   const FusedStep step(parameters, grads, rate, maximize, grad_scale, found_inf);
-  const Value decay = step.number(weight_decay);
-  const Value kept = step.number(momentum);
-  const Value taken = step.number(is_first ? 1 : 1 - dampening);
+  const Lazy decay = step.number(weight_decay);
+  const Lazy kept = step.number(momentum);
+  const Lazy taken = step.number(is_first ? 1 : 1 - dampening);
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const Value p = widen(parameters[i].get());
-    Value g = weight_decay == 0 ? step.gradient(i) : step.gradient(i) + decay * p;
+    const Lazy p = widen(parameters[i].get());
+    Lazy g = weight_decay == 0 ? step.gradient(i) : step.gradient(i) + decay * p;
     if (!velocities.empty()) {
-      const Value velocity = is_first ? g : kept * widen(velocities[i].get()) + taken * g;
+      const Lazy velocity = is_first ? g : kept * widen(velocities[i].get()) + taken * g;
       step.store(velocities[i], velocity);
       g = nesterov ? g + kept * velocity : velocity;
     }
@@ -69,7 +69,7 @@ void sgd_step(Mutables parameters, Mutables grads, Mutables velocities, double w
 
 template <bool kDecoupled>
 void adam_step(Mutables parameters, Mutables grads, Mutables means, Mutables squares,
-               Mutables maxima, const Values& counts, Input rate, double beta1, double beta2,
+               Mutables maxima, const Lazies& counts, Promotable rate, double beta1, double beta2,
                double weight_decay, double eps, bool amsgrad, bool maximize, Arg grad_scale,
                Arg found_inf) {
   const size_t size = parameters.size();
@@ -77,14 +77,14 @@ void adam_step(Mutables parameters, Mutables grads, Mutables means, Mutables squ
               (!amsgrad || maxima.size() == size),
           "state for each parameter");
   const FusedStep step(parameters, grads, rate, maximize, grad_scale, found_inf);
-  const Value share1 = step.number(1 - beta1);
-  const Value share2 = step.number(1 - beta2);
-  const Value kept2 = step.number(beta2);
-  const Value floor = step.number(eps);
-  const Value decay =
+  const Lazy share1 = step.number(1 - beta1);
+  const Lazy share2 = step.number(1 - beta2);
+  const Lazy kept2 = step.number(beta2);
+  const Lazy floor = step.number(eps);
+  const Lazy decay =
       kDecoupled ? 1 - step.rate() * step.number(weight_decay) : step.number(weight_decay);
-  Value stride;
-  Value inverse_root;
+  Lazy stride;
+  Lazy inverse_root;
   for (size_t i = 0; i < size; ++i) {
     if (i == 0 || counts[i].node() != counts[i - 1].node()) {
       // 1 - beta^t, in a form that float32 keeps precise for a beta near 1.
@@ -94,13 +94,13 @@ void adam_step(Mutables parameters, Mutables grads, Mutables means, Mutables squ
       stride = step.rate() / correction(beta1);
       inverse_root = rsqrt(correction(beta2));
     }
-    Value p = widen(parameters[i].get());
-    Value g = step.gradient(i);
+    Lazy p = widen(parameters[i].get());
+    Lazy g = step.gradient(i);
     if (kDecoupled) p = p * decay;
     if (!kDecoupled && weight_decay != 0) g = g + decay * p;
-    const Value old_mean = widen(means[i].get());
-    const Value mean = old_mean + share1 * (g - old_mean);
-    Value spread = kept2 * widen(squares[i].get()) + share2 * g * g;
+    const Lazy old_mean = widen(means[i].get());
+    const Lazy mean = old_mean + share1 * (g - old_mean);
+    Lazy spread = kept2 * widen(squares[i].get()) + share2 * g * g;
     step.store(means[i], mean);
     step.store(squares[i], spread);
     if (amsgrad) {
@@ -111,19 +111,19 @@ void adam_step(Mutables parameters, Mutables grads, Mutables means, Mutables squ
   }
 }
 
-void adagrad_step(Mutables parameters, Mutables grads, Mutables sums, const Values& counts,
-                  Input rate, double rate_decay, double weight_decay, double eps, bool maximize,
-                  Arg grad_scale, Arg found_inf) {
+void adagrad_step(Mutables parameters, Mutables grads, Mutables sums, const Lazies& counts,
+                  Promotable rate, double rate_decay, double weight_decay, double eps,
+                  bool maximize, Arg grad_scale, Arg found_inf) {
   require(sums.size() == parameters.size() && counts.size() == parameters.size(),
           "state for each parameter");
   const FusedStep step(parameters, grads, rate, maximize, grad_scale, found_inf);
-  const Value slowing = step.number(rate_decay);
-  const Value decay = step.number(weight_decay);
-  const Value floor = step.number(eps);
+  const Lazy slowing = step.number(rate_decay);
+  const Lazy decay = step.number(weight_decay);
+  const Lazy floor = step.number(eps);
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const Value p = widen(parameters[i].get());
-    const Value g = weight_decay == 0 ? step.gradient(i) : step.gradient(i) + decay * p;
-    const Value sum = widen(sums[i].get()) + g * g;
+    const Lazy p = widen(parameters[i].get());
+    const Lazy g = weight_decay == 0 ? step.gradient(i) : step.gradient(i) + decay * p;
+    const Lazy sum = widen(sums[i].get()) + g * g;
     step.store(sums[i], sum);
     step.store(parameters[i], p - step.rate() / (1 + (step.scalar(counts[i]) - 1) * slowing) * g /
                                       (sqrt(sum) + floor));
@@ -131,20 +131,20 @@ void adagrad_step(Mutables parameters, Mutables grads, Mutables sums, const Valu
 }
 
 void unscale_and_check(Mutables grads, const Mutable& found_inf, Arg inverse_scale) {
-  Value found = reshape(found_inf.get(), {});
+  Lazy found = reshape(found_inf.get(), {});
   for (const Mutable& grad : grads) {
-    const Value scaled = widen(grad.get());
+    const Lazy scaled = widen(grad.get());
     found = where(reduce_min(is_finite(scaled), all_dims(scaled)), found, 1);
     grad.set(scaled * reshape(inverse_scale, {}).to(scaled.dtype()));
   }
   found_inf.set(found);
 }
 
-Value update_scale(Arg scale, const Mutable& streak, Arg found_inf, Number growth, Number backoff,
-                   int64_t interval) {
-  const Value overflowed = reshape(found_inf, {}) != 0;
-  const Value clean = reshape(streak.get(), {}) + 1;
-  const Value grows = clean == Scalar(interval);
+Lazy update_scale(Arg scale, const Mutable& streak, Arg found_inf, Number growth, Number backoff,
+                  int64_t interval) {
+  const Lazy overflowed = reshape(found_inf, {}) != 0;
+  const Lazy clean = reshape(streak.get(), {}) + 1;
+  const Lazy grows = clean == Scalar(interval);
   streak.set(where(overflowed | grows, 0, clean));
   return where(overflowed, scale * backoff,
                where(grows & is_finite(scale * growth), scale * growth, scale));

@@ -7,12 +7,12 @@
 namespace firesteel::detail::xla {
 namespace {
 
-Value coin(IntArrayRef shape, const Value& chance, Generator generator) {
+Lazy coin(IntArrayRef shape, const Lazy& chance, Generator generator) {
   return uniform_noise(shape, opmath(chance.dtype()), generator) <
          broadcast_to(widen(chance), shape);
 }
 
-Value checked_coin(IntArrayRef shape, const Value& chance, Generator generator) {
+Lazy checked_coin(IntArrayRef shape, const Lazy& chance, Generator generator) {
   check_later(~((chance >= 0) & (chance <= 1)), "probabilities between 0 and 1");
   return coin(shape, chance, generator);
 }
@@ -27,42 +27,42 @@ int64_t greatest_whole(ScalarType dtype) {
   return int64_t{1} << digits;
 }
 
-Value random_integers(const Like& x, int64_t from, std::optional<int64_t> to, Generator generator) {
+Lazy random_integers(const Like& x, int64_t from, std::optional<int64_t> to, Generator generator) {
   const int64_t most = greatest_whole(x.dtype);
   const int64_t last = to ? *to - 1 : most;
   require(from <= last && last <= most && from >= (c10::isSignedType(x.dtype) ? -most - 1 : 0),
           "a range that the dtype holds");
   const uint64_t count = static_cast<uint64_t>(last) - static_cast<uint64_t>(from) + 1;
-  Value bits = random_bits(x.shape, c10::kUInt64, generator);
+  Lazy bits = random_bits(x.shape, c10::kUInt64, generator);
   if (count != 0) bits = bits % input(static_cast<int64_t>(count), c10::kLong).to(c10::kUInt64);
   return (bits.to(c10::kLong) + Scalar(from)).to(x.dtype);
 }
 
-Value draw_categories(Arg weights, int64_t count, bool replacement, Generator generator) {
+Lazy draw_categories(Arg weights, int64_t count, bool replacement, Generator generator) {
   require((weights.rank() == 1 || weights.rank() == 2) && weights.size(-1) > 0 && count > 0 &&
               (replacement || count <= weights.size(-1)),
           "rows with enough categories");
-  const Value wide = widen(weights);
+  const Lazy wide = widen(weights);
   check_later(~(is_finite(wide) & (wide >= 0)) | (reduce_max(wide, {-1}, true) == 0),
               "finite weights of at least 0, and one above 0");
   if (!replacement || count == 1) {
     // The order in which exponential clocks ring, with the weights as their rates.
-    const Value speeds = wide / -log(open_uniform_noise(wide.shape(), wide.dtype(), generator));
+    const Lazy speeds = wide / -log(open_uniform_noise(wide.shape(), wide.dtype(), generator));
     if (count == 1) return extreme_along(speeds, -1, true, true)[1];
     return narrow(sort_along(speeds, -1, true)[1], -1, 0, count).to(c10::kLong);
   }
-  const Value sums = cumulative_sum(wide, -1);
+  const Lazy sums = cumulative_sum(wide, -1);
   Shape shape(wide.shape());
   shape.back() = count;
-  const Value marks =
+  const Lazy marks =
       open_uniform_noise(shape, wide.dtype(), generator) * narrow(sums, -1, sums.size(-1) - 1, 1);
   return rank_in(sums, marks, false).to(c10::kLong);
 }
 
-Value normal_around(const Input& mean, const Input& deviation, Generator generator) {
+Lazy normal_around(const Promotable& mean, const Promotable& deviation, Generator generator) {
   const ScalarType dtype = mean.boxed().isTensor() ? mean.dtype() : deviation.dtype();
-  const Value center = widen(mean, dtype);
-  const Value spread = widen(deviation, dtype);
+  const Lazy center = widen(mean, dtype);
+  const Lazy spread = widen(deviation, dtype);
   if (const auto number = deviation.number()) {
     require(number->toDouble() >= 0, "a deviation that is not negative");
   } else {
@@ -76,7 +76,7 @@ Value normal_around(const Input& mean, const Input& deviation, Generator generat
 void lower_fills(Lowerings& ops) {
   ops.add("uniform_", [](Like x, double from, double to, Generator generator) {
     require(from <= to && std::isfinite(to - from), "a finite range");
-    const Value drawn =
+    const Lazy drawn =
         (uniform_noise(x.shape, x.dtype, generator) * Scalar(to - from) + Scalar(from)).to(x.dtype);
     return where(drawn == Scalar(to), Scalar(from), drawn);
   });
@@ -131,10 +131,10 @@ void lower_random(Lowerings& ops) {
     return sort_along(random_bits({count}, c10::kUInt64, generator), 0, false)[1].to(out.dtype);
   });
   ops.add("native_dropout", [](Arg x, double p, std::optional<bool> training) {
-    if (training == false) return Values{x, full(x.shape(), true, c10::kBool)};
+    if (training == false) return Lazies{x, full(x.shape(), true, c10::kBool)};
     require(p >= 0 && p <= 1, "a probability from 0 to 1");
-    const Value kept = coin(x.shape(), input(1 - p, c10::kFloat), {});
-    return Values{
+    const Lazy kept = coin(x.shape(), input(1 - p, c10::kFloat), {});
+    return Lazies{
         (widen(x) * kept.to(opmath(x.dtype())) * Scalar(p == 1 ? 0 : 1 / (1 - p))).to(x.dtype()),
         kept};
   });
@@ -145,9 +145,9 @@ void lower_random(Lowerings& ops) {
                                  bool training, Generator generator) {
     const double width = upper.toDouble() - lower.toDouble();
     require(width >= 0, "bounds in order");
-    const Value share = training ? uniform_noise(x.shape(), opmath(x.dtype()), generator)
-                                 : full_like(widen(x), 0.5);
-    const Value slope = where(x > 0, 1, share * Scalar(width) + lower);
+    const Lazy share = training ? uniform_noise(x.shape(), opmath(x.dtype()), generator)
+                                : full_like(widen(x), 0.5);
+    const Lazy slope = where(x > 0, 1, share * Scalar(width) + lower);
     if (training) noise.set(slope);
     return (widen(x) * slope).to(x.dtype());
   });

@@ -10,7 +10,7 @@ constexpr std::string_view kCopyToHost = "copy a tensor to the host";
 
 }  // namespace
 
-void Event::await(std::string_view action) const {
+void DeviceEvent::await(std::string_view action) const {
   if (!event_) {
     return;
   }
@@ -25,7 +25,7 @@ void Buffer::await_contents() const {
   auto args = make_args<PJRT_Buffer_ReadyEvent_Args>();
   args.buffer = get();
   plugin().check(plugin().api().PJRT_Buffer_ReadyEvent(&args), kCopyToHost);
-  Event(plugin(), args.event).await("compute a tensor");
+  DeviceEvent(plugin(), args.event).await("compute a tensor");
 }
 
 void Buffer::copy_to_host(size_t rank, std::span<std::byte> destination) const {
@@ -45,7 +45,7 @@ void Buffer::copy_to_host(size_t rank, std::span<std::byte> destination) const {
   args.dst = destination.data();
   args.dst_size = destination.size();
   plugin().check(plugin().api().PJRT_Buffer_ToHostBuffer(&args), kCopyToHost);
-  Event(plugin(), args.event).await(kCopyToHost);
+  DeviceEvent(plugin(), args.event).await(kCopyToHost);
 }
 
 Buffer Buffer::copy_to(PJRT_Device* device) const {

@@ -9,10 +9,10 @@
 namespace firesteel::detail::xla::pjrt {
 
 /// The end of some work on a device.
-class Event {
+class DeviceEvent {
  public:
-  Event() = default;
-  Event(const Plugin& plugin, PJRT_Event* event) : event_(event, {&plugin}) {}
+  DeviceEvent() = default;
+  DeviceEvent(const Plugin& plugin, PJRT_Event* event) : event_(event, {&plugin}) {}
 
   /// Blocks until the work is done, and throws its error as a failure to do `action`.
   void await(std::string_view action) const;

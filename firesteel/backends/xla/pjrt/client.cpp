@@ -31,7 +31,7 @@ std::vector<Device> describe_all(const Plugin& plugin, std::span<PJRT_Device* co
 
 }  // namespace
 
-Client::Client(const Plugin& plugin, const NamedValues& options)
+PluginClient::PluginClient(const Plugin& plugin, const NamedValues& options)
     : client_(create_client(plugin, options)) {
   auto name = make_args<PJRT_Client_PlatformName_Args>();
   name.client = client_.get();
@@ -56,8 +56,8 @@ Client::Client(const Plugin& plugin, const NamedValues& options)
   }
 }
 
-Buffer Client::upload(const Device& device, PJRT_Buffer_Type type, std::span<const int64_t> shape,
-                      const void* data) const {
+Buffer PluginClient::upload(const Device& device, PJRT_Buffer_Type type,
+                            std::span<const int64_t> shape, const void* data) const {
   static constexpr std::string_view kAction = "copy a tensor to the device";
   auto args = make_args<PJRT_Client_BufferFromHostBuffer_Args>();
   args.client = client_.get();
@@ -70,11 +70,11 @@ Buffer Client::upload(const Device& device, PJRT_Buffer_Type type, std::span<con
   plugin().check(plugin().api().PJRT_Client_BufferFromHostBuffer(&args), kAction);
 
   Buffer buffer(plugin(), args.buffer);
-  Event(plugin(), args.done_with_host_buffer).await(kAction);
+  DeviceEvent(plugin(), args.done_with_host_buffer).await(kAction);
   return buffer;
 }
 
-std::optional<MemoryStats> Client::memory_stats(const Device& device) const {
+std::optional<MemoryStats> PluginClient::memory_stats(const Device& device) const {
   Padded<PJRT_Device_MemoryStats_Args> padded;
   auto& args = padded.args;
   args.device = device.handle;
@@ -85,7 +85,7 @@ std::optional<MemoryStats> Client::memory_stats(const Device& device) const {
   return stats;
 }
 
-Executable Client::compile(std::string stablehlo, const CompileOptions& options) const {
+Executable PluginClient::compile(std::string stablehlo, const CompileOptions& options) const {
   const PJRT_Program program = as_program(stablehlo);
   const std::string serialized_options = options.serialize();
   auto args = make_args<PJRT_Client_Compile_Args>();
@@ -97,7 +97,7 @@ Executable Client::compile(std::string stablehlo, const CompileOptions& options)
   return {plugin(), args.executable};
 }
 
-Executable Client::deserialize(std::string_view bytes) const {
+Executable PluginClient::deserialize(std::string_view bytes) const {
   Padded<PJRT_Executable_DeserializeAndLoad_Args> padded;
   padded.args.client = client_.get();
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage)

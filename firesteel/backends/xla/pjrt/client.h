@@ -24,9 +24,9 @@ struct MemoryStats {
 };
 
 /// A plugin's connection to its devices.
-class Client {
+class PluginClient {
  public:
-  Client(const Plugin& plugin, const NamedValues& options);
+  PluginClient(const Plugin& plugin, const NamedValues& options);
 
   const Plugin& plugin() const { return *client_.get_deleter().plugin; }
 

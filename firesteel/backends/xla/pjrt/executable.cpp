@@ -15,8 +15,8 @@ Executable::Executable(const Plugin& plugin, PJRT_LoadedExecutable* loaded)
   output_count_ = count.num_outputs;
 }
 
-Executable::Launch Executable::launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
-                                      std::span<const int64_t> kept) const {
+Executable::LaunchResult Executable::launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
+                                            std::span<const int64_t> kept) const {
   Padded<PJRT_ExecuteOptions> options;
   options.args.non_donatable_input_indices = kept.data();
   options.args.num_non_donatable_input_indices = kept.size();
@@ -41,7 +41,7 @@ Executable::Launch Executable::launch(std::span<PJRT_Buffer* const> arguments, s
   args.device_complete_events = done.data();
   plugin().check(plugin().api().PJRT_LoadedExecutable_Execute(&args), "run a program");
 
-  Launch launch;
+  LaunchResult launch;
   for (PJRT_Event* const event : done) launch.done.emplace_back(plugin(), event);
   launch.outputs.reserve(outputs.size());
   for (PJRT_Buffer* const output : outputs) {

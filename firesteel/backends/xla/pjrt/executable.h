@@ -14,9 +14,9 @@ namespace firesteel::detail::xla::pjrt {
 /// A compiled program, loaded on its devices.
 class Executable {
  public:
-  struct Launch {
+  struct LaunchResult {
     std::vector<Buffer> outputs;  ///< All of the first device's, then the second's, and so on.
-    std::vector<Event> done;
+    std::vector<DeviceEvent> done;
   };
 
   Executable(const Plugin& plugin, PJRT_LoadedExecutable* loaded);
@@ -24,10 +24,10 @@ class Executable {
   /// Starts the program on this process's `devices`, and returns before it ends. `arguments` are
   /// ordered as the outputs are. Those that the program marks as donated lose their memory, except
   /// those whose indices are in `kept`.
-  Launch launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
-                std::span<const int64_t> kept) const;
+  LaunchResult launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
+                      std::span<const int64_t> kept) const;
 
-  /// Bytes for `Client::deserialize`, or nothing if the plugin cannot give them.
+  /// Bytes for `PluginClient::deserialize`, or nothing if the plugin cannot give them.
   std::optional<std::string> serialize() const;
 
   std::optional<ProgramMemory> memory() const { return memory_of(plugin(), executable_.get()); }

@@ -1,3 +1,4 @@
 firesteel_sources(
   SOURCES buffer.cpp cell.cpp client.cpp compiler.cpp disk_cache.cpp executor.cpp faults.cpp
-    program_text.cpp recompiles.cpp replicas.cpp step_recorder.cpp tpu_properties.cpp trace.cpp)
+    linearization.cpp program_text.cpp recompiles.cpp replicas.cpp step_recorder.cpp
+    tpu_properties.cpp)

@@ -18,13 +18,13 @@ using Element = stablehlo::ElementType;
 
 std::atomic<uint64_t> buffers_made{0};
 
-struct Spelling {
+struct DtypeSpelling {
   ScalarType dtype;
   Element element;
   PJRT_Buffer_Type pjrt;
 };
 
-constexpr auto kSpellings = std::to_array<Spelling>({
+constexpr auto kSpellings = std::to_array<DtypeSpelling>({
     {c10::kFloat, Element::f32, PJRT_Buffer_Type_F32},
     {c10::kLong, Element::i64, PJRT_Buffer_Type_S64},
     {c10::kInt, Element::i32, PJRT_Buffer_Type_S32},
@@ -44,15 +44,15 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {c10::kComplexDouble, Element::c128, PJRT_Buffer_Type_C128},
 });
 
-const Spelling& spelling_of(ScalarType dtype) {
-  const auto* const found = std::ranges::find(kSpellings, dtype, &Spelling::dtype);
+const DtypeSpelling& spelling_of(ScalarType dtype) {
+  const auto* const found = std::ranges::find(kSpellings, dtype, &DtypeSpelling::dtype);
   if (found == kSpellings.end()) fail("xla", "the device cannot hold the dtype ", dtype);
   return *found;
 }
 
 }  // namespace
 
-DeviceBuffer::DeviceBuffer(Handles handles, const Type& type, Placement placement)
+DeviceBuffer::DeviceBuffer(Handles handles, const LazyType& type, BufferPlacement placement)
     : handles_(std::move(handles)),
       device_(placement.device),
       replicas_(placement.replicas),
@@ -82,36 +82,36 @@ void DeviceBuffer::replicate(int replicas) const {
   replicas_ = replicas;
 }
 
-int64_t bytes_of(const Type& type) {
+int64_t bytes_of(const LazyType& type) {
   return c10::multiply_integers(type.shape) * static_cast<int64_t>(c10::elementSize(type.dtype));
 }
 
 bool is_storable(ScalarType dtype) {
-  return std::ranges::find(kSpellings, dtype, &Spelling::dtype) != kSpellings.end();
+  return std::ranges::find(kSpellings, dtype, &DtypeSpelling::dtype) != kSpellings.end();
 }
 
-stablehlo::TensorType to_tensor_type(const Type& type) {
+stablehlo::RankedType to_tensor_type(const LazyType& type) {
   return {spelling_of(type.dtype).element, {type.shape.begin(), type.shape.end()}};
 }
 
-Type stored_type(const Type& type) {
+LazyType stored_type(const LazyType& type) {
   if ((type.dtype != c10::kLong && type.dtype != c10::kUInt64) || !is_tpu()) return type;
-  Type words{c10::kUInt32, type.shape};
+  LazyType words{c10::kUInt32, type.shape};
   words.shape.push_back(2);
   return words;
 }
 
-Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement) {
-  auto node = new_node(Node::Kind::buffer, OpForm("buffer"), type.dtype, type.shape);
+Lazy adopt_buffer(DeviceBuffer::Handles handles, const LazyType& type, BufferPlacement placement) {
+  auto node = new_node(LazyNode::LazyKind::buffer, OpForm("buffer"), type.dtype, type.shape);
   node->payload = std::make_unique<DeviceBuffer>(std::move(handles), type, placement);
   if (placement.in_parts) node->split = placement.replicas;
-  return Value(std::move(node));
+  return Lazy(std::move(node));
 }
 
-Value upload(const Type& type, const void* data, Placement placement) {
+Lazy upload(const LazyType& type, const void* data, BufferPlacement placement) {
   ++counters().transfers_to_device;
   if (is_planning()) return adopt_buffer({}, type, placement);
-  Type part = stored_type(type);
+  LazyType part = stored_type(type);
   if (placement.in_parts) part.shape[0] /= placement.replicas;
   const int64_t bytes = bytes_of(part);
   DeviceBuffer::Handles handles;
@@ -126,7 +126,7 @@ Value upload(const Type& type, const void* data, Placement placement) {
   return adopt_buffer(std::move(handles), type, placement);
 }
 
-void download(const Node& buffer, void* data) {
+void download(const LazyNode& buffer, void* data) {
   const XlaActivityScope activity(XlaActivity::read);
   const auto& held = buffer.payload_as<DeviceBuffer>();
   if (!held.has_contents()) {

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/lazy/lazy.h"
 #include "firesteel/backends/xla/runtime/client.h"
 #include "firesteel/backends/xla/stablehlo/types.h"
 
-/// Values that are on a device, and their way there and back.
+/// Lazies that are on a device, and their way there and back.
 namespace firesteel::detail::xla {
 
 /// On which devices an array is.
-struct Placement {
+struct BufferPlacement {
   DeviceIndex device;  ///< The first.
   int replicas = 1;
   bool in_parts = false;  ///< Each replica has an equal part of the rows, and not all of them.
@@ -19,7 +19,7 @@ class DeviceBuffer : public Payload {
   /// One for each replica of this process. None while a step is planned, and not run.
   using Handles = c10::SmallVector<pjrt::Buffer, 1>;
 
-  DeviceBuffer(Handles handles, const Type& type, Placement placement);
+  DeviceBuffer(Handles handles, const LazyType& type, BufferPlacement placement);
   ~DeviceBuffer() override;
   DeviceBuffer(const DeviceBuffer&) = delete;
   DeviceBuffer& operator=(const DeviceBuffer&) = delete;
@@ -49,25 +49,29 @@ class DeviceBuffer : public Payload {
   uint64_t serial_;
 };
 
-inline bool is_buffer(const Value& value) { return value.node()->kind == Node::Kind::buffer; }
+inline bool is_buffer(const Lazy& value) {
+  return value.node()->kind == LazyNode::LazyKind::buffer;
+}
 
-inline uint64_t serial_of(const Node& buffer) { return buffer.payload_as<DeviceBuffer>().serial(); }
+inline uint64_t serial_of(const LazyNode& buffer) {
+  return buffer.payload_as<DeviceBuffer>().serial();
+}
 
-int64_t bytes_of(const Type& type);
+int64_t bytes_of(const LazyType& type);
 
 /// Whether a device can hold this dtype.
 bool is_storable(ScalarType dtype);
-stablehlo::TensorType to_tensor_type(const Type& type);
+stablehlo::RankedType to_tensor_type(const LazyType& type);
 
 /// The type of the buffer that holds a value. On a TPU, a 64-bit integer is its low and its high
 /// word along a last dimension. The compiler would split it so itself, but with calls that leave it
 /// unable to estimate the program's time.
-Type stored_type(const Type& type);
+LazyType stored_type(const LazyType& type);
 
-Value adopt_buffer(DeviceBuffer::Handles handles, const Type& type, Placement placement);
+Lazy adopt_buffer(DeviceBuffer::Handles handles, const LazyType& type, BufferPlacement placement);
 
 /// `data` is the whole array, row-major, in both directions.
-Value upload(const Type& type, const void* data, Placement placement);
-void download(const Node& buffer, void* data);
+Lazy upload(const LazyType& type, const void* data, BufferPlacement placement);
+void download(const LazyNode& buffer, void* data);
 
 }  // namespace firesteel::detail::xla

@@ -46,12 +46,12 @@ void finish_before_exit() {
   }
 }
 
-bool is_one_number(const Node& node) {
-  return (node.kind == Node::Kind::constant || node.kind == Node::Kind::scalar) &&
+bool is_one_number(const LazyNode& node) {
+  return (node.kind == LazyNode::LazyKind::constant || node.kind == LazyNode::LazyKind::scalar) &&
          bytes_of(node.type) <= kMostBytesFilledOnHost && node.type.dtype != c10::kUInt64;
 }
 
-Value fill_on_host(const Node& node, DeviceIndex device) {
+Lazy fill_on_host(const LazyNode& node, DeviceIndex device) {
   const int64_t word = node.words[0];
   const Scalar number =
       holds_integer(node.type.dtype) ? Scalar(word) : Scalar(std::bit_cast<double>(word));
@@ -59,9 +59,9 @@ Value fill_on_host(const Node& node, DeviceIndex device) {
   return upload(node.type, host.const_data_ptr(), {device});
 }
 
-Values pretend_to_run(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
+Lazies pretend_to_run(const Linearization& trace, const std::vector<StorageCell*>& cells, Cut cut) {
   record_planned_graph(trace, cells, cut);
-  Values outputs;
+  Lazies outputs;
   for (size_t i = 0; i < trace.outputs.size(); ++i) {
     outputs.push_back(adopt_buffer({}, trace.outputs[i]->type,
                                    {cells[0]->device(), trace.replicas, trace.output_in_parts[i]}));
@@ -76,13 +76,13 @@ std::recursive_mutex& graph_mutex() {
   return *mutex;
 }
 
-Cell::~Cell() {
+StorageCell::~StorageCell() {
   const GraphLock lock(graph_mutex());
   if (is_listed_) PendingGraph::of(device_).remove(*this);
   contents_ = {};
 }
 
-void Cell::set(Contents contents) {
+void StorageCell::set(StorageContents contents) {
   PendingGraph& graph = PendingGraph::of(device_);
   if (is_listed_) graph.remove(*this);
   if (contents_.value.defined() && is_buffer(contents_.value)) {
@@ -92,11 +92,11 @@ void Cell::set(Contents contents) {
   if (contents_.value.defined() && !is_buffer(contents_.value)) graph.add(*this);
 }
 
-bool Cell::has_failed() const {
+bool StorageCell::has_failed() const {
   return !is_listed_ && contents_.value.defined() && !is_buffer(contents_.value);
 }
 
-void Cell::compute() {
+void StorageCell::compute() {
   if (!contents_.value.defined() || is_buffer(contents_.value)) return;
   PendingGraph& graph = PendingGraph::of(device_);
   if (!is_listed_) graph.add(*this);
@@ -120,7 +120,7 @@ PendingGraph& PendingGraph::of(DeviceIndex device) {
   return *graph;
 }
 
-void PendingGraph::add(Cell& cell) {
+void PendingGraph::add(StorageCell& cell) {
   cell.is_listed_ = true;
   cell.older_ = std::exchange(newest_, &cell);
   cell.newer_ = nullptr;
@@ -128,7 +128,7 @@ void PendingGraph::add(Cell& cell) {
   depth_ = std::max(depth_, cell.contents_.value.node()->depth);
 }
 
-void PendingGraph::remove(Cell& cell) {
+void PendingGraph::remove(StorageCell& cell) {
   cell.is_listed_ = false;
   (cell.older_ != nullptr ? cell.older_->newer_ : oldest_) = cell.newer_;
   (cell.newer_ != nullptr ? cell.newer_->older_ : newest_) = cell.older_;
@@ -137,32 +137,32 @@ void PendingGraph::remove(Cell& cell) {
 void PendingGraph::end(Cut cut) {
   nodes_ = depth_ = uploaded_bytes_ = 0;
   if (oldest_ == nullptr) return;
-  std::vector<Cell*> cells;
-  std::vector<Trace::Root> roots;
-  while (Cell* const cell = oldest_) {
+  std::vector<StorageCell*> cells;
+  std::vector<Linearization::Root> roots;
+  while (StorageCell* const cell = oldest_) {
     remove(*cell);
     cells.push_back(cell);
     roots.push_back({cell->contents_.value.node(), cell->replaced_});
   }
   if (std::ranges::all_of(roots, [](const auto& root) { return is_one_number(*root.node); })) {
-    for (Cell* const cell : cells) {
+    for (StorageCell* const cell : cells) {
       cell->contents_.value = fill_on_host(*cell->contents_.value.node(), device_);
     }
   } else {
-    const Trace trace(roots, device_);
-    const Values outputs =
+    const Linearization trace(roots, device_);
+    const Lazies outputs =
         is_planning() ? pretend_to_run(trace, cells, cut) : executor_.run(trace, cut);
     for (size_t i = 0; i < cells.size(); ++i) {
       cells[i]->contents_.value = outputs[trace.output_of_root[i]];
     }
   }
-  recording_state().new_nodes = 0;
+  xla_thread().new_nodes = 0;
 }
 
 void PendingGraph::bound() {
   static const int64_t most_nodes =
       pjrt::positive_environment_variable("FIRESTEEL_XLA_MAX_GRAPH").value_or(kDefaultMostNodes);
-  nodes_ += std::exchange(recording_state().new_nodes, 0);
+  nodes_ += std::exchange(xla_thread().new_nodes, 0);
   if (nodes_ > most_nodes || depth_ > most_nodes / kNodesForEachLevel ||
       uploaded_bytes_ > kMostUploadedBytes) {
     end(Cut::size);

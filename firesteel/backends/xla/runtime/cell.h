@@ -8,22 +8,22 @@
 /// What storages hold, and the pending graph that they make up.
 namespace firesteel::detail::xla {
 
-/// Guards all cells and all that is recorded. While it is free, only cells and reads hold Values,
+/// Guards all cells and all that is recorded. While it is free, only cells and reads hold Lazies,
 /// so the thread that ends a graph can tell which buffers it may donate.
 std::recursive_mutex& graph_mutex();
 using GraphLock = std::unique_lock<std::recursive_mutex>;
 
 /// The contents of one storage. All calls but the destructor need the graph lock.
-class Cell {
+class StorageCell {
  public:
-  explicit Cell(DeviceIndex device) : device_(device) {}
-  ~Cell();
-  Cell(const Cell&) = delete;
-  Cell& operator=(const Cell&) = delete;
+  explicit StorageCell(DeviceIndex device) : device_(device) {}
+  ~StorageCell();
+  StorageCell(const StorageCell&) = delete;
+  StorageCell& operator=(const StorageCell&) = delete;
 
   DeviceIndex device() const { return device_; }
-  const Contents& contents() const { return contents_; }
-  void set(Contents contents);
+  const StorageContents& contents() const { return contents_; }
+  void set(StorageContents contents);
 
   /// The serial of the buffer that was here before the pending value, or 0.
   uint64_t replaced() const { return replaced_; }
@@ -38,10 +38,10 @@ class Cell {
   friend class PendingGraph;
 
   DeviceIndex device_;
-  Contents contents_;
+  StorageContents contents_;
   uint64_t replaced_ = 0;
-  Cell* older_ = nullptr;
-  Cell* newer_ = nullptr;
+  StorageCell* older_ = nullptr;
+  StorageCell* newer_ = nullptr;
   bool is_listed_ = false;
 };
 
@@ -63,17 +63,17 @@ class PendingGraph {
   Executor& executor() { return executor_; }
 
  private:
-  friend class Cell;
+  friend class StorageCell;
 
   explicit PendingGraph(DeviceIndex device) : device_(device), executor_(device) {}
 
-  void add(Cell& cell);
-  void remove(Cell& cell);
+  void add(StorageCell& cell);
+  void remove(StorageCell& cell);
 
   DeviceIndex device_;
   Executor executor_;
-  Cell* oldest_ = nullptr;
-  Cell* newest_ = nullptr;
+  StorageCell* oldest_ = nullptr;
+  StorageCell* newest_ = nullptr;
   int64_t nodes_ = 0;
   uint32_t depth_ = 0;
   int64_t uploaded_bytes_ = 0;

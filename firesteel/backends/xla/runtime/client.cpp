@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "firesteel/backends/xla/lazy/xla_thread.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/tpu_properties.h"
@@ -55,12 +56,13 @@ void explain_tpu_failure(const Error& error) {
   }
 }
 
-const pjrt::Client* start_client() {
+const pjrt::PluginClient* start_client() {
   const pjrt::PluginChoice choice = pjrt::choose_plugin();
   std::optional<SlowStartNotice> notice;
   if (choice.may_be_tpu) notice.emplace(choice.path);
   try {
-    const auto* const started = new pjrt::Client(pjrt::Plugin::load(choice.path), choice.options);
+    const auto* const started =
+        new pjrt::PluginClient(pjrt::Plugin::load(choice.path), choice.options);
     client_started = true;
     return started;
   } catch (const Error& error) {
@@ -78,8 +80,8 @@ std::vector<DeviceProperties> list_devices() {
 
 }  // namespace
 
-const pjrt::Client& client() {
-  static const pjrt::Client* const instance = start_client();
+const pjrt::PluginClient& client() {
+  static const pjrt::PluginClient* const instance = start_client();
   return *instance;
 }
 
@@ -99,9 +101,6 @@ bool is_tpu() {
 
 const pjrt::Device& device_at(DeviceIndex index) { return client().devices().at(index); }
 
-DeviceIndex& current_device() {
-  thread_local DeviceIndex index = 0;
-  return index;
-}
+DeviceIndex& current_device() { return xla_thread().device; }
 
 }  // namespace firesteel::detail::xla

@@ -11,7 +11,7 @@ namespace firesteel::detail::xla {
 using c10::DeviceIndex;
 
 /// Starts the client on first use. If that fails it throws, and the next call tries again.
-const pjrt::Client& client();
+const pjrt::PluginClient& client();
 bool client_is_started();
 
 /// These start the client. While a program is planned, the first three give the planned devices.

@@ -38,10 +38,11 @@ Fingerprint compiler_identity() {
   return identity;
 }
 
-std::string operators_of(const Trace& trace) {
+std::string operators_of(const Linearization& trace) {
   std::set<std::string_view> names;
-  for (const Node* node : trace.nodes) {
-    if (node->kind != Node::Kind::buffer && *node->source != '\0') names.insert(node->source);
+  for (const LazyNode* node : trace.nodes) {
+    if (node->kind != LazyNode::LazyKind::buffer && *node->source != '\0')
+      names.insert(node->source);
   }
   std::string list;
   for (const std::string_view name : names) list += concat(list.empty() ? "" : ", ", name);
@@ -61,7 +62,7 @@ std::optional<pjrt::Executable> load(const DiskCache& cache, const Fingerprint& 
 
 }  // namespace
 
-pjrt::Executable compile(const Trace& trace, DeviceIndex device) {
+pjrt::Executable compile(const Linearization& trace, DeviceIndex device) {
   static const Fingerprint identity = compiler_identity();
   const std::string text = program_text(trace);
   const auto options = pjrt::CompileOptions::on(

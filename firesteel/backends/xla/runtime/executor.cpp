@@ -18,7 +18,7 @@ constexpr size_t kMostRunning = 2;
 constexpr size_t kMostPrograms = 256;
 
 // For a buffer that is in parts among other replicas than a program's, which is rare.
-Value whole_copy_of(const Node& buffer, Placement placement) {
+Lazy whole_copy_of(const LazyNode& buffer, BufferPlacement placement) {
   std::string bytes(bytes_of(buffer.type), '\0');
   download(buffer, bytes.data());
   return upload(buffer.type, bytes.data(), placement);
@@ -26,13 +26,13 @@ Value whole_copy_of(const Node& buffer, Placement placement) {
 
 }  // namespace
 
-Executor::Program& Executor::program_for(const Trace& trace, Cut cut) {
+Executor::CachedProgram& Executor::program_for(const Linearization& trace, Cut cut) {
   auto found = programs_.find(trace.fingerprint);
   if (cut == Cut::step || ActivityScope::current() == ActivityScope::step) {
     watch_.observe(trace, found == programs_.end());
   }
   if (found == programs_.end()) {
-    Program program{.executable = compile(trace, device_)};
+    CachedProgram program{.executable = compile(trace, device_)};
     if (const auto memory = program.executable.memory()) {
       program.fresh_bytes = memory->total() - memory->arguments;
     }
@@ -52,7 +52,7 @@ Executor::Program& Executor::program_for(const Trace& trace, Cut cut) {
 }
 
 // Linux promises more memory than it has, and kills the process that then uses it.
-void Executor::make_room(const Program& program, size_t devices) const {
+void Executor::make_room(const CachedProgram& program, size_t devices) const {
   static const bool on_host = client().platform() == "cpu";
   static const int64_t limit = host_memory_limit();
   const auto memories = std::span(counters().memory).subspan(device_, devices);
@@ -69,19 +69,20 @@ void Executor::make_room(const Program& program, size_t devices) const {
 }
 
 // `copies` keeps what was made for this launch alone.
-std::vector<PJRT_Buffer*> Executor::place_arguments(const Trace& trace, Program& program,
-                                                    size_t devices, Values& copies) const {
-  const Placement everywhere{device_, trace.replicas};
+std::vector<PJRT_Buffer*> Executor::place_arguments(const Linearization& trace,
+                                                    CachedProgram& program, size_t devices,
+                                                    Lazies& copies) const {
+  const BufferPlacement everywhere{device_, trace.replicas};
   const size_t count = trace.parameter_count();
   std::vector<PJRT_Buffer*> arguments(count * devices);
   size_t next = 0;
-  const auto pass = [&](const Node& buffer) {
+  const auto pass = [&](const LazyNode& buffer) {
     const auto& held = buffer.payload_as<DeviceBuffer>();
     held.replicate(trace.replicas);
     for (size_t i = 0; i < devices; ++i) arguments[i * count + next] = held.on(i).get();
     ++next;
   };
-  for (const Node* buffer : trace.buffers) {
+  for (const LazyNode* buffer : trace.buffers) {
     const bool fits = buffer->split == 1 || buffer->split == trace.replicas;
     pass(fits ? *buffer : *copies.emplace_back(whole_copy_of(*buffer, everywhere)).node());
   }
@@ -89,7 +90,7 @@ std::vector<PJRT_Buffer*> Executor::place_arguments(const Trace& trace, Program&
     if (trace.scalars.at(i).empty()) continue;
     Pack& pack = program.packs.at(i);
     if (std::string bytes = trace.pack_bytes(i); bytes != pack.bytes) {
-      const Type type{kPackDtypes.at(i), {std::ssize(trace.scalars.at(i))}};
+      const LazyType type{kPackDtypes.at(i), {std::ssize(trace.scalars.at(i))}};
       pack.buffer = upload(type, bytes.data(), everywhere);
       pack.bytes = std::move(bytes);
     }
@@ -98,11 +99,11 @@ std::vector<PJRT_Buffer*> Executor::place_arguments(const Trace& trace, Program&
   return arguments;
 }
 
-Values Executor::run(const Trace& trace, Cut cut) {
-  Program& program = program_for(trace, cut);
+Lazies Executor::run(const Linearization& trace, Cut cut) {
+  CachedProgram& program = program_for(trace, cut);
   const size_t devices = replicas_of(device_, trace.replicas).local.size();
   make_room(program, devices);
-  Values copies;
+  Lazies copies;
   const std::vector<PJRT_Buffer*> arguments = place_arguments(trace, program, devices, copies);
 
   const XlaActivityScope activity(XlaActivity::execute);
@@ -112,7 +113,7 @@ Values Executor::run(const Trace& trace, Cut cut) {
   for (size_t i = 0; i < devices; ++i) counters().flops.at(device_ + i) += program.flops;
   running_.push_back(std::move(launch.done));
   const size_t count = trace.outputs.size();
-  Values outputs;
+  Lazies outputs;
   outputs.reserve(count);
   for (size_t output = 0; output < count; ++output) {
     DeviceBuffer::Handles handles;
@@ -127,9 +128,9 @@ Values Executor::run(const Trace& trace, Cut cut) {
 
 void Executor::drain(size_t most) {
   while (running_.size() > most) {
-    const std::vector<pjrt::Event> oldest = std::move(running_.front());
+    const std::vector<pjrt::DeviceEvent> oldest = std::move(running_.front());
     running_.pop_front();
-    for (const pjrt::Event& event : oldest) event.await("finish a program");
+    for (const pjrt::DeviceEvent& event : oldest) event.await("finish a program");
   }
 }
 

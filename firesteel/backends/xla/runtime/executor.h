@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "firesteel/backends/xla/runtime/client.h"
+#include "firesteel/backends/xla/runtime/linearization.h"
 #include "firesteel/backends/xla/runtime/recompiles.h"
-#include "firesteel/backends/xla/runtime/trace.h"
 
 namespace firesteel::detail::xla {
 
@@ -20,7 +20,7 @@ class Executor {
   explicit Executor(DeviceIndex device) : device_(device) {}
 
   /// Launches the trace, and returns its outputs without waiting for them.
-  Values run(const Trace& trace, Cut cut);
+  Lazies run(const Linearization& trace, Cut cut);
 
   /// Waits until at most `most` programs are running. Each failure is thrown once.
   void drain(size_t most);
@@ -28,9 +28,9 @@ class Executor {
  private:
   struct Pack {
     std::string bytes;
-    Value buffer;
+    Lazy buffer;
   };
-  struct Program {
+  struct CachedProgram {
     pjrt::Executable executable;
     int64_t fresh_bytes = 0;  // What a run allocates.
     double flops = 0;
@@ -38,15 +38,15 @@ class Executor {
     std::array<Pack, kPackDtypes.size()> packs{};  // Those of the last run, which often repeat.
   };
 
-  Program& program_for(const Trace& trace, Cut cut);
-  void make_room(const Program& program, size_t devices) const;
-  std::vector<PJRT_Buffer*> place_arguments(const Trace& trace, Program& program, size_t devices,
-                                            Values& copies) const;
+  CachedProgram& program_for(const Linearization& trace, Cut cut);
+  void make_room(const CachedProgram& program, size_t devices) const;
+  std::vector<PJRT_Buffer*> place_arguments(const Linearization& trace, CachedProgram& program,
+                                            size_t devices, Lazies& copies) const;
 
   DeviceIndex device_;
-  std::map<Fingerprint, Program> programs_;
+  std::map<Fingerprint, CachedProgram> programs_;
   uint64_t runs_ = 0;
-  std::deque<std::vector<pjrt::Event>> running_;
+  std::deque<std::vector<pjrt::DeviceEvent>> running_;
   RecompileWatch watch_;
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 struct Faults {
   struct Log {
-    std::unique_ptr<Cell> first_code;  // 0 for none.
+    std::unique_ptr<StorageCell> first_code;  // 0 for none.
     bool is_unread = false;
   };
 
@@ -39,23 +39,23 @@ int32_t code_of(const char* source, const char* wanted) {
   return code;
 }
 
-void clear(Cell& cell) {
+void clear(StorageCell& cell) {
   const int32_t none = 0;
   cell.set({upload({c10::kInt, {}}, &none, {cell.device()}), {}});
 }
 
 }  // namespace
 
-Value first_fault(const Value& code, const Value& bad, const char* source, const char* wanted) {
+Lazy first_fault(const Lazy& code, const Lazy& bad, const char* source, const char* wanted) {
   return where(reduce_max(bad, all_dims(bad)) & (code == 0), code_of(source, wanted), code);
 }
 
-void record_fault(DeviceIndex device, const Value& code) {
+void record_fault(DeviceIndex device, const Lazy& code) {
   auto& [cell, is_unread] = faults().logs.at(device);
-  if (!cell) cell = std::make_unique<Cell>(device);
+  if (!cell) cell = std::make_unique<StorageCell>(device);
   // The checks of a graph that failed are dropped, or every later graph would hold it.
   if (!cell->contents().value.defined() || cell->has_failed()) clear(*cell);
-  const Value& earlier = cell->contents().value;
+  const Lazy& earlier = cell->contents().value;
   cell->set({where(earlier == 0, code, earlier), {}});
   is_unread = true;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/lazy/lazy.h"
 #include "firesteel/backends/xla/runtime/client.h"
 
 /// Errors that depend on values, such as an index out of range. Waiting for them would stall every
@@ -10,9 +10,9 @@ namespace firesteel::detail::xla {
 /// A fault's code, an int32 that is 0 for none: `code` if that is one, or else this check's, if any
 /// element of `bad` is true. `source` is the operator, and `wanted` a string literal that completes
 /// "expected ...".
-Value first_fault(const Value& code, const Value& bad, const char* source, const char* wanted);
+Lazy first_fault(const Lazy& code, const Lazy& bad, const char* source, const char* wanted);
 
-void record_fault(DeviceIndex device, const Value& code);
+void record_fault(DeviceIndex device, const Lazy& code);
 
 /// Throws a fault that the programs launched so far have met, once. It waits for them if any had a
 /// check.

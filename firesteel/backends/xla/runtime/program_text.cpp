@@ -20,7 +20,7 @@ class ProgramWriter {
  public:
   explicit ProgramWriter(int replicas) : writer_(replicas) {}
 
-  std::string write_module(const Trace& trace) {
+  std::string write_module(const Linearization& trace) {
     for (size_t i = 0; i < trace.buffers.size(); ++i) {
       const int64_t output = trace.donated_to[i];
       scopes_.back()[trace.buffers[i]] = {parameter(
@@ -36,62 +36,62 @@ class ProgramWriter {
     return writer_.finish(results, trace.output_in_parts);
   }
 
-  std::string write_function(const Trace& trace, ValueList arguments) {
-    for (const Value& argument : arguments) {
+  std::string write_function(const Linearization& trace, LazyList arguments) {
+    for (const Lazy& argument : arguments) {
       scopes_.back()[argument.node()] = {writer_.parameter(to_tensor_type(argument.type()))};
     }
     for (const auto& pack : trace.scalars) {
-      for (const Node* scalar : pack)
+      for (const LazyNode* scalar : pack)
         scopes_.back()[scalar] = {write_number(*scalar, scalar->type)};
     }
     return writer_.finish_function(write_nodes(trace));
   }
 
  private:
-  using Scope = std::unordered_map<const Node*, Writer::Ids>;
+  using Scope = std::unordered_map<const LazyNode*, Writer::Ids>;
 
-  static std::vector<stablehlo::TensorType> tensor_types(const std::vector<Type>& types) {
-    std::vector<stablehlo::TensorType> converted;
+  static std::vector<stablehlo::RankedType> tensor_types(const std::vector<LazyType>& types) {
+    std::vector<stablehlo::RankedType> converted;
     converted.reserve(types.size());
-    for (const Type& type : types) converted.push_back(to_tensor_type(type));
+    for (const LazyType& type : types) converted.push_back(to_tensor_type(type));
     return converted;
   }
 
-  Writer::Ids write_nodes(const Trace& trace) {
-    for (const Node* node : trace.nodes) write_node(*node);
+  Writer::Ids write_nodes(const Linearization& trace) {
+    for (const LazyNode* node : trace.nodes) write_node(*node);
     Writer::Ids results;
-    for (const Node* output : trace.outputs) results.push_back(id_of(*output));
+    for (const LazyNode* output : trace.outputs) results.push_back(id_of(*output));
     return results;
   }
 
-  Writer::Id write_number(const Node& node, const Type& type) {
+  Writer::Id write_number(const LazyNode& node, const LazyType& type) {
     return holds_integer(type.dtype)
                ? writer_.integer_constant(to_tensor_type(type), node.words[0])
                : writer_.real_constant(to_tensor_type(type), std::bit_cast<double>(node.words[0]));
   }
 
-  Writer::Id apply(const OpForm& form, Writer::Id operand, const Type& type,
+  Writer::Id apply(const OpForm& form, Writer::Id operand, const LazyType& type,
                    const std::vector<int64_t>& words = {}) {
     return writer_.operation(form, words, {operand}, {to_tensor_type(type)})[0];
   }
 
-  Writer::Id parameter(const Type& type, std::optional<size_t> donated_to = std::nullopt,
+  Writer::Id parameter(const LazyType& type, std::optional<size_t> donated_to = std::nullopt,
                        bool in_parts = false) {
-    const Type stored = stored_type(type);
+    const LazyType stored = stored_type(type);
     const Writer::Id id = writer_.parameter(to_tensor_type(stored), donated_to, in_parts);
     return stored == type ? id : apply("stablehlo.bitcast_convert", id, type);
   }
 
-  Writer::Id store(Writer::Id id, const Type& type) {
-    const Type stored = stored_type(type);
+  Writer::Id store(Writer::Id id, const LazyType& type) {
+    const LazyType stored = stored_type(type);
     return stored == type ? id : apply("stablehlo.bitcast_convert", id, stored);
   }
 
-  void unpack(const std::vector<const Node*>& scalars, ScalarType packed) {
+  void unpack(const std::vector<const LazyNode*>& scalars, ScalarType packed) {
     if (scalars.empty()) return;
     const Writer::Id pack = parameter({packed, {std::ssize(scalars)}});
     for (int64_t i = 0; i < std::ssize(scalars); ++i) {
-      const Type& type = scalars[i]->type;
+      const LazyType& type = scalars[i]->type;
       Writer::Id id = apply(
           {"stablehlo.slice", "start_indices = $array, limit_indices = $array, strides = $array"},
           pack, {packed, {1}}, {1, i, 1, i + 1, 1, 1});
@@ -105,7 +105,7 @@ class ProgramWriter {
     }
   }
 
-  const Writer::Ids& ids_of(const Node& node) const {
+  const Writer::Ids& ids_of(const LazyNode& node) const {
     for (const Scope& scope : std::views::reverse(scopes_)) {
       if (const auto found = scope.find(&node); found != scope.end()) return found->second;
     }
@@ -113,9 +113,9 @@ class ProgramWriter {
   }
 
   // A constant is written where it is used, in the shape that it is used in.
-  Writer::Id id_of(const Node& node, std::optional<IntArrayRef> broadcast = std::nullopt) {
-    const Type type{node.type.dtype, broadcast ? Shape(*broadcast) : node.type.shape};
-    if (node.kind == Node::Kind::constant) return write_number(node, type);
+  Writer::Id id_of(const LazyNode& node, std::optional<IntArrayRef> broadcast = std::nullopt) {
+    const LazyType type{node.type.dtype, broadcast ? Shape(*broadcast) : node.type.shape};
+    if (node.kind == LazyNode::LazyKind::constant) return write_number(node, type);
     const Writer::Id id = ids_of(node)[0];
     if (type == node.type) return id;
     const int64_t rank = std::ssize(node.type.shape);
@@ -126,57 +126,59 @@ class ProgramWriter {
     return apply({"stablehlo.broadcast_in_dim", "broadcast_dimensions = $array"}, id, type, words);
   }
 
-  Writer::Block write_region(const Region& region) {
-    std::vector<stablehlo::TensorType> types;
-    for (const Value& argument : region.arguments) types.push_back(to_tensor_type(argument.type()));
+  Writer::WrittenBlock write_region(const LazyRegion& region) {
+    std::vector<stablehlo::RankedType> types;
+    for (const Lazy& argument : region.arguments) types.push_back(to_tensor_type(argument.type()));
     const Writer::Ids arguments = writer_.begin_block(std::move(types));
     scopes_.emplace_back();
     for (size_t i = 0; i < arguments.size(); ++i) {
       scopes_.back()[region.arguments[i].node()] = {arguments[i]};
     }
-    for (const Node* node : region.body) write_node(*node);
+    for (const LazyNode* node : region.body) write_node(*node);
     Writer::Ids results;
-    for (const Value& result : region.results) results.push_back(id_of(*result.node()));
+    for (const Lazy& result : region.results) results.push_back(id_of(*result.node()));
     scopes_.pop_back();
     return writer_.end_block(results);
   }
 
-  Writer::Ids write_operation(const Node& node) {
+  Writer::Ids write_operation(const LazyNode& node) {
     const auto* const compound =
-        node.kind == Node::Kind::compound ? &node.payload_as<Compound>() : nullptr;
+        node.kind == LazyNode::LazyKind::compound ? &node.payload_as<Compound>() : nullptr;
     Writer::Ids operands;
     for (size_t i = 0; i < (compound ? compound->operand_count : node.operands.size()); ++i) {
-      const Node& operand = *node.operands[i].node();
-      operands.push_back(node.kind == Node::Kind::elementwise ? id_of(operand, node.type.shape)
-                                                              : id_of(operand));
+      const LazyNode& operand = *node.operands[i].node();
+      operands.push_back(node.kind == LazyNode::LazyKind::elementwise
+                             ? id_of(operand, node.type.shape)
+                             : id_of(operand));
     }
-    if (node.kind == Node::Kind::call) {
-      const Function& callee = *node.payload_as<Call>().function;
+    if (node.kind == LazyNode::LazyKind::call) {
+      const LazyFunction& callee = *node.payload_as<CallPayload>().function;
       return writer_.call(callee.name, callee.text, operands, tensor_types(callee.results));
     }
     if (node.split > 1) return {writer_.split_rows(operands[0])};
     if (compound == nullptr) {
       return writer_.operation(node.form, node.words, operands, {to_tensor_type(node.type)});
     }
-    std::vector<Writer::Block> blocks;
+    std::vector<Writer::WrittenBlock> blocks;
     blocks.reserve(compound->regions.size());
-    for (const Region& region : compound->regions) blocks.push_back(write_region(region));
+    for (const LazyRegion& region : compound->regions) blocks.push_back(write_region(region));
     return writer_.operation(node.form, node.words, operands, tensor_types(compound->results),
                              blocks);
   }
 
-  void write_node(const Node& node) {
+  void write_node(const LazyNode& node) {
     Writer::Ids ids;
     switch (node.kind) {
-      case Node::Kind::buffer:
-      case Node::Kind::scalar:
-      case Node::Kind::constant:
-      case Node::Kind::argument:
+      case LazyNode::LazyKind::buffer:
+      case LazyNode::LazyKind::scalar:
+      case LazyNode::LazyKind::constant:
+      case LazyNode::LazyKind::argument:
         return;
-      case Node::Kind::table:
-        ids = {writer_.dense_constant(to_tensor_type(node.type), node.payload_as<Table>().bytes)};
+      case LazyNode::LazyKind::table:
+        ids = {writer_.dense_constant(to_tensor_type(node.type),
+                                      node.payload_as<TablePayload>().bytes)};
         break;
-      case Node::Kind::result:
+      case LazyNode::LazyKind::result:
         ids = {ids_of(*node.operands[0].node()).at(node.words[0])};
         break;
       default:
@@ -189,7 +191,7 @@ class ProgramWriter {
   std::vector<Scope> scopes_{1};
 };
 
-void dump(const std::string& text, const Trace& trace) {
+void dump(const std::string& text, const Linearization& trace) {
   const auto folder = pjrt::environment_variable("FIRESTEEL_XLA_DUMP");
   if (!folder) return;
   std::error_code ignored;
@@ -204,23 +206,23 @@ void dump(const std::string& text, const Trace& trace) {
 
 }  // namespace
 
-std::string program_text(const Trace& trace) {
+std::string program_text(const Linearization& trace) {
   std::string text = ProgramWriter(trace.replicas).write_module(trace);
   dump(text, trace);
   return text;
 }
 
-std::shared_ptr<const Function> make_function(ValueList arguments, ValueList results) {
-  const Trace trace(results, arguments);
+std::shared_ptr<const LazyFunction> make_function(LazyList arguments, LazyList results) {
+  const Linearization trace(results, arguments);
   if (!trace.buffers.empty()) return nullptr;
-  auto function = std::make_shared<Function>();
+  auto function = std::make_shared<LazyFunction>();
   function->text = ProgramWriter(1).write_function(trace, arguments);
   Fingerprint contents;
   contents.add(function->text);
   function->name = "f" + contents.hex();
   function->hash = contents.low;
   function->replicas = trace.replicas;
-  for (const Value& result : results) {
+  for (const Lazy& result : results) {
     function->results.push_back(result.type());
     function->result_splits.push_back(result.node()->split);
   }

@@ -12,11 +12,11 @@ constexpr size_t kOutlinesKept = 16;
 
 }  // namespace
 
-RecompileWatch::Outline RecompileWatch::outline_of(const Trace& trace) {
+RecompileWatch::Outline RecompileWatch::outline_of(const Linearization& trace) {
   Outline outline{};
   const char* last = nullptr;
-  for (const Node* node : trace.nodes) {
-    const bool is_input = node->kind == Node::Kind::buffer;
+  for (const LazyNode* node : trace.nodes) {
+    const bool is_input = node->kind == LazyNode::LazyKind::buffer;
     outline.lines.push_back(
         {is_input ? "" : node->source, node->form.hash(), node->own_hash, node->type});
     if (!is_input && node->source != last) {
@@ -53,7 +53,7 @@ std::string RecompileWatch::difference(const Outline& before, const Outline& now
                 " (an index, an offset or an option). Pass what changes as a tensor");
 }
 
-void RecompileWatch::observe(const Trace& trace, bool is_new) {
+void RecompileWatch::observe(const Linearization& trace, bool is_new) {
   new_in_a_row_ = is_new ? new_in_a_row_ + 1 : 0;
   if (!is_new || has_warned_) return;
   Outline outline = outline_of(trace);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "firesteel/backends/xla/runtime/trace.h"
+#include "firesteel/backends/xla/runtime/linearization.h"
 
 namespace firesteel::detail::xla {
 
@@ -12,21 +12,21 @@ namespace firesteel::detail::xla {
 class RecompileWatch {
  public:
   /// Call it for each step, with whether its program was new.
-  void observe(const Trace& trace, bool is_new);
+  void observe(const Linearization& trace, bool is_new);
 
  private:
   struct Line {
     const char* source;
     uint64_t form;
     uint64_t hash;
-    Type type;
+    LazyType type;
   };
   struct Outline {
     uint64_t operators;  // A hash of the ATen operators in order.
     std::vector<Line> lines;
   };
 
-  static Outline outline_of(const Trace& trace);
+  static Outline outline_of(const Linearization& trace);
   static std::string difference(const Outline& before, const Outline& now);
 
   std::deque<Outline> recent_;

@@ -58,11 +58,11 @@ const Replicas& replicas_of(DeviceIndex first, int count) {
   return known->emplace(std::pair(first, count), find_replicas(first, count)).first->second;
 }
 
-Value split_rows(const Value& x, int count) {
-  auto node = new_node(Node::Kind::operation, OpForm("split"), x.dtype(), x.shape());
+Lazy split_rows(const Lazy& x, int count) {
+  auto node = new_node(LazyNode::LazyKind::operation, OpForm("split"), x.dtype(), x.shape());
   node->operands.push_back(x);
   node->split = count;
-  return Value(std::move(node));
+  return Lazy(std::move(node));
 }
 
 }  // namespace firesteel::detail::xla

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/lazy/lazy.h"
 #include "firesteel/backends/xla/runtime/client.h"
 
 /// One program on several devices. Tensors keep their whole shapes and their one device. Some are
@@ -26,10 +26,10 @@ int most_replicas(DeviceIndex first);
 const Replicas& replicas_of(DeviceIndex first, int count);
 
 /// `x`, with its rows dealt out in blocks to `count` replicas. They need not divide evenly.
-Value split_rows(const Value& x, int count);
+Lazy split_rows(const Lazy& x, int count);
 
 /// Whether `node`, as an argument or a result of a program, has a part on each of `count` replicas.
-inline bool is_in_parts(const Node& node, int count) {
+inline bool is_in_parts(const LazyNode& node, int count) {
   return count > 1 && node.split == count && node.type.shape[0] % count == 0;
 }
 

@@ -29,7 +29,7 @@ class StepRecorder {
         tensor.is_view() ? static_cast<const at::Tensor&>(tensor._base()) : tensor;
     if (!base.requires_grad() || !base.is_leaf()) return;
     // Weak, since a program may make an input that needs a gradient in every step.
-    trainable_.insert_or_assign(cell_address(base), WeakTensor(base.getIntrusivePtr()));
+    trainable_.insert_or_assign(cell_address(base), WeakTensorImpl(base.getIntrusivePtr()));
   }
 
   // The gradient may be gone by the end of the graph.
@@ -40,17 +40,17 @@ class StepRecorder {
     trains_ = trains_ || (parameter.defined() && parameter.grad().defined());
   }
 
-  void record(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
+  void record(const Linearization& trace, const std::vector<StorageCell*>& cells, Cut cut) {
     std::unordered_set<const void*> gradients;
     std::erase_if(trainable_, [](const auto& entry) { return entry.second.expired(); });
     for (const auto& [cell, weak] : trainable_)
       gradients.insert(cell_address(at::Tensor(weak.lock()).grad()));
 
     std::unordered_set<uint64_t> arguments;
-    for (const Node* buffer : trace.buffers) arguments.insert(serial_of(*buffer));
+    for (const LazyNode* buffer : trace.buffers) arguments.insert(serial_of(*buffer));
     int64_t parameter_bytes = 0;
     int64_t state_bytes = 0;
-    for (const Cell* cell : cells) {
+    for (const StorageCell* cell : cells) {
       trains_ = trains_ || gradients.contains(cell);
       if (gradients.contains(cell) || !arguments.contains(cell->replaced())) continue;
       (trainable_.contains(cell) ? parameter_bytes : state_bytes) +=
@@ -64,7 +64,7 @@ class StepRecorder {
     }
 
     int64_t other_bytes = counters().memory.at(cells[0]->device()).bytes;
-    for (const Node* buffer : trace.buffers)
+    for (const LazyNode* buffer : trace.buffers)
       other_bytes -= buffer->payload_as<DeviceBuffer>().bytes_each();
     iteration_.push_back(
         {program_text(trace), trace.parameter_count(), trace.replicas, other_bytes});
@@ -74,7 +74,7 @@ class StepRecorder {
   }
 
  private:
-  using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  using WeakTensorImpl = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
 
   void end_iteration() {
     std::vector<RecordedStep::Program> programs = std::exchange(iteration_, {});
@@ -104,7 +104,7 @@ class StepRecorder {
     std::_Exit(0);
   }
 
-  std::unordered_map<const void*, WeakTensor> trainable_;
+  std::unordered_map<const void*, WeakTensorImpl> trainable_;
   std::vector<RecordedStep::Program> iteration_;
   bool trains_ = false;  // This iteration has written a gradient or a parameter.
   RecordedStep step_;
@@ -124,7 +124,8 @@ void note_possible_parameter(const at::Tensor& tensor) { step_recorder().note(te
 
 void note_possible_update(const at::Tensor& tensor) { step_recorder().note_write(tensor); }
 
-void record_planned_graph(const Trace& trace, const std::vector<Cell*>& cells, Cut cut) {
+void record_planned_graph(const Linearization& trace, const std::vector<StorageCell*>& cells,
+                          Cut cut) {
   step_recorder().record(trace, cells, cut);
 }
 

@@ -15,6 +15,7 @@ void note_possible_parameter(const at::Tensor& tensor);
 void note_possible_update(const at::Tensor& tensor);
 
 /// `cells` are those of the trace's roots.
-void record_planned_graph(const Trace& trace, const std::vector<Cell*>& cells, Cut cut);
+void record_planned_graph(const Linearization& trace, const std::vector<StorageCell*>& cells,
+                          Cut cut);
 
 }  // namespace firesteel::detail::xla

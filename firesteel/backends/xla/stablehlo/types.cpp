@@ -11,7 +11,7 @@ std::string_view to_string(ElementType element) {
   return kNames.at(static_cast<size_t>(element));
 }
 
-std::string to_string(const TensorType& type) {
+std::string to_string(const RankedType& type) {
   std::string text = "tensor<";
   for (const int64_t size : type.shape) {
     text += std::to_string(size);

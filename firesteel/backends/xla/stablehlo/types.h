@@ -27,13 +27,13 @@ enum class ElementType : uint8_t {
   c128
 };
 
-struct TensorType {
+struct RankedType {
   ElementType element;
   std::vector<int64_t> shape;
 };
 
 /// As MLIR spells them: "f32" and "tensor<2x3xf32>".
 std::string_view to_string(ElementType element);
-std::string to_string(const TensorType& type);
+std::string to_string(const RankedType& type);
 
 }  // namespace firesteel::detail::xla::stablehlo

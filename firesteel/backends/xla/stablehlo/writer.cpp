@@ -60,7 +60,7 @@ std::string real_literal(ElementType element, double value) {
 }
 
 // In the dialect of Shardy, XLA's partitioner. The mesh has one axis.
-std::string sharding(const TensorType& type, bool by_rows) {
+std::string sharding(const RankedType& type, bool by_rows) {
   std::string dims;
   for (size_t dim = 0; dim < type.shape.size(); ++dim) {
     dims += dim > 0 ? ", {}" : by_rows ? R"({"replica"})" : "{}";
@@ -70,7 +70,7 @@ std::string sharding(const TensorType& type, bool by_rows) {
 
 }  // namespace
 
-Writer::Id Writer::define(TensorType type) {
+Writer::Id Writer::define(RankedType type) {
   types_.push_back(std::move(type));
   return static_cast<Id>(types_.size() - 1);
 }
@@ -87,9 +87,9 @@ void Writer::line(std::string_view text) {
   open_blocks_.back().append(2 * (open_blocks_.size() + 1), ' ').append(text).push_back('\n');
 }
 
-Writer::Ids Writer::define_all(std::vector<TensorType> types) {
+Writer::Ids Writer::define_all(std::vector<RankedType> types) {
   Ids defined;
-  for (TensorType& each : types) defined.push_back(define(std::move(each)));
+  for (RankedType& each : types) defined.push_back(define(std::move(each)));
   return defined;
 }
 
@@ -104,21 +104,21 @@ std::string Writer::declare(Id value, std::optional<size_t> donated_to, bool in_
   return type_list({value}) + (attributes.empty() ? "" : " {" + attributes + "}");
 }
 
-Writer::Id Writer::parameter(TensorType type, std::optional<size_t> donated_to, bool in_parts) {
+Writer::Id Writer::parameter(RankedType type, std::optional<size_t> donated_to, bool in_parts) {
   const Id value = define(std::move(type));
   parameters_ += parameters_.empty() ? "\n      " : ",\n      ";
   parameters_ += name(value) + ": " + declare(value, donated_to, in_parts);
   return value;
 }
 
-Writer::Id Writer::constant(TensorType type, std::string_view literal) {
+Writer::Id Writer::constant(RankedType type, std::string_view literal) {
   const Id value = define(std::move(type));
   line(name(value).append(" = stablehlo.constant dense<").append(literal) +
        "> : " + type_list({value}));
   return value;
 }
 
-Writer::Id Writer::integer_constant(TensorType type, int64_t value) {
+Writer::Id Writer::integer_constant(RankedType type, int64_t value) {
   switch (type.element) {
     case ElementType::i1:
       return constant(std::move(type), value != 0 ? "true" : "false");
@@ -129,7 +129,7 @@ Writer::Id Writer::integer_constant(TensorType type, int64_t value) {
   }
 }
 
-Writer::Id Writer::real_constant(TensorType type, double value) {
+Writer::Id Writer::real_constant(RankedType type, double value) {
   std::string literal = real_literal(type.element, value);
   if (type.element == ElementType::c64 || type.element == ElementType::c128) {
     literal = std::string("(").append(literal).append(", 0.0)");
@@ -137,7 +137,7 @@ Writer::Id Writer::real_constant(TensorType type, double value) {
   return constant(std::move(type), literal);
 }
 
-Writer::Id Writer::dense_constant(TensorType type, std::string_view bytes) {
+Writer::Id Writer::dense_constant(RankedType type, std::string_view bytes) {
   static constexpr std::string_view kDigits = "0123456789ABCDEF";
   std::string literal = "\"0x";
   for (const char byte : bytes) {
@@ -148,8 +148,8 @@ Writer::Id Writer::dense_constant(TensorType type, std::string_view bytes) {
 }
 
 Writer::Ids Writer::operation(const OpForm& form, std::span<const int64_t> attributes,
-                              const Ids& operands, std::vector<TensorType> results,
-                              const std::vector<Block>& regions) {
+                              const Ids& operands, std::vector<RankedType> results,
+                              const std::vector<WrittenBlock>& regions) {
   Ids defined = define_all(std::move(results));
   std::string text = name_list(defined) + " = \"" + form.name() + "\"(" + name_list(operands) + ")";
   for (size_t i = 0; i < regions.size(); ++i) {
@@ -170,7 +170,7 @@ Writer::Id Writer::split_rows(Id value) {
 }
 
 Writer::Ids Writer::call(const std::string& callee, const std::string& definition,
-                         const Ids& arguments, std::vector<TensorType> results) {
+                         const Ids& arguments, std::vector<RankedType> results) {
   callees_.try_emplace(callee, definition);
   Ids defined = define_all(std::move(results));
   line(name_list(defined) + " = \"func.call\"(" + name_list(arguments) + ") {callee = @" + callee +
@@ -178,10 +178,10 @@ Writer::Ids Writer::call(const std::string& callee, const std::string& definitio
   return defined;
 }
 
-Writer::Ids Writer::begin_block(std::vector<TensorType> arguments) {
+Writer::Ids Writer::begin_block(std::vector<RankedType> arguments) {
   Ids defined;
   std::string header;
-  for (TensorType& argument : arguments) {
+  for (RankedType& argument : arguments) {
     defined.push_back(define(std::move(argument)));
     header += (header.empty() ? "" : ", ") + name(defined.back());
     header += ": " + type_list({defined.back()});
@@ -190,9 +190,9 @@ Writer::Ids Writer::begin_block(std::vector<TensorType> arguments) {
   return defined;
 }
 
-Writer::Block Writer::end_block(const Ids& results) {
+Writer::WrittenBlock Writer::end_block(const Ids& results) {
   line("\"stablehlo.return\"(" + name_list(results) + ") : (" + type_list(results) + ") -> ()");
-  Block block{std::move(open_blocks_.back())};
+  WrittenBlock block{std::move(open_blocks_.back())};
   open_blocks_.pop_back();
   block.text.append(2 * (open_blocks_.size() + 1), ' ').push_back('}');
   return block;

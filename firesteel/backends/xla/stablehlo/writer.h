@@ -22,7 +22,7 @@ class Writer {
   using Ids = std::vector<Id>;
 
   /// A finished region, to be given to `operation`.
-  struct Block {
+  struct WrittenBlock {
     std::string text;
   };
 
@@ -30,32 +30,32 @@ class Writer {
   explicit Writer(int partitions = 1) : partitions_(partitions) {}
 
   /// Adds a parameter. With `donated_to`, that result may reuse its memory.
-  Id parameter(TensorType type, std::optional<size_t> donated_to = std::nullopt,
+  Id parameter(RankedType type, std::optional<size_t> donated_to = std::nullopt,
                bool in_parts = false);
 
   /// Constants with one value throughout: for bool and the integers, and for all other types.
-  Id integer_constant(TensorType type, int64_t value);
-  Id real_constant(TensorType type, double value);
+  Id integer_constant(RankedType type, int64_t value);
+  Id real_constant(RankedType type, double value);
 
   /// A constant from its row-major bytes. Not for i1, whose packing differs between versions.
-  Id dense_constant(TensorType type, std::string_view bytes);
+  Id dense_constant(RankedType type, std::string_view bytes);
 
   /// `attributes` is as for `OpForm::format_attributes`.
   Ids operation(const OpForm& form, std::span<const int64_t> attributes, const Ids& operands,
-                std::vector<TensorType> results, const std::vector<Block>& regions = {});
+                std::vector<RankedType> results, const std::vector<WrittenBlock>& regions = {});
 
   /// The value, with its rows dealt out to the partitions.
   Id split_rows(Id value);
 
   /// `definition` is from `finish_function`.
   Ids call(const std::string& callee, const std::string& definition, const Ids& arguments,
-           std::vector<TensorType> results);
+           std::vector<RankedType> results);
 
   /// Operations written between these two go into a region. Returns the region's arguments.
-  Ids begin_block(std::vector<TensorType> arguments);
-  Block end_block(const Ids& results);
+  Ids begin_block(std::vector<RankedType> arguments);
+  WrittenBlock end_block(const Ids& results);
 
-  const TensorType& type(Id value) const { return types_[static_cast<size_t>(value)]; }
+  const RankedType& type(Id value) const { return types_[static_cast<size_t>(value)]; }
 
   /// The function's definition, after its name.
   std::string finish_function(const Ids& results, const std::vector<bool>& in_parts = {}) const;
@@ -63,16 +63,16 @@ class Writer {
   std::string finish(const Ids& results, const std::vector<bool>& in_parts = {}) const;
 
  private:
-  Id define(TensorType type);
-  Id constant(TensorType type, std::string_view literal);
+  Id define(RankedType type);
+  Id constant(RankedType type, std::string_view literal);
   std::string type_list(const Ids& values) const;
   void line(std::string_view text);
-  Ids define_all(std::vector<TensorType> types);
+  Ids define_all(std::vector<RankedType> types);
   std::string declare(Id value, std::optional<size_t> donated_to, bool in_parts) const;
 
   int partitions_;
   std::map<std::string, std::string> callees_;
-  std::vector<TensorType> types_;
+  std::vector<RankedType> types_;
   std::string parameters_;
   std::vector<std::string> open_blocks_{std::string()};
 };

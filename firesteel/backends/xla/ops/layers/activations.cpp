@@ -11,35 +11,35 @@ bool uses_tanh(const std::string& approximate) {
   return approximate == "tanh";
 }
 
-Value gelu_tanh(const Value& x) { return tanh(kGeluSlope * (x + kGeluCubic * x * x * x)); }
-Value normal_cdf(const Value& x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
+Lazy gelu_tanh(const Lazy& x) { return tanh(kGeluSlope * (x + kGeluCubic * x * x * x)); }
+Lazy normal_cdf(const Lazy& x) { return 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))); }
 
-Value gelu_slope(const Value& x, bool with_tanh) {
+Lazy gelu_slope(const Lazy& x, bool with_tanh) {
   if (!with_tanh) return normal_cdf(x) + x * exp(-0.5 * x * x) * (kGeluSlope / 2);
-  const Value t = gelu_tanh(x);
+  const Lazy t = gelu_tanh(x);
   return 0.5 * (1 + t + x * (1 - t * t) * kGeluSlope * (1 + 3 * kGeluCubic * x * x));
 }
 
-Values halves_of(const Value& x, int64_t dim) {
+Lazies halves_of(const Lazy& x, int64_t dim) {
   const int64_t half = x.size(dim) / 2;
   require(x.size(dim) == 2 * half, "a dimension of even size");
   return {narrow(widen(x), dim, 0, half), narrow(widen(x), dim, half, half)};
 }
 
-Value shifted_by_max(const Value& x, int64_t dim) {
+Lazy shifted_by_max(const Lazy& x, int64_t dim) {
   return widen(x) - reduce_max(widen(x), reduced_dims(x, dim), true);
 }
 
-Value sum_along(const Value& x, int64_t dim) { return reduce_sum(x, reduced_dims(x, dim), true); }
+Lazy sum_along(const Lazy& x, int64_t dim) { return reduce_sum(x, reduced_dims(x, dim), true); }
 
-Value softmax(const Value& x, int64_t dim) {
-  const Value terms = exp(shifted_by_max(x, dim));
+Lazy softmax(const Lazy& x, int64_t dim) {
+  const Lazy terms = exp(shifted_by_max(x, dim));
   return terms / sum_along(terms, dim);
 }
 
 // An activation and its derivative, which take no options.
-void lower_smooth(Lowerings& ops, const char* name, Value (*formula)(Arg), const char* backward,
-                  Value (*slope)(Arg)) {
+void lower_smooth(Lowerings& ops, const char* name, Lazy (*formula)(Arg), const char* backward,
+                  Lazy (*slope)(Arg)) {
   if (name != nullptr) ops.add(name, [formula](Arg x) { return formula(widen(x)).to(x.dtype()); });
   ops.add(backward,
           [slope](Arg grad, Arg x) { return (widen(grad) * slope(widen(x))).to(x.dtype()); });
@@ -50,12 +50,12 @@ void lower_softmax(Lowerings& ops) {
     return softmax(x, dim).to(to_float ? c10::kFloat : x.dtype());
   });
   ops.add("_safe_softmax", [](Arg given, int64_t dim, MaybeDtype dtype) {
-    const Value x = given.to(dtype.value_or(given.dtype()));
-    const Value all_masked = reduce_max(widen(x), reduced_dims(x, dim), true) == -kInfinity;
+    const Lazy x = given.to(dtype.value_or(given.dtype()));
+    const Lazy all_masked = reduce_max(widen(x), reduced_dims(x, dim), true) == -kInfinity;
     return where(all_masked, 0, softmax(x, dim)).to(x.dtype());
   });
   ops.add("_log_softmax", [](Arg x, int64_t dim, bool to_float) {
-    const Value shifted = shifted_by_max(x, dim);
+    const Lazy shifted = shifted_by_max(x, dim);
     return (shifted - log(sum_along(exp(shifted), dim))).to(to_float ? c10::kFloat : x.dtype());
   });
   ops.add("_softmax_backward_data", [](Arg grad, Arg y, int64_t dim, ScalarType dtype) {
@@ -71,7 +71,7 @@ void lower_rectifiers(Lowerings& ops) {
     require(!x.is_bool(), "numbers, not bool");
     return maximum(x, 0);
   });
-  ops.add("threshold", [](Arg x, Number threshold, Input value) {
+  ops.add("threshold", [](Arg x, Number threshold, Promotable value) {
     return where(to_opmath(x) <= threshold, stored_as(value, x.dtype()), x);
   });
   // ReLU's backward comes this way, and its 0 is worth a constant.
@@ -94,12 +94,12 @@ void lower_rectifiers(Lowerings& ops) {
   });
   ops.add("_prelu_kernel", [](Arg x, Arg weight) { return where(widen(x) > 0, x, x * weight); });
   ops.add("_prelu_kernel_backward", [](Arg grad, Arg x, Arg weight) {
-    return Values{where(x > 0, grad, grad * weight), where(x > 0, 0, x * grad)};
+    return Lazies{where(x > 0, grad, grad * weight), where(x > 0, 0, x * grad)};
   });
   ops.add("hardshrink", [](Arg x, Number width) { return where(widen(abs(x)) <= width, 0, x); });
   ops.add("softshrink", [](Arg x, Number width) {
     require(width.toDouble() >= 0, "a width that is not negative");
-    const Value wide = widen(x);
+    const Lazy wide = widen(x);
     return where(abs(wide) <= width, 0, wide - sign(wide) * width).to(x.dtype());
   });
   ops.add({"hardshrink_backward", "softshrink_backward"},
@@ -124,7 +124,7 @@ void lower_activations(Lowerings& ops) {
   ops.add("mish", [](Arg x) { return (widen(x) * tanh(softplus(widen(x)))).to(x.dtype()); });
 
   ops.add("gelu", [](Arg x, Text approximate) {
-    const Value wide = widen(x);
+    const Lazy wide = widen(x);
     return (wide * (uses_tanh(approximate) ? 0.5 * (1 + gelu_tanh(wide)) : normal_cdf(wide)))
         .to(x.dtype());
   });
@@ -134,34 +134,34 @@ void lower_activations(Lowerings& ops) {
   ops.add("elu", [](Arg x, Number alpha, Number scale, Number input_scale) {
     return (where(x > 0, widen(x), expm1(widen(x) * input_scale) * alpha) * scale).to(x.dtype());
   });
-  ops.add("elu_backward", [](Arg grad, Number alpha, Number scale, Number input_scale,
-                             bool is_result, Arg x) {
-    require(!is_result || alpha.toDouble() >= 0, "the input, for a negative alpha");
-    const Scalar factor = alpha.toDouble() * scale.toDouble();
-    const Value below = is_result ? widen(x) + factor : exp(widen(x) * input_scale) * factor;
-    return (widen(grad) * where(x > 0, scale, below * input_scale)).to(x.dtype());
-  });
+  ops.add("elu_backward",
+          [](Arg grad, Number alpha, Number scale, Number input_scale, bool is_result, Arg x) {
+            require(!is_result || alpha.toDouble() >= 0, "the input, for a negative alpha");
+            const Scalar factor = alpha.toDouble() * scale.toDouble();
+            const Lazy below = is_result ? widen(x) + factor : exp(widen(x) * input_scale) * factor;
+            return (widen(grad) * where(x > 0, scale, below * input_scale)).to(x.dtype());
+          });
   ops.add("softplus", [](Arg x, Number beta, Number threshold) {
-    const Value scaled = widen(x) * beta;
+    const Lazy scaled = widen(x) * beta;
     return where(scaled > threshold, x, (softplus(scaled) / beta).to(x.dtype()));
   });
   ops.add("softplus_backward", [](Arg grad, Arg x, Number beta, Number threshold) {
-    const Value scaled = widen(x) * beta;
+    const Lazy scaled = widen(x) * beta;
     return where(scaled > threshold, grad, (widen(grad) * sigmoid(scaled)).to(x.dtype()));
   });
   ops.add("log_sigmoid_forward", [](Arg x) {
-    return Values{(-softplus(-widen(x))).to(x.dtype()), exp(-abs(widen(x))).to(x.dtype())};
+    return Lazies{(-softplus(-widen(x))).to(x.dtype()), exp(-abs(widen(x))).to(x.dtype())};
   });
   ops.add("log_sigmoid_backward",
           [](Arg grad, Arg x, Unused) { return (widen(grad) * sigmoid(-widen(x))).to(x.dtype()); });
   ops.add("glu", [](Arg x, int64_t dim) {
-    const Values halves = halves_of(x, dim);
+    const Lazies halves = halves_of(x, dim);
     return (halves[0] * sigmoid(halves[1])).to(x.dtype());
   });
   ops.add("glu_backward", [](Arg grad, Arg x, int64_t dim) {
-    const Values halves = halves_of(x, dim);
-    const Value gate = sigmoid(halves[1]);
-    const Value first = widen(grad) * gate;
+    const Lazies halves = halves_of(x, dim);
+    const Lazy gate = sigmoid(halves[1]);
+    const Lazy first = widen(grad) * gate;
     return concatenate({first, first * halves[0] * (1 - gate)}, dim).to(x.dtype());
   });
 }

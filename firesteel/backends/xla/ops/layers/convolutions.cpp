@@ -6,7 +6,7 @@ namespace {
 
 // The three ways to contract a convolution's input, weight and output. Each is the derivative of
 // the others, and a transposed convolution is `to_input`.
-struct Convolution {
+struct ConvolutionSteps {
   IntArrayRef stride;
   IntArrayRef padding;
   IntArrayRef dilation;
@@ -19,11 +19,11 @@ struct Convolution {
     return span(outputs, stride[axis]) + span(taps, dilation[axis]) - 1 - inputs - padding[axis];
   }
 
-  Value to_output(const Value& x, const Value& weight, IntArrayRef output = {}) const {
-    Window window{.strides = Shape(stride),
-                  .padding_low = Shape(padding),
-                  .padding_high = Shape(padding),
-                  .window_dilations = Shape(dilation)};
+  Lazy to_output(const Lazy& x, const Lazy& weight, IntArrayRef output = {}) const {
+    SlidingWindow window{.strides = Shape(stride),
+                         .padding_low = Shape(padding),
+                         .padding_high = Shape(padding),
+                         .window_dilations = Shape(dilation)};
     for (int64_t i = 0; i + 2 < std::ssize(output); ++i) {
       window.padding_high[i] = padding_after(i, x.size(i + 2), weight.size(i + 2), output[i + 2]);
     }
@@ -32,8 +32,8 @@ struct Convolution {
         {.window = window, .feature_group_count = groups, .result_dtype = opmath(x.dtype())});
   }
 
-  Value to_input(const Value& y, const Value& weight, IntArrayRef input) const {
-    Window window{.base_dilations = Shape(stride), .window_dilations = Shape(dilation)};
+  Lazy to_input(const Lazy& y, const Lazy& weight, IntArrayRef input) const {
+    SlidingWindow window{.base_dilations = Shape(stride), .window_dilations = Shape(dilation)};
     for (int64_t i = 0; i + 2 < y.rank(); ++i) {
       window.padding_low.push_back(span(weight.size(i + 2), dilation[i]) - 1 - padding[i]);
       window.padding_high.push_back(input[i + 2] + padding[i] - span(y.size(i + 2), stride[i]));
@@ -42,7 +42,7 @@ struct Convolution {
     Shape shape(weight.shape());
     shape[0] /= groups;
     shape.insert(shape.begin(), groups);
-    const Value moved = transpose(reshape(weight, shape), 0, 1);
+    const Lazy moved = transpose(reshape(weight, shape), 0, 1);
     shape.erase(shape.begin());
     shape[1] *= groups;
     return convolution(y, reverse(reshape(moved, shape), dim_range(2, y.rank())),
@@ -54,16 +54,16 @@ struct Convolution {
 
   // For a first layer, with its few channels. At full precision, the TPU compiler takes minutes
   // over the same as a convolution, whose window is then the whole image.
-  Value to_weight_by_patches(const Value& x, const Value& y, IntArrayRef weight,
-                             const Window& window) const {
+  Lazy to_weight_by_patches(const Lazy& x, const Lazy& y, IntArrayRef weight,
+                            const SlidingWindow& window) const {
     Shape low{0, 0};
     Shape high{0, 0};
     Shape steps{1, 1};
     low.append(window.padding_low);
     high.append(window.padding_high);
     steps.append(stride.begin(), stride.end());
-    const Value padded = pad(x, 0, low, high);
-    Values taps;
+    const Lazy padded = pad(x, 0, low, high);
+    Lazies taps;
     for (int64_t tap = 0; tap < c10::multiply_integers(weight.slice(2)); ++tap) {
       Shape starts(x.rank(), 0);
       Shape ends(padded.shape());
@@ -73,16 +73,16 @@ struct Convolution {
       }
       taps.push_back(slice(padded, starts, ends, steps));
     }
-    const Value patches =
+    const Lazy patches =
         reshape(move_dim(stack(taps, 2), 0, 2), {x.size(1) * std::ssize(taps), -1});
-    const Value rows = reshape(transpose(y, 0, 1), {y.size(1), -1});
+    const Lazy rows = reshape(transpose(y, 0, 1), {y.size(1), -1});
     return reshape(dot_general(rows, patches, {{}, {}, {1}, {1}}, opmath(x.dtype())), weight);
   }
 
-  Value to_weight(const Value& x, const Value& y, IntArrayRef weight) const {
-    Window window{.strides = Shape(dilation),
-                  .padding_low = Shape(padding),
-                  .window_dilations = Shape(stride)};
+  Lazy to_weight(const Lazy& x, const Lazy& y, IntArrayRef weight) const {
+    SlidingWindow window{.strides = Shape(dilation),
+                         .padding_low = Shape(padding),
+                         .window_dilations = Shape(stride)};
     for (int64_t i = 0; i + 2 < x.rank(); ++i) {
       window.padding_high.push_back(padding_after(i, x.size(i + 2), weight[i + 2], y.size(i + 2)));
     }
@@ -97,12 +97,12 @@ struct Convolution {
 };
 
 // ATen has checked the shapes by now.
-Value convolve(Arg x, Arg weight, Arg bias, Ints stride, Ints padding, Ints dilation,
-               bool transposed, Ints output_padding, int64_t groups) {
+Lazy convolve(Arg x, Arg weight, Arg bias, IntList stride, IntList padding, IntList dilation,
+              bool transposed, IntList output_padding, int64_t groups) {
   require(x.is_floating(), "a floating dtype");
   require_one_dtype({x, weight, bias});
-  const Convolution conv{stride, padding, dilation, groups};
-  Value y;
+  const ConvolutionSteps conv{stride, padding, dilation, groups};
+  Lazy y;
   if (transposed) {
     Shape shape{x.size(0), weight.size(1) * groups};
     for (int64_t i = 0; i + 2 < x.rank(); ++i) {
@@ -119,11 +119,11 @@ Value convolve(Arg x, Arg weight, Arg bias, Ints stride, Ints padding, Ints dila
   return (bias.defined() ? y + along(widen(bias), 1, y.rank()) : y).to(x.dtype());
 }
 
-Values convolve_backward(Arg grad, Arg x, Arg weight, Ints stride, Ints padding, Ints dilation,
-                         bool transposed, Unused /*output_padding*/, int64_t groups,
-                         OutputMask wanted) {
-  const Convolution conv{stride, padding, dilation, groups};
-  Values grads(3);
+Lazies convolve_backward(Arg grad, Arg x, Arg weight, IntList stride, IntList padding,
+                         IntList dilation, bool transposed, Unused /*output_padding*/,
+                         int64_t groups, OutputMask wanted) {
+  const ConvolutionSteps conv{stride, padding, dilation, groups};
+  Lazies grads(3);
   if (wanted[0]) {
     grads[0] = transposed ? conv.to_output(grad, weight, x.shape())
                           : conv.to_input(grad, weight, x.shape());
@@ -137,7 +137,7 @@ Values convolve_backward(Arg grad, Arg x, Arg weight, Ints stride, Ints padding,
     others[0] = 0;
     grads[2] = reduce_sum(widen(grad), others);
   }
-  for (Value& each : grads) each = each.defined() ? each.to(x.dtype()) : each;
+  for (Lazy& each : grads) each = each.defined() ? each.to(x.dtype()) : each;
   return grads;
 }
 

@@ -5,47 +5,47 @@ namespace {
 
 // All norms standardize over some dimensions, and then scale and shift along some.
 struct Statistics {
-  Value mean;
-  Value inverse_deviation;
+  Lazy mean;
+  Lazy inverse_deviation;
 
-  Value standardize(const Value& x) const { return (x - mean) * inverse_deviation; }
+  Lazy standardize(const Lazy& x) const { return (x - mean) * inverse_deviation; }
 };
 
-Values mean_and_variance(const Value& x, IntArrayRef dims) {
-  const Value mean = mean_over(x, dims, true);
+Lazies mean_and_variance(const Lazy& x, IntArrayRef dims) {
+  const Lazy mean = mean_over(x, dims, true);
   return {mean, mean_over(square(x - mean), dims, true)};
 }
 
-Statistics measure(const Value& x, IntArrayRef dims, const Scalar& eps) {
-  const Values moments = mean_and_variance(x, dims);
+Statistics measure(const Lazy& x, IntArrayRef dims, const Scalar& eps) {
+  const Lazies moments = mean_and_variance(x, dims);
   return {moments[0], rsqrt(moments[1] + eps)};
 }
 
 // A parameter in the shape that it broadcasts in. It has the input's dtype, or the wider one.
-Value shaped(const Value& parameter, const Value& x, IntArrayRef shape) {
+Lazy shaped(const Lazy& parameter, const Lazy& x, IntArrayRef shape) {
   if (!parameter.defined()) return {};
   require(parameter.dtype() == x.dtype() || parameter.dtype() == opmath(x.dtype()),
           "parameters of the input's dtype");
   return reshape(widen(parameter), shape);
 }
 
-Value affine(const Value& x, const Value& weight, const Value& bias) {
-  const Value scaled = weight.defined() ? x * weight : x;
+Lazy affine(const Lazy& x, const Lazy& weight, const Lazy& bias) {
+  const Lazy scaled = weight.defined() ? x * weight : x;
   return bias.defined() ? scaled + bias : scaled;
 }
 
-ScalarType dtype_of_first(ValueList candidates) {
-  return std::ranges::find_if(candidates, &Value::defined)->dtype();
+ScalarType dtype_of_first(LazyList candidates) {
+  return std::ranges::find_if(candidates, &Lazy::defined)->dtype();
 }
 
 // The gradients of the input, weight and bias. No `dims` means that the statistics were given.
-Values norm_gradients(const Value& grad, const Value& x, const Statistics& statistics,
-                      const Value& weight, const std::optional<Shape>& dims,
+Lazies norm_gradients(const Lazy& grad, const Lazy& x, const Statistics& statistics,
+                      const Lazy& weight, const std::optional<Shape>& dims,
                       IntArrayRef shared_dims) {
-  const Value standard = statistics.standardize(x);
-  const Value weight_grad = reduce_sum(grad * standard, shared_dims, true);
-  const Value bias_grad = reduce_sum(grad, shared_dims, true);
-  Value inner;
+  const Lazy standard = statistics.standardize(x);
+  const Lazy weight_grad = reduce_sum(grad * standard, shared_dims, true);
+  const Lazy bias_grad = reduce_sum(grad, shared_dims, true);
+  Lazy inner;
   if (dims && IntArrayRef(*dims) == shared_dims) {
     // The weight is constant over `dims`, so the two sums serve again.
     const int64_t count = count_over(x, shared_dims);
@@ -60,16 +60,16 @@ Values norm_gradients(const Value& grad, const Value& x, const Statistics& stati
   return {inner * statistics.inverse_deviation, weight_grad, bias_grad};
 }
 
-Values as_wanted(Values grads, OutputMask wanted, const Value& x, const Type& parameter) {
+Lazies as_wanted(Lazies grads, OutputMask wanted, const Lazy& x, const LazyType& parameter) {
   for (size_t i = 0; i < grads.size(); ++i) {
-    const Type& type = i == 0 ? x.type() : parameter;
-    grads[i] = wanted[i] ? reshape(grads[i], type.shape).to(type.dtype) : Value();
+    const LazyType& type = i == 0 ? x.type() : parameter;
+    grads[i] = wanted[i] ? reshape(grads[i], type.shape).to(type.dtype) : Lazy();
   }
   return grads;
 }
 
 struct Channels {
-  explicit Channels(const Value& x) : others(dim_range(1, x.rank())), shape(x.rank(), 1) {
+  explicit Channels(const Lazy& x) : others(dim_range(1, x.rank())), shape(x.rank(), 1) {
     require(x.rank() >= 2 && x.numel() > 0, "a batch with channels");
     others[0] = 0;
     shape[1] = x.size(1);
@@ -80,12 +80,12 @@ struct Channels {
 };
 
 // Returns the batch's mean and variance.
-Values update_running(const Value& x, const Mutable& mean, const Mutable& variance,
+Lazies update_running(const Lazy& x, const Mutable& mean, const Mutable& variance,
                       const Scalar& momentum) {
   const Channels channels(x);
-  Values batch = mean_and_variance(widen(x), channels.others);
+  Lazies batch = mean_and_variance(widen(x), channels.others);
   const auto count = static_cast<double>(count_over(x, channels.others));
-  const auto move = [&](const Mutable& running, const Value& target) {
+  const auto move = [&](const Mutable& running, const Lazy& target) {
     if (!running.defined()) return;
     running.set(shaped(running.get(), x, channels.shape) * Scalar(1 - momentum.toDouble()) +
                 target * momentum);
@@ -95,16 +95,16 @@ Values update_running(const Value& x, const Mutable& mean, const Mutable& varian
   return batch;
 }
 
-Values batch_norm(Arg x, Arg weight, Arg bias, const Mutable& mean, const Mutable& variance,
+Lazies batch_norm(Arg x, Arg weight, Arg bias, const Mutable& mean, const Mutable& variance,
                   bool training, Number momentum, Number eps) {
   const Shape shape = Channels(x).shape;
   require(training || (mean.defined() && variance.defined()), "running statistics, to evaluate");
-  const Values moments =
+  const Lazies moments =
       training ? update_running(x, mean, variance, momentum)
-               : Values{shaped(mean.get(), x, shape), shaped(variance.get(), x, shape)};
+               : Lazies{shaped(mean.get(), x, shape), shaped(variance.get(), x, shape)};
   const Statistics statistics{moments[0], rsqrt(moments[1] + eps)};
   const ScalarType dtype = dtype_of_first({weight, bias, mean.get(), x});
-  const auto saved = [&](const Value& value) {
+  const auto saved = [&](const Lazy& value) {
     return training ? flatten(value).to(dtype) : zeros({0}, dtype);
   };
   return {affine(statistics.standardize(widen(x)), shaped(weight, x, shape), shaped(bias, x, shape))
@@ -112,7 +112,7 @@ Values batch_norm(Arg x, Arg weight, Arg bias, const Mutable& mean, const Mutabl
           saved(statistics.mean), saved(statistics.inverse_deviation)};
 }
 
-Values batch_norm_backward(Arg grad, Arg x, Arg weight, Arg running_mean, Arg running_variance,
+Lazies batch_norm_backward(Arg grad, Arg x, Arg weight, Arg running_mean, Arg running_variance,
                            Arg mean, Arg inverse_deviation, bool training, Number eps,
                            OutputMask wanted) {
   const auto [others, shape] = Channels(x);
@@ -128,7 +128,7 @@ Values batch_norm_backward(Arg grad, Arg x, Arg weight, Arg running_mean, Arg ru
                    wanted, x, {dtype_of_first({weight, x}), {x.size(1)}});
 }
 
-Shape last_dims(const Value& x, IntArrayRef shape) {
+Shape last_dims(const Lazy& x, IntArrayRef shape) {
   const int64_t first = x.rank() - std::ssize(shape);
   require(!shape.empty() && first >= 0 && x.shape().slice(first) == shape &&
               c10::multiply_integers(shape) > 0,
@@ -136,8 +136,8 @@ Shape last_dims(const Value& x, IntArrayRef shape) {
   return dim_range(first, x.rank());
 }
 
-Values layer_norm(Arg x, Ints shape, Arg weight, Arg bias, Number eps) {
-  for (const Value& parameter : {weight, bias}) {
+Lazies layer_norm(Arg x, IntList shape, Arg weight, Arg bias, Number eps) {
+  for (const Lazy& parameter : {weight, bias}) {
     require(!parameter.defined() || parameter.shape() == shape,
             "parameters of the normalized shape");
   }
@@ -148,8 +148,8 @@ Values layer_norm(Arg x, Ints shape, Arg weight, Arg bias, Number eps) {
           statistics.mean.to(dtype), statistics.inverse_deviation.to(dtype)};
 }
 
-Values layer_norm_backward(Arg grad, Arg x, Ints shape, Arg mean, Arg inverse_deviation, Arg weight,
-                           Arg bias, OutputMask wanted) {
+Lazies layer_norm_backward(Arg grad, Arg x, IntList shape, Arg mean, Arg inverse_deviation,
+                           Arg weight, Arg bias, OutputMask wanted) {
   const Shape dims = last_dims(x, shape);
   return as_wanted(norm_gradients(widen(grad), widen(x), {widen(mean), widen(inverse_deviation)},
                                   shaped(weight, x, shape), dims, dim_range(0, dims[0])),
@@ -162,19 +162,19 @@ Shape group_shape(int64_t batch, int64_t channels, int64_t pixels, int64_t group
   return {batch, groups, channels / groups, pixels};
 }
 
-Values group_norm(Arg x, Arg weight, Arg bias, int64_t batch, int64_t channels, int64_t pixels,
+Lazies group_norm(Arg x, Arg weight, Arg bias, int64_t batch, int64_t channels, int64_t pixels,
                   int64_t groups, Number eps) {
-  const Value grouped = reshape(widen(x), group_shape(batch, channels, pixels, groups));
+  const Lazy grouped = reshape(widen(x), group_shape(batch, channels, pixels, groups));
   const Shape shape = group_shape(1, channels, 1, groups);
   const Statistics statistics = measure(grouped, {2, 3}, eps);
-  const Value y =
+  const Lazy y =
       affine(statistics.standardize(grouped), shaped(weight, x, shape), shaped(bias, x, shape));
   const ScalarType dtype = dtype_of_first({weight, bias, x});
   return {reshape(y, x.shape()).to(x.dtype()), reshape(statistics.mean, {batch, groups}).to(dtype),
           reshape(statistics.inverse_deviation, {batch, groups}).to(dtype)};
 }
 
-Values group_norm_backward(Arg grad, Arg x, Arg mean, Arg inverse_deviation, Arg weight,
+Lazies group_norm_backward(Arg grad, Arg x, Arg mean, Arg inverse_deviation, Arg weight,
                            int64_t batch, int64_t channels, int64_t pixels, int64_t groups,
                            OutputMask wanted) {
   const Shape grouped = group_shape(batch, channels, pixels, groups);
@@ -196,14 +196,14 @@ void lower_normalization(Lowerings& ops) {
           });
   ops.add("_batch_norm_with_update", [](Arg x, Arg weight, Arg bias, const Mutable& mean,
                                         const Mutable& variance, Number momentum, Number eps) {
-    Values results = batch_norm(x, weight, bias, mean, variance, true, momentum, eps);
+    Lazies results = batch_norm(x, weight, bias, mean, variance, true, momentum, eps);
     results.push_back(zeros({0}, c10::kByte));
     return results;
   });
   ops.add("batch_norm_update_stats",
           [](Arg x, const Mutable& mean, const Mutable& variance, Number momentum) {
-            const Values batch = update_running(x, mean, variance, momentum);
-            return Values{flatten(batch[0]).to(x.dtype()), flatten(batch[1]).to(x.dtype())};
+            const Lazies batch = update_running(x, mean, variance, momentum);
+            return Lazies{flatten(batch[0]).to(x.dtype()), flatten(batch[1]).to(x.dtype())};
           });
   ops.add("native_batch_norm_backward", batch_norm_backward);
   ops.add("batch_norm_backward",
@@ -218,18 +218,18 @@ void lower_normalization(Lowerings& ops) {
   ops.add("native_group_norm_backward", group_norm_backward);
   ops.add("_weight_norm_interface", [](Arg direction, Arg length, int64_t dim) {
     require(direction.rank() > 0, "a dimension");
-    const Value norm = vector_norm(widen(direction), 2, all_dims_but(direction, dim), true);
-    return Values{
+    const Lazy norm = vector_norm(widen(direction), 2, all_dims_but(direction, dim), true);
+    return Lazies{
         (widen(direction) * (shaped(length, direction, norm.shape()) / norm)).to(direction.dtype()),
         reshape(norm, length.shape())};
   });
   ops.add("_weight_norm_interface_backward", [](Arg grad, Arg direction, Arg length, Arg saved_norm,
                                                 int64_t dim) {
-    const Value overlap =
+    const Lazy overlap =
         reduce_sum(widen(grad) * widen(direction), all_dims_but(direction, dim), true);
-    const Value norm = shaped(saved_norm, direction, overlap.shape());
-    const Value across = widen(grad) - widen(direction) * overlap / (norm * norm);
-    return Values{(across * shaped(length, direction, norm.shape()) / norm).to(direction.dtype()),
+    const Lazy norm = shaped(saved_norm, direction, overlap.shape());
+    const Lazy across = widen(grad) - widen(direction) * overlap / (norm * norm);
+    return Lazies{(across * shaped(length, direction, norm.shape()) / norm).to(direction.dtype()),
                   reshape(overlap / norm, length.shape()).to(length.dtype())};
   });
 }

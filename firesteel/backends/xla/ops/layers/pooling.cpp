@@ -8,7 +8,7 @@
 namespace firesteel::detail::xla {
 namespace {
 
-void require_images(const Value& x, int64_t axes) {
+void require_images(const Lazy& x, int64_t axes) {
   require((x.rank() == axes + 1 || x.rank() == axes + 2) &&
               count_over(x, dim_range(x.rank() - axes - 1, x.rank())) > 0,
           "an image or a batch of them");
@@ -16,9 +16,9 @@ void require_images(const Value& x, int64_t axes) {
 
 // The windows of a pool over the last `axes` dimensions. The lists have an entry for every
 // dimension.
-struct Pool {
-  Pool(const Value& x, int64_t axes, IntArrayRef kernel, IntArrayRef stride, IntArrayRef padding,
-       IntArrayRef dilation, bool ceil_mode)
+struct PoolWindows {
+  PoolWindows(const Lazy& x, int64_t axes, IntArrayRef kernel, IntArrayRef stride,
+              IntArrayRef padding, IntArrayRef dilation, bool ceil_mode)
       : first(x.rank() - axes), output(x.shape()) {
     require_images(x, axes);
     const auto for_all = [&](IntArrayRef given, int64_t neutral) {
@@ -67,13 +67,13 @@ struct Pool {
     for (int64_t dim = first; dim < std::ssize(output); ++dim) dims.push_back(2 * dim - first + 1);
     return dims;
   }
-  Value tiles(const Value& x) const {
+  Lazy tiles(const Lazy& x) const {
     return reshape(slice(x, Shape(x.rank(), 0), covered()), split(true));
   }
 
   // Each element's position in its image, in the shape of `tiles`.
-  Value tile_positions(const Value& x) const {
-    Value position = constant(0, c10::kInt);
+  Lazy tile_positions(const Lazy& x) const {
+    Lazy position = constant(0, c10::kInt);
     for (int64_t dim = first; dim < x.rank(); ++dim) {
       const int64_t at = 2 * dim - first;
       position = position * x.size(dim) + iota(split(true), at) * window.sizes[dim] +
@@ -84,47 +84,47 @@ struct Pool {
 
   int64_t first;
   Shape output;
-  Window window;
+  SlidingWindow window;
   bool is_tiling = true;  // The windows lie side by side, so a reshape finds them.
 };
 
 // `x` with its last `axes` dimensions as one.
-Value planes(const Value& x, int64_t axes) {
+Lazy planes(const Lazy& x, int64_t axes) {
   Shape shape(x.shape().slice(0, x.rank() - axes));
   shape.push_back(count_over(x, dim_range(x.rank() - axes, x.rank())));
   return reshape(x, shape);
 }
 
-Values greatest_of(const Value& candidates, const Value& positions, IntArrayRef dims,
+Lazies greatest_of(const Lazy& candidates, const Lazy& positions, IntArrayRef dims,
                    IntArrayRef output) {
-  const Value best = reduce_max(candidates, dims, true);
-  const Value place = reduce_min(
+  const Lazy best = reduce_max(candidates, dims, true);
+  const Lazy place = reduce_min(
       where((candidates == best) | is_nan(candidates), positions, highest(c10::kInt)), dims);
   return {reshape(best, output), reshape(place, output).to(c10::kLong)};
 }
 
-Values max_pool_with_places(const Value& x, const Pool& pool) {
+Lazies max_pool_with_places(const Lazy& x, const PoolWindows& pool) {
   if (pool.is_tiling)
     return greatest_of(pool.tiles(x), pool.tile_positions(x), pool.place_dims(), pool.output);
-  const Value flat = planes(x, x.rank() - pool.first);
-  const Values best = reduce_window(
+  const Lazy flat = planes(x, x.rank() - pool.first);
+  const Lazies best = reduce_window(
       {x, reshape(iota(flat.shape(), -1), x.shape())}, {lowest(x.dtype()), highest(c10::kInt)},
-      pool.window, [](const Values& a, const Values& b) {
-        const Value second = (b[0] > a[0]) | is_nan(b[0]) | ((b[0] == a[0]) & (b[1] < a[1]));
-        return Values{where(second, b[0], a[0]), where(second, b[1], a[1])};
+      pool.window, [](const Lazies& a, const Lazies& b) {
+        const Lazy second = (b[0] > a[0]) | is_nan(b[0]) | ((b[0] == a[0]) & (b[1] < a[1]));
+        return Lazies{where(second, b[0], a[0]), where(second, b[1], a[1])};
       });
   return {best[0], best[1].to(c10::kLong)};
 }
 
 // A TPU has its own way to pool and to send the gradient back, in which no indices are computed.
-bool pools_without_places(const Value& x, const Pool& pool) {
+bool pools_without_places(const Lazy& x, const PoolWindows& pool) {
   return is_tpu() && x.is_floating() && x.dtype() != c10::kDouble &&
          std::ranges::max(pool.window.window_dilations) == 1;
 }
 
-Values max_pool(const Value& x, const Pool& pool) {
+Lazies max_pool(const Lazy& x, const PoolWindows& pool) {
   require(!x.is_bool(), "numbers, not bool");
-  Values best = max_pool_with_places(x, pool);
+  Lazies best = max_pool_with_places(x, pool);
   if (pools_without_places(x, pool)) {
     best[0] = reduce_window(x, lowest(x.dtype()), pool.window,
                             [](Arg a, Arg b) { return maximum(a, b); });
@@ -133,59 +133,60 @@ Values max_pool(const Value& x, const Pool& pool) {
 }
 
 // Whether the one operator that recorded `result` took `x`.
-bool comes_from(const Value& result, const Value& x) {
-  return std::ranges::any_of(result.node()->operands, [&](const Value& operand) {
+bool comes_from(const Lazy& result, const Lazy& x) {
+  return std::ranges::any_of(result.node()->operands, [&](const Lazy& operand) {
     return operand.node() == x.node() ||
            (operand.node()->source == result.node()->source && comes_from(operand, x));
   });
 }
 
-bool are_places_of_maxima(const Value& indices, const Value& x) {
+bool are_places_of_maxima(const Lazy& indices, const Lazy& x) {
   const std::string_view source = indices.node()->source;
   return source.starts_with("aten::max_pool") && comes_from(indices, x);
 }
 
 // An image of `shape` with `values` at `places`.
-Value spread(const Value& values, const Value& places, IntArrayRef shape, int64_t axes,
-             Combiner combine) {
+Lazy spread(const Lazy& values, const Lazy& places, IntArrayRef shape, int64_t axes,
+            Combiner combine) {
   require(values.shape() == places.shape(), "one index for each value");
-  const Value blank = planes(zeros(shape, values.dtype()), axes);
+  const Lazy blank = planes(zeros(shape, values.dtype()), axes);
   return reshape(
       put_along(blank, blank.rank() - 1, planes(places, axes), planes(values, axes), combine),
       shape);
 }
 
-Value max_pool_backward(const Value& grad, const Value& x, const Pool& pool, const Value& indices) {
+Lazy max_pool_backward(const Lazy& grad, const Lazy& x, const PoolWindows& pool,
+                       const Lazy& indices) {
   if (pools_without_places(x, pool) && are_places_of_maxima(indices, x)) {
     return scatter_to_maxima(x, grad, pool.window);
   }
-  const Value places = indices.to(c10::kInt);
+  const Lazy places = indices.to(c10::kInt);
   if (!pool.is_tiling) return spread(grad, places, x.shape(), x.rank() - pool.first, add_up);
-  const Value chosen = reshape(places, pool.split(false)) == pool.tile_positions(x);
+  const Lazy chosen = reshape(places, pool.split(false)) == pool.tile_positions(x);
   Shape rest = pool.covered();
-  const Value inside = reshape(where(chosen, reshape(grad, pool.split(false)), 0), rest);
+  const Lazy inside = reshape(where(chosen, reshape(grad, pool.split(false)), 0), rest);
   for (int64_t dim = 0; dim < x.rank(); ++dim) rest[dim] = x.size(dim) - rest[dim];
   return pad(inside, 0, Shape(x.rank(), 0), rest);
 }
 
 // What each window's sum is divided by.
-Value window_counts(const Value& x, const Pool& pool, bool count_padding,
-                    std::optional<int64_t> fixed) {
+Lazy window_counts(const Lazy& x, const PoolWindows& pool, bool count_padding,
+                   std::optional<int64_t> fixed) {
   const ScalarType dtype = opmath(x.dtype());
   require(fixed != 0, "a divisor other than 0");
-  Value count = constant(fixed.value_or(1), dtype);
+  Lazy count = constant(fixed.value_or(1), dtype);
   for (int64_t dim = pool.first; !fixed && dim < x.rank(); ++dim) {
     const int64_t margin = count_padding ? pool.window.padding_low[dim] : 0;
-    const Value start =
+    const Lazy start =
         iota({pool.output[dim]}, 0) * pool.window.strides[dim] - pool.window.padding_low[dim];
-    const Value length =
+    const Lazy length =
         minimum(start + pool.window.sizes[dim], x.size(dim) + margin) - maximum(start, -margin);
     count = count * along(length.to(dtype), dim, x.rank());
   }
   return count;
 }
 
-Value average_pool_backward(const Value& shares, const Value& x, const Pool& pool) {
+Lazy average_pool_backward(const Lazy& shares, const Lazy& x, const PoolWindows& pool) {
   Shape low;
   Shape high;
   Shape gaps;
@@ -198,7 +199,7 @@ Value average_pool_backward(const Value& shares, const Value& x, const Pool& poo
   return reduce_window(pad(shares, 0, low, high, gaps), 0, {.sizes = pool.window.sizes}, add_up);
 }
 
-AxisMaps adaptive_windows(const Value& x, IntArrayRef output) {
+AxisMaps adaptive_windows(const Lazy& x, IntArrayRef output) {
   require_images(x, std::ssize(output));
   require(x.is_floating(), "a floating dtype");
   AxisMaps maps;
@@ -218,12 +219,12 @@ AxisMaps adaptive_windows(const Value& x, IntArrayRef output) {
 
 // The greatest of each window. `places[i]` `[..., windows, taps]` lists them along pooled dimension
 // i.
-Values max_at(const Value& x, const Values& places) {
+Lazies max_at(const Lazy& x, const Lazies& places) {
   const int64_t axes = std::ssize(places);
   const int64_t first = x.rank() - axes;
   Shape output(x.shape().slice(0, first));
   Shape all = output;
-  Value positions = constant(0, c10::kInt);
+  Lazy positions = constant(0, c10::kInt);
   for (int64_t i = 0; i < axes; ++i) {
     Shape shape(places[i].shape().slice(0, places[i].rank() - 2));
     shape.append(2 * axes, 1);
@@ -233,13 +234,13 @@ Values max_at(const Value& x, const Values& places) {
   }
   all.append(positions.shape().end() - 2 * axes, positions.shape().end());
   positions = broadcast_to(positions, all);
-  const Value candidates = take_along(planes(x, axes), first, planes(positions, 2 * axes));
+  const Lazy candidates = take_along(planes(x, axes), first, planes(positions, 2 * axes));
   return greatest_of(reshape(candidates, all), positions, dim_range(x.rank(), x.rank() + axes),
                      output);
 }
 
-Values adaptive_max_pool(Arg x, Ints output) {
-  Values places;
+Lazies adaptive_max_pool(Arg x, IntList output) {
+  Lazies places;
   for (const AxisMap& map : adaptive_windows(x, output)) {
     const size_t width = std::ranges::max(map.rows, {}, &Taps::size).size();
     std::vector<int32_t> listed;
@@ -252,30 +253,30 @@ Values adaptive_max_pool(Arg x, Ints output) {
   return max_at(x, places);
 }
 
-Values fractional_max_pool(Arg given, Ints kernel, Ints output, Arg samples) {
+Lazies fractional_max_pool(Arg given, IntList kernel, IntList output, Arg samples) {
   const int64_t axes = std::ssize(kernel);
   require_images(given, axes);
-  const Value x = given.rank() == axes + 1 ? unsqueeze(given, 0) : given;
+  const Lazy x = given.rank() == axes + 1 ? unsqueeze(given, 0) : given;
   require(
       output.size() == kernel.size() && samples.shape() == IntArrayRef{x.size(0), x.size(1), axes},
       "one sample for each plane and dimension");
-  Values places;
+  Lazies places;
   for (int64_t i = 0; i < axes; ++i) {
     const int64_t room = x.size(2 + i) - kernel[i];
     require(kernel[i] > 0 && output[i] > 0 && output[i] - 1 <= room, "windows that fit");
-    const Value sample = narrow(widen(samples), 2, axes == 2 ? 1 - i : i, 1);
-    const Value pitch = constant(room, sample.dtype()) / std::max<int64_t>(output[i] - 1, 1);
-    const Value window = iota({output[i]}, 0, sample.dtype());
-    const Value start = ((window + sample) * pitch).to(c10::kInt) - (sample * pitch).to(c10::kInt);
+    const Lazy sample = narrow(widen(samples), 2, axes == 2 ? 1 - i : i, 1);
+    const Lazy pitch = constant(room, sample.dtype()) / std::max<int64_t>(output[i] - 1, 1);
+    const Lazy window = iota({output[i]}, 0, sample.dtype());
+    const Lazy start = ((window + sample) * pitch).to(c10::kInt) - (sample * pitch).to(c10::kInt);
     places.push_back(unsqueeze(where(window == output[i] - 1, room, start), -1) +
                      iota({kernel[i]}, 0));
   }
-  Values best = max_at(x, places);
-  for (Value& part : best) part = given.rank() == x.rank() ? part : squeeze(part, 0);
+  Lazies best = max_at(x, places);
+  for (Lazy& part : best) part = given.rank() == x.rank() ? part : squeeze(part, 0);
   return best;
 }
 
-Value unpool(const Value& x, const Value& indices, IntArrayRef output) {
+Lazy unpool(const Lazy& x, const Lazy& indices, IntArrayRef output) {
   const int64_t axes = std::ssize(output);
   require_images(x, axes);
   Shape shape(x.shape().slice(0, x.rank() - axes));
@@ -289,27 +290,28 @@ void lower_pools(Lowerings& ops, int64_t axes) {
     return axes == 2 ? flat : solid;
   };
   ops.add(name("max_pool2d_with_indices", "max_pool3d_with_indices"),
-          [=](Arg x, Ints kernel, Ints stride, Ints padding, Ints dilation, bool ceil_mode) {
-            return max_pool(x, Pool(x, axes, kernel, stride, padding, dilation, ceil_mode));
+          [=](Arg x, IntList kernel, IntList stride, IntList padding, IntList dilation,
+              bool ceil_mode) {
+            return max_pool(x, PoolWindows(x, axes, kernel, stride, padding, dilation, ceil_mode));
           });
   ops.add(name("max_pool2d_with_indices_backward", "max_pool3d_with_indices_backward"),
-          [=](Arg grad, Arg x, Ints kernel, Ints stride, Ints padding, Ints dilation,
+          [=](Arg grad, Arg x, IntList kernel, IntList stride, IntList padding, IntList dilation,
               bool ceil_mode, Arg indices) {
             return max_pool_backward(
-                grad, x, Pool(x, axes, kernel, stride, padding, dilation, ceil_mode), indices);
+                grad, x, PoolWindows(x, axes, kernel, stride, padding, dilation, ceil_mode),
+                indices);
           });
-  ops.add(name("avg_pool2d", "avg_pool3d"),
-          [=](Arg x, Ints kernel, Ints stride, Ints padding, bool ceil_mode, bool count_padding,
-              std::optional<int64_t> divisor) {
-            const Pool pool(x, axes, kernel, stride, padding, {1}, ceil_mode);
-            const Value sums =
-                reduce_window(x.dtype() == c10::kLong ? x : widen(x), 0, pool.window, add_up);
-            return (sums / window_counts(x, pool, count_padding, divisor)).to(x.dtype());
-          });
+  ops.add(name("avg_pool2d", "avg_pool3d"), [=](Arg x, IntList kernel, IntList stride,
+                                                IntList padding, bool ceil_mode, bool count_padding,
+                                                std::optional<int64_t> divisor) {
+    const PoolWindows pool(x, axes, kernel, stride, padding, {1}, ceil_mode);
+    const Lazy sums = reduce_window(x.dtype() == c10::kLong ? x : widen(x), 0, pool.window, add_up);
+    return (sums / window_counts(x, pool, count_padding, divisor)).to(x.dtype());
+  });
   ops.add(name("avg_pool2d_backward", "avg_pool3d_backward"),
-          [=](Arg grad, Arg x, Ints kernel, Ints stride, Ints padding, bool ceil_mode,
+          [=](Arg grad, Arg x, IntList kernel, IntList stride, IntList padding, bool ceil_mode,
               bool count_padding, std::optional<int64_t> divisor) {
-            const Pool pool(x, axes, kernel, stride, padding, {1}, ceil_mode);
+            const PoolWindows pool(x, axes, kernel, stride, padding, {1}, ceil_mode);
             return average_pool_backward(
                        widen(grad) / window_counts(x, pool, count_padding, divisor), x, pool)
                 .to(x.dtype());
@@ -336,11 +338,11 @@ void lower_pooling(Lowerings& ops) {
   lower_pools(ops, 3);
   ops.add({"_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "adaptive_avg_pool2d.out",
            "adaptive_avg_pool3d.out"},
-          [](Arg x, Ints output) { return apply_maps(x, adaptive_windows(x, output)); });
+          [](Arg x, IntList output) { return apply_maps(x, adaptive_windows(x, output)); });
   ops.add({"adaptive_max_pool2d", "adaptive_max_pool3d"}, adaptive_max_pool);
   ops.add({"fractional_max_pool2d", "fractional_max_pool3d"}, fractional_max_pool);
   ops.add("max_unpool2d", unpool);
-  ops.add("max_unpool3d", [](Arg x, Arg indices, Ints output, Unused, Unused) {
+  ops.add("max_unpool3d", [](Arg x, Arg indices, IntList output, Unused, Unused) {
     return unpool(x, indices, output);
   });
 }

@@ -9,7 +9,14 @@ namespace {
 
 using Scale = std::optional<double>;
 
-enum class Filter : uint8_t { nearest, nearest_exact, linear, cubic, smooth_linear, smooth_cubic };
+enum class ResizeFilter : uint8_t {
+  nearest,
+  nearest_exact,
+  linear,
+  cubic,
+  smooth_linear,
+  smooth_cubic
+};
 
 // Keys' cubic convolution kernel.
 double cubic_kernel(double distance, double a) {
@@ -20,7 +27,7 @@ double cubic_kernel(double distance, double a) {
 
 // `Real` is the type that the CPU places samples in, which decides ties between neighbours.
 template <class Real>
-Taps interpolation_taps(Filter filter, int64_t inputs, int64_t outputs, bool align_corners,
+Taps interpolation_taps(ResizeFilter filter, int64_t inputs, int64_t outputs, bool align_corners,
                         Scale given, int64_t output) {
   const auto in = static_cast<Real>(inputs);
   const auto out = static_cast<Real>(outputs);
@@ -35,19 +42,19 @@ Taps interpolation_taps(Filter filter, int64_t inputs, int64_t outputs, bool ali
   const Real center = align_corners ? scale * at : scale * (at + half) - half;
   Taps taps;
   switch (filter) {
-    case Filter::nearest:
+    case ResizeFilter::nearest:
       return {{outputs == inputs       ? output
                : outputs == 2 * inputs ? output / 2
                                        : inside(at * scale)}};
-    case Filter::nearest_exact:
+    case ResizeFilter::nearest_exact:
       return {{inside((at + half) * scale)}};
-    case Filter::linear: {
+    case ResizeFilter::linear: {
       if (outputs == inputs) return {{output}};
       const int64_t left = inside(center);
       const double share = std::clamp<double>(center - static_cast<Real>(left), 0, 1);
       return {{left, 1 - share}, {std::min(left + 1, inputs - 1), share}};
     }
-    case Filter::cubic:
+    case ResizeFilter::cubic:
       for (int offset = -1; offset <= 2; ++offset) {
         const double place = std::floor(center) + offset;
         taps.push_back({inside(place), cubic_kernel(center - place, -0.75)});
@@ -58,22 +65,22 @@ Taps interpolation_taps(Filter filter, int64_t inputs, int64_t outputs, bool ali
   }
   // Against aliasing, the kernel widens as the image shrinks.
   const double stretch = std::max<double>(scale, 1);
-  const double reach = (filter == Filter::smooth_linear ? 1 : 2) * stretch;
+  const double reach = (filter == ResizeFilter::smooth_linear ? 1 : 2) * stretch;
   const double middle = scale * (at + half);
   double total = 0;
   for (int64_t i = inside(middle - reach + 0.5); i <= inside(middle + reach - 0.5); ++i) {
     const double distance = (static_cast<double>(i) + 0.5 - middle) / stretch;
-    taps.push_back({i, filter == Filter::smooth_linear ? std::max(1 - std::abs(distance), 0.0)
-                                                       : cubic_kernel(distance, -0.5)});
+    taps.push_back({i, filter == ResizeFilter::smooth_linear ? std::max(1 - std::abs(distance), 0.0)
+                                                             : cubic_kernel(distance, -0.5)});
     total += taps.back().weight;
   }
   for (AxisMap::Tap& tap : taps) tap.weight /= total == 0 ? 1 : total;
   return taps;
 }
 
-Value interpolate(Filter filter, const Value& x, IntArrayRef input, IntArrayRef output,
-                  bool align_corners, const std::vector<Scale>& scales, bool backward) {
-  const bool is_nearest = filter <= Filter::nearest_exact;
+Lazy interpolate(ResizeFilter filter, const Lazy& x, IntArrayRef input, IntArrayRef output,
+                 bool align_corners, const std::vector<Scale>& scales, bool backward) {
+  const bool is_nearest = filter <= ResizeFilter::nearest_exact;
   require(x.is_floating() || (is_nearest && x.dtype() == c10::kByte), "a floating dtype");
   require(output.size() == scales.size() && input.size() == scales.size() + 2 &&
               x.rank() == std::ssize(input) && x.size(1) > 0,
@@ -90,26 +97,27 @@ Value interpolate(Filter filter, const Value& x, IntArrayRef input, IntArrayRef 
 }
 
 template <class... Scales>
-void lower_nearest(Lowerings& ops, Filter filter, const char* name, const char* backward) {
-  ops.add(name, [=](Arg x, Ints output, Scales... scales) {
+void lower_nearest(Lowerings& ops, ResizeFilter filter, const char* name, const char* backward) {
+  ops.add(name, [=](Arg x, IntList output, Scales... scales) {
     return interpolate(filter, x, x.shape(), output, false, {scales...}, false);
   });
-  ops.add(backward, [=](Arg grad, Ints output, Ints input, Scales... scales) {
+  ops.add(backward, [=](Arg grad, IntList output, IntList input, Scales... scales) {
     return interpolate(filter, grad, input, output, false, {scales...}, true);
   });
 }
 
 template <class... Scales>
-void lower_weighted(Lowerings& ops, Filter filter, const char* name, const char* backward) {
-  ops.add(name, [=](Arg x, Ints output, bool align_corners, Scales... scales) {
+void lower_weighted(Lowerings& ops, ResizeFilter filter, const char* name, const char* backward) {
+  ops.add(name, [=](Arg x, IntList output, bool align_corners, Scales... scales) {
     return interpolate(filter, x, x.shape(), output, align_corners, {scales...}, false);
   });
-  ops.add(backward, [=](Arg grad, Ints output, Ints input, bool align_corners, Scales... scales) {
-    return interpolate(filter, grad, input, output, align_corners, {scales...}, true);
-  });
+  ops.add(backward,
+          [=](Arg grad, IntList output, IntList input, bool align_corners, Scales... scales) {
+            return interpolate(filter, grad, input, output, align_corners, {scales...}, true);
+          });
 }
 
-AxisMaps edge_maps(const Value& x, IntArrayRef edges, bool reflect) {
+AxisMaps edge_maps(const Lazy& x, IntArrayRef edges, bool reflect) {
   const int64_t count = std::ssize(edges) / 2;
   require(
       (x.rank() == count + 1 || x.rank() == count + 2) && x.size(-count - 1) > 0 && !x.is_bool(),
@@ -150,7 +158,7 @@ struct Patches {
   Shape windows;
 };
 
-Value image_to_columns(Arg x, Ints kernel, Ints dilation, Ints padding, Ints stride) {
+Lazy image_to_columns(Arg x, IntList kernel, IntList dilation, IntList padding, IntList stride) {
   require((x.rank() == 3 || x.rank() == 4) && x.size(-3) > 0 && !x.is_integer(),
           "an image or a batch of them");
   const auto [maps, windows] =
@@ -162,7 +170,8 @@ Value image_to_columns(Arg x, Ints kernel, Ints dilation, Ints padding, Ints str
   return reshape(transpose(reshape(apply_maps(x, maps), split), 2, 3), shape);
 }
 
-Value columns_to_image(Arg x, Ints image, Ints kernel, Ints dilation, Ints padding, Ints stride) {
+Lazy columns_to_image(Arg x, IntList image, IntList kernel, IntList dilation, IntList padding,
+                      IntList stride) {
   const auto [maps, windows] = Patches(image, kernel, dilation, padding, stride);
   const int64_t taps = kernel[0] * kernel[1];
   require(x.rank() <= 3 && x.size(-2) > 0 && x.size(-2) % taps == 0 &&
@@ -174,7 +183,7 @@ Value columns_to_image(Arg x, Ints image, Ints kernel, Ints dilation, Ints paddi
   return apply_maps(reshape(transpose(reshape(x, split), 2, 3), shape), maps, true);
 }
 
-Value unfold_backward(Arg grad, Ints input, int64_t dim, int64_t size, int64_t step) {
+Lazy unfold_backward(Arg grad, IntList input, int64_t dim, int64_t size, int64_t step) {
   if (grad.numel() == 0) return zeros(input, grad.dtype());
   if (input.empty()) return reshape(grad, {});
   dim = wrap_dim(dim, std::ssize(input));
@@ -191,29 +200,33 @@ Value unfold_backward(Arg grad, Ints input, int64_t dim, int64_t size, int64_t s
 
 void lower_resampling(Lowerings& ops) {
 #define FIRESTEEL_WITH_BACKWARD(name) name, name "_backward"
-  lower_nearest<Scale>(ops, Filter::nearest, FIRESTEEL_WITH_BACKWARD("upsample_nearest1d"));
-  lower_nearest<Scale, Scale>(ops, Filter::nearest, FIRESTEEL_WITH_BACKWARD("upsample_nearest2d"));
-  lower_nearest<Scale, Scale, Scale>(ops, Filter::nearest,
+  lower_nearest<Scale>(ops, ResizeFilter::nearest, FIRESTEEL_WITH_BACKWARD("upsample_nearest1d"));
+  lower_nearest<Scale, Scale>(ops, ResizeFilter::nearest,
+                              FIRESTEEL_WITH_BACKWARD("upsample_nearest2d"));
+  lower_nearest<Scale, Scale, Scale>(ops, ResizeFilter::nearest,
                                      FIRESTEEL_WITH_BACKWARD("upsample_nearest3d"));
-  lower_nearest<Scale>(ops, Filter::nearest_exact,
+  lower_nearest<Scale>(ops, ResizeFilter::nearest_exact,
                        FIRESTEEL_WITH_BACKWARD("_upsample_nearest_exact1d"));
-  lower_nearest<Scale, Scale>(ops, Filter::nearest_exact,
+  lower_nearest<Scale, Scale>(ops, ResizeFilter::nearest_exact,
                               FIRESTEEL_WITH_BACKWARD("_upsample_nearest_exact2d"));
-  lower_nearest<Scale, Scale, Scale>(ops, Filter::nearest_exact,
+  lower_nearest<Scale, Scale, Scale>(ops, ResizeFilter::nearest_exact,
                                      FIRESTEEL_WITH_BACKWARD("_upsample_nearest_exact3d"));
-  lower_weighted<Scale>(ops, Filter::linear, FIRESTEEL_WITH_BACKWARD("upsample_linear1d"));
-  lower_weighted<Scale, Scale>(ops, Filter::linear, FIRESTEEL_WITH_BACKWARD("upsample_bilinear2d"));
-  lower_weighted<Scale, Scale, Scale>(ops, Filter::linear,
+  lower_weighted<Scale>(ops, ResizeFilter::linear, FIRESTEEL_WITH_BACKWARD("upsample_linear1d"));
+  lower_weighted<Scale, Scale>(ops, ResizeFilter::linear,
+                               FIRESTEEL_WITH_BACKWARD("upsample_bilinear2d"));
+  lower_weighted<Scale, Scale, Scale>(ops, ResizeFilter::linear,
                                       FIRESTEEL_WITH_BACKWARD("upsample_trilinear3d"));
-  lower_weighted<Scale, Scale>(ops, Filter::cubic, FIRESTEEL_WITH_BACKWARD("upsample_bicubic2d"));
-  lower_weighted<Scale, Scale>(ops, Filter::smooth_linear,
+  lower_weighted<Scale, Scale>(ops, ResizeFilter::cubic,
+                               FIRESTEEL_WITH_BACKWARD("upsample_bicubic2d"));
+  lower_weighted<Scale, Scale>(ops, ResizeFilter::smooth_linear,
                                FIRESTEEL_WITH_BACKWARD("_upsample_bilinear2d_aa"));
-  lower_weighted<Scale, Scale>(ops, Filter::smooth_cubic,
+  lower_weighted<Scale, Scale>(ops, ResizeFilter::smooth_cubic,
                                FIRESTEEL_WITH_BACKWARD("_upsample_bicubic2d_aa"));
 
   const auto lower_edges = [&](bool reflect, const char* name, const char* backward) {
-    ops.add(name, [=](Arg x, Ints edges) { return apply_maps(x, edge_maps(x, edges, reflect)); });
-    ops.add(backward, [=](Arg grad, Arg x, Ints edges) {
+    ops.add(name,
+            [=](Arg x, IntList edges) { return apply_maps(x, edge_maps(x, edges, reflect)); });
+    ops.add(backward, [=](Arg grad, Arg x, IntList edges) {
       return apply_maps(grad, edge_maps(x, edges, reflect), true);
     });
   };

@@ -5,105 +5,103 @@
 namespace firesteel::detail::xla {
 namespace {
 
-using BinaryFormula = Value (*)(const Value&, const Value&);
+using BinaryFormula = Lazy (*)(const Lazy&, const Lazy&);
 
-Value promoted(const Input& a, const Input& b, BinaryFormula formula) {
+Lazy promoted(const Promotable& a, const Promotable& b, BinaryFormula formula) {
   const ScalarType dtype = result_type({a, b});
   return formula(widen(a, dtype), widen(b, dtype)).to(dtype);
 }
 
-Value promoted_to_real(const Input& a, const Input& b, BinaryFormula formula) {
+Lazy promoted_to_real(const Promotable& a, const Promotable& b, BinaryFormula formula) {
   const ScalarType dtype = at_least_floating(result_type({a, b}));
   return formula(widen(a, dtype), widen(b, dtype)).to(dtype);
 }
 
 // Unlike `promoted`, it rounds a number to the result's dtype first.
-Value promoted_exactly(const Input& a, const Input& b, BinaryFormula formula) {
+Lazy promoted_exactly(const Promotable& a, const Promotable& b, BinaryFormula formula) {
   const ScalarType dtype = result_type({a, b});
   return formula(to_opmath(a.to(dtype)), to_opmath(b.to(dtype))).to(dtype);
 }
 
-Value times(const Value& x, const Scalar& factor) {
+Lazy times(const Lazy& x, const Scalar& factor) {
   require(x.is_floating() || !factor.isFloatingPoint(), "a whole factor for integers");
   require(x.is_bool() || !factor.isBoolean(), "a factor that is a number");
   return factor.toDouble() == 1 ? x : x * factor;
 }
 
-Value subtract(const Input& a, const Input& b, const Scalar& alpha) {
+Lazy subtract(const Promotable& a, const Promotable& b, const Scalar& alpha) {
   require(a.dtype() != c10::kBool && b.dtype() != c10::kBool, "numbers, not bool");
   const ScalarType dtype = result_type({a, b});
   return (widen(a, dtype) - times(widen(b, dtype), alpha)).to(dtype);
 }
 
-Value divisor(const Value& b) {
+Lazy divisor(const Lazy& b) {
   if (b.is_integer()) check_later(b == 0, "integer divisors other than 0");
   return b;
 }
 
-Value signs_differ(const Value& rest, const Value& b) {
-  return (rest != 0) & ((rest < 0) != (b < 0));
-}
+Lazy signs_differ(const Lazy& rest, const Lazy& b) { return (rest != 0) & ((rest < 0) != (b < 0)); }
 
-Value floored_remainder(const Value& a, const Value& b) {
-  const Value rest = a % divisor(b);
+Lazy floored_remainder(const Lazy& a, const Lazy& b) {
+  const Lazy rest = a % divisor(b);
   return where(signs_differ(rest, b), rest + b, rest);
 }
 
 // As Python's //, so that it agrees with the remainder where a / b rounds to a whole number.
-Value floored_quotient(const Value& a, const Value& b) {
-  const Value rest = a % divisor(b);
-  const Value below = signs_differ(rest, b).to(a.dtype());
+Lazy floored_quotient(const Lazy& a, const Lazy& b) {
+  const Lazy rest = a % divisor(b);
+  const Lazy below = signs_differ(rest, b).to(a.dtype());
   if (a.is_integer()) return a / b - below;
-  const Value quotient = round_to_even((a - rest) / b - below);
+  const Lazy quotient = round_to_even((a - rest) / b - below);
   return where(b == 0, a / b, where(quotient == 0, copy_sign(quotient, a / b), quotient));
 }
 
-Value greatest_divisor(const Value& a, const Value& b) {
+Lazy greatest_divisor(const Lazy& a, const Lazy& b) {
   require(a.is_integer(), "integers");
   const Shape shape = broadcast_shapes(a.shape(), b.shape());
   if (c10::multiply_integers(shape) == 0) return zeros(shape, a.dtype());
   return while_loop(
       {broadcast_to(abs(a), shape), broadcast_to(abs(b), shape)},
-      [](const Values& pair) { return reduce_max(pair[1] != 0, all_dims(pair[1])); },
-      [](const Values& pair) {
-        const Value done = pair[1] == 0;
-        return Values{where(done, pair[0], pair[1]), where(done, 0, pair[0] % pair[1])};
+      [](const Lazies& pair) { return reduce_max(pair[1] != 0, all_dims(pair[1])); },
+      [](const Lazies& pair) {
+        const Lazy done = pair[1] == 0;
+        return Lazies{where(done, pair[0], pair[1]), where(done, 0, pair[0] % pair[1])};
       })[0];
 }
 
-Value hypotenuse(const Value& a, const Value& b) {
-  const Value large = maximum(abs(widen(a)), abs(b));
-  const Value ratio = where(large == 0, 0, minimum(abs(a), abs(b)) / large);
+Lazy hypotenuse(const Lazy& a, const Lazy& b) {
+  const Lazy large = maximum(abs(widen(a)), abs(b));
+  const Lazy ratio = where(large == 0, 0, minimum(abs(a), abs(b)) / large);
   return where(is_inf(a) | is_inf(b), kInfinity, large * sqrt(1 + ratio * ratio));
 }
 
 // The usual exponents are written into the program, where they need no call to pow.
-Value raise(const Input& base, const Input& exponent) {
+Lazy raise(const Promotable& base, const Promotable& exponent) {
   const ScalarType dtype = result_type({base, exponent});
-  const Value x = widen(base, dtype);
+  const Lazy x = widen(base, dtype);
   const auto number = exponent.number();
   const double power = number ? number->toDouble() : kNan;
   require(x.is_floating() || !(power < 0) || exponent.boxed().isTensor(), "a power that is whole");
-  const Value result = power == 1                       ? x
-                       : power == 2                     ? x * x
-                       : power == 3                     ? x * x * x
-                       : power == 0.5                   ? sqrt(x)
-                       : power == -0.5                  ? rsqrt(x)
-                       : x.is_floating() && power == -1 ? 1 / x
-                       : x.is_floating() && power == -2 ? 1 / (x * x)
-                                                        : pow(x, widen(exponent, dtype));
+  const Lazy result = power == 1                       ? x
+                      : power == 2                     ? x * x
+                      : power == 3                     ? x * x * x
+                      : power == 0.5                   ? sqrt(x)
+                      : power == -0.5                  ? rsqrt(x)
+                      : x.is_floating() && power == -1 ? 1 / x
+                      : x.is_floating() && power == -2 ? 1 / (x * x)
+                                                       : pow(x, widen(exponent, dtype));
   return result.to(dtype);
 }
 
-Value times_log(const Value& x, const Value& y, const Value& logarithm) {
+Lazy times_log(const Lazy& x, const Lazy& y, const Lazy& logarithm) {
   return where((x == 0) & ~is_nan(y), 0, x * logarithm);
 }
 
 void lower_binary_formulas(Lowerings& ops) {
-  using Promote = Value (*)(const Input&, const Input&, BinaryFormula);
+  using Promote = Lazy (*)(const Promotable&, const Promotable&, BinaryFormula);
   const auto add = [&](std::initializer_list<const char*> names, Promote promote,
                        BinaryFormula formula) {
-    ops.add(names, [=](Input a, Input b) { return promote(a, b, formula); });
+    ops.add(names, [=](Promotable a, Promotable b) { return promote(a, b, formula); });
   };
   add({"mul.Tensor", "mul.Scalar"}, promoted, [](Arg a, Arg b) { return a * b; });
   add({"div.Tensor", "div.Scalar"}, promoted_to_real, [](Arg a, Arg b) { return a / b; });
@@ -144,14 +142,14 @@ void lower_binary_formulas(Lowerings& ops) {
 
 void lower_arithmetic(Lowerings& ops) {
   lower_binary_formulas(ops);
-  ops.add({"add.Tensor", "add.Scalar"}, [](Input a, Input b, Number alpha) {
+  ops.add({"add.Tensor", "add.Scalar"}, [](Promotable a, Promotable b, Number alpha) {
     const ScalarType dtype = result_type({a, b});
     return (widen(a, dtype) + times(widen(b, dtype), alpha)).to(dtype);
   });
   ops.add({"sub.Tensor", "sub.Scalar"}, subtract);
   ops.add({"rsub.Tensor", "rsub.Scalar"},
-          [](Input a, Input b, Number alpha) { return subtract(b, a, alpha); });
-  ops.add({"div.Tensor_mode", "div.Scalar_mode"}, [](Input a, Input b, MaybeText mode) {
+          [](Promotable a, Promotable b, Number alpha) { return subtract(b, a, alpha); });
+  ops.add({"div.Tensor_mode", "div.Scalar_mode"}, [](Promotable a, Promotable b, MaybeText mode) {
     if (!mode) return promoted_to_real(a, b, [](Arg x, Arg y) { return x / y; });
     if (mode == "floor") return promoted(a, b, floored_quotient);
     require(mode == "trunc", "a known rounding mode");
@@ -165,20 +163,20 @@ void lower_arithmetic(Lowerings& ops) {
   });
   ops.add("heaviside",
           [](Arg x, Arg at_zero) { return where(x == 0, at_zero, (x > 0).to(x.dtype())); });
-  ops.add("addcmul", [](Input x, Input a, Input b, Number factor) {
+  ops.add("addcmul", [](Promotable x, Promotable a, Promotable b, Number factor) {
     const ScalarType dtype = result_type({x, a, b});
     require(dtype != c10::kBool, "numbers, not bool");
     return (widen(x, dtype) + widen(a, dtype) * factor * widen(b, dtype)).to(dtype);
   });
-  ops.add("addcdiv", [](Input x, Input a, Input b, Number factor) {
+  ops.add("addcdiv", [](Promotable x, Promotable a, Promotable b, Number factor) {
     require(c10::isFloatingType(result_type({a, b})), "a floating quotient");
     const ScalarType dtype = result_type({x, a, b});
     return (widen(x, dtype) + widen(a, dtype) * factor / widen(b, dtype)).to(dtype);
   });
-  ops.add({"lerp.Tensor", "lerp.Scalar"}, [](Arg start, Arg end, Input weight) {
+  ops.add({"lerp.Tensor", "lerp.Scalar"}, [](Arg start, Arg end, Promotable weight) {
     require_one_dtype({start, end});
-    const Value w = widen(weight, start.dtype());
-    const Value span = widen(end) - widen(start);
+    const Lazy w = widen(weight, start.dtype());
+    const Lazy span = widen(end) - widen(start);
     return where(abs(w) < 0.5, widen(start) + w * span, widen(end) - (1 - w) * span)
         .to(start.dtype());
   });

@@ -4,7 +4,7 @@ namespace firesteel::detail::xla {
 namespace {
 
 // The product of the last two dimensions. It reads a transposed operand as that lies.
-Value contract(const Value& a, const Value& b) {
+Lazy contract(const Lazy& a, const Lazy& b) {
   const auto [left, left_dims] = before_permute(a);
   const auto [right, right_dims] = before_permute(b);
   const int64_t rows = a.rank() - 2;
@@ -17,17 +17,17 @@ Value contract(const Value& a, const Value& b) {
 }
 
 // A batch of matrices, with its one batch dimension as several.
-Value with_batch(const Value& x, IntArrayRef batch) {
+Lazy with_batch(const Lazy& x, IntArrayRef batch) {
   const auto [matrices, dims] = before_permute(x);
   const bool is_transposed = dims == Shape{0, 2, 1};
-  const Value& plain = is_transposed ? matrices : x;
+  const Lazy& plain = is_transposed ? matrices : x;
   Shape shape(batch);
   shape.append({plain.size(1), plain.size(2)});
   return is_transposed ? transpose(reshape(plain, shape), -1, -2) : reshape(plain, shape);
 }
 
 // The several dimensions that the rows of `matrix` were merged from, or none.
-Shape merged_rows(const Value& matrix) {
+Shape merged_rows(const Lazy& matrix) {
   const IntArrayRef whole = before_reshape(matrix).shape();
   for (size_t count = 2; count < whole.size(); ++count) {
     const IntArrayRef rows = whole.slice(0, count);
@@ -36,13 +36,13 @@ Shape merged_rows(const Value& matrix) {
   return {};
 }
 
-Value with_rows(const Value& matrix, Shape rows) {
+Lazy with_rows(const Lazy& matrix, Shape rows) {
   rows.push_back(matrix.size(1));
   return reshape(matrix, rows);
 }
 
 // `linear` merges its input's leading dimensions, which on a TPU can be a copy. This undoes it.
-Value multiply_matrices(const Value& a, const Value& b) {
+Lazy multiply_matrices(const Lazy& a, const Lazy& b) {
   const auto [left, left_dims] = before_permute(a);
   const auto [right, right_dims] = before_permute(b);
   const ScalarType dtype = opmath(a.dtype());
@@ -61,7 +61,7 @@ Value multiply_matrices(const Value& a, const Value& b) {
 }
 
 // `a` `[..., n, k]` times `b` `[..., k, m]`, in the dtype that PyTorch accumulates in.
-Value multiply(const Value& a, const Value& b, int64_t rank) {
+Lazy multiply(const Lazy& a, const Lazy& b, int64_t rank) {
   require(a.rank() == rank && b.rank() == rank && !a.is_bool(), "matrices of numbers");
   // A TPU has no matrix product of 64-bit integers.
   if (a.dtype() == c10::kLong) {
@@ -73,9 +73,9 @@ Value multiply(const Value& a, const Value& b, int64_t rank) {
   if (rank == 2) return multiply_matrices(a, b);
   if (a.size(0) == b.size(0)) {
     // `matmul` merges the batch dimensions, which hides the transposes before it.
-    for (const Value& operand : {a, b}) {
-      const Value merged = before_permute(operand).first;
-      const Value whole = before_reshape(merged);
+    for (const Lazy& operand : {a, b}) {
+      const Lazy merged = before_permute(operand).first;
+      const Lazy whole = before_reshape(merged);
       if (whole.rank() > 3 && merged.size(0) == a.size(0) &&
           whole.shape().slice(whole.rank() - 2) == merged.shape().slice(1)) {
         const IntArrayRef batch = whole.shape().slice(0, whole.rank() - 2);
@@ -88,19 +88,19 @@ Value multiply(const Value& a, const Value& b, int64_t rank) {
 }
 
 // beta * x + alpha * product. With a beta of 0, not even NaN in `x` counts.
-Value blend(const Value& x, const Value& product, const Scalar& beta, const Scalar& alpha,
-            ScalarType dtype) {
+Lazy blend(const Lazy& x, const Lazy& product, const Scalar& beta, const Scalar& alpha,
+           ScalarType dtype) {
   require(x.dtype() == dtype, "tensors of one dtype");
-  const auto scaled = [](const Value& term, const Scalar& factor) {
+  const auto scaled = [](const Lazy& term, const Scalar& factor) {
     return factor.toDouble() == 1 ? term : term * factor;
   };
-  const Value start = broadcast_to(to_opmath(x), product.shape());
-  const Value term = scaled(product, alpha);
+  const Lazy start = broadcast_to(to_opmath(x), product.shape());
+  const Lazy term = scaled(product, alpha);
   return (beta.toDouble() == 0 ? term : scaled(start, beta) + term).to(dtype);
 }
 
-Value solve_triangle(const Value& a, const Value& b, bool left, bool upper, bool unit,
-                     bool transposed) {
+Lazy solve_triangle(const Lazy& a, const Lazy& b, bool left, bool upper, bool unit,
+                    bool transposed) {
   static constexpr OpForm kForm{"stablehlo.triangular_solve",
                                 "left_side = $bool, lower = $bool, unit_diagonal = $bool, "
                                 "transpose_a = #stablehlo<transpose $(NO_TRANSPOSE|TRANSPOSE)>"};
@@ -110,26 +110,26 @@ Value solve_triangle(const Value& a, const Value& b, bool left, bool upper, bool
           "a square matrix that fits");
   const Shape batch =
       broadcast_shapes(a.shape().slice(0, a.rank() - 2), b.shape().slice(0, b.rank() - 2));
-  const auto batched = [&](const Value& x) {
+  const auto batched = [&](const Lazy& x) {
     Shape shape = batch;
     shape.append({x.size(-2), x.size(-1)});
     return broadcast_to(x, shape);
   };
-  const Value right_side = batched(b);
+  const Lazy right_side = batched(b);
   return emit(kForm, {batched(a), right_side}, b.dtype(), right_side.shape(),
               {left, !upper, unit, transposed});
 }
 
 // The solution for `b`, given the matrix's Cholesky factor.
-Value solve_factored(Arg b, Arg factor, bool upper) {
-  const Value halfway = solve_triangle(factor, b, true, upper, false, upper);
+Lazy solve_factored(Arg b, Arg factor, bool upper) {
+  const Lazy halfway = solve_triangle(factor, b, true, upper, false, upper);
   return solve_triangle(factor, halfway, true, upper, false, !upper);
 }
 
-Value cross_product(const Value& a, const Value& b, int64_t dim) {
+Lazy cross_product(const Lazy& a, const Lazy& b, int64_t dim) {
   require(a.rank() == b.rank() && a.size(dim) == 3 && b.size(dim) == 3, "vectors of three");
   require_one_dtype({a, b});
-  const auto turned = [&](const Value& x, int64_t by) {
+  const auto turned = [&](const Lazy& x, int64_t by) {
     return to_opmath(concatenate({narrow(x, dim, by, 3 - by), narrow(x, dim, 0, by)}, dim));
   };
   return (turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)).to(a.dtype());
@@ -160,15 +160,15 @@ void lower_matrices(Lowerings& ops) {
     return solve_triangle(a, b, left, upper, unit, false);
   });
   ops.add("triangular_solve", [](Arg b, Arg a, bool upper, bool transposed, bool unit) {
-    const Value solution = solve_triangle(a, b, true, upper, unit, transposed);
+    const Lazy solution = solve_triangle(a, b, true, upper, unit, transposed);
     Shape shape(solution.shape());
     shape.back() = a.size(-1);
-    return Values{solution, broadcast_to(a, shape)};
+    return Lazies{solution, broadcast_to(a, shape)};
   });
   ops.add("_cholesky_solve_helper", solve_factored);
   ops.add("cholesky_inverse", [](Arg factor, bool upper) {
     const Shape square{factor.size(-1), factor.size(-1)};
-    const Value unit = (iota(square, 0) == iota(square, 1)).to(factor.dtype());
+    const Lazy unit = (iota(square, 0) == iota(square, 1)).to(factor.dtype());
     return solve_factored(unit, factor, upper);
   });
 }

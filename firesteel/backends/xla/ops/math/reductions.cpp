@@ -4,57 +4,57 @@ namespace firesteel::detail::xla {
 namespace {
 
 // The dtype of a sum or a product.
-ScalarType summed_dtype(const Value& x, MaybeDtype dtype) {
+ScalarType summed_dtype(const Lazy& x, MaybeDtype dtype) {
   return dtype.value_or(x.is_floating() ? x.dtype() : c10::kLong);
 }
 
-Value real_as(const Value& x, ScalarType dtype) {
+Lazy real_as(const Lazy& x, ScalarType dtype) {
   require(!c10::isComplexType(dtype), "a real dtype");
   return to_opmath(x.to(dtype));
 }
 
-Value sum(const Value& x, IntArrayRef dims, bool keepdim, MaybeDtype asked) {
+Lazy sum(const Lazy& x, IntArrayRef dims, bool keepdim, MaybeDtype asked) {
   const ScalarType dtype = summed_dtype(x, asked);
   return reduce_sum(real_as(x, dtype), reduced_dims(x, dims), keepdim).to(dtype);
 }
 
-Value product(const Value& x, IntArrayRef dims, bool keepdim, MaybeDtype asked) {
+Lazy product(const Lazy& x, IntArrayRef dims, bool keepdim, MaybeDtype asked) {
   const ScalarType dtype = summed_dtype(x, asked);
   return reduce_prod(real_as(x, dtype), reduced_dims(x, dims), keepdim).to(dtype);
 }
 
-Value mean(const Value& x, IntArrayRef dims, bool keepdim, MaybeDtype asked) {
+Lazy mean(const Lazy& x, IntArrayRef dims, bool keepdim, MaybeDtype asked) {
   const ScalarType dtype = asked.value_or(x.dtype());
   return mean_over(widen(real_as(x, dtype)), reduced_dims(x, dims), keepdim).to(dtype);
 }
 
-Value extreme(const Value& x, IntArrayRef given, bool keepdim, bool greatest) {
+Lazy extreme(const Lazy& x, IntArrayRef given, bool keepdim, bool greatest) {
   const Shape dims = reduced_dims(x, given);
   require(count_over(x, dims) > 0, "elements to reduce");
   return (greatest ? reduce_max : reduce_min)(x, dims, keepdim);
 }
 
 // Here an empty list of dimensions means none.
-Value truth(const Value& x, MaybeInts given, bool keepdim, bool any) {
+Lazy truth(const Lazy& x, MaybeIntList given, bool keepdim, bool any) {
   const Shape dims = given && given->empty() ? Shape() : reduced_dims(x, given.value_or(Shape()));
-  const Value result = (any ? reduce_max : reduce_min)(x.to(c10::kBool), dims, keepdim);
+  const Lazy result = (any ? reduce_max : reduce_min)(x.to(c10::kBool), dims, keepdim);
   return x.dtype() == c10::kByte ? result.to(c10::kByte) : result;
 }
 
-Values spread_and_mean(const Value& x, IntArrayRef given, const std::optional<Scalar>& correction,
+Lazies spread_and_mean(const Lazy& x, IntArrayRef given, const std::optional<Scalar>& correction,
                        bool keepdim, bool take_root) {
   const Shape dims = reduced_dims(x, given);
-  const Value center = mean_over(widen(x), dims, true);
+  const Lazy center = mean_over(widen(x), dims, true);
   const double freedom =
       static_cast<double>(count_over(x, dims)) - correction.value_or(1).toDouble();
-  const Value variance =
+  const Lazy variance =
       reduce_sum(square(widen(x) - center), dims, keepdim) / std::max(freedom, 0.0);
   return {(take_root ? sqrt(variance) : variance).to(x.dtype()),
           reshape(center, variance.shape()).to(x.dtype())};
 }
 
-Value norm(const Value& x, const std::optional<Scalar>& order, IntArrayRef dims, bool keepdim,
-           MaybeDtype asked) {
+Lazy norm(const Lazy& x, const std::optional<Scalar>& order, IntArrayRef dims, bool keepdim,
+          MaybeDtype asked) {
   const ScalarType dtype = asked.value_or(x.dtype());
   require(x.is_floating() && c10::promoteTypes(dtype, x.dtype()) == dtype, "a dtype that holds it");
   const double p = order.value_or(2).toDouble();
@@ -65,7 +65,7 @@ void lower_extremes(Lowerings& ops, bool greatest) {
   const auto name = [greatest](const char* high, const char* low) { return greatest ? high : low; };
   ops.add(name("max", "min"), [=](Arg x) { return extreme(x, {}, false, greatest); });
   ops.add(name("amax", "amin"),
-          [=](Arg x, Ints dims, bool keepdim) { return extreme(x, dims, keepdim, greatest); });
+          [=](Arg x, IntList dims, bool keepdim) { return extreme(x, dims, keepdim, greatest); });
   ops.add(name("max.dim", "min.dim"), [=](Arg x, int64_t dim, bool keepdim) {
     return extreme_along(x, dim, greatest, keepdim);
   });
@@ -79,15 +79,16 @@ void lower_extremes(Lowerings& ops, bool greatest) {
   ops.add(name("any.dim", "all.dim"), [=](Arg x, int64_t dim, bool keepdim) {
     return truth(x, Shape{dim}, keepdim, greatest);
   });
-  ops.add(name("any.dims", "all.dims"),
-          [=](Arg x, MaybeInts dims, bool keepdim) { return truth(x, dims, keepdim, greatest); });
+  ops.add(name("any.dims", "all.dims"), [=](Arg x, MaybeIntList dims, bool keepdim) {
+    return truth(x, dims, keepdim, greatest);
+  });
   // Of equal elements, the last counts.
   ops.add(name("_cummax_helper", "_cummin_helper"), [=](Arg x, const Mutable& values,
                                                         const Mutable& places, int64_t dim) {
     const auto larger = [](Arg a, Arg b) { return maximum(a, b); };
     const auto smaller = [](Arg a, Arg b) { return minimum(a, b); };
-    const Value best = greatest ? scan(x, lowest(x.dtype()), dim, larger)
-                                : scan(x, highest(x.dtype()), dim, smaller);
+    const Lazy best = greatest ? scan(x, lowest(x.dtype()), dim, larger)
+                               : scan(x, highest(x.dtype()), dim, smaller);
     values.set(best);
     places.set(scan(where((x == best) | is_nan(x), iota(x.shape(), dim), 0), 0, dim, larger));
   });
@@ -96,11 +97,11 @@ void lower_extremes(Lowerings& ops, bool greatest) {
 void lower_spreads(Lowerings& ops, bool take_root) {
   using Correction = const std::optional<Scalar>&;
   ops.add(take_root ? "std.correction" : "var.correction",
-          [=](Arg x, Ints dims, Correction correction, bool keepdim) {
+          [=](Arg x, IntList dims, Correction correction, bool keepdim) {
             return spread_and_mean(x, dims, correction, keepdim, take_root)[0];
           });
   ops.add(take_root ? "std_mean.correction" : "var_mean.correction",
-          [=](Arg x, Ints dims, Correction correction, bool keepdim) {
+          [=](Arg x, IntList dims, Correction correction, bool keepdim) {
             return spread_and_mean(x, dims, correction, keepdim, take_root);
           });
 }
@@ -113,11 +114,11 @@ void lower_reductions(Lowerings& ops) {
     lower_spreads(ops, which);
   }
   ops.add("sum.dim_IntList", sum);
-  ops.add("nansum", [](Arg x, Ints dims, bool keepdim, MaybeDtype dtype) {
+  ops.add("nansum", [](Arg x, IntList dims, bool keepdim, MaybeDtype dtype) {
     return sum(where(is_nan(x), 0, x), dims, keepdim, dtype);
   });
   ops.add("count_nonzero.dim_IntList",
-          [](Arg x, Ints dims) { return sum(x != 0, dims, false, {}); });
+          [](Arg x, IntList dims) { return sum(x != 0, dims, false, {}); });
   ops.add("mean.dim", mean);
   ops.add("mean", [](Arg x, MaybeDtype dtype) { return mean(x, {}, false, dtype); });
   ops.add("prod", [](Arg x, MaybeDtype dtype) { return product(x, {}, false, dtype); });
@@ -126,18 +127,18 @@ void lower_reductions(Lowerings& ops) {
   });
   ops.add("aminmax", [](Arg x, std::optional<int64_t> dim, bool keepdim) {
     const Shape dims = dim ? Shape{*dim} : Shape();
-    return Values{extreme(x, dims, keepdim, false), extreme(x, dims, keepdim, true)};
+    return Lazies{extreme(x, dims, keepdim, false), extreme(x, dims, keepdim, true)};
   });
   ops.add({"linalg_vector_norm", "norm.ScalarOpt_dim_dtype"}, norm);
-  ops.add("norm.ScalarOpt_dim", [](Arg x, const std::optional<Scalar>& order, Ints dims,
+  ops.add("norm.ScalarOpt_dim", [](Arg x, const std::optional<Scalar>& order, IntList dims,
                                    bool keepdim) { return norm(x, order, dims, keepdim, {}); });
-  ops.add("logsumexp", [](Arg x, Ints given, bool keepdim) {
+  ops.add("logsumexp", [](Arg x, IntList given, bool keepdim) {
     const ScalarType dtype = at_least_floating(x.dtype());
-    const Value wide = widen(x.to(dtype));
+    const Lazy wide = widen(x.to(dtype));
     const Shape dims = reduced_dims(x, given);
-    const Value most = reduce_max(wide, dims, true);
-    const Value shift = where(is_inf(most), 0, most);
-    const Value total = reduce_sum(exp(wide - shift), dims, keepdim);
+    const Lazy most = reduce_max(wide, dims, true);
+    const Lazy shift = where(is_inf(most), 0, most);
+    const Lazy total = reduce_sum(exp(wide - shift), dims, keepdim);
     return (log(total) + reshape(shift, total.shape())).to(dtype);
   });
   ops.add("trace", [](Arg x) {

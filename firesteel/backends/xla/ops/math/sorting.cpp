@@ -5,45 +5,45 @@ namespace firesteel::detail::xla {
 namespace {
 
 // The element at `rank` of each slice in order, and its position. `rank` keeps the dimension.
-Values ranked(const Value& x, int64_t dim, const Value& rank, bool keepdim) {
-  Values picked;
-  for (const Value& sorted : sort_along(at_least_1d(x), dim, false)) {
-    const Value one = take_along(sorted, dim, rank);
+Lazies ranked(const Lazy& x, int64_t dim, const Lazy& rank, bool keepdim) {
+  Lazies picked;
+  for (const Lazy& sorted : sort_along(at_least_1d(x), dim, false)) {
+    const Lazy one = take_along(sorted, dim, rank);
     picked.push_back(keepdim && x.rank() > 0 ? one : squeeze(one, dim));
   }
   return {picked[0], picked[1].to(c10::kLong)};
 }
 
-Value count_along(const Value& flags, int64_t dim) {
+Lazy count_along(const Lazy& flags, int64_t dim) {
   return reduce_sum(at_least_1d(flags).to(c10::kInt), {dim}, true);
 }
 
-Values median_along(const Value& x, int64_t dim, bool keepdim, bool skip_nan) {
+Lazies median_along(const Lazy& x, int64_t dim, bool keepdim, bool skip_nan) {
   dim = wrap_dim(dim, x.rank());
   require(at_least_1d(x).size(dim) > 0 && !x.is_bool(), "numbers to choose from");
-  const Value numbers = count_along(~is_nan(x), dim);
-  const Value middle = maximum(numbers - 1, 0) / 2;
+  const Lazy numbers = count_along(~is_nan(x), dim);
+  const Lazy middle = maximum(numbers - 1, 0) / 2;
   return ranked(x, dim, skip_nan ? middle : where(count_along(is_nan(x), dim) > 0, numbers, middle),
                 keepdim);
 }
 
 // The least of the commonest values, at its last position.
-Values mode_along(const Value& x, int64_t dim, bool keepdim) {
+Lazies mode_along(const Lazy& x, int64_t dim, bool keepdim) {
   dim = wrap_dim(dim, x.rank());
-  const Value sorted = sort_along(at_least_1d(x), dim, false)[0];
+  const Lazy sorted = sort_along(at_least_1d(x), dim, false)[0];
   require(sorted.size(dim) > 0, "elements to choose from");
-  const Value place = iota(sorted.shape(), dim);
-  const Value starts_run = sorted != pad_dim(sorted, 0, dim, 1, -1);
-  const Value run_start =
+  const Lazy place = iota(sorted.shape(), dim);
+  const Lazy starts_run = sorted != pad_dim(sorted, 0, dim, 1, -1);
+  const Lazy run_start =
       scan(where(starts_run, place, 0), 0, dim, [](Arg a, Arg b) { return maximum(a, b); });
   return ranked(x, dim, extreme_along(place - run_start, dim, true, true)[1], keepdim);
 }
 
-Value search(const Input& sequence, const Input& wanted, bool as_int32, bool right,
-             const Value& sorter) {
+Lazy search(const Promotable& sequence, const Promotable& wanted, bool as_int32, bool right,
+            const Lazy& sorter) {
   const ScalarType dtype = result_type({sequence, wanted});
-  Value sorted = sequence.to(dtype);
-  const Value values = wanted.to(dtype);
+  Lazy sorted = sequence.to(dtype);
+  const Lazy values = wanted.to(dtype);
   require(sorted.rank() == 1 || (sorted.rank() > 1 && sorted.rank() == values.rank() &&
                                  sorted.shape().slice(0, sorted.rank() - 1) ==
                                      values.shape().slice(0, values.rank() - 1)),
@@ -52,24 +52,24 @@ Value search(const Input& sequence, const Input& wanted, bool as_int32, bool rig
     require(sorter.shape() == sorted.shape() && sorter.dtype() == c10::kLong, "a sorter that fits");
     sorted = take_along(sorted, sorted.rank() - 1, checked_positions(sorter, sorted.size(-1)));
   }
-  const Value ranks = rank_in(sorted, sorted.rank() == 1 ? flatten(values) : values, right);
+  const Lazy ranks = rank_in(sorted, sorted.rank() == 1 ? flatten(values) : values, right);
   return reshape(ranks, values.shape()).to(as_int32 ? c10::kInt : c10::kLong);
 }
 
-Value histogram(const Value& x, int64_t bins, const Scalar& from, const Scalar& to) {
+Lazy histogram(const Lazy& x, int64_t bins, const Scalar& from, const Scalar& to) {
   require(bins > 0 && from.toDouble() <= to.toDouble() &&
               std::isfinite(to.toDouble() - from.toDouble()),
           "bins over a finite range");
-  const Value all = flatten(widen(x));
+  const Lazy all = flatten(widen(x));
   const bool from_data = from.toDouble() == to.toDouble() && all.numel() > 0;
-  Value low = from_data ? reduce_min(all, {0}) : input(from, all.dtype());
-  Value high = from_data ? reduce_max(all, {0}) : input(to, all.dtype());
+  Lazy low = from_data ? reduce_min(all, {0}) : input(from, all.dtype());
+  Lazy high = from_data ? reduce_max(all, {0}) : input(to, all.dtype());
   if (from_data) check_later(~is_finite(high - low), "finite values, or a range");
-  const Value margin = (low == high).to(all.dtype());
+  const Lazy margin = (low == high).to(all.dtype());
   low = low - margin;
   high = high + margin;
-  const Value bin = clamp(((all - low) * bins / (high - low)).to(c10::kInt), 0, bins - 1);
-  const Value counted = ((all >= low) & (all <= high)).to(c10::kInt);
+  const Lazy bin = clamp(((all - low) * bins / (high - low)).to(c10::kInt), 0, bins - 1);
+  const Lazy counted = ((all >= low) & (all <= high)).to(c10::kInt);
   return put_slices(zeros({bins}, c10::kInt), 0, bin, counted, add_up).to(x.dtype());
 }
 
@@ -77,14 +77,14 @@ Value histogram(const Value& x, int64_t bins, const Scalar& from, const Scalar& 
 
 void lower_sorting(Lowerings& ops) {
   ops.add("sort.stable", [](Arg x, Unused, int64_t dim, bool descending) {
-    const Values sorted = sort_along(x, dim, descending);
-    return Values{sorted[0], sorted[1].to(c10::kLong)};
+    const Lazies sorted = sort_along(x, dim, descending);
+    return Lazies{sorted[0], sorted[1].to(c10::kLong)};
   });
   ops.add("topk", [](Arg x, int64_t k, int64_t dim, bool largest, Unused) {
     require(!x.is_bool() && (x.rank() > 0 || k == 1), "numbers to choose from");
-    Values best = sort_along(x, dim, largest);
-    for (Value& part : best) part = x.rank() == 0 ? part : narrow(part, dim, 0, k);
-    return Values{best[0], best[1].to(c10::kLong)};
+    Lazies best = sort_along(x, dim, largest);
+    for (Lazy& part : best) part = x.rank() == 0 ? part : narrow(part, dim, 0, k);
+    return Lazies{best[0], best[1].to(c10::kLong)};
   });
   ops.add("kthvalue", [](Arg x, int64_t k, int64_t dim, bool keepdim) {
     dim = wrap_dim(dim, x.rank());
@@ -101,12 +101,13 @@ void lower_sorting(Lowerings& ops) {
   }
   ops.add("mode", mode_along);
   ops.add({"searchsorted.Tensor", "searchsorted.Scalar"},
-          [](Input sequence, Input values, bool as_int32, bool right, MaybeText side, Arg sorter) {
+          [](Promotable sequence, Promotable values, bool as_int32, bool right, MaybeText side,
+             Arg sorter) {
             require(!side || side == "right" || (side == "left" && !right), "one known side");
             return search(sequence, values, as_int32, right || side == "right", sorter);
           });
   ops.add({"bucketize.Tensor", "bucketize.Scalar"},
-          [](Input values, Input borders, bool as_int32, bool right) {
+          [](Promotable values, Promotable borders, bool as_int32, bool right) {
             require(borders.boxed().toTensor().dim() == 1, "one sequence of boundaries");
             return search(borders, values, as_int32, right, {});
           });

@@ -5,10 +5,10 @@
 namespace firesteel::detail::xla {
 namespace {
 
-using Formula = Value (*)(const Value&);
+using UnaryFormula = Lazy (*)(const Lazy&);
 
 void lower_real_functions(Lowerings& ops) {
-  const std::initializer_list<std::pair<const char*, Formula>> formulas{
+  const std::initializer_list<std::pair<const char*, UnaryFormula>> formulas{
       {"acos", [](Arg x) { return atan2(sqrt((1 - x) * (1 + x)), x); }},
       {"acosh", [](Arg x) { return where(x < 1, kNan, unary("chlo.acosh", x)); }},
       {"angle", [](Arg x) { return where(is_nan(x), x, where(x < 0, kPi, zeros_like(x))); }},
@@ -30,7 +30,7 @@ void lower_real_functions(Lowerings& ops) {
       // Exact on powers of two, where a caller may round the result.
       {"log2",
        [](Arg x) {
-         const Value rough = log(x) * std::numbers::log2e;
+         const Lazy rough = log(x) * std::numbers::log2e;
          return where(pow(2, round_to_even(rough)) == x, round_to_even(rough), rough);
        }},
       {"reciprocal", [](Arg x) { return 1 / x; }},
@@ -46,21 +46,21 @@ void lower_real_functions(Lowerings& ops) {
 }
 
 // The mantissa in [0.5, 1) and the exponent, from a float's bits.
-Values split_float(const Value& x) {
+Lazies split_float(const Lazy& x) {
   require(x.dtype() != c10::kDouble, "a dtype whose bits a TPU can read");
   constexpr int kFractionBits = 23;
   constexpr int kHalfExponent = 126;
   constexpr int kExponentMask = 0xff << kFractionBits;
-  const Value wide = widen(x);
-  const Value bits = bitcast(wide, c10::kInt);
-  const Value is_plain = is_finite(wide) & (wide != 0);
-  const Value mantissa =
+  const Lazy wide = widen(x);
+  const Lazy bits = bitcast(wide, c10::kInt);
+  const Lazy is_plain = is_finite(wide) & (wide != 0);
+  const Lazy mantissa =
       bitcast((bits & ~kExponentMask) | (kHalfExponent << kFractionBits), c10::kFloat);
   return {where(is_plain, mantissa, wide).to(x.dtype()),
           where(is_plain, ((bits & kExponentMask) >> kFractionBits) - kHalfExponent, 0)};
 }
 
-Value largest_finite(ScalarType dtype) {
+Lazy largest_finite(ScalarType dtype) {
   constexpr double kLargestBFloat16 = 0x1.fep127;
   return constant(dtype == c10::kDouble  ? std::numeric_limits<double>::max()
                   : dtype == c10::kFloat ? std::numeric_limits<float>::max()
@@ -71,7 +71,7 @@ Value largest_finite(ScalarType dtype) {
 
 }  // namespace
 
-void lower_real_function(Lowerings& ops, const char* name, Formula formula) {
+void lower_real_function(Lowerings& ops, const char* name, UnaryFormula formula) {
   ops.add(name, [formula](Arg x) {
     const ScalarType dtype = at_least_floating(x.dtype());
     return formula(widen(x.to(dtype))).to(dtype);
@@ -88,7 +88,7 @@ void lower_unary(Lowerings& ops) {
   ops.add("round", [](Arg x) { return round_to_even(x); });
   ops.add("round.decimals", [](Arg x, int64_t decimals) {
     const Scalar scale = std::pow(10.0, std::abs(decimals));
-    const Value wide = widen(x);
+    const Lazy wide = widen(x);
     return (decimals < 0 ? round_to_even(wide / scale) * scale
                          : round_to_even(wide * scale) / scale)
         .to(x.dtype());
@@ -98,10 +98,10 @@ void lower_unary(Lowerings& ops) {
   ops.add("bitwise_not", [](Arg x) { return ~x; });
   ops.add("conj_physical.out", [](Arg x) { return x; });
   ops.add("frexp.Tensor", [](Arg x) { return split_float(x); });
-  ops.add("nan_to_num", [](Arg x, Input nan, Input high, Input low) {
+  ops.add("nan_to_num", [](Arg x, Promotable nan, Promotable high, Promotable low) {
     if (!x.is_floating()) return x;
-    const Value most = largest_finite(x.dtype());
-    const auto either = [&](const Input& given, Arg otherwise) {
+    const Lazy most = largest_finite(x.dtype());
+    const auto either = [&](const Promotable& given, Arg otherwise) {
       return given.defined() ? given.to(x.dtype()) : otherwise;
     };
     return where(

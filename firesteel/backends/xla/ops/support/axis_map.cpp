@@ -6,7 +6,7 @@ namespace firesteel::detail::xla {
 namespace {
 
 // `x` at `places` along `dim`. Places in order, each perhaps repeated alike, need no gather.
-Value at_places(const Value& x, int64_t dim, const std::vector<int32_t>& places) {
+Lazy at_places(const Lazy& x, int64_t dim, const std::vector<int32_t>& places) {
   const int64_t count = std::ssize(places);
   const int64_t repeats = count / x.size(dim);
   bool is_regular = repeats * x.size(dim) == count;
@@ -27,7 +27,7 @@ AxisMap AxisMap::transposed() const {
   return map;
 }
 
-Value AxisMap::apply(const Value& x, int64_t dim) const {
+Lazy AxisMap::apply(const Lazy& x, int64_t dim) const {
   require(x.size(dim) == inputs, "a dimension of the expected size");
   const int64_t width = std::max<int64_t>(std::ssize(std::ranges::max(rows, {}, &Taps::size)), 1);
   std::vector<int32_t> places;
@@ -41,13 +41,13 @@ Value AxisMap::apply(const Value& x, int64_t dim) const {
   Shape split(x.shape());
   split[dim] = std::ssize(rows);
   split.insert(split.begin() + dim + 1, width);
-  Value terms = reshape(at_places(x, dim, places), split);
+  Lazy terms = reshape(at_places(x, dim, places), split);
 
   Shape layout(split.size(), 1);
   layout[dim] = split[dim];
   layout[dim + 1] = width;
   if (std::ranges::count(weights, weights[0]) < std::ssize(weights)) {
-    const Value factors =
+    const Lazy factors =
         x.dtype() == c10::kDouble
             ? table(layout, weights)
             : table(layout, std::vector<float>(weights.begin(), weights.end())).to(x.dtype());
@@ -58,9 +58,9 @@ Value AxisMap::apply(const Value& x, int64_t dim) const {
   return width == 1 ? squeeze(terms, dim + 1) : reduce_sum(terms, {dim + 1});
 }
 
-Value apply_maps(const Value& x, const AxisMaps& maps, bool backward) {
+Lazy apply_maps(const Lazy& x, const AxisMaps& maps, bool backward) {
   require(x.rank() >= std::ssize(maps), "a dimension for each size");
-  Value result = to_opmath(x);
+  Lazy result = to_opmath(x);
   int64_t dim = x.rank() - std::ssize(maps);
   for (const AxisMap& map : maps) {
     result = backward ? map.transposed().apply(result, dim) : map.apply(result, dim);

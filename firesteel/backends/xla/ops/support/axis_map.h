@@ -25,7 +25,7 @@ struct AxisMap {
   }
 
   AxisMap transposed() const;
-  Value apply(const Value& x, int64_t dim) const;
+  Lazy apply(const Lazy& x, int64_t dim) const;
 
   int64_t inputs;
   std::vector<std::vector<Tap>> rows;
@@ -35,6 +35,6 @@ using Taps = std::vector<AxisMap::Tap>;
 using AxisMaps = std::vector<AxisMap>;
 
 /// Applies one map to each of the last dimensions of `x`, or with `backward` its transpose.
-Value apply_maps(const Value& x, const AxisMaps& maps, bool backward = false);
+Lazy apply_maps(const Lazy& x, const AxisMaps& maps, bool backward = false);
 
 }  // namespace firesteel::detail::xla

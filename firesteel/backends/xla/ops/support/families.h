@@ -31,6 +31,6 @@ void lower_special(Lowerings& ops);
 void lower_unary(Lowerings& ops);
 
 /// Lowers a function of one real number. Integers become the default dtype.
-void lower_real_function(Lowerings& ops, const char* name, Value (*formula)(const Value&));
+void lower_real_function(Lowerings& ops, const char* name, Lazy (*formula)(const Lazy&));
 
 }  // namespace firesteel::detail::xla

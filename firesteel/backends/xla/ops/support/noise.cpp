@@ -15,13 +15,13 @@ int digits_of(ScalarType dtype) {
                                 : std::numeric_limits<c10::BFloat16>::digits;
 }
 
-using Words = std::pair<Value, Value>;
+using Words = std::pair<Lazy, Lazy>;
 
 // Each element's row-major position, as its low and its high 32 bits.
 Words positions_in(IntArrayRef shape) {
   const bool is_wide = c10::multiply_integers(shape) > std::numeric_limits<uint32_t>::max();
   const ScalarType dtype = is_wide ? c10::kUInt64 : c10::kUInt32;
-  Value position = iota(shape, 0, dtype);
+  Lazy position = iota(shape, 0, dtype);
   for (int64_t dim = 1; dim < std::ssize(shape); ++dim) {
     position = position * shape[dim] + iota(shape, dim, dtype);
   }
@@ -34,8 +34,8 @@ Words positions_in(IntArrayRef shape) {
 Words threefry(const RandomKey& key, const Words& counter) {
   static constexpr std::array kRotations{13, 15, 26, 6, 17, 29, 16, 24};
   const std::array keys{key.low, key.high, key.low ^ key.high ^ 0x1BD11BDA};
-  Value a = counter.first + keys[0];
-  Value b = counter.second + keys[1];
+  Lazy a = counter.first + keys[0];
+  Lazy b = counter.second + keys[1];
   for (size_t round = 1; round <= 20; ++round) {
     const int by = kRotations.at((round - 1) % kRotations.size());
     a = a + b;
@@ -48,9 +48,9 @@ Words threefry(const RandomKey& key, const Words& counter) {
 }
 
 // A whole number of that many bits.
-Value random_whole(IntArrayRef shape, ScalarType dtype, int digits, Generator generator) {
+Lazy random_whole(IntArrayRef shape, ScalarType dtype, int digits, Generator generator) {
   const bool is_wide = dtype == c10::kDouble;
-  const Value bits = random_bits(shape, is_wide ? c10::kUInt64 : c10::kUInt32, generator);
+  const Lazy bits = random_bits(shape, is_wide ? c10::kUInt64 : c10::kUInt32, generator);
   return (bits >> ((is_wide ? 64 : 32) - digits))
       .to(is_wide ? c10::kLong : c10::kInt)
       .to(opmath(dtype));
@@ -58,24 +58,24 @@ Value random_whole(IntArrayRef shape, ScalarType dtype, int digits, Generator ge
 
 }  // namespace
 
-Value random_bits(IntArrayRef shape, ScalarType dtype, Generator generator) {
+Lazy random_bits(IntArrayRef shape, ScalarType dtype, Generator generator) {
   if (c10::multiply_integers(shape) == 0) return zeros(shape, dtype);
   const auto [first, second] = threefry(draw_key(generator), positions_in(shape));
   if (dtype == c10::kUInt32) return first ^ second;
   return (first.to(dtype) << 32) | second.to(dtype);
 }
 
-Value uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator) {
+Lazy uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator) {
   return random_whole(shape, dtype, digits_of(dtype), generator) *
          std::ldexp(1.0, -digits_of(dtype));
 }
 
-Value open_uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator) {
+Lazy open_uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator) {
   const int digits = digits_of(opmath(dtype)) - 1;
   return (random_whole(shape, dtype, digits, generator) + 0.5) * std::ldexp(1.0, -digits);
 }
 
-Value normal_noise(IntArrayRef shape, ScalarType dtype, Generator generator) {
+Lazy normal_noise(IntArrayRef shape, ScalarType dtype, Generator generator) {
   return std::numbers::sqrt2 * erfinv(2 * open_uniform_noise(shape, dtype, generator) - 1);
 }
 

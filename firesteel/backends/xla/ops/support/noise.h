@@ -12,14 +12,14 @@ namespace firesteel::detail::xla {
 using Generator = const std::optional<at::Generator>&;
 
 /// `dtype` is uint32 or uint64.
-Value random_bits(IntArrayRef shape, ScalarType dtype, Generator generator);
+Lazy random_bits(IntArrayRef shape, ScalarType dtype, Generator generator);
 
 /// In [0, 1), on a grid that `dtype` holds exactly, in the dtype that it is computed in.
-Value uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator);
+Lazy uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator);
 
 /// In (0, 1), and the standard normal distribution. Both are in the dtype that `dtype` is computed
 /// in.
-Value open_uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator);
-Value normal_noise(IntArrayRef shape, ScalarType dtype, Generator generator);
+Lazy open_uniform_noise(IntArrayRef shape, ScalarType dtype, Generator generator);
+Lazy normal_noise(IntArrayRef shape, ScalarType dtype, Generator generator);
 
 }  // namespace firesteel::detail::xla

@@ -4,7 +4,7 @@ namespace firesteel::detail::xla {
 namespace {
 
 // The corner of `x` that `index` spans in every dimension but `dim`.
-Value corner_for(const Value& x, int64_t dim, const Value& index) {
+Lazy corner_for(const Lazy& x, int64_t dim, const Lazy& index) {
   require(index.rank() == x.rank(), "an index with the tensor's dimensions");
   Shape ends(index.shape());
   ends[dim] = x.size(dim);
@@ -17,16 +17,16 @@ ScalarType index_dtype(int64_t size) {
   return size < std::numeric_limits<int32_t>::max() ? c10::kInt : c10::kLong;
 }
 
-Value checked_positions(const Value& index, int64_t size, Negative negative) {
+Lazy checked_positions(const Lazy& index, int64_t size, Negative negative) {
   require(index.dtype() == c10::kLong || index.dtype() == c10::kInt, "int32 or int64 indices");
   require(size > 0 || index.numel() == 0, "elements to index");
   const bool wraps = negative == Negative::from_end;
   check_later((index < (wraps ? -size : 0)) | (index >= size), "every index to be in range");
-  const Value narrow = index.to(index_dtype(size));
+  const Lazy narrow = index.to(index_dtype(size));
   return wraps ? where(narrow < 0, narrow + size, narrow) : narrow;
 }
 
-Value take_along(const Value& x, int64_t dim, const Value& index) {
+Lazy take_along(const Lazy& x, int64_t dim, const Lazy& index) {
   if (index.numel() == 0) return zeros(index.shape(), x.dtype());
   const Shape others = all_dims_but(x, dim);
   return gather(corner_for(x, dim, index), index,
@@ -38,22 +38,22 @@ Value take_along(const Value& x, int64_t dim, const Value& index) {
                 Shape(x.rank(), 1));
 }
 
-Value put_along(const Value& x, int64_t dim, const Value& index, const Value& updates,
-                Combiner combine) {
+Lazy put_along(const Lazy& x, int64_t dim, const Lazy& index, const Lazy& updates,
+               Combiner combine) {
   if (index.numel() == 0) return x;
   const Shape others = all_dims_but(x, dim);
-  const Value corner = scatter(corner_for(x, dim, index), index, updates,
-                               {.inserted_window_dims = {dim},
-                                .input_batching_dims = others,
-                                .scatter_indices_batching_dims = others,
-                                .scatter_dims_to_operand_dims = {dim},
-                                .index_vector_dim = index.rank()},
-                               combine);
-  return dynamic_update_slice(x, corner, Values(x.rank(), constant(0, c10::kInt)));
+  const Lazy corner = scatter(corner_for(x, dim, index), index, updates,
+                              {.inserted_window_dims = {dim},
+                               .input_batching_dims = others,
+                               .scatter_indices_batching_dims = others,
+                               .scatter_dims_to_operand_dims = {dim},
+                               .index_vector_dim = index.rank()},
+                              combine);
+  return dynamic_update_slice(x, corner, Lazies(x.rank(), constant(0, c10::kInt)));
 }
 
-Value put_slices(const Value& x, int64_t dim, const Value& index, const Value& updates,
-                 Combiner combine) {
+Lazy put_slices(const Lazy& x, int64_t dim, const Lazy& index, const Lazy& updates,
+                Combiner combine) {
   Shape expected(x.shape());
   expected[dim] = index.numel();
   require(updates.shape() == IntArrayRef(expected), "one slice for each index");

@@ -11,20 +11,20 @@ ScalarType index_dtype(int64_t size);
 enum class Negative : uint8_t { refused, from_end };
 
 /// The caller's `index` into a dimension of `size`, narrowed. One out of range is a fault.
-Value checked_positions(const Value& index, int64_t size, Negative negative = Negative::refused);
+Lazy checked_positions(const Lazy& index, int64_t size, Negative negative = Negative::refused);
 
 /// As torch.gather: `x` with the position along `dim` taken from `index`, which has its rank.
-Value take_along(const Value& x, int64_t dim, const Value& index);
+Lazy take_along(const Lazy& x, int64_t dim, const Lazy& index);
 
 /// As torch.scatter. `updates` has the shape of `index`.
-Value put_along(const Value& x, int64_t dim, const Value& index, const Value& updates,
-                Combiner combine);
+Lazy put_along(const Lazy& x, int64_t dim, const Lazy& index, const Lazy& updates,
+               Combiner combine);
 
 /// The inverse of `take`, for an `index` of one dimension.
-Value put_slices(const Value& x, int64_t dim, const Value& index, const Value& updates,
-                 Combiner combine);
+Lazy put_slices(const Lazy& x, int64_t dim, const Lazy& index, const Lazy& updates,
+                Combiner combine);
 
-inline Value keep_new(const Value& /*old*/, const Value& update) { return update; }
-inline Value add_up(const Value& old, const Value& update) { return old + update; }
+inline Lazy keep_new(const Lazy& /*old*/, const Lazy& update) { return update; }
+inline Lazy add_up(const Lazy& old, const Lazy& update) { return old + update; }
 
 }  // namespace firesteel::detail::xla

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "firesteel/backends/xla/lazy/xla_thread.h"
 #include "firesteel/backends/xla/stablehlo/op_form.h"
 #include "firesteel/core/error.h"
 
@@ -42,35 +43,35 @@ inline void require(bool condition, const char* needed) {
   }
 }
 
-struct Type {
+struct LazyType {
   ScalarType dtype;
   Shape shape;
 
-  bool operator==(const Type&) const = default;
+  bool operator==(const LazyType&) const = default;
 };
 
-struct Node;
+struct LazyNode;
 
 /// An immutable array with a static type: a buffer on the device, or an operation that will make
 /// one. A shared pointer to its node, so cheap to copy and safe to share between threads.
-class Value {
+class Lazy {
  public:
-  Value() = default;
-  Value(const Value& other) noexcept;
-  Value(Value&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
-  Value& operator=(Value other) noexcept {
+  Lazy() = default;
+  Lazy(const Lazy& other) noexcept;
+  Lazy(Lazy&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
+  Lazy& operator=(Lazy other) noexcept {
     std::swap(node_, other.node_);
     return *this;
   }
-  ~Value();
+  ~Lazy();
 
   /// Finishes a new node, by hashing it, and takes it over.
-  explicit Value(std::unique_ptr<Node> node);
+  explicit Lazy(std::unique_ptr<LazyNode> node);
 
   bool defined() const { return node_ != nullptr; }
-  const Node* node() const { return node_; }
+  const LazyNode* node() const { return node_; }
 
-  const Type& type() const;
+  const LazyType& type() const;
   ScalarType dtype() const { return type().dtype; }
   IntArrayRef shape() const { return type().shape; }
   int64_t rank() const { return static_cast<int64_t>(type().shape.size()); }
@@ -84,23 +85,23 @@ class Value {
   bool is_bool() const { return dtype() == c10::kBool; }
 
   /// The values as `dtype`, converted as PyTorch does.
-  Value to(ScalarType dtype) const;
+  Lazy to(ScalarType dtype) const;
 
  private:
-  static void destroy(Node* node) noexcept;
+  static void destroy(LazyNode* node) noexcept;
 
-  Node* node_ = nullptr;
+  LazyNode* node_ = nullptr;
 };
 
-using Values = std::vector<Value>;
-using ValueList = c10::ArrayRef<Value>;
+using Lazies = std::vector<Lazy>;
+using LazyList = c10::ArrayRef<Lazy>;
 
 /// A function inside an operation, such as a reduction's combiner. `region()` makes one.
-struct Region {
-  Values arguments;
-  Values results;
-  std::vector<const Node*> body;  ///< Operands first. `results` keeps these alive.
-  Values captures;                ///< What the body uses from outside.
+struct LazyRegion {
+  Lazies arguments;
+  Lazies results;
+  std::vector<const LazyNode*> body;  ///< Operands first. `results` keeps these alive.
+  Lazies captures;                    ///< What the body uses from outside.
   uint64_t hash = 0;
 };
 
@@ -128,21 +129,21 @@ struct Payload {
   virtual ~Payload() = default;
 };
 
-struct Node {
-  enum class Kind : uint8_t {
+struct LazyNode {
+  enum class LazyKind : uint8_t {
     buffer,       ///< Computed: the payload is a DeviceBuffer.
     scalar,       ///< A number that is an input of the program: `words[0]`, which is not hashed.
     constant,     ///< `words[0]` throughout.
-    table,        ///< A constant whose payload is a Table.
+    table,        ///< A constant whose payload is a TablePayload.
     argument,     ///< Of a region.
     elementwise,  ///< An operation whose operands are broadcast to its shape when it is written.
     operation,
     compound,  ///< An operation with regions or several results: the payload is a Compound.
-    call,      ///< Of a recorded function: the payload is a Call.
+    call,      ///< Of a recorded function: the payload is a CallPayload.
     result,    ///< Result `words[0]` of a compound or a call.
   };
 
-  Node(Kind node_kind, const OpForm& node_form, ScalarType dtype, IntArrayRef shape)
+  LazyNode(LazyKind node_kind, const OpForm& node_form, ScalarType dtype, IntArrayRef shape)
       : kind(node_kind), form(node_form), type{dtype, Shape(shape)} {}
 
   template <class T>
@@ -151,7 +152,7 @@ struct Node {
   }
 
   mutable std::atomic<int32_t> references{1};
-  Kind kind;
+  LazyKind kind;
   uint8_t region_level = 0;  ///< Of the innermost region whose arguments it depends on.
   bool uses_inputs = false;  ///< Whether it depends on a buffer or a scalar.
   int32_t split = 1;         ///< Among how many replicas its rows are known to be dealt out.
@@ -159,13 +160,13 @@ struct Node {
   uint64_t own_hash = 0;     ///< Of everything but the operands.
   const char* source = "";   ///< The ATen operator that recorded it.
   OpForm form;
-  Type type;
-  c10::SmallVector<Value, 3> operands;
+  LazyType type;
+  c10::SmallVector<Lazy, 3> operands;
   c10::SmallVector<int64_t, 4> words;  ///< Attribute values. A real number is a double's bits.
   std::unique_ptr<Payload> payload;
 
   /// Scratch space of the one thread that is ending a graph.
-  mutable struct Mark {
+  mutable struct TraversalMark {
     uint64_t traversal = 0;
     uint32_t position = 0;
     int32_t references = 0;
@@ -173,53 +174,44 @@ struct Node {
   } mark;
 };
 
-struct Table : Payload {
+struct TablePayload : Payload {
   std::string bytes;
 };
 
 struct Compound : Payload {
   size_t operand_count = 0;  ///< The node's further operands are the regions' captures.
-  std::vector<Type> results;
-  std::vector<Region> regions;
+  std::vector<LazyType> results;
+  std::vector<LazyRegion> regions;
 };
 
 /// A graph that was written out once, and that later graphs call.
-struct Function {
+struct LazyFunction {
   std::string name;  ///< Made from a hash of the rest.
   std::string text;  ///< The definition, after the name.
   uint64_t hash = 0;
-  std::vector<Type> results;
+  std::vector<LazyType> results;
   std::vector<int32_t> result_splits;
   int32_t replicas = 1;
 };
 
-struct Call : Payload {
-  std::shared_ptr<const Function> function;
+struct CallPayload : Payload {
+  std::shared_ptr<const LazyFunction> function;
 };
-
-/// What this thread is recording.
-struct RecordingState {
-  const char* source = "";
-  int64_t new_nodes = 0;  ///< Since a pending graph last counted them.
-  uint8_t region_level = 0;
-};
-
-RecordingState& recording_state();
 
 /// Records any StableHLO or CHLO operation. `attributes` fills the form's placeholders in order.
-Value emit(const OpForm& form, ValueList operands, ScalarType dtype, IntArrayRef shape,
-           Attributes attributes = {});
+Lazy emit(const OpForm& form, LazyList operands, ScalarType dtype, IntArrayRef shape,
+          Attributes attributes = {});
 
 /// The same, for an operation with regions or several results.
-Values emit(const OpForm& form, ValueList operands, std::vector<Type> results,
-            std::vector<Region> regions, Attributes attributes = {});
+Lazies emit(const OpForm& form, LazyList operands, std::vector<LazyType> results,
+            std::vector<LazyRegion> regions, Attributes attributes = {});
 
 /// Records a call, and returns the function's results.
-Values call(std::shared_ptr<const Function> function, ValueList arguments);
+Lazies call(std::shared_ptr<const LazyFunction> function, LazyList arguments);
 
 /// Records an elementwise operation, whose operands broadcast as in PyTorch.
-Value emit_elementwise(const OpForm& form, ValueList operands, ScalarType dtype,
-                       Attributes attributes = {});
+Lazy emit_elementwise(const OpForm& form, LazyList operands, ScalarType dtype,
+                      Attributes attributes = {});
 
 /// The shape that `a` and `b` broadcast to.
 Shape broadcast_shapes(IntArrayRef a, IntArrayRef b);
@@ -227,18 +219,18 @@ Shape broadcast_shapes(IntArrayRef a, IntArrayRef b);
 /// `dim` in [0, rank). As in PyTorch, a 0-dimensional tensor takes 0 and -1.
 int64_t wrap_dim(int64_t dim, int64_t rank);
 
-inline Value::Value(const Value& other) noexcept : node_(other.node_) {
+inline Lazy::Lazy(const Lazy& other) noexcept : node_(other.node_) {
   if (node_ != nullptr) {
     node_->references.fetch_add(1, std::memory_order_relaxed);
   }
 }
 
-inline Value::~Value() {
+inline Lazy::~Lazy() {
   if (node_ != nullptr && node_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     destroy(node_);
   }
 }
 
-inline const Type& Value::type() const { return node_->type; }
+inline const LazyType& Lazy::type() const { return node_->type; }
 
 }  // namespace firesteel::detail::xla

@@ -1,4 +1,4 @@
-#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/lazy/lazy.h"
 
 #include <c10/util/accumulate.h>
 
@@ -11,7 +11,7 @@
 namespace firesteel::detail::xla {
 namespace {
 
-uint64_t mix_type(uint64_t hash, const Type& type) {
+uint64_t mix_type(uint64_t hash, const LazyType& type) {
   hash = mix(hash, (type.shape.size() << 8U) | static_cast<uint8_t>(type.dtype));
   for (const int64_t size : type.shape) {
     hash = mix(hash, size);
@@ -19,33 +19,33 @@ uint64_t mix_type(uint64_t hash, const Type& type) {
   return hash;
 }
 
-uint64_t own_hash_of(const Node& node) {
+uint64_t own_hash_of(const LazyNode& node) {
   uint64_t hash = mix_type(node.form.hash() + static_cast<uint8_t>(node.kind), node.type);
-  if (node.kind == Node::Kind::scalar) {
+  if (node.kind == LazyNode::LazyKind::scalar) {
     return hash;
   }
   for (const int64_t word : node.words) {
     hash = mix(hash, word);
   }
   if (node.split > 1) hash = mix(hash, node.split);
-  if (node.kind == Node::Kind::call) {
-    hash = mix(hash, node.payload_as<Call>().function->hash);
-  } else if (node.kind == Node::Kind::table) {
+  if (node.kind == LazyNode::LazyKind::call) {
+    hash = mix(hash, node.payload_as<CallPayload>().function->hash);
+  } else if (node.kind == LazyNode::LazyKind::table) {
     Fingerprint contents;
-    contents.add(node.payload_as<Table>().bytes);
+    contents.add(node.payload_as<TablePayload>().bytes);
     hash = mix(hash, contents.low);
-  } else if (node.kind == Node::Kind::compound) {
-    for (const Type& result : node.payload_as<Compound>().results) {
+  } else if (node.kind == LazyNode::LazyKind::compound) {
+    for (const LazyType& result : node.payload_as<Compound>().results) {
       hash = mix_type(hash, result);
     }
-    for (const Region& region : node.payload_as<Compound>().regions) {
+    for (const LazyRegion& region : node.payload_as<Compound>().regions) {
       hash = mix(hash, region.hash);
     }
   }
   return hash;
 }
 
-void attach(Node& node, ValueList operands, Attributes attributes) {
+void attach(LazyNode& node, LazyList operands, Attributes attributes) {
   node.operands.append(operands.begin(), operands.end());
   for (const Attribute& attribute : attributes) {
     const IntArrayRef values = attribute.values();
@@ -64,26 +64,26 @@ bool has_no_elements(IntArrayRef shape) {
   return empty;
 }
 
-Value emit_simple(Node::Kind kind, const OpForm& form, ValueList operands, ScalarType dtype,
-                  IntArrayRef shape, Attributes attributes) {
+Lazy emit_simple(LazyNode::LazyKind kind, const OpForm& form, LazyList operands, ScalarType dtype,
+                 IntArrayRef shape, Attributes attributes) {
   if (has_no_elements(shape)) {
     return zeros(shape, dtype);
   }
   auto node = new_node(kind, form, dtype, shape);
   attach(*node, operands, attributes);
-  return Value(std::move(node));
+  return Lazy(std::move(node));
 }
 
-Values results_of(const Value& operation, const std::vector<Type>& types,
+Lazies results_of(const Lazy& operation, const std::vector<LazyType>& types,
                   c10::ArrayRef<int32_t> splits = {}) {
-  Values values;
+  Lazies values;
   values.reserve(types.size());
-  for (const Type& type : types) {
+  for (const LazyType& type : types) {
     if (has_no_elements(type.shape)) {
       values.push_back(zeros(type.shape, type.dtype));
       continue;
     }
-    auto result = new_node(Node::Kind::result, OpForm("result"), type.dtype, type.shape);
+    auto result = new_node(LazyNode::LazyKind::result, OpForm("result"), type.dtype, type.shape);
     result->operands.push_back(operation);
     result->words.push_back(static_cast<int64_t>(values.size()));
     if (!splits.empty()) result->split = splits[values.size()];
@@ -94,19 +94,15 @@ Values results_of(const Value& operation, const std::vector<Type>& types,
 
 }  // namespace
 
-RecordingState& recording_state() {
-  thread_local RecordingState state;
-  return state;
-}
-
-Value::Value(std::unique_ptr<Node> node) : node_(node.release()) {
-  RecordingState& state = recording_state();
+Lazy::Lazy(std::unique_ptr<LazyNode> node) : node_(node.release()) {
+  XlaThread& state = xla_thread();
   ++state.new_nodes;
   node_->source = state.source;
   node_->own_hash = own_hash_of(*node_);
-  node_->uses_inputs = node_->kind == Node::Kind::buffer || node_->kind == Node::Kind::scalar;
-  for (const Value& operand : node_->operands) {
-    const Node& below = *operand.node_;
+  node_->uses_inputs =
+      node_->kind == LazyNode::LazyKind::buffer || node_->kind == LazyNode::LazyKind::scalar;
+  for (const Lazy& operand : node_->operands) {
+    const LazyNode& below = *operand.node_;
     node_->uses_inputs = node_->uses_inputs || below.uses_inputs;
     node_->region_level = std::max(node_->region_level, below.region_level);
     node_->depth = std::max(node_->depth, below.depth + 1);
@@ -114,13 +110,13 @@ Value::Value(std::unique_ptr<Node> node) : node_(node.release()) {
 }
 
 // A loop, since a chain of operands can be deeper than the stack.
-void Value::destroy(Node* node) noexcept {
-  c10::SmallVector<Node*, 32> dead{node};
+void Lazy::destroy(LazyNode* node) noexcept {
+  c10::SmallVector<LazyNode*, 32> dead{node};
   while (!dead.empty()) {
-    Node* const doomed = dead.pop_back_val();
+    LazyNode* const doomed = dead.pop_back_val();
     doomed->payload.reset();
-    for (Value& operand : doomed->operands) {
-      Node* const below = std::exchange(operand.node_, nullptr);
+    for (Lazy& operand : doomed->operands) {
+      LazyNode* const below = std::exchange(operand.node_, nullptr);
       if (below->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
         dead.push_back(below);
       }
@@ -129,9 +125,9 @@ void Value::destroy(Node* node) noexcept {
   }
 }
 
-int64_t Value::numel() const { return c10::multiply_integers(shape()); }
+int64_t Lazy::numel() const { return c10::multiply_integers(shape()); }
 
-int64_t Value::size(int64_t dim) const {
+int64_t Lazy::size(int64_t dim) const {
   require(dim >= -rank() && dim < rank(), "a dimension that the tensor has");
   return shape()[dim < 0 ? dim + rank() : dim];
 }
@@ -155,16 +151,16 @@ Shape broadcast_shapes(IntArrayRef a, IntArrayRef b) {
   return shape;
 }
 
-Value emit(const OpForm& form, ValueList operands, ScalarType dtype, IntArrayRef shape,
-           Attributes attributes) {
-  return emit_simple(Node::Kind::operation, form, operands, dtype, shape, attributes);
+Lazy emit(const OpForm& form, LazyList operands, ScalarType dtype, IntArrayRef shape,
+          Attributes attributes) {
+  return emit_simple(LazyNode::LazyKind::operation, form, operands, dtype, shape, attributes);
 }
 
-Value emit_elementwise(const OpForm& form, ValueList operands, ScalarType dtype,
-                       Attributes attributes) {
+Lazy emit_elementwise(const OpForm& form, LazyList operands, ScalarType dtype,
+                      Attributes attributes) {
   IntArrayRef shape = operands.front().shape();
   Shape widened;
-  for (const Value& operand : operands.slice(1)) {
+  for (const Lazy& operand : operands.slice(1)) {
     if (shape.empty()) {
       shape = operand.shape();
     } else if (operand.rank() != 0 && operand.shape() != shape) {
@@ -172,14 +168,14 @@ Value emit_elementwise(const OpForm& form, ValueList operands, ScalarType dtype,
       shape = widened;
     }
   }
-  return emit_simple(Node::Kind::elementwise, form, operands, dtype, shape, attributes);
+  return emit_simple(LazyNode::LazyKind::elementwise, form, operands, dtype, shape, attributes);
 }
 
-Values emit(const OpForm& form, ValueList operands, std::vector<Type> results,
-            std::vector<Region> regions, Attributes attributes) {
-  auto node = new_node(Node::Kind::compound, form, c10::kBool, IntArrayRef());
+Lazies emit(const OpForm& form, LazyList operands, std::vector<LazyType> results,
+            std::vector<LazyRegion> regions, Attributes attributes) {
+  auto node = new_node(LazyNode::LazyKind::compound, form, c10::kBool, IntArrayRef());
   attach(*node, operands, attributes);
-  for (const Region& region : regions) {
+  for (const LazyRegion& region : regions) {
     node->operands.append(region.captures.begin(), region.captures.end());
   }
   auto compound = std::make_unique<Compound>();
@@ -187,19 +183,19 @@ Values emit(const OpForm& form, ValueList operands, std::vector<Type> results,
   compound->results = std::move(results);
   compound->regions = std::move(regions);
   node->payload = std::move(compound);
-  const Value operation(std::move(node));
+  const Lazy operation(std::move(node));
   return results_of(operation, operation.node()->payload_as<Compound>().results);
 }
 
-Values call(std::shared_ptr<const Function> function, ValueList arguments) {
-  auto node = new_node(Node::Kind::call, OpForm("call"), c10::kBool, IntArrayRef());
+Lazies call(std::shared_ptr<const LazyFunction> function, LazyList arguments) {
+  auto node = new_node(LazyNode::LazyKind::call, OpForm("call"), c10::kBool, IntArrayRef());
   attach(*node, arguments, {});
   node->split = function->replicas;
-  const Function& called = *function;
-  auto payload = std::make_unique<Call>();
+  const LazyFunction& called = *function;
+  auto payload = std::make_unique<CallPayload>();
   payload->function = std::move(function);
   node->payload = std::move(payload);
-  return results_of(Value(std::move(node)), called.results, called.result_splits);
+  return results_of(Lazy(std::move(node)), called.results, called.result_splits);
 }
 
 }  // namespace firesteel::detail::xla

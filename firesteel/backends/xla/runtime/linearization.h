@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "firesteel/backends/xla/lazy/hash.h"
-#include "firesteel/backends/xla/lazy/value.h"
+#include "firesteel/backends/xla/lazy/lazy.h"
 
 namespace firesteel::detail::xla {
 
@@ -18,26 +18,26 @@ size_t pack_of(ScalarType dtype);
 
 /// A pending graph in the order of a program. Its parameters are `buffers`, then the packs that are
 /// not empty. The caller holds the graph lock, and keeps the roots alive.
-struct Trace {
+struct Linearization {
   struct Root {
-    const Node* node;
+    const LazyNode* node;
     /// The serial of the buffer that this value replaces, whose memory it may take, or 0.
     uint64_t replaces;
   };
 
   /// For a function, which is never run itself: only `nodes`, `outputs` and `replicas` are set. The
   /// graph below `arguments` is left out.
-  Trace(ValueList results, ValueList arguments);
-  Trace(const std::vector<Root>& roots, c10::DeviceIndex device);
+  Linearization(LazyList results, LazyList arguments);
+  Linearization(const std::vector<Root>& roots, c10::DeviceIndex device);
 
   size_t parameter_count() const;
   /// The contents of a pack.
   std::string pack_bytes(size_t pack) const;
 
-  std::vector<const Node*> nodes;  ///< Operands first. `mark.position` is the index here.
-  std::vector<const Node*> buffers;
-  std::array<std::vector<const Node*>, kPackDtypes.size()> scalars;
-  std::vector<const Node*> outputs;
+  std::vector<const LazyNode*> nodes;  ///< Operands first. `mark.position` is the index here.
+  std::vector<const LazyNode*> buffers;
+  std::array<std::vector<const LazyNode*>, kPackDtypes.size()> scalars;
+  std::vector<const LazyNode*> outputs;
   std::vector<size_t> output_of_root;
 
   /// On how many devices it runs: as many as anything in it is split among, or else as many as hold
@@ -55,7 +55,7 @@ struct Trace {
   Fingerprint fingerprint;
 
  private:
-  void visit(const Node* root, uint64_t traversal);
+  void visit(const LazyNode* root, uint64_t traversal);
   void place_outputs(c10::DeviceIndex device);
   void plan_donation(const std::vector<Root>& roots);
 };

@@ -1,4 +1,4 @@
-#include "firesteel/backends/xla/runtime/trace.h"
+#include "firesteel/backends/xla/runtime/linearization.h"
 
 #include <c10/util/flat_hash_map.h>
 
@@ -26,16 +26,16 @@ size_t pack_of(ScalarType dtype) {
   return holds_integer(dtype) ? 1 : 2;
 }
 
-Trace::Trace(ValueList results, ValueList arguments) {
+Linearization::Linearization(LazyList results, LazyList arguments) {
   const uint64_t traversal = next_traversal();
-  for (const Value& argument : arguments) argument.node()->mark = {.traversal = traversal};
-  for (const Value& result : results) {
+  for (const Lazy& argument : arguments) argument.node()->mark = {.traversal = traversal};
+  for (const Lazy& result : results) {
     visit(result.node(), traversal);
     outputs.push_back(result.node());
   }
 }
 
-Trace::Trace(const std::vector<Root>& roots, DeviceIndex device) {
+Linearization::Linearization(const std::vector<Root>& roots, DeviceIndex device) {
   const uint64_t traversal = next_traversal();
   for (const Root& root : roots) {
     visit(root.node, traversal);
@@ -57,16 +57,16 @@ Trace::Trace(const std::vector<Root>& roots, DeviceIndex device) {
 }
 
 // A host can read only its own parts, so several hosts keep every result whole.
-void Trace::place_outputs(DeviceIndex device) {
+void Linearization::place_outputs(DeviceIndex device) {
   output_in_parts.resize(outputs.size());
   if (replicas == 1 || !(is_planning() || replicas_of(device, replicas).is_on_one_host())) return;
   for (size_t i = 0; i < outputs.size(); ++i)
     output_in_parts[i] = is_in_parts(*outputs[i], replicas);
 }
 
-void Trace::visit(const Node* root, uint64_t traversal) {
-  c10::SmallVector<std::pair<const Node*, size_t>, 64> stack;
-  const auto enter = [&](const Node* node) {
+void Linearization::visit(const LazyNode* root, uint64_t traversal) {
+  c10::SmallVector<std::pair<const LazyNode*, size_t>, 64> stack;
+  const auto enter = [&](const LazyNode* node) {
     if (node->mark.traversal == traversal) return;
     node->mark = {.traversal = traversal};
     stack.emplace_back(node, 0);
@@ -84,27 +84,29 @@ void Trace::visit(const Node* root, uint64_t traversal) {
     nodes.push_back(node);
     replicas = std::max(replicas, node->split);
     fingerprint.add(node->own_hash + node->operands.size());
-    for (const Value& operand : node->operands) {
+    for (const Lazy& operand : node->operands) {
       ++operand.node()->mark.references;
       fingerprint.add(operand.node()->mark.position);
     }
-    if (node->kind == Node::Kind::buffer) buffers.push_back(node);
-    if (node->kind == Node::Kind::scalar) scalars.at(pack_of(node->type.dtype)).push_back(node);
+    if (node->kind == LazyNode::LazyKind::buffer) buffers.push_back(node);
+    if (node->kind == LazyNode::LazyKind::scalar)
+      scalars.at(pack_of(node->type.dtype)).push_back(node);
   }
 }
 
-void Trace::plan_donation(const std::vector<Root>& roots) {
+void Linearization::plan_donation(const std::vector<Root>& roots) {
   // A node that is held from outside this graph outlives it, and so does all that it is made of.
-  for (const Node* node : std::views::reverse(nodes)) {
-    Node::Mark& mark = node->mark;
+  for (const LazyNode* node : std::views::reverse(nodes)) {
+    LazyNode::TraversalMark& mark = node->mark;
     mark.escapes = mark.escapes || node->references.load() != mark.references;
     if (!mark.escapes) continue;
-    for (const Value& operand : node->operands) operand.node()->mark.escapes = true;
+    for (const Lazy& operand : node->operands) operand.node()->mark.escapes = true;
   }
 
   ska::flat_hash_map<uint64_t, int64_t> parameter_of;
   parameter_of.reserve(buffers.size());
-  for (const Node* buffer : buffers) parameter_of.emplace(serial_of(*buffer), parameter_of.size());
+  for (const LazyNode* buffer : buffers)
+    parameter_of.emplace(serial_of(*buffer), parameter_of.size());
   donated_to.assign(buffers.size(), -1);
   std::vector<bool> taken(outputs.size());
   const bool has_splits = replicas > 1;
@@ -113,7 +115,7 @@ void Trace::plan_donation(const std::vector<Root>& roots) {
     const size_t output = output_of_root[i];
     if (found == parameter_of.end() || taken[output]) continue;
     const int64_t parameter = found->second;
-    const Node* const buffer = buffers[parameter];
+    const LazyNode* const buffer = buffers[parameter];
     if (donated_to[parameter] >= 0 || buffer->type != outputs[output]->type ||
         buffer->split != (output_in_parts[output] ? replicas : 1)) {
       continue;
@@ -126,17 +128,17 @@ void Trace::plan_donation(const std::vector<Root>& roots) {
   for (const int64_t output : donated_to) fingerprint.add(output);
 }
 
-size_t Trace::parameter_count() const {
+size_t Linearization::parameter_count() const {
   return buffers.size() +
          std::ranges::count_if(scalars, [](const auto& pack) { return !pack.empty(); });
 }
 
-std::string Trace::pack_bytes(size_t pack) const {
+std::string Linearization::pack_bytes(size_t pack) const {
   std::string bytes;
   const auto append = [&](auto number) {
     bytes.append(reinterpret_cast<const char*>(&number), sizeof(number));
   };
-  for (const Node* scalar : scalars.at(pack)) {
+  for (const LazyNode* scalar : scalars.at(pack)) {
     const int64_t word = scalar->words[0];
     if (pack > 0) {
       append(word);
