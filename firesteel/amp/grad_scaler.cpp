@@ -37,8 +37,8 @@ at::Tensor GradScaler::scale(const at::Tensor& loss) const {
   return (loss.scalar_type() == at::kHalf ? loss.to(at::kFloat) : loss) * scale_;
 }
 
-GradScaler::Check* GradScaler::find(const Optimizer& optimizer) {
-  const auto found = std::ranges::find(checks_, &optimizer, &Check::optimizer);
+GradScaler::FiniteCheck* GradScaler::find(const Optimizer& optimizer) {
+  const auto found = std::ranges::find(checks_, &optimizer, &FiniteCheck::optimizer);
   return found == checks_.end() ? nullptr : &*found;
 }
 
@@ -70,7 +70,7 @@ void GradScaler::unscale(Optimizer& optimizer) {
   checks_.push_back({.optimizer = &optimizer, .found = any});
 }
 
-bool GradScaler::Check::read() {
+bool GradScaler::FiniteCheck::read() {
   const detail::ActivityScope by_design(detail::ActivityScope::other);
   if (!overflowed) overflowed = found.defined() && found.item<float>() != 0;
   return *overflowed;
@@ -96,7 +96,7 @@ void GradScaler::update() {
     detail::fail("GradScaler::update", "no gradients were checked; call step first");
   }
   auto checks = std::exchange(checks_, {});
-  if (std::ranges::any_of(checks, &Check::read)) {
+  if (std::ranges::any_of(checks, &FiniteCheck::read)) {
     clean_updates_ = 0;
     if (!is_usable_scale(scale_ * options_.backoff_factor)) {
       detail::fail("GradScaler::update", "the gradients overflow even at a loss scale of ", scale_,

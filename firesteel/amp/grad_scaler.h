@@ -46,7 +46,7 @@ class FIRESTEEL_API GradScaler {
   void load_state_dict(const Dict& state);
 
  private:
-  struct Check {
+  struct FiniteCheck {
     const Optimizer* optimizer;
     at::Tensor found;  // Undefined if there were no gradients.
     std::optional<bool> overflowed;
@@ -55,12 +55,12 @@ class FIRESTEEL_API GradScaler {
     bool read();
   };
 
-  Check* find(const Optimizer& optimizer);
+  FiniteCheck* find(const Optimizer& optimizer);
 
   GradScalerOptions options_;
   double scale_;
   int64_t clean_updates_ = 0;
-  std::vector<Check> checks_;
+  std::vector<FiniteCheck> checks_;
 };
 
 }  // namespace firesteel

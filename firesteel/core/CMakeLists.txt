@@ -1,6 +1,6 @@
 firesteel_sources(
   HEADERS api.h error.h goal.h planning.h stateful.h supervised_output.h value.h
-  SOURCES console.cpp error.cpp planning.cpp refusal.cpp step_boundary.cpp text.cpp value.cpp)
+  SOURCES console.cpp error.cpp planning.cpp refusal.cpp text.cpp thread_state.cpp value.cpp)
 
 target_link_libraries(firesteel PRIVATE firesteel_utf8proc)
 

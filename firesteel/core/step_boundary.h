@@ -1,7 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
+
+#include "firesteel/core/thread_state.h"
 
 // Lets a back end that defers work learn where iterations begin and end, while neither it nor the
 // engine knows the other.
@@ -20,21 +21,11 @@ inline void mark_step_boundary() {
   if (const auto hook = step_boundary_hook.load(std::memory_order_acquire)) hook();
 }
 
-/// Says, for as long as it lives, what this thread is doing. Reading a tensor cuts a deferred graph
-/// in two, which deserves a warning in a step, and none in a handler or where it is by design.
-class ActivityScope {
- public:
-  enum Activity : uint8_t { other, step };
-
-  explicit ActivityScope(Activity activity);
-  ~ActivityScope();
-  ActivityScope(const ActivityScope&) = delete;
-  ActivityScope& operator=(const ActivityScope&) = delete;
-
-  static Activity current();
-
- private:
-  Activity outer_;
+/// Says, for as long as it lives, whether this thread is in a step. Put `ActivityScope::other`
+/// around code that reads a tensor on purpose, so that XLA does not warn of the read.
+struct ActivityScope : ThreadScope<&ThreadState::activity> {
+  using ThreadScope::ThreadScope;
+  using enum ThreadActivity;
 };
 
 }  // namespace firesteel::detail

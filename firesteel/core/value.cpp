@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "firesteel/core/refusal.h"
+#include "firesteel/core/thread_state.h"
 
 namespace firesteel {
 namespace {
@@ -23,18 +24,16 @@ bool has_items(const Value& value) {
          (value.kind() == Value::Kind::dict && !value.as<Dict>().empty());
 }
 
-thread_local size_t nesting_guards = 0;
-
 }  // namespace
 
 // There is room to spare, since one walk over a value may start another.
 detail::NestingGuard::NestingGuard() {
-  if (nesting_guards == 4 * kMaxNesting)
-    refuse("a value nests deeper than ", kMaxNesting, " levels");
-  ++nesting_guards;
+  size_t& depth = thread_state().value_depth;
+  if (depth == 4 * kMaxNesting) refuse("a value nests deeper than ", kMaxNesting, " levels");
+  ++depth;
 }
 
-detail::NestingGuard::~NestingGuard() { --nesting_guards; }
+detail::NestingGuard::~NestingGuard() { --thread_state().value_depth; }
 
 struct Dict::Entries {
   std::list<Entry> ordered;

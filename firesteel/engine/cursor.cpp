@@ -34,7 +34,7 @@ void set_cpu_random_state(const at::Tensor& state) {
 void Cursor::adopt(std::unique_ptr<Source> source) {
   if (!source_ || !source || !source_->must_outlast(*source)) {
     source_ = std::move(source);
-    if (mode_ == Mode::read) mode_ = Mode::seek;
+    if (mode_ == NextMove::read) mode_ = NextMove::seek;
   }
   released_ = takes_any_length_ = false;
   size_ = source_ ? source_->size() : std::nullopt;
@@ -120,7 +120,7 @@ void Cursor::release() {
 }
 
 void Cursor::restart_pass() {
-  mode_ = Mode::begin;
+  mode_ = NextMove::begin;
   position_ = 0;
   dry_ = false;
 }
@@ -161,24 +161,24 @@ void Cursor::find_place_in_function() {
 }
 
 bool Cursor::next() {
-  if (mode_ != Mode::read) {
+  if (mode_ != NextMove::read) {
     if (awaits_data_) {
       fail("Engine::run",
            "set_data had changed the data of the saved run, and this run has not set it again;",
            " call set_data in a handler of started when state().iteration is above 0");
     }
-    if (mode_ == Mode::seek && size_ && position_ >= *size_) dry_ = true;
+    if (mode_ == NextMove::seek && size_ && position_ >= *size_) dry_ = true;
     if (dry_) return false;
     if (shared_) source_->share_next_pass();
     // A generator has no passes to begin, so it is moved to its place even between two.
-    if (mode_ == Mode::seek || (restored_ && source_->is_generator())) {
+    if (mode_ == NextMove::seek || (restored_ && source_->is_generator())) {
       seek(restored_ ? calls_ : 0);
     } else {
       pass_random_ = cpu_random_state();
       source_->begin_pass();
       pass_state_ = source_->is_loader() ? source_->save() : Value();
     }
-    mode_ = Mode::read;
+    mode_ = NextMove::read;
     restored_ = false;
   }
   if (dry_) return false;
@@ -188,7 +188,7 @@ bool Cursor::next() {
   } catch (...) {
     ++failures_;
     // A torch::data loader has used the batch up, and must begin its pass again.
-    if (batch_size_) mode_ = Mode::seek;
+    if (batch_size_) mode_ = NextMove::seek;
     throw;
   }
   failures_ = 0;
@@ -200,7 +200,7 @@ bool Cursor::next() {
 void Cursor::pass_over_failed() {
   ++position_;
   failures_ = 0;
-  mode_ = Mode::seek;
+  mode_ = NextMove::seek;
 }
 
 bool Cursor::splits_batches() const {
@@ -224,7 +224,7 @@ Dict Cursor::state_dict(bool unread) const {
           {"pass_random", pass_random_},
           {"pass_state", pass_state_},
           {"replaced", replaced_ || awaits_data_},
-          {"in_pass", mode_ != Mode::begin},
+          {"in_pass", mode_ != NextMove::begin},
           {"dry", dry_},
           {"position", position_ - back},
           {"fetches", calls_ - back},
@@ -252,7 +252,7 @@ void Cursor::load_state_dict(const Dict& state) {
   }
   pass_random_ = state.at("pass_random");
   pass_state_ = state.at("pass_state");
-  mode_ = state.get<bool>("in_pass") ? Mode::seek : Mode::begin;
+  mode_ = state.get<bool>("in_pass") ? NextMove::seek : NextMove::begin;
   dry_ = state.get<bool>("dry");
   position_ = state.get<int64_t>("position");
   calls_ = state.get<int64_t>("fetches");

@@ -55,7 +55,7 @@ class Cursor {
   void load_state_dict(const Dict& state);
 
  private:
-  enum class Mode : uint8_t { begin, seek, read };
+  enum class NextMove : uint8_t { begin, seek, read };
 
   void adopt(std::unique_ptr<Source> source);
   static void hand_down(Source& source, const Value& state);
@@ -68,7 +68,7 @@ class Cursor {
   bool released_ = false;
   bool shared_ = false;
   bool has_batch_ = false;  // Some fetch has stored one.
-  Mode mode_ = Mode::begin;
+  NextMove mode_ = NextMove::begin;
   std::optional<int64_t> size_;
   std::optional<int64_t> batch_size_;
   Value pass_random_;  // The CPU generator's state when the pass began.

@@ -22,7 +22,7 @@ bool is_inside_run(Event event) {
 Dispatcher::Dispatcher(StateBase& state)
     : state_(state), slots_(static_cast<size_t>(BuiltIn::count)) {}
 
-Dispatcher::Slot& Dispatcher::slot(Event event) {
+Dispatcher::EventSlot& Dispatcher::slot(Event event) {
   if (event.id() >= slots_.size()) slots_.resize(event.id() + 1);
   slots_[event.id()].event = event;
   return slots_[event.id()];
@@ -30,7 +30,7 @@ Dispatcher::Slot& Dispatcher::slot(Event event) {
 
 void Dispatcher::add(const EventSet& events, const std::shared_ptr<Handler>& handler) {
   for (const auto& [event, filters] : events.items()) {
-    Slot& target = slot(event);
+    EventSlot& target = slot(event);
     target.bindings[static_cast<size_t>(handler->order)].push_back(
         {handler, std::make_shared<std::vector<EventSet::Filter>>(filters)});
     forget_order(target);
@@ -38,19 +38,19 @@ void Dispatcher::add(const EventSet& events, const std::shared_ptr<Handler>& han
   }
 }
 
-std::vector<Dispatcher::Binding> Dispatcher::in_order(const Slot& slot) {
+std::vector<Dispatcher::Binding> Dispatcher::in_order(const EventSlot& slot) {
   std::vector<Binding> all;
   for (const std::vector<Binding>& part : slot.bindings)
     all.insert(all.end(), part.begin(), part.end());
   return all;
 }
 
-void Dispatcher::forget_order(Slot& slot) {
+void Dispatcher::forget_order(EventSlot& slot) {
   if (depth_ > 0 && slot.ordered) retired_.push_back(std::move(slot.ordered));
   slot.ordered.reset();
 }
 
-void Dispatcher::drop_removed(Slot& slot) {
+void Dispatcher::drop_removed(EventSlot& slot) {
   forget_order(slot);
   for (std::vector<Binding>& bindings : slot.bindings) {
     slot.size -=
@@ -99,7 +99,7 @@ void Dispatcher::call_handlers(EngineBase& engine, Event event) {
   const auto leave = c10::make_scope_exit([this] {
     if (--depth_ == 0) retired_.clear();
   });
-  Slot& own = slots_[event.id()];
+  EventSlot& own = slots_[event.id()];
   if (!own.ordered) own.ordered = std::make_unique<std::vector<Binding>>(in_order(own));
   const std::vector<Binding>& bindings = *own.ordered;
   bool found_removed = false;
@@ -166,14 +166,14 @@ void Dispatcher::blame(const Span& span) {
 
 Dict Dispatcher::counts() const {
   Dict counts;
-  for (const Slot& slot : slots_) {
+  for (const EventSlot& slot : slots_) {
     if (slot.count > 0) counts[slot.event.name()] = slot.count;
   }
   return counts;
 }
 
 void Dispatcher::set_counts(const Dict& counts) {
-  for (Slot& slot : slots_) slot.count = 0;
+  for (EventSlot& slot : slots_) slot.count = 0;
   for (const auto& [name, count] : counts) slot(Event(name)).count = count.as<int64_t>(name);
 }
 

@@ -71,7 +71,7 @@ class Dispatcher {
     std::shared_ptr<Handler> handler;
     std::shared_ptr<std::vector<EventSet::Filter>> filters;  // Shared, as a filter can have state.
   };
-  struct Slot {
+  struct EventSlot {
     std::array<std::vector<Binding>, 3> bindings;  // One list for each Order.
     // All three as one, made when the event next fires. A firing keeps the one that it began with.
     std::unique_ptr<const std::vector<Binding>> ordered;
@@ -85,17 +85,17 @@ class Dispatcher {
     Binding binding;
   };
 
-  Slot& slot(Event event);
+  EventSlot& slot(Event event);
   void advance(Event event);
   void call_handlers(EngineBase& engine, Event event);
   C10_ALWAYS_INLINE void call(EngineBase& engine, Event event, const Binding& binding);
-  C10_NOINLINE static std::vector<Binding> in_order(const Slot& slot);
-  void forget_order(Slot& slot);
-  void drop_removed(Slot& slot);
+  C10_NOINLINE static std::vector<Binding> in_order(const EventSlot& slot);
+  void forget_order(EventSlot& slot);
+  void drop_removed(EventSlot& slot);
   [[noreturn]] void blame(const Span& span);
 
   StateBase& state_;
-  std::vector<Slot> slots_;
+  std::vector<EventSlot> slots_;
   std::vector<std::unique_ptr<const std::vector<Binding>>> retired_;  // Until no handler runs.
   std::deque<Uncalled> broken_;
   const torch::optim::Optimizer* optimizer_ = nullptr;

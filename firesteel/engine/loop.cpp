@@ -6,6 +6,7 @@
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail {
 namespace {
@@ -15,6 +16,13 @@ thread_local EngineBase* outermost = nullptr;
 }  // namespace
 
 EngineBase* outermost_engine() { return outermost; }
+
+std::shared_future<void> exchange_last_write(std::shared_future<void> write) {
+  thread_local std::shared_future<void> last;
+  thread_local HomeProcess writer;
+  if (!std::exchange(writer, {}).is_here()) last = {};  // A parent's write never ends in its child.
+  return std::exchange(last, std::move(write));
+}
 
 Loop::Loop(StateBase& state, std::function<void(EngineBase&)> step)
     : dispatcher(state), state_(state), step_(std::move(step)) {}
@@ -98,7 +106,7 @@ bool Loop::drive(EngineBase& engine, Until until) {
     recover(engine, error);
   } catch (...) {
     note_failure();
-    status_ = Status::idle;
+    status_ = LoopStatus::idle;
     cursor_.release();
     throw;
   }
@@ -106,12 +114,12 @@ bool Loop::drive(EngineBase& engine, Until until) {
 }
 
 void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
-  if (status_ == Status::starting) {
+  if (status_ == LoopStatus::starting) {
     tracker.begin();
     origin_ = Origin::start_or_end;
     dispatcher.fire(engine, events::started);
     require_place_on_these_ranks();
-    status_ = Status::running;
+    status_ = LoopStatus::running;
     restored_ = false;
     began_at_ = state_.iteration;
     tracker.require_claimed(Tracker::Attached::before_run);
@@ -297,7 +305,7 @@ void Loop::complete(EngineBase& engine) {
   settle(engine);
   // So that no rank goes on before the last checkpoint is on the disk.
   agree_on_requests("the end of a run");
-  status_ = Status::idle;
+  status_ = LoopStatus::idle;
   cursor_.release();
 }
 
@@ -325,7 +333,7 @@ void Loop::catch_up(EngineBase& engine) {
 }
 
 void Loop::note_failure() {
-  if (!failure_) failure_ = Failure{};
+  if (!failure_) failure_ = Unfinished{};
   std::erase_if(deferred_,
                 [](const auto& entry) { return entry.second.origin == Origin::start_or_end; });
   failure_->deferred.merge(deferred_);
@@ -355,7 +363,7 @@ void Loop::recover(EngineBase& engine, const EngineError& error) {
   const auto leave = c10::make_scope_exit([this] {
     choose_way_on();
     error_ = nullptr;
-    status_ = Status::idle;
+    status_ = LoopStatus::idle;
     cursor_.release();
   });
   try {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <future>
 #include <map>
 #include <typeindex>
 
@@ -41,7 +42,7 @@ class Loop {
   void request(Request request) noexcept { requests_.fetch_or(request); }
   void defer(std::function<void(EngineBase&)> action, std::string name, Phase phase);
   void track(std::string name, AnyStateful object, Tracking tracking);
-  bool is_running() const { return status_ != Status::idle; }
+  bool is_running() const { return status_ != LoopStatus::idle; }
   bool has_unfinished_run() const {
     // More epochs that `terminate` ended in this process are over.
     if (history_.is_more_epochs && history_.is_stopping && !failure_) return false;
@@ -79,7 +80,7 @@ class Loop {
   using Clock = std::chrono::steady_clock;
   /// What happens next.
   enum class Stage : uint8_t { open_epoch, open_iteration, fetch, advance, process, close_epoch };
-  enum class Status : uint8_t { idle, starting, running };
+  enum class LoopStatus : uint8_t { idle, starting, running };
   enum class Until : uint8_t { started, one_iteration, end };
 
   /// What has deferred an action. A run's `started` and its last events fire again after an error.
@@ -92,7 +93,7 @@ class Loop {
   using Agenda = std::multimap<Phase, Deferred>;
 
   /// What an error kept a run from doing, and the run that goes on with it does.
-  struct Failure {
+  struct Unfinished {
     Agenda deferred;
     bool was_stopping = false;
   };
@@ -109,7 +110,7 @@ class Loop {
   void set_limits(const RunOptions& options, bool unlimited);
   void derive_max_epochs();
   bool is_interrupted() const {
-    return status_ == Status::running && dispatcher.last_event() == events::interrupt;
+    return status_ == LoopStatus::running && dispatcher.last_event() == events::interrupt;
   }
   bool limit_reached() const;
   bool epoch_is_over() const;
@@ -144,14 +145,14 @@ class Loop {
   Cursor cursor_{tracker};
   Agenda deferred_;
   Origin origin_ = Origin::handler;  // Outside the step.
-  std::optional<Failure> failure_;
+  std::optional<Unfinished> failure_;
   RunHistory history_;
   RunOptions asked_;  // Of the call of `run` under way.
   std::optional<int64_t> asked_size_;
   std::atomic<uint8_t> requests_{0};
   const std::function<void()>* store_batch_ = nullptr;
 
-  Status status_ = Status::idle;
+  LoopStatus status_ = LoopStatus::idle;
   Stage stage_ = Stage::open_epoch;
   bool busy_ = false;     // The loop is on the stack.
   int64_t began_at_ = 0;  // The iteration at which `started` last fired.
@@ -176,6 +177,11 @@ class Loop {
   Clock::time_point clock_;
   double epoch_began_ = 0;  // In the seconds of `times.run`.
 };
+
+/// Notes `write` as the checkpoint write that this thread has begun last, in a run or outside one.
+/// Returns the write before it, which is not `valid()` if this process has begun none on the
+/// thread.
+std::shared_future<void> exchange_last_write(std::shared_future<void> write);
 
 /// A time that is the same on all ranks. It advances whenever a shared run agrees on its requests.
 std::chrono::steady_clock::time_point agreed_now();

@@ -55,8 +55,8 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   } else {
     plan(std::move(source), options, driver, size);
   }
-  if (status_ == Status::idle) {
-    status_ = Status::starting;
+  if (status_ == LoopStatus::idle) {
+    status_ = LoopStatus::starting;
     requests_ |= agreed_requests_.exchange(0);
     requests_ &= stage_ != Stage::open_epoch ? kTerminateEpoch : 0;
   }
@@ -135,7 +135,7 @@ void Loop::plan(std::unique_ptr<Source> source, const RunOptions& options, Drive
   history_.is_new_leg = false;
   if (!goes_on) {
     reset(options.restart);
-    status_ = Status::idle;
+    status_ = LoopStatus::idle;
     if (source || !has_data) {
       cursor_.replace(std::move(source));
     } else {
@@ -190,7 +190,7 @@ void Loop::set_source(std::unique_ptr<Source> source) {
   if (source->size() == 0) {
     fail("Engine::set_data", "expected data with at least one batch, got none");
   }
-  cursor_.set_data(std::move(source), status_ == Status::running);
+  cursor_.set_data(std::move(source), status_ == LoopStatus::running);
   just_restarted_ = even_ = false;
 }
 
@@ -229,7 +229,7 @@ Dict Loop::state_dict() const {
 }
 
 void Loop::load_state_dict(const Dict& saved) {
-  if (busy_ && status_ != Status::starting) {
+  if (busy_ && status_ != LoopStatus::starting) {
     fail(kLoadingState, "the engine is running; load before run, or in a handler of started");
   }
   const Dict state = migrate_engine_state(saved);
@@ -260,7 +260,7 @@ void Loop::load_state_dict(const Dict& saved) {
   load_counters(state, /*keep_limits=*/is_running() && !starts_leg && !starts_next);
   history_ = loaded;
   // Its `completed` is still to come, even if it has reached its limit.
-  if (state.contains("interrupted") && state.get<bool>("interrupted")) failure_ = Failure{};
+  if (state.contains("interrupted") && state.get<bool>("interrupted")) failure_ = Unfinished{};
   if (state.contains("from_other_ranks")) shared_by_other_ranks_ = state.get<bool>("shared");
   if (starts_leg) plan_more_epochs(std::move(source), asked_, asked_size_);
   if (is_running()) history_.is_more_epochs = starts_leg;
@@ -270,9 +270,9 @@ void Loop::load_state_dict(const Dict& saved) {
     ever_started_ = state_.iteration > 0;
   }
   if (!starts_next) return;
-  status_ = Status::idle;
+  status_ = LoopStatus::idle;
   plan(std::move(source), asked_, Driver::outside, asked_size_);
-  status_ = Status::starting;
+  status_ = LoopStatus::starting;
 }
 
 void Loop::load_counters(const Dict& state, bool keep_limits) {

@@ -60,7 +60,8 @@ void Tracker::add(std::string name, AnyStateful object, Tracking tracking, Attac
   std::string key = name;
   while (keys_.contains(key))
     key = concat(name, '#', ++numbers_.try_emplace(name, 1).first->second);
-  Entry entry{std::move(name), std::move(key), std::move(object), std::move(tracking), attached};
+  TrackedObject entry{std::move(name), std::move(key), std::move(object), std::move(tracking),
+                      attached};
   if (has_begun_ && entry.tracking.settings) entry.began = entry.tracking.settings();
 
   if (const auto waiting = unclaimed_.find(entry.name); waiting != unclaimed_.end()) {
@@ -74,7 +75,7 @@ void Tracker::add(std::string name, AnyStateful object, Tracking tracking, Attac
       if (waiting->second.empty()) unclaimed_.erase(waiting);
     }
   }
-  const Entry& added = entries_.emplace_back(std::move(entry));
+  const TrackedObject& added = entries_.emplace_back(std::move(entry));
   keys_.insert(added.key);
   if (added.tracking.identity != nullptr) identities_.insert(added.tracking.identity);
   if (added.tracking.alias != nullptr) aliases_.insert(added.tracking.alias);
@@ -82,7 +83,7 @@ void Tracker::add(std::string name, AnyStateful object, Tracking tracking, Attac
 
 void Tracker::begin() {
   if (std::exchange(has_begun_, true)) return;
-  for (Entry& entry : entries_) {
+  for (TrackedObject& entry : entries_) {
     if (entry.tracking.settings && !entry.began) entry.began = entry.tracking.settings();
   }
 }
@@ -90,7 +91,7 @@ void Tracker::begin() {
 void Tracker::save_to(Dict& state) const {
   Dict tracked;
   Dict owners;
-  for (const Entry& entry : entries_) {
+  for (const TrackedObject& entry : entries_) {
     tracked[entry.key] = entry.object.state_dict();
     Dict owner{{"name", entry.name},
                {"subject", entry.subject()},
@@ -114,7 +115,7 @@ void Tracker::save_to(Dict& state) const {
   state["begun"] = has_begun_;
 }
 
-void Tracker::load(Entry& entry, const Saved& saved) {
+void Tracker::load(TrackedObject& entry, const Saved& saved) {
   try {
     Dict state = merged_for(entry.object, saved.state);
     const Tracking& tracking = entry.tracking;
@@ -140,8 +141,8 @@ void Tracker::load(Entry& entry, const Saved& saved) {
 
 // Pairs the objects of one name and subject with their saved states, in order. That is sure only if
 // the program has as many as the saved run began with, or the states are all the same.
-void Tracker::match(const std::vector<Entry*>& entries, std::deque<Saved>& saved,
-                    std::vector<std::pair<Entry*, Saved>>& pairs) {
+void Tracker::match(const std::vector<TrackedObject*>& entries, std::deque<Saved>& saved,
+                    std::vector<std::pair<TrackedObject*, Saved>>& pairs) {
   const auto own =
       std::ranges::stable_partition(saved, [subject = entries[0]->subject()](const Saved& one) {
         return !has_subject(one.owner, subject);
@@ -150,7 +151,8 @@ void Tracker::match(const std::vector<Entry*>& entries, std::deque<Saved>& saved
   const auto is_like_first = [&](const Saved& one) {
     return same_values(Value(one.state), Value(own[0].state));
   };
-  const size_t present = std::ranges::count(entries, Attached::before_run, &Entry::attached);
+  const size_t present =
+      std::ranges::count(entries, Attached::before_run, &TrackedObject::attached);
   if (!own.empty() && (present > own.size() ||
                        (entries.size() < early && !std::ranges::all_of(own, is_like_first)))) {
     fail(kLoading, "the saved run had ", own.size(), " of '", entries[0]->name,
@@ -168,21 +170,21 @@ void Tracker::load_from(const Dict& state) {
     const Dict& owner = state.get<Dict>("owners").get<Dict>(key);
     saved[owner.get<std::string>("name")].push_back({key, owner, value.as<Dict>(key)});
   }
-  std::map<std::pair<std::string, std::string>, std::vector<Entry*>> alike;
-  for (Entry& entry : entries_) {
+  std::map<std::pair<std::string, std::string>, std::vector<TrackedObject*>> alike;
+  for (TrackedObject& entry : entries_) {
     // With no subjects, as in format 1, all of one name go by their order.
     const std::deque<Saved>& named = saved[entry.name];
     const bool by_order = !named.empty() && !named.front().owner.contains("subject");
     alike[{entry.name, by_order ? "" : entry.subject()}].push_back(&entry);
   }
-  std::vector<std::pair<Entry*, Saved>> pairs;
+  std::vector<std::pair<TrackedObject*, Saved>> pairs;
   for (const auto& [owner, entries] : alike) match(entries, saved[owner.first], pairs);
 
   // In the order of attaching, so that a model is loaded before its optimizer.
-  std::unordered_map<const Entry*, const Saved*> states;
+  std::unordered_map<const TrackedObject*, const Saved*> states;
   for (const auto& [entry, own] : pairs) states.emplace(entry, &own);
   has_begun_ = state.get<bool>("begun");
-  for (Entry& entry : entries_) {
+  for (TrackedObject& entry : entries_) {
     if (states.contains(&entry)) {
       load(entry, *states.at(&entry));
     } else if (has_begun_ && !entry.tracking.is_optional) {
@@ -205,7 +207,7 @@ void Tracker::load_from(const Dict& state) {
 }
 
 void Tracker::refuse_renaming(const Saved& unclaimed) const {
-  for (const Entry& entry : entries_) {
+  for (const TrackedObject& entry : entries_) {
     if (entry.is_loaded || !may_be_state_of(entry.object.state_dict(), entry.tracking.is_users,
                                             first_share(unclaimed.state)))
       continue;
@@ -236,7 +238,7 @@ void Tracker::require_claimed(Attached attached) {
 
 Dict Tracker::copy_of_users() const {
   Dict states;
-  for (const Entry& entry : entries_) {
+  for (const TrackedObject& entry : entries_) {
     if (!entry.tracking.is_users) continue;
     states[entry.key] = map_tensors(entry.object.state_dict(), [](const at::Tensor& tensor) {
       return tensor.detach().clone();
@@ -246,7 +248,7 @@ Dict Tracker::copy_of_users() const {
 }
 
 void Tracker::load_users(const Dict& states) const {
-  for (const Entry& entry : entries_) {
+  for (const TrackedObject& entry : entries_) {
     if (const Value* state = states.find(entry.key))
       entry.object.load_state_dict(state->as<Dict>());
   }

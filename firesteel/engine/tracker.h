@@ -36,7 +36,7 @@ class Tracker {
   void load_users(const Dict& states) const;
 
  private:
-  struct Entry {
+  struct TrackedObject {
     std::string name;
     std::string key;
     AnyStateful object;
@@ -55,12 +55,12 @@ class Tracker {
     Attached attached() const;
   };
 
-  static void load(Entry& entry, const Saved& saved);
+  static void load(TrackedObject& entry, const Saved& saved);
   void refuse_renaming(const Saved& unclaimed) const;
-  static void match(const std::vector<Entry*>& entries, std::deque<Saved>& saved,
-                    std::vector<std::pair<Entry*, Saved>>& pairs);
+  static void match(const std::vector<TrackedObject*>& entries, std::deque<Saved>& saved,
+                    std::vector<std::pair<TrackedObject*, Saved>>& pairs);
 
-  std::deque<Entry> entries_;
+  std::deque<TrackedObject> entries_;
   std::unordered_set<const void*> identities_;
   std::unordered_set<const void*> aliases_;
   std::unordered_set<std::string> keys_;

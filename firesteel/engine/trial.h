@@ -1,25 +1,16 @@
 #pragma once
 
-#include <utility>
-
 #include "firesteel/core/planning.h"
+#include "firesteel/core/thread_state.h"
 
 namespace firesteel::detail {
 
 /// For as long as it lives, this thread's runs are trials, such as a sweep of learning rates: their
 /// handlers do not resume, save or log. A run that is being planned is one too.
-class TrialScope {
- public:
-  TrialScope() : outer_(std::exchange(active_, true)) {}
-  ~TrialScope() { active_ = outer_; }
-  TrialScope(const TrialScope&) = delete;
-  TrialScope& operator=(const TrialScope&) = delete;
+struct TrialScope : ThreadScope<&ThreadState::in_trial> {
+  TrialScope() : ThreadScope(true) {}
 
-  static bool active() { return active_ || is_planning(); }
-
- private:
-  static inline thread_local bool active_ = false;
-  bool outer_;
+  static bool active() { return current() || is_planning(); }
 };
 
 }  // namespace firesteel::detail

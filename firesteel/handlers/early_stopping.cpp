@@ -16,7 +16,7 @@ constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
 
 }  // namespace
 
-struct EarlyStopping::Watch {
+struct EarlyStopping::Patience {
   EngineRef trainer;
   Score score;
   EarlyStoppingOptions options;
@@ -39,7 +39,7 @@ struct EarlyStopping::Watch {
 };
 
 EarlyStopping::EarlyStopping(EngineBase& trainer, Score score, const EarlyStoppingOptions& options)
-    : watch_(std::make_shared<Watch>(Watch{trainer, std::move(score), options})) {
+    : watch_(std::make_shared<Patience>(Patience{trainer, std::move(score), options})) {
   detail::require_at_least(kEarlyStopping, "a patience", options.patience, 1);
   detail::require_at_least(kEarlyStopping, "a min_delta", options.min_delta, 0);
   detail::track_state(trainer, kEarlyStopping, watch_,
@@ -66,7 +66,7 @@ void EarlyStopping::attach(EngineBase& engine, const EventSet& on) const {
 }
 
 void EarlyStopping::operator()(const EngineBase& engine) const {
-  Watch& watch = *watch_;
+  Patience& watch = *watch_;
   const EarlyStoppingOptions& options = watch.options;
   const double score = detail::agreed_score(watch.score, engine, watch.trainer.get());
   const Goal goal =

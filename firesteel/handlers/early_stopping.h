@@ -36,8 +36,8 @@ class FIRESTEEL_API EarlyStopping {
   void reset() const;
 
  private:
-  struct Watch;
-  std::shared_ptr<Watch> watch_;
+  struct Patience;
+  std::shared_ptr<Patience> watch_;
 };
 
 }  // namespace firesteel

@@ -22,7 +22,7 @@ void TimeLimit::operator()(EngineBase& engine) const {
   engine.terminate();
 }
 
-struct Timer::Watch {
+struct Timer::Stopwatch {
   using Clock = std::chrono::steady_clock;
 
   bool average;
@@ -44,7 +44,7 @@ struct Timer::Watch {
   }
 };
 
-Timer::Timer(bool average) : watch_(std::make_shared<Watch>(Watch{average})) {}
+Timer::Timer(bool average) : watch_(std::make_shared<Stopwatch>(Stopwatch{average})) {}
 
 void Timer::attach(EngineBase& engine, const TimerEvents& on) const {
   const HandlerOptions named{.name = "Timer"};
@@ -68,7 +68,7 @@ void Timer::pause() const {
 }
 
 void Timer::resume() const {
-  if (!watch_->since) watch_->since = Watch::Clock::now();
+  if (!watch_->since) watch_->since = Stopwatch::Clock::now();
 }
 
 void Timer::step() const { ++watch_->steps; }

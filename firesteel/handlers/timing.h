@@ -48,8 +48,8 @@ class FIRESTEEL_API Timer {
   int64_t step_count() const;
 
  private:
-  struct Watch;
-  std::shared_ptr<Watch> watch_;
+  struct Stopwatch;
+  std::shared_ptr<Stopwatch> watch_;
 };
 
 }  // namespace firesteel

@@ -29,43 +29,46 @@ at::Tensor scatter_of(const at::Tensor& centered) {
 
 }  // namespace
 
-MetricState::Entry* MetricState::find(std::string_view name, Kind kind) {
-  const auto found = std::ranges::find(entries_, name, &Entry::name);
+MetricState::StateEntry* MetricState::find(std::string_view name, MergeRule kind) {
+  const auto found = std::ranges::find(entries_, name, &StateEntry::name);
   if (found == entries_.end()) return nullptr;
   if (found->kind != kind) expected("'", name, "' to be written in one way only");
   return &*found;
 }
 
-const MetricState::Entry& MetricState::entry(std::string_view name) const {
-  const auto found = std::ranges::find(entries_, name, &Entry::name);
+const MetricState::StateEntry& MetricState::entry(std::string_view name) const {
+  const auto found = std::ranges::find(entries_, name, &StateEntry::name);
   if (found == entries_.end()) expected("the state to hold '", name, "', which no update wrote");
   return *found;
 }
 
-void MetricState::combine(std::string_view name, Kind kind, const at::Tensor& value) {
+void MetricState::combine(std::string_view name, MergeRule kind, const at::Tensor& value) {
   const bool real = value.is_floating_point();
   const at::Tensor wide = value.detach().to(real ? at::kDouble : at::kLong);
-  Entry* found = find(name, kind);
+  StateEntry* found = find(name, kind);
   if (found == nullptr) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     using Limits = std::numeric_limits<int64_t>;
     at::Scalar start = 0;
-    if (kind == Kind::maximum) start = real ? at::Scalar(-kInfinity) : at::Scalar(Limits::min());
-    if (kind == Kind::minimum) start = real ? at::Scalar(kInfinity) : at::Scalar(Limits::max());
-    found = &entries_.emplace_back(Entry{std::string(name), kind, {uploaded_like(wide, start)}});
+    if (kind == MergeRule::maximum)
+      start = real ? at::Scalar(-kInfinity) : at::Scalar(Limits::min());
+    if (kind == MergeRule::minimum)
+      start = real ? at::Scalar(kInfinity) : at::Scalar(Limits::max());
+    found =
+        &entries_.emplace_back(StateEntry{std::string(name), kind, {uploaded_like(wide, start)}});
   }
   at::Tensor& held = found->parts.front();
   require_shape_as_before(name, held.sizes(), wide.sizes());
   const auto device = wide.is_cpu() ? held.device() : wide.device();
   const at::Tensor before = held.to(device);
   const at::Tensor now = wide.to(device);
-  held = kind == Kind::maximum   ? at::maximum(before, now)
-         : kind == Kind::minimum ? at::minimum(before, now)
-                                 : before + now;
+  held = kind == MergeRule::maximum   ? at::maximum(before, now)
+         : kind == MergeRule::minimum ? at::minimum(before, now)
+                                      : before + now;
 }
 
 void MetricState::add(std::string_view name, const at::Tensor& amount) {
-  combine(name, Kind::sum, amount);
+  combine(name, MergeRule::sum, amount);
 }
 
 void MetricState::add(std::string_view name, double amount) {
@@ -73,7 +76,7 @@ void MetricState::add(std::string_view name, double amount) {
 }
 
 void MetricState::add_integer(std::string_view name, int64_t amount) {
-  if (const Entry* found = find(name, Kind::sum)) {
+  if (const StateEntry* found = find(name, MergeRule::sum)) {
     const at::Tensor& held = found->parts.front();
     if (held.is_cpu() && held.dim() == 0 && held.scalar_type() == at::kLong) {
       *held.mutable_data_ptr<int64_t>() += amount;
@@ -89,7 +92,7 @@ void MetricState::tally(std::string_view name, const at::Tensor& indices, int64_
   }
   if (indices.is_cpu()) {
     if (!contains(name)) add(name, at::zeros({bins}, at::kLong));
-    const at::Tensor& held = find(name, Kind::sum)->parts.front();
+    const at::Tensor& held = find(name, MergeRule::sum)->parts.front();
     require_shape_as_before(name, held.sizes(), {bins});
     if (held.is_cpu()) {
       const at::Tensor dense = indices.contiguous();
@@ -106,20 +109,20 @@ void MetricState::tally(std::string_view name, const at::Tensor& indices, int64_
 }
 
 void MetricState::maximum(std::string_view name, const at::Tensor& value) {
-  combine(name, Kind::maximum, value);
+  combine(name, MergeRule::maximum, value);
 }
 
 void MetricState::minimum(std::string_view name, const at::Tensor& value) {
-  combine(name, Kind::minimum, value);
+  combine(name, MergeRule::minimum, value);
 }
 
 void MetricState::append(std::string_view name, const at::Tensor& rows) {
   at::Tensor copy = (rows.dim() == 0 ? rows.unsqueeze(0) : rows).detach().clone();
-  if (Entry* found = find(name, Kind::rows)) {
+  if (StateEntry* found = find(name, MergeRule::rows)) {
     detail::MetricStateAccess::require_rows_as_before(*this, name, copy);
     found->parts.push_back(std::move(copy));
   } else {
-    entries_.push_back({std::string(name), Kind::rows, {std::move(copy)}});
+    entries_.push_back({std::string(name), MergeRule::rows, {std::move(copy)}});
   }
 }
 
@@ -140,13 +143,13 @@ void MetricState::observe(std::string_view name, const at::Tensor& rows, const a
 
 // The pairwise update of Chan, Golub and LeVeque, which never subtracts large sums.
 void MetricState::combine(std::string_view name, const Moments& batch) {
-  Entry* found = find(name, Kind::moments);
+  StateEntry* found = find(name, MergeRule::moments);
   if (found == nullptr) {
-    found =
-        &entries_.emplace_back(Entry{std::string(name),
-                                     Kind::moments,
-                                     {uploaded_like(batch.count, 0), uploaded_like(batch.mean, 0),
-                                      uploaded_like(batch.scatter, 0)}});
+    found = &entries_.emplace_back(
+        StateEntry{std::string(name),
+                   MergeRule::moments,
+                   {uploaded_like(batch.count, 0), uploaded_like(batch.mean, 0),
+                    uploaded_like(batch.scatter, 0)}});
   }
   require_shape_as_before(name, found->parts[1].sizes(), batch.mean.sizes());
   const auto device = batch.mean.device();
@@ -161,44 +164,44 @@ void MetricState::combine(std::string_view name, const Moments& batch) {
 
 void MetricState::set(std::string_view name, const at::Tensor& value) {
   at::Tensor kept = value.requires_grad() ? value.detach() : value;
-  if (Entry* found = find(name, Kind::mean)) {
+  if (StateEntry* found = find(name, MergeRule::mean)) {
     found->parts.front() = std::move(kept);
     found->number = 1;
   } else {
-    entries_.push_back({std::string(name), Kind::mean, {std::move(kept)}, 1});
+    entries_.push_back({std::string(name), MergeRule::mean, {std::move(kept)}, 1});
   }
 }
 
 void MetricState::set_sum(std::string_view name, const at::Tensor& value) {
   at::Tensor wide = value.detach().to(value.is_floating_point() ? at::kDouble : at::kLong,
                                       /*non_blocking=*/false, /*copy=*/true);
-  if (Entry* found = find(name, Kind::sum)) {
+  if (StateEntry* found = find(name, MergeRule::sum)) {
     found->parts.front() = std::move(wide);
   } else {
-    entries_.push_back({std::string(name), Kind::sum, {std::move(wide)}});
+    entries_.push_back({std::string(name), MergeRule::sum, {std::move(wide)}});
   }
 }
 
 void MetricState::fix(std::string_view name, int64_t value) {
-  const Entry* found = find(name, Kind::fixed);
+  const StateEntry* found = find(name, MergeRule::fixed);
   if (found == nullptr) {
-    entries_.push_back({std::string(name), Kind::fixed, {}, value});
+    entries_.push_back({std::string(name), MergeRule::fixed, {}, value});
   } else if (found->number != value) {
     expected(name, " to stay ", found->number, ", got ", value);
   }
 }
 
 void MetricState::reject(const at::Tensor& bad, std::string_view wanted) {
-  combine(wanted, Kind::rejected, bad.sum(at::kLong));
+  combine(wanted, MergeRule::rejected, bad.sum(at::kLong));
 }
 
 bool MetricState::contains(std::string_view name) const {
-  return std::ranges::find(entries_, name, &Entry::name) != entries_.end();
+  return std::ranges::find(entries_, name, &StateEntry::name) != entries_.end();
 }
 
 at::Tensor MetricState::at(std::string_view name) const {
-  const Entry& found = entry(name);
-  if (found.kind == Kind::moments || found.kind == Kind::fixed) {
+  const StateEntry& found = entry(name);
+  if (found.kind == MergeRule::moments || found.kind == MergeRule::fixed) {
     expected("'", name, "' to be read with moments or fixed, not at");
   }
   if (found.parts.size() == 1) return found.parts.front();
@@ -209,14 +212,14 @@ at::Tensor MetricState::at(std::string_view name) const {
 }
 
 Moments MetricState::moments(std::string_view name) const {
-  const Entry& found = entry(name);
-  if (found.kind != Kind::moments) expected("'", name, "' to be written by observe");
+  const StateEntry& found = entry(name);
+  if (found.kind != MergeRule::moments) expected("'", name, "' to be written by observe");
   return {found.parts[0], found.parts[1], found.parts[2]};
 }
 
 int64_t MetricState::fixed(std::string_view name) const {
-  const Entry& found = entry(name);
-  if (found.kind != Kind::fixed) expected("'", name, "' to be written by fix");
+  const StateEntry& found = entry(name);
+  if (found.kind != MergeRule::fixed) expected("'", name, "' to be written by fix");
   return found.number;
 }
 

@@ -63,21 +63,21 @@ class FIRESTEEL_API MetricState {
  private:
   friend struct detail::MetricStateAccess;
 
-  enum class Kind : uint8_t { sum, maximum, minimum, rows, moments, mean, fixed, rejected };
-  struct Entry {
+  enum class MergeRule : uint8_t { sum, maximum, minimum, rows, moments, mean, fixed, rejected };
+  struct StateEntry {
     std::string name;
-    Kind kind;
+    MergeRule kind;
     std::vector<at::Tensor> parts;
     int64_t number = 0;  // The fixed value, or how many states a mean stands for.
   };
 
   void add_integer(std::string_view name, int64_t amount);
-  void combine(std::string_view name, Kind kind, const at::Tensor& value);
+  void combine(std::string_view name, MergeRule kind, const at::Tensor& value);
   void combine(std::string_view name, const Moments& batch);
-  Entry* find(std::string_view name, Kind kind);
-  const Entry& entry(std::string_view name) const;
+  StateEntry* find(std::string_view name, MergeRule kind);
+  const StateEntry& entry(std::string_view name) const;
 
-  std::vector<Entry> entries_;
+  std::vector<StateEntry> entries_;
 };
 
 }  // namespace firesteel

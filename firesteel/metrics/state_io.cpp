@@ -9,7 +9,7 @@
 namespace firesteel {
 namespace {
 
-// In the order of MetricState::Kind.
+// In the order of MetricState::MergeRule.
 constexpr std::array<const char*, 8> kKindNames{"sum",     "maximum", "minimum", "rows",
                                                 "moments", "mean",    "fixed",   "rejected"};
 
@@ -21,26 +21,28 @@ at::Tensor host_copy(const at::Tensor& tensor) {
 
 Dict MetricState::state_dict() const {
   Value::List saved;
-  for (const Entry& item : entries_) {
+  for (const StateEntry& item : entries_) {
     saved.emplace_back(
         Dict{{"name", item.name},
              {"kind", kKindNames.at(static_cast<size_t>(item.kind))},
-             {"parts", item.kind == Kind::rows ? std::vector{at(item.name)} : item.parts},
+             {"parts", item.kind == MergeRule::rows ? std::vector{at(item.name)} : item.parts},
              {"number", item.number}});
   }
   return {{"entries", std::move(saved)}};
 }
 
 void MetricState::load_state_dict(const Dict& state) {
-  std::vector<Entry> loaded;
+  std::vector<StateEntry> loaded;
   for (const Value& value : state.get<Value::List>("entries")) {
     const Dict& saved = value.as<Dict>("an entry");
     const std::string& kind_name = saved.get<std::string>("kind");
     const auto position = std::ranges::find(kKindNames, kind_name) - kKindNames.begin();
     if (position == std::ssize(kKindNames)) detail::expected("a known kind, got '", kind_name, "'");
-    Entry item{saved.get<std::string>("name"), static_cast<Kind>(position),
-               saved.get<std::vector<at::Tensor>>("parts"), saved.get<int64_t>("number")};
-    const size_t parts = item.kind == Kind::moments ? 3 : item.kind == Kind::fixed ? 0 : 1;
+    StateEntry item{saved.get<std::string>("name"), static_cast<MergeRule>(position),
+                    saved.get<std::vector<at::Tensor>>("parts"), saved.get<int64_t>("number")};
+    const size_t parts = item.kind == MergeRule::moments ? 3
+                         : item.kind == MergeRule::fixed ? 0
+                                                         : 1;
     if (item.parts.size() != parts || !std::ranges::all_of(item.parts, &at::Tensor::defined)) {
       detail::expected(parts, " tensors in '", item.name, "', got ", saved.at("parts"));
     }
@@ -55,25 +57,25 @@ namespace detail {
 MetricState MetricStateAccess::snapshot(const MetricState& state) {
   MetricState copy = state;
   for (auto& item : copy.entries_) {
-    if (item.kind == MetricState::Kind::rows) item.parts = {state.at(item.name)};
+    if (item.kind == MetricState::MergeRule::rows) item.parts = {state.at(item.name)};
     for (at::Tensor& part : item.parts) part = host_copy(part);
   }
   return copy;
 }
 
 void MetricStateAccess::merge(MetricState& into, const MetricState& from) {
-  using Kind = MetricState::Kind;
+  using MergeRule = MetricState::MergeRule;
   for (const auto& item : from.entries_) {
     auto* held = into.find(item.name, item.kind);
     if (held == nullptr) {
       into.entries_.push_back(item);
-    } else if (item.kind == Kind::rows) {
+    } else if (item.kind == MergeRule::rows) {
       into.append(item.name, from.at(item.name));
-    } else if (item.kind == Kind::moments) {
+    } else if (item.kind == MergeRule::moments) {
       into.combine(item.name, from.moments(item.name));
-    } else if (item.kind == Kind::fixed) {
+    } else if (item.kind == MergeRule::fixed) {
       into.fix(item.name, item.number);
-    } else if (item.kind == Kind::mean) {
+    } else if (item.kind == MergeRule::mean) {
       const at::Tensor total =
           held->parts.front() * held->number + item.parts.front() * item.number;
       held->number += item.number;
@@ -85,13 +87,13 @@ void MetricStateAccess::merge(MetricState& into, const MetricState& from) {
 }
 
 void MetricStateAccess::take_out(MetricState& state, const MetricState& prior) {
-  using Kind = MetricState::Kind;
+  using MergeRule = MetricState::MergeRule;
   for (const auto& item : prior.entries_) {
     auto* held = state.find(item.name, item.kind);
     if (held == nullptr) continue;
-    if (item.kind == Kind::sum) {
+    if (item.kind == MergeRule::sum) {
       state.combine(item.name, item.kind, -item.parts.front());
-    } else if (item.kind == Kind::rows) {
+    } else if (item.kind == MergeRule::rows) {
       held->parts = {state.at(item.name).slice(0, prior.at(item.name).size(0))};
     }
   }
@@ -99,7 +101,7 @@ void MetricStateAccess::take_out(MetricState& state, const MetricState& prior) {
 
 void MetricStateAccess::report_rejected(const MetricState& state) {
   for (const auto& item : state.entries_) {
-    if (item.kind != MetricState::Kind::rejected) continue;
+    if (item.kind != MetricState::MergeRule::rejected) continue;
     if (const auto count = item.parts.front().item<int64_t>(); count > 0) {
       expected(item.name, ", got ", count, count == 1 ? " other value" : " other values");
     }
@@ -109,7 +111,7 @@ void MetricStateAccess::report_rejected(const MetricState& state) {
 at::Tensor MetricStateAccess::any_rejected(const MetricState& state) {
   at::Tensor total;
   for (const auto& item : state.entries_) {
-    if (item.kind != MetricState::Kind::rejected) continue;
+    if (item.kind != MetricState::MergeRule::rejected) continue;
     total = total.defined() ? total + item.parts.front() : item.parts.front();
   }
   return total.defined() ? total > 0 : total;
@@ -118,7 +120,7 @@ at::Tensor MetricStateAccess::any_rejected(const MetricState& state) {
 bool MetricStateAccess::belongs_on_host(const MetricState& state) {
   bool on_host = true;
   for (const auto& item : state.entries_) {
-    if (item.kind == MetricState::Kind::rows) return true;
+    if (item.kind == MetricState::MergeRule::rows) return true;
     on_host = on_host && std::ranges::all_of(item.parts, &at::Tensor::is_cpu);
   }
   return on_host;
@@ -126,7 +128,7 @@ bool MetricStateAccess::belongs_on_host(const MetricState& state) {
 
 void MetricStateAccess::require_rows_as_before(const MetricState& state, std::string_view name,
                                                const at::Tensor& rows) {
-  if (!state.contains(name) || state.entry(name).kind != MetricState::Kind::rows) return;
+  if (!state.contains(name) || state.entry(name).kind != MetricState::MergeRule::rows) return;
   const auto before = state.entry(name).parts.front().sizes().slice(1);
   if (before != rows.sizes().slice(1)) {
     expected("each sample of '", name, "' to keep its shape ", before, ", got ",

@@ -1,20 +1,15 @@
 #pragma once
 
+#include "firesteel/core/thread_state.h"
+
 namespace firesteel::detail::cpu {
 
-/// While one that is `on` is the innermost, this thread's CPU tensors take kept memory, and its
-/// matrix products the kernel that suits the processor.
-class TunedScope {
- public:
-  explicit TunedScope(bool on);
-  ~TunedScope();
-  TunedScope(const TunedScope&) = delete;
-  TunedScope& operator=(const TunedScope&) = delete;
+/// Inside `TunedScope(true)`, this thread's CPU tensors take kept memory, and its matrix products
+/// take the kernel that suits the processor. The innermost scope decides.
+struct TunedScope : ThreadScope<&ThreadState::is_tuned> {
+  using ThreadScope::ThreadScope;
 
-  static bool active();
-
- private:
-  bool outer_;
+  static bool active() { return current(); }
 };
 
 }  // namespace firesteel::detail::cpu

@@ -85,7 +85,8 @@ TensorLoad::TensorLoad(const Dict& targets, const Dict& state, Types types) {
     if (first) {
       require_in_range(name, source, target.scalar_type());
       copies_.push_back({name, target, source});
-    } else if (const Copy& other = copies_[tie->second]; !same_values(other.source, source)) {
+    } else if (const PendingCopy& other = copies_[tie->second];
+               !same_values(other.source, source)) {
       fail("load_state_dict", in_quotes(other.name), " and ", in_quotes(name),
            " are tied in the module, and differ in the state; leave one of them out");
     }
@@ -103,19 +104,19 @@ TensorLoad::TensorLoad(const Dict& targets, const Dict& state, Types types) {
 // A source that is a view of some target would be overwritten before it is read.
 void TensorLoad::detach_sources() {
   const at::NoGradGuard no_grad;
-  std::erase_if(copies_, [](const Copy& copy) {
+  std::erase_if(copies_, [](const PendingCopy& copy) {
     return identity_of(copy.target) == identity_of(copy.source);
   });
   std::set<const void*> written;
-  for (const Copy& copy : copies_) written.insert(storage_of(copy.target));
-  for (Copy& copy : copies_) {
+  for (const PendingCopy& copy : copies_) written.insert(storage_of(copy.target));
+  for (PendingCopy& copy : copies_) {
     if (written.contains(storage_of(copy.source))) copy.source = copy.source.clone();
   }
 }
 
 void TensorLoad::apply() const {
   const at::NoGradGuard no_grad;
-  for (const Copy& copy : copies_) copy_into(copy.target, copy.source);
+  for (const PendingCopy& copy : copies_) copy_into(copy.target, copy.source);
 }
 
 Dict detached(const Dict& tensors) {

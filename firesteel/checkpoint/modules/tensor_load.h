@@ -19,7 +19,7 @@ class TensorLoad {
   void apply() const;
 
  private:
-  struct Copy {
+  struct PendingCopy {
     std::string name;
     at::Tensor target;
     at::Tensor source;
@@ -27,7 +27,7 @@ class TensorLoad {
 
   void detach_sources();
 
-  std::vector<Copy> copies_;
+  std::vector<PendingCopy> copies_;
   LoadReport report_;
   bool fills_nothing_ = true;
 };

@@ -111,12 +111,10 @@ void CheckpointSeries::save(const std::string& name, const Dict& state, Dict inf
 // A thread's checkpoints reach the disk in the order that it saved them. A run that resumes after
 // an evaluation therefore finds the best model of that evaluation too.
 void CheckpointSeries::write_in_background(const Kept& kept, Dict state, Dict info) {
-  thread_local std::shared_future<void> last_write;
-  thread_local HomeProcess writer;
-  if (!std::exchange(writer, {}).is_here()) last_write = {};
   std::promise<void> done;
-  std::shared_future<void> earlier = std::exchange(last_write, done.get_future());
-  at_exit_ = finish_at_exit([written = last_write] { written.wait(); });
+  const std::shared_future<void> written = done.get_future();
+  std::shared_future<void> earlier = exchange_last_write(written);
+  at_exit_ = finish_at_exit([written] { written.wait(); });
   auto job = [this, kept, state = std::move(state), info = std::move(info), done = std::move(done),
               earlier = std::move(earlier)]() mutable {
     const auto finish = c10::make_scope_exit([&] {

@@ -43,7 +43,7 @@ struct Plateau {
 
 }  // namespace
 
-struct ReduceLROnPlateauScheduler::Watch {
+struct ReduceLROnPlateauScheduler::PlateauWatch {
   EngineRef trainer;
   ScheduledParam param;
   Score score;
@@ -132,7 +132,8 @@ struct ReduceLROnPlateauScheduler::Watch {
 ReduceLROnPlateauScheduler::ReduceLROnPlateauScheduler(EngineBase& trainer,
                                                        const ScheduledParam& param, Score score,
                                                        const PlateauOptions& options)
-    : watch_(std::make_shared<Watch>(Watch{trainer, param, std::move(score), {options}})) {
+    : watch_(std::make_shared<PlateauWatch>(
+          PlateauWatch{trainer, param, std::move(score), {options}})) {
   if (!(options.factor > 0 && options.factor < 1))
     detail::fail(kPlateau, "expected a factor between 0 and 1, got ", options.factor);
   if (!param.slots().front().set)
@@ -168,7 +169,7 @@ void ReduceLROnPlateauScheduler::attach(EngineBase& engine, const EventSet& on) 
 }
 
 void ReduceLROnPlateauScheduler::operator()(const EngineBase& engine) const {
-  Watch& watch = *watch_;
+  PlateauWatch& watch = *watch_;
   const double score = detail::agreed_score(watch.score, engine,
                                             watch.trainer.expired() ? engine : watch.trainer.get());
   watch.plateau.goal =

@@ -40,8 +40,8 @@ class FIRESTEEL_API ReduceLROnPlateauScheduler {
   std::vector<double> simulate_values(const std::vector<double>& scores) const;
 
  private:
-  struct Watch;
-  std::shared_ptr<Watch> watch_;
+  struct PlateauWatch;
+  std::shared_ptr<PlateauWatch> watch_;
 };
 
 }  // namespace firesteel

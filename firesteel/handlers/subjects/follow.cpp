@@ -17,9 +17,9 @@ bool is_of_optimizer(Event event) {
          event == events::step_skipped;
 }
 
-class Follower {
+class SubjectFollower {
  public:
-  Follower(const EngineBase& engine, Subject subject, std::string who)
+  SubjectFollower(const EngineBase& engine, Subject subject, std::string who)
       : subject_(std::move(subject)),
         who_(std::move(who)),
         steps_(part_of<TrainingSteps>(engine)) {}
@@ -45,7 +45,7 @@ class Follower {
     return engine.count(engine.last_event()) - (others != of_others_.end() ? others->second : 0);
   }
 
-  void start(EngineBase& engine, const std::shared_ptr<Follower>& self) {
+  void start(EngineBase& engine, const std::shared_ptr<SubjectFollower>& self) {
     if (engine.state().iteration == 0) of_others_.clear();
     has_fired_ |= engine.state().optimizer_steps > 0;
     if (audit_ != nullptr || !needs_steps || has_supervised_step()) return;
@@ -155,7 +155,7 @@ Subject subject_of(const ModuleRef& model) {
 
 void follow(EngineBase& engine, const EventSet& on, const Subject& subject, const std::string& who,
             const std::function<void(EngineBase&)>& action) {
-  const auto follower = std::make_shared<Follower>(engine, subject, who);
+  const auto follower = std::make_shared<SubjectFollower>(engine, subject, who);
   std::vector<EventSet::Item> items = on.items();
   std::vector<EventSet::Item> noted;
   bool has_filters = false;
