@@ -1,8 +1,9 @@
 #pragma once
 
-// A checkpoint holds the settings that a model and an optimizer began the run with, beside what the
-// run made of them. A resumed program that begins alike is given the later shapes and groups. Where
-// it begins otherwise, its author has edited it, and the edit holds.
+// Resuming a program that may have been edited. A checkpoint holds both the settings that a model
+// and an optimizer had when the run began (shapes, groups, options) and their latest state. If the
+// resumed program begins with the same settings, it gets the latest ones. If it begins with others,
+// say a new learning rate, the user has edited it, and the edit wins.
 
 #include <torch/optim/optimizer.h>
 
@@ -15,6 +16,7 @@
 
 namespace firesteel::detail {
 
+/// The settings of one object at the start of the `saved` run and of this program's `own`.
 struct Beginnings {
   const Dict& saved;
   const Dict& own;
@@ -23,13 +25,16 @@ struct Beginnings {
 
 /// Each tensor's shape, the frozen parameters and the submodules in evaluation mode.
 Dict module_settings(const ModuleRef& module);
-/// Resizes the tensors that the saved run resized, and returns `state` with the program's edits.
+/// Prepares `module` to load `state`: resizes the tensors that the saved run resized. Returns
+/// `state`, with any edit of which parts are frozen or in evaluation mode applied to it.
 Dict reconcile_module(const ModuleRef& module, Dict state, const Beginnings& began);
 
 /// The parameters of the modules that are saved beside an optimizer.
 struct ParameterNames {
-  Dict used;  ///< By the names that its state has now.
-  Dict all;   ///< By every name that its state could have had, or has in "elsewhere".
+  Dict used;  ///< By the names that the optimizer's `state_dict` gives them now.
+  /// By every name that a saved state may use for them, including the names in its entry
+  /// "elsewhere", which are those of other tracked modules.
+  Dict all;
 };
 
 /// The learning rates that an engine's schedulers drive.
@@ -41,19 +46,20 @@ struct ScheduledRates {
   std::vector<std::function<std::optional<Rate>(const torch::optim::Optimizer&, int64_t group)>>
       schedulers;
 
-  /// For each group, null or a Dict of those two. Settings and states hold it as "scheduled".
+  /// For each parameter group, a Dict of "initial" and "scale", or null if no scheduler drives it.
+  /// An optimizer's saved settings and state hold this list as "scheduled".
   Value::List describe(const torch::optim::Optimizer& optimizer) const;
 };
 
 /// Each group's parameters and options.
 Dict optimizer_settings(const torch::optim::Optimizer& optimizer, const Dict& named_parameters);
-/// Gives the optimizer the groups that the saved run made, and returns `state` with the program's
-/// edits.
+/// Prepares `optimizer` to load `state`: adds the parameter groups that the saved run added.
+/// Returns `state`, with any edit of the groups' options applied to it.
 Dict reconcile_optimizer(torch::optim::Optimizer& optimizer, const ParameterNames& names,
                          Dict state, const Beginnings& began);
 
-/// What becomes of a rate that began as `saved` and is `now`, when the program begins with `own`:
-/// the run's changes stay, in proportion.
+/// The learning rate to resume with. The saved run began with `saved` and had reached `now`, and
+/// this program begins with `own`. The result is `own * now / saved`, so a decay so far is kept.
 double edited_rate(double now, double saved, double own);
 
 }  // namespace firesteel::detail

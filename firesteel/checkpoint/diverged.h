@@ -8,14 +8,17 @@
 
 namespace firesteel::detail {
 
-/// Tells the values that no run recovers from: a NaN in a module, an optimizer or a saved tensor,
-/// an infinite parameter, or such a gradient in an open window that no scaler will skip.
+/// Keeps a diverged state out of checkpoints. It looks for a NaN in a module, an optimizer or a
+/// saved tensor, and for an infinite parameter. Accumulated gradients count too, unless a loss
+/// scaler would skip their step.
 class DivergenceCheck {
  public:
-  /// Lets through what `state` holds already, such as the minus infinity of a mask.
+  /// Call it before training: the non-finite values that `state` holds already, such as the minus
+  /// infinity of a mask, are then not reported.
   void allow(const Dict& state);
 
-  /// The place in `state` of a tensor that has more such values than were allowed.
+  /// The path, as in "tracked/model/parameters/weight", of a tensor that has more such values than
+  /// `allow` saw. Empty if there is none.
   std::optional<std::string> find(const Dict& state) const;
 
  private:

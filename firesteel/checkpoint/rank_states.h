@@ -8,16 +8,18 @@
 
 namespace firesteel::detail {
 
-/// Whether this process has a part in a save even when it writes nothing.
+/// Whether this process must call `state_of_job` for each save even if it writes no file, as every
+/// process of a job of several must.
 bool saves_with_others();
 
-/// The state to write: `own`, which is that of `objects` on this rank, with what differs on the
-/// other ranks. Empty unless `wanted`, which only the main process may set. If a shared engine or a
-/// sharded optimizer is among the objects, every rank must call this.
+/// Builds the state that the job saves. `own` is the state of `objects` on this rank, and the
+/// result adds what differs on the other ranks. The main process passes `wanted` if it is going to
+/// write, and gets the result; every other call returns nothing. If a shared engine or a sharded
+/// optimizer is among the objects, every rank must call this.
 std::optional<Dict> state_of_job(const SavedObjects& objects, Dict own, bool wanted);
 
-/// This rank's state in a checkpoint. If another number of ranks saved it, the states that this
-/// rank takes over, as `pack_shares` gives them.
+/// Picks this rank's state out of a checkpoint. If another number of ranks saved it, returns the
+/// states of all the saved ranks that this one replaces, packed by `pack_shares`.
 Dict own_rank_state(const Dict& whole);
 
 }  // namespace firesteel::detail

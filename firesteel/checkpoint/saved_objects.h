@@ -16,10 +16,11 @@ namespace firesteel {
 struct SavedObject {
   SavedObject(std::string name, ModuleRef module)
       : name(std::move(name)), object(std::move(module)) {}
-  /// Its parameters go by their names in the modules that are saved with it.
+  /// The optimizer's state is keyed by the names that its parameters have in the modules of the
+  /// same list, so list the model too.
   SavedObject(std::string name, OptimizerRef optimizer)
       : name(std::move(name)), object(std::move(optimizer)) {}
-  /// With all that it tracks, and LibTorch's default generators.
+  /// Saves the engine's counters, all that it tracks, and LibTorch's default generators.
   SavedObject(std::string name, EngineBase& engine)
       : name(std::move(name)), object(EngineRef(engine)) {}
   /// It is restored in place.

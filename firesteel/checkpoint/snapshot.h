@@ -26,8 +26,8 @@ class SnapshotMemory {
   /// Adds the buffers that it lacks for a snapshot of such tensors. A thread faults them in.
   void prepare(const std::vector<at::Tensor>& tensors);
 
-  /// A buffer of the type and shape of each tensor: one that it has and nobody uses any more, or
-  /// else a new one. All others are freed.
+  /// Returns a buffer of the type and shape of each tensor. It reuses those that no earlier
+  /// snapshot still refers to, allocates the rest, and frees what is left over.
   std::vector<at::Tensor> buffers_for(const std::vector<at::Tensor>& tensors);
 
  private:

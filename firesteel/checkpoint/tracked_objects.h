@@ -5,19 +5,20 @@
 
 namespace firesteel::detail {
 
-/// The modules and optimizers of all calls of `track` on an engine. An optimizer's state names its
-/// parameters by the modules of its own call, and a run may add the parameters of the others to it.
+/// The modules and optimizers of all calls of `track` on an engine. An optimizer names its
+/// parameters by the modules of the same call. This list finds a parameter that the run adds to it
+/// from a module of another call.
 struct TrackedObjects {
   SavedObjects modules;
   std::vector<OptimizerRef> optimizers;
   ScheduledRates rates;
 
-  /// Whether it is one of those, or inside one.
+  /// Whether `module` is one of `modules`, or a submodule of one.
   bool has(const torch::nn::Module& module) const;
 
-  /// As "module/layer.weight".
+  /// The parameters of all `modules`, under names such as "module/layer.weight".
   Dict parameters() const;
-  /// For each of `tensors` that is among those, its name there, under the key that it has.
+  /// Maps the key of each of `tensors` that is a tracked parameter to its name in `parameters()`.
   Dict names_of(const Dict& tensors) const;
 };
 

@@ -8,9 +8,9 @@
 
 namespace firesteel {
 
-/// The one protocol for saving and restoring. `state_dict` may share live tensors, so whoever keeps
-/// the result copies them. `load_state_dict` copies what it keeps, and its tensors may be on any
-/// device.
+/// An object that can be saved and restored. `state_dict` may return the object's live tensors, so
+/// a caller that keeps the result must copy them. `load_state_dict` must copy what it keeps, and
+/// may be given tensors on any device.
 template <class T>
 concept Stateful = requires(T& object, const Dict& state) {
   { object.state_dict() } -> std::convertible_to<Dict>;

@@ -36,8 +36,8 @@ FIRESTEEL_API std::vector<int64_t> checked_indices(const at::Tensor& indices, in
 
 }  // namespace detail
 
-/// A size and a function. Copies share the function, which a loader's workers call at the same
-/// time.
+/// A data set: its size, and a function from an index to a sample. Copies share the function, which
+/// must be safe to call from several of a loader's workers at once.
 template <class SampleT>
 class Dataset {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
-// What all loaders share: which samples make each batch of each pass, and the saving of that.
+// What all loaders share: which samples make each batch, and the state that resumes that order. A
+// pass is one reading of the data from beginning to end.
 
 #include <cstdint>
 #include <iterator>
@@ -18,7 +19,7 @@ namespace firesteel {
 enum class Sharding : uint8_t {
   automatic,  ///< In an engine that is shared with the other ranks, as the supervised ones are.
   always,     ///< Wherever it is read. This is what `auto_dataloader` sets.
-  never,      ///< Its data is this rank's own already.
+  never,      ///< For data of which each rank has loaded only its own part.
 };
 
 }  // namespace firesteel
@@ -37,7 +38,8 @@ struct FIRESTEEL_API Pass {
   int shares = 1;
   int share = 0;
 
-  /// If the batch is too short for this rank to get any, all of it, as a stand-in.
+  /// The indices of this rank's samples in that batch. If the batch is too short for this rank to
+  /// get any, returns all of it, and the step then runs with a weight of 0.
   std::vector<int64_t> indices(int64_t batch) const;
   /// Sets `distributed::batch_weight`, as the batch is handed out.
   void announce(int64_t batch) const;
@@ -75,7 +77,8 @@ class FIRESTEEL_API Passes {
 
   Dict state_dict() const;
   void load_state_dict(const Dict& state);
-  /// Takes over the seed and the number of the pass from a state, unless it was given another seed.
+  /// Continues another loader's order: takes the seed and the number of the pass from its `state`.
+  /// Does nothing if the user gave this loader a different seed.
   void follow(const Dict& state);
 
  private:
@@ -144,7 +147,7 @@ class LoaderBase {
   void set_batch_size(int64_t batch_size) { passes_.set_batch_size(batch_size); }
   void set_sharding(Sharding sharding) { passes_.set_sharding(sharding); }
 
-  /// For engines.
+  /// These three are called by engines, and not by programs.
   bool is_always_shared() const { return passes_.sharding() == Sharding::always; }
   void share_next_pass() { passes_.share_next(); }
   void follow(const Value& state) {

@@ -20,7 +20,8 @@ struct Sampler {
   std::function<std::vector<int64_t>(int64_t size, Random& random)> draw;
   /// How many indices `draw` returns. By default, `size`.
   std::optional<int64_t> count;
-  /// It draws one rank's share, so a loader does not split its batches again.
+  /// Set it if `draw` returns only this rank's samples, so that a loader does not split its batches
+  /// among the ranks again.
   bool is_one_share = false;
   /// Optional, for more than 2^24 samples: in place of `draw`, gives a function from a place in the
   /// pass to its index, so that the order needs no memory. Workers call that at the same time.

@@ -10,7 +10,8 @@ struct EngineAccess {
   static Loop& loop(const EngineBase& engine) { return engine.loop(); }
 };
 
-/// The engine's one `T`, made at first use. Handlers that must know of each other share one.
+/// Returns the engine's single instance of `T`, which is made at first use and lives as long as the
+/// engine. Use it for state that several handlers of one engine must share.
 template <class T>
 std::shared_ptr<T> part_of(const EngineBase& engine) {
   std::shared_ptr<void>& part = EngineAccess::loop(engine).parts[typeid(T)];

@@ -23,9 +23,11 @@ class Cursor {
   void replace(std::unique_ptr<Source> source);
   /// Reads `source` from the current place.
   void continue_in(std::unique_ptr<Source> source);
-  /// Reads `source` from its beginning, as the successor of the data so far.
+  /// Reads `source` from its beginning, for `more_epochs`. A loader continues the pass numbers of
+  /// the earlier data, so that it does not repeat their shuffles.
   void follow_with(std::unique_ptr<Source> source);
-  /// As `replace`, for `set_data`. In `mid_run`, a resumed run must be given the data again.
+  /// As `replace`, for `Engine::set_data`. With `mid_run`, checkpoints record that the data was
+  /// changed, and a run that resumes from one throws unless it calls `set_data` again.
   void set_data(std::unique_ptr<Source> source, bool mid_run);
   /// Whether `continue_in` would find its place in `source`.
   bool fits(Source& source) const;
@@ -37,13 +39,15 @@ class Cursor {
   /// Whether passes give only this rank's share.
   void set_shared(bool shared) { shared_ = shared; }
 
-  /// If it throws, the next call tries the same batch.
+  /// Fetches the next batch into the engine's state, or returns false at the end of the pass. If it
+  /// throws, the next call tries the same batch.
   bool next();
   /// Makes the next fetch go on after the batch that has just failed.
   void pass_over_failed();
   /// How often in a row the fetch has failed.
   int failures() const { return failures_; }
-  /// After `next` has found no batch: makes sure that an earlier one is there. False if none is.
+  /// For a rank whose data has run out while other ranks go on: makes sure that the state holds an
+  /// earlier batch to use as a stand-in. Returns false if there is none.
   bool keep_last_batch();
   void restart_pass();
   /// Whether the place is the same on any number of ranks, since a loader splits each batch.

@@ -1,6 +1,7 @@
 #pragma once
 
-// An engine's handlers, and the calling of user code with a record of who failed.
+// Keeps an engine's handlers and calls them. An error in user code gets the name of the handler,
+// step or fetch that threw it.
 
 #include <array>
 #include <deque>
@@ -59,7 +60,8 @@ class Dispatcher {
 
   int64_t count(Event event) const;
   Event last_event() const { return last_event_; }
-  /// Grows whenever a step announces that it has used its gradients.
+  /// Counts the events by which a step says that it has used its gradients. The loop compares it
+  /// before and after a failed step, to know whether that step may be run again.
   int64_t updates() const { return updates_; }
 
   /// The counts that the engine's state does not hold, by the event's name.

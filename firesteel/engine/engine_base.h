@@ -32,24 +32,28 @@ struct EngineAccess;
 struct Tracking {
   /// An object that is tracked already, by this address, is not added again.
   const void* identity = nullptr;
-  /// The address of an object that may be tracked twice, by which a handler can ask whether it is.
+  /// An address for `Tracker::has_alias`, by which a handler can ask whether an object is tracked.
+  /// Unlike `identity`, it does not keep the object from being tracked twice.
   const void* alias = nullptr;
-  /// Tells it from others of its name, as the metric that it watches does.
+  /// Tells it from other objects of the same name: an EarlyStopping gives its metric's name.
   std::function<std::string()> subject;
-  /// What the program chose for it. This is recorded when the first run starts.
+  /// The options that the program gave it. They are recorded when the first run starts, and a
+  /// resumed program that has others is told so on stderr.
   std::function<Dict()> settings;
-  /// The state to load, given the `settings` that the saved run and this one began with.
+  /// Returns the state to load in place of `state`, given the `settings` with which the `saved` run
+  /// and this program's `own` began. Use it to let an edit of the program win over the checkpoint.
   std::function<Dict(Dict state, const Dict& saved, const Dict& own, const std::string& key)>
       reconcile;
   /// Is called when all of the engine's objects have been loaded.
   std::function<void()> after_load;
   /// False once it has been removed from the engine.
   std::function<bool()> is_in_use;
-  /// A saved state may lack it without a word.
+  /// If true, there is no warning when a checkpoint has no state for it.
   bool is_optional = false;
-  /// It is a plain object of the user's, in which a data function may keep its place.
+  /// True for an object given to `EngineBase::track`. A data function may keep its position in such
+  /// an object, and resuming must then not advance it a second time.
   bool is_users = false;
-  /// The error for a resumed run that does not track it again.
+  /// If not empty, a resumed run that does not track the object again throws this message.
   std::string if_missing;
 };
 }  // namespace detail
@@ -72,8 +76,8 @@ class FIRESTEEL_API EngineError : public Error {
 /// Where a handler runs among those of its event. Equal ones run in the order attached.
 enum class Order : uint8_t { first, normal, last };
 
-/// The work that follows the handlers of an iteration, an epoch or a run, and XLA's launch of the
-/// step. The phases run in this order.
+/// When an action given to `EngineBase::defer` runs. After the handlers of an iteration, an epoch
+/// or a run, and after XLA has launched the step, the phases run in this order.
 enum class Phase : uint8_t {
   read_back,  ///< Reading from the device, and acting on what is read.
   log,        ///< Handing values to the logs.
@@ -184,11 +188,11 @@ class FIRESTEEL_API EngineBase {
   /// Whether `terminate` ended the last run of this process, as early stopping and signals do.
   bool was_terminated() const;
 
-  /// Under a launcher, makes each later run one with the same engine's on the other ranks: loaders
-  /// split their batches, all ranks run the same iterations and stop together, and metrics are
-  /// merged. The supervised engines call it themselves.
+  /// Under a launcher, makes each later run a shared one, in step with the same engine on the other
+  /// ranks: loaders split their batches, all ranks run the same iterations and stop together, and
+  /// metrics are merged. Call it on every rank. The supervised engines call it themselves.
   void share_with_ranks(WhenIdle when_idle = WhenIdle::stand_in);
-  /// Whether the current run, or the last, is such a run.
+  /// Whether the current run, or else the last one, is shared with other ranks.
   bool is_shared() const;
 
   /// In an `exception_raised` handler, the error; otherwise null.

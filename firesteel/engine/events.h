@@ -119,7 +119,8 @@ inline constexpr Event interrupt = detail::BuiltIn::interrupt;
 /// See `EngineBase::error` and `EngineBase::mark_error_handled`.
 inline constexpr Event exception_raised = detail::BuiltIn::exception_raised;
 
-/// A window's gradients are whole and unscaled, and not yet clipped.
+/// Fires before each optimizer step, when the gradients of all accumulated batches are added up and
+/// unscaled, and not yet clipped.
 inline constexpr Event gradients_ready = detail::BuiltIn::gradients_ready;
 /// Firing it advances `state.optimizer_steps`. `EngineBase::event_optimizer` says whose step it
 /// was.

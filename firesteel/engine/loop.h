@@ -55,7 +55,8 @@ class Loop {
     return epoch_is_over() || ((requests_ | agreed_requests_) & kTerminateEpoch) != 0;
   }
   const RunHistory& history() const { return history_; }
-  /// Whether its steps evaluate, and none trains. Each of its runs then starts anew.
+  /// Whether it has an evaluation step and no training step. Such an engine starts each run from
+  /// iteration 0.
   bool is_evaluator() const { return evaluates && !trains; }
   void share_with_ranks(WhenIdle when_idle) { when_idle_ = when_idle; }
   bool is_shared() const { return shared_; }
@@ -92,7 +93,7 @@ class Loop {
   };
   using Agenda = std::multimap<Phase, Deferred>;
 
-  /// What an error kept a run from doing, and the run that goes on with it does.
+  /// The work that an error left undone. The next `run` that continues this one does it first.
   struct Unfinished {
     Agenda deferred;
     bool was_stopping = false;
@@ -183,7 +184,8 @@ class Loop {
 /// thread.
 std::shared_future<void> exchange_last_write(std::shared_future<void> write);
 
-/// A time that is the same on all ranks. It advances whenever a shared run agrees on its requests.
+/// A clock that reads the same on all ranks, so that a filter by time passes on all of them in the
+/// same iteration. It advances whenever the ranks of a shared run agree on whether to stop.
 std::chrono::steady_clock::time_point agreed_now();
 
 }  // namespace firesteel::detail

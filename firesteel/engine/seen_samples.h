@@ -4,8 +4,9 @@
 
 namespace firesteel::detail {
 
-/// Which samples this rank's evaluator has seen in the epoch, of data that no loader splits. If all
-/// ranks have seen the same, their metrics are not added up. It is a `part_of` the engine.
+/// A hash of the samples that this rank's evaluator has seen in the epoch, kept when no loader
+/// splits the data. If all ranks have the same hash, each has evaluated the whole set, so their
+/// metrics must not be added up. Get it with `part_of`.
 struct SeenSamples {
   uint64_t digest = 0;  ///< 0 if they are not known.
 };

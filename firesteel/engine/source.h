@@ -34,11 +34,13 @@ class Source {
   virtual void resume_pass(int64_t position, int64_t calls) = 0;
   /// Stores the next batch, or returns false at the end of the pass.
   virtual bool next() = 0;
-  /// Whether `other` reads the same object, and that object's place cannot be found again.
+  /// Whether this source must be kept in place of `other`: both read the same single-pass object,
+  /// whose position would be lost with this source's iterator.
   virtual bool must_outlast(const Source& /*other*/) const { return false; }
   /// Whether it is one of Firesteel's loaders, whose state says which pass it is in.
   virtual bool is_loader() const { return false; }
-  /// Makes a loader go on with the numbering of the passes of the one whose state this is.
+  /// Makes a loader continue the pass numbers, and so the shuffles, of the loader that saved
+  /// `state`.
   virtual void follow(const Value& /*state*/) {}
   /// The data's address if it is borrowed, and otherwise null.
   virtual const void* borrowed() const = 0;

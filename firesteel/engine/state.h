@@ -29,11 +29,11 @@ struct StateBase {
   std::optional<int64_t> max_iters;
   int64_t optimizer_steps = 0;
   int64_t skipped_steps = 0;
-  /// This rank has no batch in this iteration, and the step runs on a stand-in that counts for
-  /// nothing. See `EngineBase::share_with_ranks`.
+  /// True if only other ranks have a batch in this iteration. The step then runs on an earlier
+  /// batch, which metrics and gradients ignore. See `EngineBase::share_with_ranks`.
   bool stand_in = false;
-  /// What this rank's batch weighs among those of all ranks: its samples if it is a loader's share,
-  /// 0 for a stand-in, and otherwise 1.
+  /// The weight of this rank's batch when the ranks' gradients are averaged: its number of samples
+  /// if a loader split the batch, 0 for a stand-in, and otherwise 1.
   double batch_weight = 1;
   /// The last supervised step had several predictions or targets, and its output has only the
   /// first.
@@ -58,9 +58,8 @@ struct RunOptions {
   std::optional<int64_t> epoch_length;
   /// Starts from iteration 0 even if an earlier run could go on, and starts the handlers anew.
   bool restart = false;
-  /// Goes on from where the engine stands for this many epochs, on data that may be new. Counters,
-  /// schedules, logs and checkpoints go on unbroken. If such a run was broken off, this finishes
-  /// it.
+  /// Trains for this many further epochs, on data that may be new. Counters, schedules, logs and
+  /// checkpoints continue. If the last such run was stopped early, this call finishes that one.
   std::optional<int64_t> more_epochs;
 };
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// The stateful objects that are saved with an engine. Each has a key in the state, and a record of
-// its owner by which a resumed program finds it, whatever else has been attached or left out.
+// The stateful objects that are saved with an engine. A checkpoint holds each one's state under a
+// key, and a record of its name, subject and settings. A resumed program matches its objects to
+// those records, so it may attach them in another order, add some or leave some out.
 
 #include <deque>
 #include <map>
@@ -15,7 +16,8 @@ namespace firesteel::detail {
 
 class Tracker {
  public:
-  /// When an object was attached. A resumed program may attach the later kinds after the load.
+  /// When an object was attached. One that a step or a handler attached may be attached again only
+  /// after the checkpoint has been loaded, so its state is kept until then.
   enum class Attached : uint8_t { before_run, by_step, by_handler };
 
   void add(std::string name, AnyStateful object, Tracking tracking, Attached attached);
@@ -31,7 +33,7 @@ class Tracker {
   void require_claimed(Attached attached);
   bool has_unclaimed() const { return !unclaimed_.empty(); }
 
-  /// A copy of the states of the user's plain objects, and its loading.
+  /// Copies and restores the states of the objects that were given to `EngineBase::track`.
   Dict copy_of_users() const;
   void load_users(const Dict& states) const;
 
@@ -69,7 +71,8 @@ class Tracker {
   bool has_begun_ = false;
 };
 
-/// Says on stderr that the program has changed a setting since the checkpoint, and that it holds.
+/// Warns that the program has changed a setting since the checkpoint, and that the run goes on with
+/// the new value.
 void announce_edit(const std::string& key, std::string_view setting, const Value& saved,
                    const Value& own);
 

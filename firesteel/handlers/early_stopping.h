@@ -16,7 +16,8 @@ struct EarlyStoppingOptions {
   double min_delta = 0;
   /// Makes `min_delta` a share of the best score.
   bool relative = false;
-  /// Lets gains below `min_delta` add up. Otherwise each raises the score to beat.
+  /// If true, the score to beat changes only on an improvement, so gains below `min_delta` can add
+  /// up to one. If false, each such gain raises the score to beat.
   bool cumulative_delta = false;
 };
 

@@ -41,7 +41,7 @@ class FIRESTEEL_API ModelAverage {
   /// One update, for a loop with no engine.
   void operator()() const;
 
-  /// That of the next update.
+  /// The momentum that the next update will use.
   double momentum() const;
   /// Replaces `EMAOptions::momentum`, as a scheduler might.
   void set_momentum(double momentum) const;

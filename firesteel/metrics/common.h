@@ -7,7 +7,8 @@
 
 namespace firesteel::detail {
 
-/// An error that does not yet name its metric, which adds its name as the error passes.
+/// An error from inside a metric's formula. MetricNode catches it, and throws it again with the
+/// metric's name in front.
 class FIRESTEEL_API UnnamedError : public Error {
  public:
   using Error::Error;

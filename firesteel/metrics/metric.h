@@ -53,7 +53,8 @@ class FIRESTEEL_API NotComputableError : public Error {
 /// A metric of your own. Saving and merging follow from how `update` writes the state.
 struct MetricDefinition {
   std::string name = "Metric";  ///< For errors.
-  /// Optional: writes to the empty state. Merging counts the sums and rows that it writes once.
+  /// Optional: writes initial values, such as a prior, to the empty state. When ranks merge, the
+  /// sums and rows that it wrote are counted once, and not once for each rank.
   std::function<void(MetricState&)> reset;
   std::function<void(MetricState&, const MetricInput&)> update;
   std::function<Value(const MetricState&)> compute;
@@ -104,8 +105,8 @@ class FIRESTEEL_API Metric {
   void merge(const Dict& state);
   void merge(const Metric& other) { merge(other.state_dict()); }
 
-  /// A new metric that has what this one has gathered on all ranks, each of which must call it. A
-  /// metric that is attached to a shared engine publishes that by itself.
+  /// Returns a new metric that holds what this one has gathered on all ranks. Every rank must call
+  /// it. A metric that is attached to a shared engine is merged without this call.
   Metric across_ranks() const;
 
   /// The same metric with an empty state of its own.
@@ -132,10 +133,10 @@ class FIRESTEEL_API Metric {
         });
   }
 
-  /// Keeps `state.metrics[name]` up to date, and puts this metric in the engine's saved state. The
-  /// usage is by epoch, except for RunningAverage and Frequency, which follow each batch. A metric
-  /// gathers apart for each engine and usage, and `compute` gives the value of the one that came
-  /// last.
+  /// Keeps `state.metrics[name]` up to date, and puts this metric in the engine's saved state. By
+  /// default it covers each epoch, except for RunningAverage and Frequency, which follow each
+  /// batch. A metric that is attached to several engines, or with several usages, has a separate
+  /// state for each, and `compute` reads the one that was used last.
   template <std::derived_from<EngineBase> Engine>
   MetricHandle attach(Engine& engine, const std::string& name,
                       const std::optional<MetricUsage>& usage = {}) const {

@@ -19,11 +19,12 @@ struct Ticket {
   bool operator==(const Ticket&) const = default;
 };
 
-/// `host` waits for the device and reports bad input. `device` waits only where the formula must,
-/// and gives NaN for bad input.
+/// Where a value is computed. `host` waits for the device and throws for bad input. `device` waits
+/// only where the formula must, and gives NaN for bad input.
 enum class Place : uint8_t { host, device };
 
-/// An engine and a usage. The metrics that are attached with the same share their parts' states.
+/// Stands for one engine with one MetricUsage. A metric keeps a separate state for each gatherer,
+/// and metrics that are attached with the same one share the states of their common parts.
 struct Gatherer {
   std::unordered_set<const MetricNode*> tracked;
 };
@@ -44,16 +45,17 @@ class MetricNode {
   const std::vector<Pointer>& children() const { return children_; }
 
   void reset();
-  /// Puts its state aside for the gatherer that had it, and takes up that of `gatherer`. Its parts
-  /// do too.
+  /// Switches this metric and its parts to the state that they keep for `gatherer`. The state in
+  /// use until now is kept for its own gatherer.
   void turn_to(const std::shared_ptr<Gatherer>& gatherer);
   /// The `state_dict` of what it holds for that gatherer.
   Dict state_dict_for(const std::shared_ptr<Gatherer>& gatherer);
   void update(const MetricInput& input, Ticket ticket);
   Value compute(Place place) const;
   Pointer clone() const;
-  /// A clone that has the states of all ranks, or rank 0's if all give the same `samples`, as in
-  /// SeenSamples. Errors call the metric `label`.
+  /// A clone that holds the merged states of all ranks. `samples` is `SeenSamples::digest`: if it
+  /// is the same on all ranks and not 0, the clone has rank 0's state alone. Errors call the metric
+  /// `label`.
   Pointer across_ranks(std::string_view label, uint64_t samples = 0) const;
 
   Dict state_dict() const;
@@ -65,12 +67,12 @@ class MetricNode {
 
   /// Lets a metric gather every batch although it is updated once an epoch.
   virtual void gather(const MetricInput& input, Ticket ticket);
-  /// Makes what `gather` has collected that of all ranks, before the update with `ticket`.
+  /// Merges what `gather` has collected over all ranks, before the update with `ticket`.
   virtual void pool_gathered(Ticket ticket);
   virtual MetricUsage default_usage() const;
   virtual bool takes_mask() const;
-  /// Of its value, or with a `key`, of that entry of its value. `of_loss` says that an average
-  /// reads a loss.
+  /// Which way its value gets better, or with a `key`, that entry of its value. `of_loss` says that
+  /// an average reads a loss, so that lower is better.
   virtual std::optional<Goal> goal(const std::string& key, bool of_loss) const;
 
  protected:
@@ -124,7 +126,8 @@ struct MetricStateAccess {
   /// A copy on the CPU that shares nothing with `state`.
   static MetricState snapshot(const MetricState& state);
   static void merge(MetricState& into, const MetricState& from);
-  /// Takes the sums and the rows of `prior`, with which `state` began, out of it.
+  /// Subtracts from `state` the sums and rows that `reset` wrote, given as `prior`, so that a merge
+  /// counts them once.
   static void take_out(MetricState& state, const MetricState& prior);
   static void report_rejected(const MetricState& state);
   /// Whether anything was rejected, on the device; undefined if nothing is checked.

@@ -28,7 +28,8 @@ struct Count {
 
 namespace detail {
 
-/// The count of a batch that adds nothing to its window, and yet has it take a step.
+/// The count given to a batch with no labelled sample. It is too small to change a weighted mean,
+/// and above 0, so that the optimizer still steps.
 inline constexpr double kNextToNothing = 0x1p-64;
 
 }  // namespace detail

@@ -9,8 +9,8 @@
 
 namespace firesteel::detail {
 
-/// Calls a loss, and learns from LibTorch's operators what it divides by. So a lambda around one of
-/// LibTorch's losses is known as well as its module is.
+/// Calls a loss function and watches which of LibTorch's loss operators it runs, to learn how many
+/// terms the result is the mean of. That works for a lambda around such a loss as for its module.
 class FIRESTEEL_API LossReader {
  public:
   struct Reading {

@@ -1,9 +1,9 @@
 #pragma once
 
-// The tensors that a step's model and loss change and that nothing else saves, such as the running
-// statistics of a batch norm behind a lambda. They have no names, so each goes by its place among
-// the tensors that a forward pass writes. A resumed program finds them again by a rehearsal: one
-// forward pass on a made-up batch, whose effects are taken back.
+// Saves the tensors that a step's model and loss change and that no tracked module owns, such as
+// the running statistics of a batch norm inside a lambda. They have no names, so each is identified
+// by its position among the tensors that a forward pass writes. A resumed program finds them again
+// by a rehearsal: one forward pass on a batch of ones, whose effects are undone.
 
 #include <c10/util/FunctionRef.h>
 
@@ -18,15 +18,16 @@ namespace firesteel::detail {
 class CallableState {
  public:
   using Tensors = std::vector<at::Tensor>;
-  /// Runs a forward pass on the batch with that outline, or throws.
+  /// Runs a forward pass on `batch`, which has the structure, types and shapes of a real one. It
+  /// may throw.
   using Rehearsal = std::function<void(const Value& batch)>;
 
   explicit CallableState(Rehearsal rehearse) : rehearse_(std::move(rehearse)) {}
 
-  /// What `watch` saw written, without the batch.
+  /// The tensors that `watch` saw written, except for those of `batch`.
   static Tensors written_in(const TensorWatch& watch, at::TensorList batch);
-  /// Whether `watch` saw a frozen norm whose statistics are not among `known`. It may thaw in any
-  /// step.
+  /// Whether `watch` saw a norm in evaluation mode whose statistics are not among `known`. A later
+  /// step may switch it to training and write them, so the caller must go on watching.
   static bool saw_frozen_norm(const TensorWatch& watch, at::TensorList known);
   /// Runs `forward`, takes back its writes and its random numbers, and returns what it wrote.
   static Tensors dry_run(c10::function_ref<void()> forward, at::TensorList batch);
@@ -38,7 +39,8 @@ class CallableState {
 
   /// Whether loaded values still wait for their tensors, since the rehearsal did not find them.
   bool is_waiting() const { return !waiting_.empty(); }
-  /// Gives them to the tensors that a real batch writes, or throws.
+  /// Copies the waiting values into `written`, the tensors that a real batch writes. Throws if
+  /// their number or shapes are not those that were saved.
   void place_waiting(Tensors written);
 
   Dict state_dict() const;

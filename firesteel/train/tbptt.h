@@ -6,7 +6,8 @@ namespace firesteel {
 
 namespace events {
 
-/// Around each piece of a sequence. At the second, `state.output` is that piece's.
+/// These fire before and after each piece of a sequence. In `time_iteration_completed`,
+/// `state.output` is that piece's.
 inline const Event time_iteration_started("time_iteration_started");
 inline const Event time_iteration_completed("time_iteration_completed");
 

@@ -16,7 +16,8 @@ struct StepState {
   CallableState callables;
   /// For an optimizer of LibTorch's. Firesteel's keep their own.
   WideWeights wide{};
-  /// The open window is from format 1, and goes on counting samples.
+  /// True while a window that was loaded from a checkpoint of format 1 is open. Its batches were
+  /// weighted by their samples, so the rest of them must be too.
   bool counts_samples = false;
 };
 

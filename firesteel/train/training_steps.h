@@ -22,7 +22,8 @@ struct TrainingSteps {
   }
 };
 
-/// Whether a handler has ended the engine's run for a NaN, and said so. Such a run needs no error.
+/// Lets TerminateOnNan tell the other NaN checks that it has stopped the run and warned, so that
+/// they do not throw as well. Get it with `part_of`.
 struct NanReport {
   bool is_made = false;
   bool may_come = false;  ///< Such a handler is attached, and may read its device late.

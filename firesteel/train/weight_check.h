@@ -6,8 +6,8 @@
 
 namespace firesteel::detail {
 
-/// Ends the run with an error, after each epoch, if training has made a parameter NaN or infinite,
-/// or a buffer NaN. What was so before the first step, as in a mask, is let through.
+/// After each epoch, throws if training has made a parameter NaN or infinite, or a buffer NaN.
+/// Values that were not finite before the first step, as in a mask, are allowed.
 void check_weights_each_epoch(EngineBase& engine, const ModelView& model,
                               const OptimizerRef& optimizer);
 

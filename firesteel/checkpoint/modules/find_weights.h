@@ -1,14 +1,14 @@
 #pragma once
 
-// Finds a module's weights in a state that may hold more: under keys, under a prefix, beside a
-// copy.
+// Finds a module's weights in a file's contents, where they may lie under keys ("state_dict"),
+// behind a prefix ("module."), or beside a second copy, such as an average.
 
 #include "firesteel/checkpoint/modules/module_state.h"
 
 namespace firesteel::detail {
 
 struct FoundWeights {
-  Dict entries;       ///< Under the module's names, with those beside them that it lacks.
+  Dict entries;       ///< What was found there, by the module's names, unexpected entries too.
   std::string under;  ///< The keys and the prefix that were taken off.
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What is read and set alike in an nn::Module and in a jit::Module.
+// Reads and sets a module's tensors and modes, whether it is an nn::Module or a jit::Module.
 
 #include "firesteel/checkpoint/modules/module_state.h"
 
@@ -19,7 +19,7 @@ void set_evaluating_modules(const ModuleRef& module, const std::vector<std::stri
 /// The names of the parameters that require no gradient.
 std::vector<std::string> frozen_parameters(const ModuleRef& module);
 void set_frozen_parameters(const ModuleRef& module, const std::vector<std::string>& names);
-/// The same for any named parameters.
+/// As the two above, for a Dict of parameters in place of a module.
 std::vector<std::string> frozen_among(const Dict& parameters);
 void set_frozen_among(const Dict& parameters, const std::vector<std::string>& names);
 

@@ -47,8 +47,8 @@ FIRESTEEL_API Dict state_dict(const ModuleRef& module);
 FIRESTEEL_API Dict state_dict(const torch::nn::Module& module);
 
 struct LoadOptions {
-  /// Makes any entry of the report an error. Otherwise whatever fits is loaded, and only a state
-  /// of which nothing fits is an error.
+  /// Throws if a tensor is missing, unexpected or of another shape. If false, whatever fits is
+  /// loaded and the LoadReport lists the rest; it then throws only if nothing fits.
   bool strict = true;
   /// From a name in the state to the module's. An empty result leaves the entry out.
   std::function<std::string(const std::string&)> rename;
@@ -77,10 +77,10 @@ struct LoadReport {
 
 FIRESTEEL_API std::ostream& operator<<(std::ostream& out, const LoadReport& report);
 
-/// Copies `state` into the module's own tensors, to their device and type, so that optimizers and
-/// ties go on holding. One name of tied weights is enough. The weights may lie under a key or a
-/// prefix, if only one place fits. A number that the module's type cannot hold is an error. If it
-/// throws, nothing has changed.
+/// Copies `state` into the module's own tensors, converting to their device and type, so optimizers
+/// and tied weights stay valid. Tied weights need only one of their names. The weights may lie
+/// under a key or a prefix, if only one place fits. A number that the module's type cannot hold is
+/// an error. If it throws, nothing has changed.
 FIRESTEEL_API LoadReport load_state_dict(const ModuleRef& module, const Dict& state,
                                          const LoadOptions& options = {});
 

@@ -4,7 +4,8 @@
 
 namespace firesteel::detail {
 
-/// The copying of named tensors into others, checked whole before any of it is done.
+/// Copies named tensors into others in two stages, so that a failed load changes nothing: the
+/// constructor checks everything, and `apply` copies.
 class TensorLoad {
  public:
   /// A run that resumes must have the types that it had; weights may be converted.
@@ -38,7 +39,7 @@ inline bool is_batch_count(std::string_view name) {
   return name == "num_batches_tracked" || name.ends_with(".num_batches_tracked");
 }
 
-/// `tensors` without their place in autograd. Those that were one tensor still are.
+/// `tensors`, detached from autograd. Names that shared one tensor still share one.
 Dict detached(const Dict& tensors);
 
 }  // namespace firesteel::detail

@@ -9,7 +9,8 @@
 
 namespace firesteel::detail {
 
-/// Null if `save` writes nothing, or only what that of LibTorch's own optimizers does.
+/// What the optimizer's `save` writes. Null if that is nothing, or only the fields of one of
+/// LibTorch's own optimizers, which OptimizerFields saves.
 Value save_through_archive(const torch::optim::Optimizer& optimizer, bool has_stock_options);
 
 void load_through_archive(torch::optim::Optimizer& optimizer, const Dict& saved);

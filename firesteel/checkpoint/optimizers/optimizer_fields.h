@@ -13,7 +13,8 @@ class OptimizerFields {
   using Options = torch::optim::OptimizerOptions;
   using State = torch::optim::OptimizerParamState;
 
-  /// Goes by the type of the optimizer's options. Of an unknown type, only the rate can be read.
+  /// The fields of this optimizer, chosen by the type of its options. For an unknown type, the only
+  /// field is the learning rate.
   static const OptimizerFields& of(const torch::optim::Optimizer& optimizer);
 
   virtual ~OptimizerFields() = default;

@@ -6,9 +6,9 @@
 
 namespace firesteel {
 
-/// A second base class for an optimizer of your own, through which its state is saved. One that has
-/// the options and the state of one of LibTorch's needs none, nor does one that overrides
-/// LibTorch's `save` and `load`.
+/// Derive an optimizer of your own from this too, and checkpoints save its state through these two
+/// functions. That is not needed if it uses the options and state types of one of LibTorch's
+/// optimizers, or overrides LibTorch's `save` and `load`.
 class FIRESTEEL_API StatefulOptimizer {
  public:
   virtual ~StatefulOptimizer() = default;
@@ -26,7 +26,8 @@ FIRESTEEL_API void load_state_dict(torch::optim::Optimizer& optimizer, const Mod
 
 namespace detail {
 
-/// The same, for the parameters of any number of modules.
+/// As `state_dict` and `load_state_dict` above, with the parameters' names given as a Dict, so that
+/// they may come from several modules.
 Dict optimizer_state(const torch::optim::Optimizer& optimizer, const Dict& named_parameters);
 void load_optimizer_state(torch::optim::Optimizer& optimizer, const Dict& named_parameters,
                           const Dict& state);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Numbers by which values are compared that cannot be kept or sent whole. They are not stable
-// across builds, and no defence against forgery.
+// 64-bit hashes, to compare values that are too large to keep or to send to another rank. Do not
+// store them: they are not stable across builds, and are not cryptographic.
 
 #include <ATen/core/Tensor.h>
 

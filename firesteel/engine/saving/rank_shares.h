@@ -1,7 +1,8 @@
 #pragma once
 
-// A state that another number of ranks saved. It travels whole to the object that it belongs to,
-// which says itself how its shares merge.
+// Resuming on another number of ranks. Each rank then replaces none, one or several of the saved
+// ranks, whose states are its "shares". They are passed down packed in one Dict, and each tracked
+// object merges its own part with `AnyStateful::merge_ranks`.
 
 #include <optional>
 
@@ -15,7 +16,8 @@ Dict pack_shares(const Dict& first, const std::vector<Dict>& shares);
 /// `first` if `state` comes from `pack_shares`, and otherwise `state`.
 const Dict& first_share(const Dict& state);
 
-/// What `object` is to load: its merging of the shares, or a plain `state` as it is.
+/// The state for `object` to load: the merged shares if `state` comes from `pack_shares`, and
+/// otherwise `state` itself.
 Dict merged_for(const AnyStateful& object, const Dict& state);
 
 /// The part that `select` finds in `state`, or in each of its shares. Empty if it finds none.

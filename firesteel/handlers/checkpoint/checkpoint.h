@@ -51,10 +51,12 @@ class FIRESTEEL_API Checkpoint {
   /// Waits for the write under way, and throws if it failed. A run does so when it ends.
   void wait() const;
 
-  /// Those that are kept, with the newest or the best last. These two wait as `wait` does.
+  /// The checkpoints that are kept, with the newest or the best last. This and `last_checkpoint`
+  /// first wait for a write under way.
   std::vector<std::filesystem::path> checkpoints() const;
   std::optional<std::filesystem::path> last_checkpoint() const;
-  /// Forgets the kept checkpoints, which then stay.
+  /// Forgets the checkpoints saved so far. Their files stay, and are no longer removed to make
+  /// room.
   void reset() const;
 
   /// Restores the objects from `last_checkpoint`.

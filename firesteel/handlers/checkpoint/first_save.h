@@ -9,7 +9,8 @@
 
 namespace firesteel::detail {
 
-/// A tensor of the form of each that the modules, optimizers and tensors among `objects` will save.
+/// For each tensor that the modules, optimizers and tensors among `objects` will save, one of the
+/// same type and shape.
 std::vector<at::Tensor> expected_tensors(const SavedObjects& objects);
 
 /// Defers `action` after the engine's next iteration, and after its next optimizer step, since

@@ -11,8 +11,8 @@
 
 namespace firesteel::detail {
 
-/// Which checkpoints of a series are kept, in the order in which they are given up, and what the
-/// next is called.
+/// The bookkeeping of one handler's checkpoints: which are kept, which is removed next, and what a
+/// new one is called. It touches no file.
 class CheckpointInventory {
  public:
   struct Kept {
@@ -25,15 +25,16 @@ class CheckpointInventory {
   CheckpointInventory(std::string series, std::optional<int64_t> n_saved)
       : series_(std::move(series)), n_saved_(n_saved) {}
 
-  /// Takes over the series' checkpoints that were saved after so many `restarts`, or by default
-  /// after as many as the newest was. The others stay, and keep their names.
+  /// Counts as kept those of `stored` that this series saved after that many `restarts` of the
+  /// trainer; by default, after as many as the newest. Its other files are never removed, and their
+  /// names are not reused.
   void take_over(const std::vector<StoredCheckpoint>& stored, std::optional<int64_t> restarts);
   int64_t restarts() const { return restarts_; }
   void set_goal(Goal goal);
   void forget();
 
-  /// The entry for a new checkpoint, under `name` or, if one that stays has that, with a number
-  /// after it. With `replaces`, it takes the place of a kept one of that name.
+  /// The entry for a new checkpoint. It is called `name`, with a number added if a file that stays
+  /// has that name. With `replaces`, it takes the place of a kept checkpoint of that name.
   Kept entry_for(const std::string& name, const Dict& info, bool replaces);
   bool admits(const Kept& entry, bool if_equal) const;
   /// Adds what identifies the entry to a checkpoint's info.

@@ -28,14 +28,14 @@ namespace detail {
 class Resumer;
 }
 
-/// What `save_and_resume` has done. Dropping it changes nothing.
+/// Tells what `save_and_resume` has done. Saving goes on even if the handle is dropped.
 class FIRESTEEL_API ResumeHandle {
  public:
   explicit ResumeHandle(std::shared_ptr<detail::Resumer> resumer) : resumer_(std::move(resumer)) {}
 
-  /// Loads the newest checkpoint now, and not when the first run starts. Call it once all is
-  /// attached, if the program needs the weights or the counters before that, as to play its next
-  /// games.
+  /// Loads the newest checkpoint now, and not when the first run starts. Use it if the program
+  /// needs the weights or the counters before `run`, say to generate its training data. Call it
+  /// after everything has been attached.
   void load() const;
 
   /// 0 for a new run, and until the checkpoint is loaded.

@@ -4,12 +4,14 @@
 
 namespace firesteel::detail {
 
-/// For a run that is starting from a checkpoint. The handlers of `started` have run in the saved
-/// run already, so this takes back what they now do to its parameters, buffers and tracked tensors.
+/// Call it when a run starts from a checkpoint. Handlers of `started`, such as one that initializes
+/// weights, ran in the saved run already. This undoes what they now write to the loaded parameters,
+/// buffers and tracked tensors.
 void keep_resumed_weights(EngineBase& engine);
 
-/// Takes back a change of a learning rate that those handlers make as they did when the saved run
-/// began. Another change is an edit, and holds. Call it after attaching the handler that loads.
+/// As above, for learning rates: undoes a change that a handler of `started` also made when the
+/// saved run began. A different change is the user's edit, and stays. Call it after attaching the
+/// handler that loads the checkpoint.
 void keep_resumed_rates(EngineBase& engine);
 
 }  // namespace firesteel::detail

@@ -43,14 +43,14 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   bool admits(const std::string& name, const Dict& info);
   /// Starts anew if `engine` has been restarted since the kept checkpoints were saved.
   void follow_restarts(const EngineBase& engine);
-  /// Lets through what is not finite in the state before training. `state` is called only if that
-  /// matters.
+  /// Call it before training: non-finite values that the state holds already, as in a mask, will
+  /// not keep it from being saved. `state` is called only if `require_finite` is set.
   void allow_non_finite(const std::function<Dict()>& state);
   const Rules& rules() const { return rules_; }
   /// Waits for the write under way.
   CheckpointInventory& inventory();
-  /// Has the memory for the first save faulted in, in the background. `tensors` is called only if
-  /// that save is still to come, and needs such memory.
+  /// Allocates and touches the host memory for the first save in the background, so that the save
+  /// stalls less. `tensors` is called only if that save is still to come and needs such memory.
   void prepare(const std::function<std::vector<at::Tensor>()>& tensors);
   /// Returns when `state` has been copied. `info` may hold a "score".
   void save(const std::string& name, const Dict& state, Dict info);

@@ -13,7 +13,7 @@ class SignalWatch;
 bool is_stopping_on_signal();
 }  // namespace detail
 
-/// What `stop_on_signal` has seen. Dropping it changes nothing.
+/// Tells which signal `stop_on_signal` caught. Watching goes on even if the handle is dropped.
 class FIRESTEEL_API SignalHandle {
  public:
   explicit SignalHandle(std::shared_ptr<detail::SignalWatch> watch) : watch_(std::move(watch)) {}

@@ -4,8 +4,9 @@ namespace firesteel {
 
 /// How a handler writes its checkpoints.
 struct WriteOptions {
-  /// Stalls only to copy the state to host memory, which is kept for the next save. Otherwise the
-  /// write needs no such copy.
+  /// Copies the state to host memory and writes it on another thread, so training waits only for
+  /// the copy. That memory is kept for the next save. If false, training waits for the whole write,
+  /// and no copy is made.
   bool background = true;
   /// Saves nothing when training has made a model or an optimizer NaN, or a parameter infinite.
   bool require_finite = true;

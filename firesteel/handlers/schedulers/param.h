@@ -24,7 +24,8 @@ struct ParamSlot {
   std::function<double()> get;
   /// Empty for a value that lives in the engine's metrics.
   std::function<void(double)> set;
-  /// The same for all slots of one number: an address, and which of its numbers.
+  /// Identifies the number, so that two schedulers can tell that they drive the same one: the
+  /// address of its owner, and an index within that.
   std::pair<const void*, int64_t> id{};
 };
 

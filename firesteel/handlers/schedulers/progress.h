@@ -10,8 +10,9 @@
 
 namespace firesteel::detail {
 
-/// What an engine's schedulers last wrote to each number. If it holds something else, a plateau or
-/// a handler of the user's has changed it, and the schedule goes on in that proportion.
+/// The value that an engine's schedulers last wrote to each option. If the option now holds
+/// another, a plateau or a user's handler has changed it, and the rest of the schedule is
+/// multiplied by the same factor.
 struct ScheduledValues {
   struct Last {
     double scheduled = 0;
@@ -33,7 +34,7 @@ class ScheduleProgress {
   /// be null.
   void apply(EngineBase* engine);
   void attach(EngineBase& engine);
-  /// For when the handlers of `started` have run, which may have loaded or changed the optimizer.
+  /// Call it after the handlers of `started`, which may have loaded or changed the optimizer.
   void start(EngineBase& engine);
 
   Dict state_dict() const;
@@ -61,7 +62,7 @@ class ScheduleProgress {
   std::optional<Value::List> loaded_;  // The values of a loaded state, until its run starts.
 };
 
-/// Saves it with the engine's state.
+/// Makes `progress` part of the engine's saved state.
 void track_progress(EngineBase& engine, const std::shared_ptr<ScheduleProgress>& progress);
 
 }  // namespace firesteel::detail

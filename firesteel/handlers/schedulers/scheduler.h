@@ -22,9 +22,9 @@ class FIRESTEEL_API ParamScheduler {
   ParamScheduler(const ScheduledParam& param, std::function<double(int64_t index)> value);
 
   /// Sets the first value now and the next one after each event, and saves the state with the
-  /// engine's. On an event that opens something, like `epoch_started`, the first value is for
-  /// what the first event opens. It counts the steps of its own optimizer only. If another handler
-  /// changes the value, the schedule goes on in that proportion.
+  /// engine's. On `epoch_started` or `iteration_started`, the first value is used for the first
+  /// epoch or iteration. Steps of other optimizers are not counted. If another handler changes the
+  /// value, the rest of the schedule is multiplied by the same factor.
   void attach(EngineBase& engine, const EventSet& on = events::optimizer_stepped) const;
   /// For a loop with no engine: call it before each step. The first call sets the first value.
   void operator()() const;

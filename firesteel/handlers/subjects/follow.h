@@ -11,7 +11,8 @@
 
 namespace firesteel::detail {
 
-/// What a handler follows the training of. With both members empty, it follows every optimizer.
+/// The optimizers whose steps a handler, such as a scheduler or an average, reacts to. With both
+/// members empty, it reacts to every optimizer.
 struct Subject {
   std::function<bool(const torch::optim::Optimizer&)> is_stepped_by;
   std::function<std::vector<at::Tensor>()> parameters;
@@ -20,9 +21,9 @@ struct Subject {
 /// The optimizers that train a parameter of `model`.
 Subject subject_of(const ModuleRef& model);
 
-/// As `engine.on`, but passes over the events of other optimizers, which its filters do not count
-/// either. If `on` holds `optimizer_stepped`, it throws when a step trains the subject and does not
-/// say so, since `who` would do nothing.
+/// As `engine.on`, but ignores the events of optimizers outside `subject`, and its filters do not
+/// count them. If `on` holds `optimizer_stepped` and a step trains the subject without firing that
+/// event, the run throws, since the handler `who` would never be called.
 void follow(EngineBase& engine, const EventSet& on, const Subject& subject, const std::string& who,
             const std::function<void(EngineBase&)>& action);
 

@@ -9,13 +9,13 @@
 
 namespace firesteel::detail {
 
-/// `given`, or else the direction of the engine's metric that `score` names, or `of_function` if it
-/// names none. Throws if that metric has no direction.
+/// Which way `score` gets better: `given` if it is set, else the goal of the metric that `score`
+/// names, else `of_function`. Throws if the metric has no goal.
 Goal goal_of(std::string_view who, const Score& score, const EngineBase& engine,
              std::optional<Goal> given, Goal of_function);
 
-/// Makes `trainer` throw when it starts, and not after an epoch, if `goal_of` is sure to fail for
-/// `scored`.
+/// Reports a missing goal early: if `goal_of` is sure to throw for the engine `scored`, `trainer`
+/// throws when it starts, and not after its first epoch.
 void require_goal_at_start(const char* who, EngineBase& trainer, const Score& score,
                            EngineBase& scored, std::optional<Goal> given);
 

@@ -9,12 +9,13 @@
 
 namespace firesteel::detail {
 
-/// Watches an engine's first steps, so that handlers can check what a hand-written step trains.
-/// Until it has seen two steps train, it watches 32 more at each power of two, and after that 8 if
-/// it has tensors to `keep`.
+/// Records which tensors a hand-written step reads and writes, so that handlers can check what it
+/// trains. Watching is slow, so only some steps are watched: 32 from each power of two on, until
+/// two steps have trained. After that it watches 8 from each power of two if `keep` was called, and
+/// otherwise none past the eighth step.
 class StepAudit final : public EngineObserver {
  public:
-  /// `earlier` has seen the step before, or is null.
+  /// `step` is the record of this step. `earlier` is that of the step before, or null.
   using Check =
       std::function<void(EngineBase& engine, const TensorWatch& step, const TensorWatch* earlier)>;
 
