@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/table.h"
+#include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/properties.h"
-#include "firesteel/devices/tpu_host.h"
 #include "firesteel/plan/plan.h"
 
 namespace firesteel::cli {

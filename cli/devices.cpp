@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "cli/device_reports.h"
 #include "cli/program_words.h"
+#include "firesteel/backends/xla/tpu/generations.h"
 #include "firesteel/core/error.h"
-#include "firesteel/devices/tpu_generations.h"
 
 namespace firesteel::cli {
 namespace {

@@ -11,14 +11,15 @@
 #include <iostream>
 
 #include "benchmarks/steps/workloads.h"
-#include "firesteel/devices/xla_backend.h"
+#include "firesteel/backends/xla/tpu_compiler.h"
+#include "firesteel/devices/device.h"
 
 namespace fs = firesteel;
 
 namespace {
 
 void compile_for_tpu(const std::string& slice, const std::string& path) {
-  const auto program = fs::detail::xla_backend::compile_for(
+  const auto program = fs::detail::xla::compile_for(
       fs::detail::parse_slice(slice), fs::detail::concat(std::ifstream(path).rdbuf()), 0);
   std::cout << R"({"bytes": )" << program.bytes << R"(, "seconds": )"
             << (program.seconds ? fs::detail::concat(*program.seconds) : "null") << "}\n";

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <span>
 
+#include "firesteel/backends/xla/replicas.h"
 #include "firesteel/checkpoint/file/state_layout.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/core/tensors/same_value.h"
-#include "firesteel/devices/xla_backend.h"
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/distributed/value_codec.h"
@@ -178,12 +178,12 @@ Dict join_rank_states(const Dict& own) {
 }  // namespace
 
 bool saves_with_others() {
-  return distributed::get_world_size() > 1 || xla_backend::host_index().has_value();
+  return distributed::get_world_size() > 1 || xla::host_index().has_value();
 }
 
 std::optional<Dict> state_of_job(const SavedObjects& objects, Dict own, bool wanted) {
   // The hosts of a TPU slice must launch the same programs, and the writer's copy would launch one.
-  if (xla_backend::host_index()) mark_step_boundary();
+  if (xla::host_index()) mark_step_boundary();
   if (needs_all_ranks(objects, own) && agree(kJoining, {wanted ? 1 : 0})[0] != 0) {
     own = join_rank_states(own);
   } else if (wanted && distributed::get_world_size() > 1) {

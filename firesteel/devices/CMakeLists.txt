@@ -1,4 +1,3 @@
 firesteel_sources(
   HEADERS device.h properties.h replicas.h
-  SOURCES device.cpp host_memory.cpp plan_files.cpp properties.cpp replicas.cpp tpu_generations.cpp
-    tpu_host.cpp xla_activity.cpp)
+  SOURCES backend.cpp device.cpp host_memory.cpp properties.cpp replicas.cpp)

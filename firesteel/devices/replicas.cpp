@@ -4,10 +4,11 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "firesteel/backends/xla/replicas.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/announce.h"
-#include "firesteel/devices/xla_backend.h"
+#include "firesteel/devices/backend.h"
 
 namespace firesteel::detail {
 namespace {
@@ -37,9 +38,8 @@ int64_t count_replicas(std::optional<int64_t> option, std::optional<c10::Device>
     fail("replicas", "expected at least 1, or fs::all_devices, got ", wanted);
   }
   if (device && device->is_xla()) {
-    const int64_t count = xla_backend::count_replicas(
-        device->has_index() ? device->index() : xla_backend::current_device(),
-        wanted == all_devices ? std::nullopt : std::optional(wanted));
+    const int64_t count = xla::count_replicas(
+        with_index(*device).index(), wanted == all_devices ? std::nullopt : std::optional(wanted));
     static std::once_flag once;
     std::call_once(once,
                    [&] { announce(concat("each batch is split among ", count, " replicas")); });
@@ -53,7 +53,7 @@ int64_t count_replicas(std::optional<int64_t> option, std::optional<c10::Device>
 
 void split_among(int64_t replicas, at::Tensor& tensor) {
   if (tensor.is_xla() && tensor.dim() > 0 && tensor.numel() > 0 && !tensor.is_complex()) {
-    xla_backend::split(tensor, replicas);
+    xla::split(tensor, replicas);
   }
 }
 

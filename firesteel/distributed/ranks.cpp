@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "firesteel/backends/xla/replicas.h"
 #include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
-#include "firesteel/devices/xla_backend.h"
 #include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/transport/backends.h"
 #include "firesteel/distributed/world.h"
@@ -39,9 +39,7 @@ int get_nproc_per_node() {
   return static_cast<int>(std::ranges::count(nodes_by_rank(), get_node_rank()));
 }
 
-bool is_main_process() {
-  return get_rank() == 0 && detail::xla_backend::host_index().value_or(0) == 0;
-}
+bool is_main_process() { return get_rank() == 0 && detail::xla::host_index().value_or(0) == 0; }
 
 c10::Device device() { return firesteel::device("auto"); }
 

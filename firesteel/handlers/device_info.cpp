@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "firesteel/devices/xla_backend.h"
+#include "firesteel/devices/backend.h"
 
 namespace firesteel {
 namespace {
@@ -12,14 +12,6 @@ struct WorkDone {
   int64_t iteration = 0;
   double flops = 0;
 };
-
-// Asking about another GPU would make a context on it, which takes memory from its user.
-std::vector<c10::Device> cores_beside(c10::Device device) {
-  if (!device.is_xla()) return {device};
-  std::vector<c10::Device> cores = devices();
-  std::erase_if(cores, [](c10::Device other) { return !other.is_xla(); });
-  return cores;
-}
 
 void write_memory(Dict& metrics, c10::Device core) {
   const MemoryInfo memory = memory_info(core);
@@ -46,15 +38,14 @@ DeviceInfo::DeviceInfo(c10::Device device, DeviceInfoOptions options)
 void DeviceInfo::attach(EngineBase& engine, const EventSet& on) const {
   const auto measure = [device = device_,
                         each = options_.flops_per_iteration](const StateBase& state) {
-    const double launched =
-        device.is_xla() ? detail::xla_backend::launched_flops(device.index()) : 0;
+    const double launched = detail::backend_of(device).launched_flops(device.index());
     return WorkDone{std::chrono::steady_clock::now(), state.iteration,
                     each ? *each * static_cast<double>(state.iteration) : launched};
   };
   const auto last = std::make_shared<WorkDone>(measure(engine.state()));
   engine.on(events::started, [=](EngineBase& self) { *last = measure(self.state()); },
             {"DeviceInfo", Order::last});
-  const auto report = [=, cores = cores_beside(device_),
+  const auto report = [=, cores = detail::backend_of(device_).reported_with(device_),
                        peak = options_.peak_flops](EngineBase& self) {
     Dict& metrics = self.state().metrics;
     for (const c10::Device core : cores) write_memory(metrics, core);

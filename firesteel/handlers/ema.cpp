@@ -11,6 +11,7 @@
 #include "firesteel/checkpoint/modules/tensor_load.h"
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/core/tensors/same_value.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/handlers/subjects/follow.h"
 
@@ -112,7 +113,7 @@ struct ModelAverage::Tensors {
         const at::Tensor mean = exact->as<at::Tensor>().to(into.device());
         into.copy_(mean.lerp_(source.to(mean.options()), momentum));
         wide[name] = mean;
-      } else if (into.is_xla()) {
+      } else if (detail::backend_of(into.device()).is_lazy()) {
         into.lerp_(source.to(into.options()), momentum);
       } else {
         means.push_back(into);

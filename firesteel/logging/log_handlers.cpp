@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "firesteel/devices/backend.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/properties.h"
 #include "firesteel/logging/records/values.h"
@@ -100,13 +101,9 @@ LogHandler whole_norm(const detail::LoggedModel& model, const ParameterLogOption
   };
 }
 
-// Asking another GPU for its memory would take some of it, for a context.
 std::vector<c10::Device> cores_beside(c10::Device device) {
   require_device(device);
-  if (!device.is_xla()) return {device};
-  std::vector<c10::Device> cores = devices();
-  std::erase_if(cores, [](c10::Device other) { return !other.is_xla(); });
-  return cores;
+  return detail::backend_of(device).reported_with(device);
 }
 
 }  // namespace

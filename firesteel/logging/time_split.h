@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "firesteel/devices/xla_activity.h"
+#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/engine/engine_base.h"
 
 namespace firesteel::detail {

@@ -8,7 +8,7 @@
 
 #include "firesteel/backends/cpu/kernels.h"
 #include "firesteel/backends/cpu/tuned_scope.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/optim/gradients.h"
 
 namespace firesteel {
@@ -43,9 +43,10 @@ at::Tensor like(const at::Tensor& tensor, const at::Tensor& parameter) {
   return laid_out_like(tensor, parameter) ? tensor : at::empty_like(parameter).copy_(tensor);
 }
 
-// On XLA the zeros are uploaded, so that the first step is the same program as the later ones.
+// A lazy device gets uploaded zeros, so that the first step is the same program as the later ones.
 at::Tensor new_state(const at::Tensor& parameter) {
-  if (!parameter.is_xla() || is_planning()) return at::zeros_like(parameter);
+  const detail::Backend& backend = detail::backend_of(parameter.device());
+  if (!backend.is_lazy() || !backend.holds_values()) return at::zeros_like(parameter);
   return at::zeros_like(parameter, at::device(at::kCPU)).to(parameter.device());
 }
 
@@ -70,8 +71,7 @@ Launch& join(std::vector<Launch>& launches, const at::Tensor& parameter, int64_t
 
 bool can_fuse(const at::Tensor& parameter) {
   return parameter.grad().layout() == at::kStrided && parameter.is_floating_point() &&
-         parameter.is_non_overlapping_and_dense() &&
-         (parameter.is_cpu() || parameter.is_cuda() || parameter.is_xla());
+         parameter.is_non_overlapping_and_dense() && detail::has_backend(parameter.device().type());
 }
 
 template <class Step>

@@ -9,11 +9,11 @@
 #include <future>
 #include <thread>
 
+#include "firesteel/backends/xla/runtime/plan_files.h"
+#include "firesteel/backends/xla/tpu_compiler.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
-#include "firesteel/devices/plan_files.h"
 #include "firesteel/devices/replicas.h"
-#include "firesteel/devices/xla_backend.h"
 #include "firesteel/io/process/command_line.h"
 
 namespace firesteel {
@@ -68,8 +68,8 @@ Plan plan_for(const std::string& name, int64_t limit, const detail::RecordedStep
             .fallbacks = step.fallbacks,
             .host_reads = step.host_reads};
   for (const auto& program : step.programs) {
-    const auto compiled = detail::xla_backend::compile_for(
-        detail::parse_slice(name), program.stablehlo, program.parameter_count, program.replicas);
+    const auto compiled = detail::xla::compile_for(detail::parse_slice(name), program.stablehlo,
+                                                   program.parameter_count, program.replicas);
     plan.replicas = std::max<int64_t>(plan.replicas, program.replicas);
     plan.peak_bytes = std::max(plan.peak_bytes, compiled.bytes + program.other_live_bytes);
     plan.fits = plan.fits && compiled.fits && plan.peak_bytes <= limit;

@@ -15,7 +15,7 @@
 #include <unordered_set>
 
 #include "firesteel/checkpoint/random_state.h"
-#include "firesteel/devices/xla_backend.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/graph/watch/tensor_watch.h"
 #include "firesteel/parallel/ranks/sync_batch_norm.h"
 
@@ -166,21 +166,22 @@ auto rewind_buffers(const std::vector<TensorWatch::Use>& buffers) {
   });
 }
 
-// XLA would merge the second run with the first, or start it early, and so keep the activations
-// after all. It cannot if the inputs come out of a barrier that also waits for the gradients.
-void hide_from_xla(variable_list& inputs, variable_list& gradients) {
+// A compiler would merge the second run with the first, or start it early, and so keep the
+// activations after all. It cannot if the inputs come out of a barrier that also waits for the
+// gradients.
+void hide_from_compiler(variable_list& inputs, variable_list& gradients) {
   std::vector<at::Tensor*> places;
   variable_list tensors;
   for (variable_list* list : {&inputs, &gradients}) {
     for (at::Tensor& tensor : *list) {
-      if (!tensor.defined() || !tensor.is_xla()) continue;
+      if (!tensor.defined() || !backend_of(tensor.device()).is_lazy()) continue;
       if (!tensors.empty() && tensor.device() != tensors[0].device()) continue;
       places.push_back(&tensor);
       tensors.push_back(tensor);
     }
   }
   if (tensors.empty()) return;
-  const variable_list copies = xla_backend::barrier(tensors);
+  const variable_list copies = backend_of(tensors[0].device()).barrier(tensors);
   for (size_t i = 0; i < copies.size(); ++i) {
     if (tensors[i].requires_grad()) {
       autograd::impl::set_gradient_edge(copies[i], autograd::impl::gradient_edge(tensors[i]));
@@ -218,7 +219,7 @@ struct CheckpointedSegment : autograd::Function<CheckpointedSegment> {
     variable_list inputs = context->get_saved_variables();
     inputs.resize(context->saved_data["inputs"].toInt());
     context->saved_data.erase("awaited");
-    hide_from_xla(inputs, output_gradients);
+    hide_from_compiler(inputs, output_gradients);
     const auto restore = rewind_buffers(replay->buffers);
     variable_list gradients = replay->gradients(replay->run_again(inputs), output_gradients);
     gradients.emplace_back();  // For the argument `first`.

@@ -3,10 +3,10 @@
 #include <ATen/ATen.h>
 #include <ATen/CPUGeneratorImpl.h>
 
+#include "firesteel/backends/xla/replicas.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/digest.h"
 #include "firesteel/devices/replicas.h"
-#include "firesteel/devices/xla_backend.h"
 
 namespace firesteel::detail {
 
@@ -35,7 +35,7 @@ void require_equal_hosts(EngineBase& engine, const ModelView& model, const Optim
   };
   engine.on(events::started,
             [=](EngineBase& self) {
-              if (!*has_passed && xla_backend::host_index()) self.defer(compare, kHostCheck);
+              if (!*has_passed && xla::host_index()) self.defer(compare, kHostCheck);
             },
             {kHostCheck});
 }

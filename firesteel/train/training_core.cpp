@@ -7,6 +7,7 @@
 
 #include "firesteel/backends/cpu/kept_memory.h"
 #include "firesteel/backends/cpu/tuned_scope.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/devices/properties.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
@@ -51,10 +52,10 @@ void check_settings(const TrainingSettings& settings, bool needs_closure) {
   }
 }
 
-// XLA's compiler chooses layouts itself.
+// A lazy device's compiler chooses layouts itself.
 bool needs_channels_last(const at::Tensor& tensor) {
   return tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
-         tensor.dim() == 4 && !tensor.is_xla() &&
+         tensor.dim() == 4 && !backend_of(tensor.device()).is_lazy() &&
          tensor.strides() != at::IntArrayRef(c10::get_channels_last_strides_2d(tensor.sizes()));
 }
 

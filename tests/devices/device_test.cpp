@@ -1,7 +1,7 @@
 #include "firesteel/devices/device.h"
 
+#include "firesteel/backends/xla/tpu/generations.h"
 #include "firesteel/devices/properties.h"
-#include "firesteel/devices/tpu_generations.h"
 #include "firesteel/engine/engine.h"
 #include "firesteel/handlers/device_info.h"
 #include "tests/support/support.h"

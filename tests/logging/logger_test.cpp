@@ -2,9 +2,9 @@
 #include <cstdlib>
 #include <thread>
 
+#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/core/supervised_output.h"
 #include "firesteel/devices/device.h"
-#include "firesteel/devices/xla_activity.h"
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"
 #include "tests/logging/recorder.h"
 

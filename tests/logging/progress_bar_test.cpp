@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <regex>
 
+#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/core/supervised_output.h"
-#include "firesteel/devices/xla_activity.h"
 #include "firesteel/engine/engine.h"
 #include "firesteel/logging/records/wording.h"
 #include "tests/support/support.h"

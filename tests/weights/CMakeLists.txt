@@ -7,7 +7,7 @@ firesteel_python_test(weights.python cpu tests/weights --ignore tests/weights/te
 firesteel_python_test(weights.frameworks.full "cpu;full;needs-models" tests/weights/test_frameworks.py)
 
 firesteel_fuzzer(weights SOURCES fuzz_weights.cpp
-  READERS core/planning core/step_boundary core/value core/tensors/host_tensor io/durable_file
+  READERS core/planning core/thread_state core/value core/tensors/host_tensor io/durable_file
     io/input_file io/json io/memory formats/checksum formats/npy formats/safetensors_* formats/zip
     formats/torch/* checkpoint/file/* checkpoint/modules/weights
   LIBRARIES firesteel_xxhash nlohmann_json::nlohmann_json ZLIB::ZLIB

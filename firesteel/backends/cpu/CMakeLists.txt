@@ -1,6 +1,6 @@
 firesteel_sources(
   HEADERS memory.h
-  SOURCES indexed.cpp kept_memory.cpp kernels.cpp matmul.cpp tuned_operators.cpp workers.cpp)
+  SOURCES backend.cpp indexed.cpp kept_memory.cpp kernels.cpp matmul.cpp tuned_operators.cpp workers.cpp)
 
 # The kernels are compiled once for each instruction set, and optimized in every kind of build.
 function(firesteel_kernels instruction_set)

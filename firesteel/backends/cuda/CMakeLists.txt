@@ -1,2 +1,2 @@
 firesteel_sources(
-  SOURCES cuda_info.cpp)
+  SOURCES backend.cpp)

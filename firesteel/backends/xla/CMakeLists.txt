@@ -1,5 +1,5 @@
 firesteel_sources(
-  SOURCES backend.cpp tpu_compiler.cpp)
+  SOURCES backend.cpp replicas.cpp report.cpp tpu_compiler.cpp)
 
 add_subdirectory(aten)
 add_subdirectory(lazy)
@@ -7,3 +7,4 @@ add_subdirectory(ops)
 add_subdirectory(pjrt)
 add_subdirectory(runtime)
 add_subdirectory(stablehlo)
+add_subdirectory(tpu)

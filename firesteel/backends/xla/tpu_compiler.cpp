@@ -1,4 +1,4 @@
-// Fills the part of the seam of devices/ that asks libtpu about slices that are not here.
+#include "firesteel/backends/xla/tpu_compiler.h"
 
 #include <charconv>
 #include <cmath>
@@ -10,12 +10,10 @@
 #include "firesteel/backends/xla/pjrt/topology.h"
 #include "firesteel/backends/xla/runtime/tpu_properties.h"
 #include "firesteel/core/error.h"
-#include "firesteel/devices/xla_backend.h"
+#include "firesteel/devices/properties.h"
 
-namespace firesteel::detail::xla_backend {
+namespace firesteel::detail::xla {
 namespace {
-
-namespace pjrt = xla::pjrt;
 
 // Making one takes a good part of a second, so each is kept.
 const pjrt::Topology& topology_of(const Slice& slice) {
@@ -46,10 +44,6 @@ std::optional<int64_t> needed_bytes(const std::string& message) {
 
 }  // namespace
 
-std::vector<DeviceProperties> slice_devices(const Slice& slice) {
-  return xla::to_properties("tpu", topology_of(slice).devices());
-}
-
 CompiledProgram compile_for(const Slice& slice, const std::string& stablehlo,
                             size_t parameter_count, int replicas) {
   const pjrt::Topology& topology = topology_of(slice);
@@ -73,4 +67,9 @@ CompiledProgram compile_for(const Slice& slice, const std::string& stablehlo,
   return {.bytes = memory->total(), .flops = known("flops"), .seconds = known("optimal_seconds")};
 }
 
-}  // namespace firesteel::detail::xla_backend
+}  // namespace firesteel::detail::xla
+
+std::vector<firesteel::DeviceProperties> firesteel::slice_devices(std::string_view slice) {
+  using namespace detail::xla;
+  return to_properties("tpu", topology_of(detail::parse_slice(slice)).devices());
+}

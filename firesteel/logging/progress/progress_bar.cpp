@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "firesteel/devices/xla_activity.h"
+#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/logging/progress/progress_layout.h"
 #include "firesteel/logging/records/values.h"
 #include "firesteel/logging/records/wording.h"

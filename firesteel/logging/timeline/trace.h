@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "firesteel/devices/xla_activity.h"
+#include "firesteel/backends/xla/runtime/activity.h"
 
 namespace firesteel::detail {
 

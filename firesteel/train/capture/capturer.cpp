@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "firesteel/devices/xla_backend.h"
+#include "firesteel/backends/xla/aten/replay.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"
 #include "firesteel/optim/gradients.h"
@@ -170,7 +170,7 @@ Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, Fo
   const size_t known_leaves = watch_->leaves().size();
   const auto body = [&] { return run_passes(batch, copies, forward, made, /*finds_leaves=*/true); };
   const bool tuned = settings_.tune_cpu && !settings_.check_capture;
-  Recording recording = device_.is_xla()    ? xla_backend::record(copies, body)
+  Recording recording = device_.is_xla()    ? xla::record(copies, body)
                         : device_.is_cuda() ? record_on_cuda(device_, copies, body, workspace_)
                                             : record_on_cpu(copies, body, workspace_, tuned);
   if (made.parts.is_opaque) {

@@ -5,7 +5,7 @@
 #include "firesteel/backends/xla/aten/autograd_threads.h"
 #include "firesteel/backends/xla/runtime/client.h"
 #include "firesteel/backends/xla/runtime/counters.h"
-#include "firesteel/devices/xla_backend.h"
+#include "firesteel/devices/device.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -37,7 +37,7 @@ struct XlaGuard final : c10::impl::DeviceGuardImplInterface {
     synchronizeDevice(stream.device_index());
   }
   void synchronizeDevice(DeviceIndex device) const override {
-    xla_backend::wait(device < 0 ? current_device() : device);
+    firesteel::wait({c10::kXLA, device});
   }
 };
 

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "firesteel/backends/xla/pjrt/libtpu.h"
+#include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
-#include "firesteel/devices/tpu_host.h"
 
 namespace firesteel::detail::xla::pjrt {
 namespace {

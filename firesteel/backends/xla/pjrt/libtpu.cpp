@@ -5,8 +5,8 @@
 #include <sstream>
 
 #include "firesteel/backends/xla/pjrt/discovery.h"
+#include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
-#include "firesteel/devices/tpu_host.h"
 
 namespace firesteel::detail::xla::pjrt {
 namespace {

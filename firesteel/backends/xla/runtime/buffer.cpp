@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "firesteel/backends/xla/lazy/node_pool.h"
+#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
 #include "firesteel/core/planning.h"
-#include "firesteel/devices/xla_activity.h"
 
 namespace firesteel::detail::xla {
 namespace {

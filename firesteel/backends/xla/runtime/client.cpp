@@ -6,11 +6,11 @@
 #include "firesteel/backends/xla/lazy/xla_thread.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/plan_files.h"
 #include "firesteel/backends/xla/runtime/tpu_properties.h"
+#include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
-#include "firesteel/devices/plan_files.h"
-#include "firesteel/devices/tpu_host.h"
 
 namespace firesteel::detail::xla {
 namespace {

@@ -5,11 +5,11 @@
 #include <set>
 
 #include "firesteel/backends/xla/pjrt/discovery.h"
+#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/disk_cache.h"
 #include "firesteel/backends/xla/runtime/program_text.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
-#include "firesteel/devices/xla_activity.h"
 
 namespace firesteel::detail::xla {
 namespace {

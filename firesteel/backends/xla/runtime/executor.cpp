@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/compiler.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/devices/host_memory.h"
-#include "firesteel/devices/xla_activity.h"
 
 namespace firesteel::detail::xla {
 namespace {

@@ -8,10 +8,10 @@
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/plan_files.h"
 #include "firesteel/backends/xla/runtime/program_text.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
-#include "firesteel/devices/plan_files.h"
 
 namespace firesteel::detail::xla {
 namespace {

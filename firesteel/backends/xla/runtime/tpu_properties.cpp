@@ -1,7 +1,7 @@
 #include "firesteel/backends/xla/runtime/tpu_properties.h"
 
+#include "firesteel/backends/xla/tpu/generations.h"
 #include "firesteel/core/error.h"
-#include "firesteel/devices/tpu_generations.h"
 
 namespace firesteel::detail::xla {
 

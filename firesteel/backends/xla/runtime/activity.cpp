@@ -1,4 +1,4 @@
-#include "firesteel/devices/xla_activity.h"
+#include "firesteel/backends/xla/runtime/activity.h"
 
 #include <mutex>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "firesteel/devices/plan_files.h"
+#include "firesteel/backends/xla/runtime/plan_files.h"
 
 #include <fstream>
 #include <nlohmann/json.hpp>

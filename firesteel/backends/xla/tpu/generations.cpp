@@ -1,4 +1,4 @@
-#include "firesteel/devices/tpu_generations.h"
+#include "firesteel/backends/xla/tpu/generations.h"
 
 #include <algorithm>
 #include <bit>

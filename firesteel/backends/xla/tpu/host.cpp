@@ -1,4 +1,4 @@
-#include "firesteel/devices/tpu_host.h"
+#include "firesteel/backends/xla/tpu/host.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "firesteel/devices/tpu_generations.h"
+#include "firesteel/backends/xla/tpu/generations.h"
 
 /// What Linux tells of this machine's TPU, with no libtpu. Tests point FIRESTEEL_TEST_ROOT at a
 /// folder that stands for the root of the file system.

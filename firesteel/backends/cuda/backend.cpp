@@ -1,0 +1,90 @@
+// Facts about a GPU come from the driver, which is loaded at run time, and from LibTorch's
+// allocator, so building needs no CUDA toolkit.
+
+#include "firesteel/devices/backend.h"
+
+#include <ATen/Context.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <dlfcn.h>
+
+#include <array>
+#include <map>
+
+#include "firesteel/io/launch/placement.h"
+
+namespace firesteel::detail {
+namespace {
+
+// Calls a function of the driver's API, and returns whether it succeeded.
+template <class... Arguments>
+bool call_driver(const char* name, Arguments... arguments) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  void* const function = driver != nullptr ? dlsym(driver, name) : nullptr;
+  return function != nullptr &&
+         reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
+}
+
+// NVIDIA's published dense rates.
+std::optional<double> peak_rate_of(const std::string& kind) {
+  static const std::map<std::string, double> rates{{"NVIDIA A100-SXM4-40GB", 312e12},
+                                                   {"NVIDIA A100-SXM4-80GB", 312e12},
+                                                   {"NVIDIA A100 80GB PCIe", 312e12},
+                                                   {"NVIDIA H100 80GB HBM3", 989e12},
+                                                   {"NVIDIA H100 PCIe", 756e12},
+                                                   {"NVIDIA H200", 989e12},
+                                                   {"NVIDIA L4", 121e12},
+                                                   {"NVIDIA L40S", 362e12}};
+  const auto found = rates.find(kind);
+  return found == rates.end() ? std::nullopt : std::optional(found->second);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend() : Backend(c10::kCUDA) {}
+
+  // Each rank of a job gets its own GPU. That becomes the current one, so that no rank makes a
+  // context on another's. A launcher that shows each process one GPU has chosen already.
+  c10::Device choose(std::string_view name, c10::DeviceIndex index) const override {
+    if (index >= 0 || placement().world_size == 1) return Backend::choose(name, index);
+    const c10::Device own = Backend::choose(
+        name, static_cast<c10::DeviceIndex>(count() > 1 ? placement().local_rank : 0));
+    c10::impl::getDeviceGuardImpl(c10::kCUDA)->setDevice(own);
+    return own;
+  }
+
+  DeviceProperties properties(c10::DeviceIndex index) const override {
+    DeviceProperties found{
+        .name = c10::Device(c10::kCUDA, index).str(), .platform = "cuda", .kind = "GPU"};
+    int handle = 0;
+    if (!call_driver("cuInit", 0U) || !call_driver("cuDeviceGet", &handle, static_cast<int>(index)))
+      return found;
+    std::array<char, 256> name{};
+    if (call_driver("cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), handle))
+      found.kind = name.data();
+    if (size_t bytes = 0; call_driver("cuDeviceTotalMem_v2", &bytes, handle))
+      found.memory_bytes = bytes;
+    found.peak_bf16_flops = peak_rate_of(found.kind);
+    return found;
+  }
+
+  MemoryInfo memory(c10::DeviceIndex index) const override {
+    at::globalContext().lazyInitDevice(c10::kCUDA);
+    c10::DeviceAllocator* const allocator = c10::getDeviceAllocator(c10::kCUDA);
+    const auto stats = allocator->getDeviceStats(index);
+    const auto& allocated = stats.allocated_bytes[0];
+    const auto [unclaimed, total] = allocator->getMemoryInfo(index);
+    // What LibTorch has cached and does not use is free for the next tensor.
+    return {.device = c10::Device(c10::kCUDA, index).str(),
+            .used = allocated.current,
+            .free = static_cast<int64_t>(unclaimed) + stats.reserved_bytes[0].current -
+                    allocated.current,
+            .total = static_cast<int64_t>(total),
+            .peak = allocated.peak};
+  }
+};
+
+[[maybe_unused]] const bool kCudaIsRegistered = register_backend(new CudaBackend);
+
+}  // namespace
+}  // namespace firesteel::detail

@@ -1,0 +1,31 @@
+#include "firesteel/backends/xla/replicas.h"
+
+#include <climits>
+
+#include "firesteel/backends/xla/aten/storage.h"
+#include "firesteel/backends/xla/runtime/cell.h"
+#include "firesteel/backends/xla/runtime/replicas.h"
+
+namespace firesteel::detail::xla {
+
+int64_t count_replicas(c10::DeviceIndex first, std::optional<int64_t> wanted) {
+  const int64_t count = wanted.value_or(most_replicas(first));
+  return std::ssize(
+      replicas_of(first, static_cast<int>(std::min<int64_t>(count, INT_MAX))).device_ids);
+}
+
+void split(at::Tensor& tensor, int64_t replicas) {
+  const GraphLock lock(graph_mutex());
+  if (read(tensor).node()->split == replicas) return;
+  // A copy costs nothing here, and keeps the tensor's place in autograd.
+  tensor = tensor.clone();
+  write(tensor, split_rows(read(tensor), static_cast<int>(replicas)));
+}
+
+std::optional<int> host_index() {
+  if (!client_is_started()) return std::nullopt;
+  const auto& [ids, own] = std::tie(client().all_ids(), client().devices());
+  return ids.size() > own.size() ? std::optional(own[0].description.process) : std::nullopt;
+}
+
+}  // namespace firesteel::detail::xla

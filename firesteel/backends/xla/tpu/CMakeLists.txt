@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES generations.cpp host.cpp)

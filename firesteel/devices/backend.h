@@ -1,0 +1,97 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/Device.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "firesteel/core/api.h"
+#include "firesteel/devices/properties.h"
+
+namespace firesteel::detail {
+
+/// Whether a machine has a back end's devices.
+enum class Presence : uint8_t {
+  absent,
+  present,      ///< A program gets one by naming it.
+  accelerator,  ///< `fs::device("auto")` may choose one too.
+};
+
+/// All that the library asks of one type of device. Each folder of backends/ fills it once, in its
+/// backend.cpp. The defaults suit a device that LibTorch drives, and that runs each operator when
+/// it is called. An `index` names a device that exists, and is ignored on the CPU.
+class Backend {
+ public:
+  explicit Backend(c10::DeviceType type) : type_(type) {}
+  virtual ~Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+
+  c10::DeviceType type() const { return type_; }
+
+  // Finding devices.
+
+  /// Does not start a TPU, since that would lock other processes out of it.
+  virtual Presence presence() const;
+  /// The devices for an error message, as in "cuda:0 to cuda:3", or "". Does not start a TPU.
+  virtual std::string summary() const;
+  /// Starts the back end and counts its devices. Throws, with the fix, if it cannot start.
+  virtual int count() const;
+  /// What `fs::device(name)` returns. `index` is the number after the colon, or -1.
+  virtual c10::Device choose(std::string_view name, c10::DeviceIndex index) const;
+
+  // Describing them.
+
+  virtual DeviceProperties properties(c10::DeviceIndex index) const = 0;
+  /// Does not wait for the device.
+  virtual MemoryInfo memory(c10::DeviceIndex index) const = 0;
+  /// The devices whose memory is reported with that of `device`, itself among them. By default
+  /// there is no other, since asking about another GPU would take some of its memory for a context.
+  virtual std::vector<c10::Device> reported_with(c10::Device device) const { return {device}; }
+  /// The floating-point operations launched so far, or 0 if the back end does not count them.
+  virtual double launched_flops(c10::DeviceIndex /*index*/) const { return 0; }
+
+  // Running on them.
+
+  /// Whether operators are collected and compiled as one program, whose compiler fuses them and
+  /// chooses the layouts.
+  virtual bool is_lazy() const { return false; }
+  /// False if nothing runs, as under `firesteel plan`. Every read from the device then gives zero.
+  virtual bool holds_values() const { return true; }
+  /// Launches the operators that a lazy back end has collected, and does not wait for them.
+  virtual void sync(c10::DeviceIndex /*index*/) const {}
+  /// Launches what is collected, and blocks until all work on the device is done.
+  virtual void wait(c10::DeviceIndex index) const;
+  /// Tensors with the values of `tensors`, which are all on one device. A compiler cannot start
+  /// work on any of them before all of `tensors` exist. Where they are copies, autograd does not
+  /// know them.
+  virtual std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors) const {
+    return tensors;
+  }
+
+ private:
+  c10::DeviceType type_;
+};
+
+/// The back end of `type`. A type that has none in backends/, such as MPS, gets the defaults above.
+FIRESTEEL_API const Backend& backend_of(c10::DeviceType type);
+inline const Backend& backend_of(c10::Device device) { return backend_of(device.type()); }
+
+/// Those of backends/, in LibTorch's order of types: CPU, CUDA, XLA.
+FIRESTEEL_API std::vector<const Backend*> backends();
+
+/// Whether `type` is that of one of `backends()`.
+bool has_backend(c10::DeviceType type);
+
+/// A back end calls this while the library loads, with an object that is never destroyed.
+bool register_backend(const Backend* backend);
+
+/// `device`, with this thread's current index if it has none. The CPU stays without one.
+c10::Device with_index(c10::Device device);
+
+/// Throws "'NAME' is not available", then `reason`, then the devices that this machine has.
+[[noreturn]] void fail_missing_device(std::string_view name, std::string_view reason = "");
+
+}  // namespace firesteel::detail
