@@ -1,4 +1,4 @@
-"""The benchmark's results as the Markdown tables of docs/speed.md."""
+"""The benchmark's results as the Markdown tables of docs/measurements.md."""
 
 from collections.abc import Callable
 from typing import Any

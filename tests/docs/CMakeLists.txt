@@ -14,5 +14,17 @@ endfunction()
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 firesteel_manual_program(docs_examples ${CMAKE_CURRENT_SOURCE_DIR}/context.h ${pages})
 
+# The blocks that show the library's own code use names that it does not export, so they are
+# compiled and not linked.
+add_custom_command(OUTPUT docs_library.cpp DEPENDS extract.awk ${pages}
+  COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/extract.awk ${pages} > docs_library.cpp VERBATIM)
+add_library(docs_library OBJECT docs_library.cpp)
+firesteel_test_defaults(docs_library)
+set_target_properties(docs_library PROPERTIES UNITY_BUILD OFF)
+target_include_directories(docs_library SYSTEM PRIVATE
+  $<FILTER:$<TARGET_PROPERTY:firesteel,INCLUDE_DIRECTORIES>,EXCLUDE,^/usr/include$>)
+target_compile_options(docs_library PRIVATE -fPIE -Wno-unused)
+
 firesteel_python_test(docs.manual "cpu;needs-doxygen" tests/docs/test_manual.py)
+firesteel_python_test(docs.environment cpu tests/docs/test_environment.py)
 firesteel_python_test(docs.help cpu tests/docs/test_help.py)

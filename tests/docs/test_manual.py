@@ -44,13 +44,30 @@ def test_the_index_lists_every_page():
     assert set(ROOT.glob("docs/*.md")) - {file for file, _ in links_of(index)} == {index}
 
 
-def test_code_is_compiled_or_quotes_a_file():
-    """```cpp blocks are compiled by docs_examples. Any other C++ must be in the sources."""
-    sources = [*ROOT.glob("firesteel/**/*.cpp"), *ROOT.glob("tests/**/*.cpp")]
-    code = re.sub(r"\s", "", "".join(source.read_text() for source in sources))
-    for page in PAGES:
-        for block in re.findall(r"```c\+\+\n(.*?)```", page.read_text(), re.S):
-            assert re.sub(r"\s", "", block) in code, f"{page.name}: {block}"
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_fence_hides_code_from_the_compiler(page):
+    """extract.awk takes only ```cpp at the start of a line."""
+    fences = re.findall(r"^( *)```(.*)", page.read_text(), re.M)
+    for indent, language in fences[::2]:
+        assert language in {"cpp", "sh", "cmake", "python", "text"}
+        assert not (indent and language == "cpp")
+
+
+def test_each_block_goes_to_one_of_the_two_files(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(
+        "```cpp\n#include <firesteel/firesteel.h>\nint main() { program(); }\n```\n"
+        "```cpp\nsnippet();\n```\n"
+        '```cpp\n#include "firesteel/core/error.h"\nvoid internal();\n```\n'
+    )
+
+    def extracted(*options):
+        command = ["awk", *options, "-f", ROOT / "tests/docs/extract.awk", page]
+        text = subprocess.check_output(command, text=True)
+        return re.findall(r"(program|snippet|internal)\(\)", text)
+
+    assert extracted("-v", "context=context.h") == ["program", "snippet"]
+    assert extracted() == ["internal"]
 
 
 @pytest.mark.skipif(not DOXYGEN.exists(), reason="Doxygen is not installed")
