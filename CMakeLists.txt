@@ -32,7 +32,6 @@ include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(firesteel)
-add_subdirectory(firesteel/loader)
 if(FIRESTEEL_BUILD_CLI)
   add_subdirectory(cli)
 endif()

@@ -38,21 +38,10 @@ function(firesteel_backend name definition)
     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
-# A folder uses only the folders on earlier lines.
-foreach(folder IN ITEMS
-    core
-    io
-    graph formats
-    devices
-    backends
-    distributed
-    parallel
-    engine
-    optim
-    data amp metrics checkpoint
-    train
-    handlers
-    logging plan
-    setup)
+# layers.txt lists the folders, and says which may include which.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layers.txt)
+file(STRINGS layers.txt rows REGEX "^[a-z]")
+foreach(row IN LISTS rows)
+  string(REGEX MATCH "^[^ ]+" folder "${row}")
   add_subdirectory(${folder})
 endforeach()
