@@ -12,10 +12,27 @@ EXPANDED = r"\$\{?(FIRESTEEL_\w+)"
 OF_CMAKE = r"\$ENV\{(FIRESTEEL_\w+)"
 SPELLINGS = {".cpp": QUOTED, ".h": QUOTED, ".py": QUOTED, ".sh": EXPANDED, ".cmake": OF_CMAKE}
 
+# Names of dtypes, of MLflow's errors and of a metric.
+NOT_VARIABLES = r"F8_\w+|RESOURCE_\w+|ROC_AUC"
+READ_BY_OTHER_LIBRARIES = {
+    *("LC_ALL", "LC_CTYPE", "LANG"),
+    *("https_proxy", "no_proxy"),
+    "ATEN_CPU_CAPABILITY",
+    *("TPU_PROCESS_BOUNDS", "TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_PROCESS_ADDRESSES"),
+    "CLOUD_TPU_TASK_ID",
+}
+
 
 def names_in(folders, suffix, pattern):
     files = [file for folder in folders for file in (ROOT / folder).rglob(f"*{suffix}")]
     return {name for file in files for name in re.findall(pattern, file.read_text())}
+
+
+def library_strings(pattern):
+    """The strings of the library and the command that match, also as the NAME of "NAME=VALUE"."""
+    quoted = f'"({pattern})["=]'
+    folders = ["firesteel", "cli"]
+    return names_in(folders, ".cpp", quoted) | names_in(folders, ".h", quoted)
 
 
 def listed():
@@ -31,11 +48,18 @@ def test_the_table_has_exactly_the_variables_of_firesteel():
     assert {name for name in listed() if name.startswith("FIRESTEEL_")} == used - macros
 
 
-def test_the_table_has_the_variables_of_other_tools_that_the_library_reads():
-    call = r'(?:variable|getenv|setting|is_exported)(?:<\w+>)?\((?:[\w.]+, |"", )?"([A-Z][A-Z_]+)"'
-    read = names_in(["firesteel", "cli"], ".cpp", call)
-    assert {"HF_TOKEN", "MASTER_PORT", "MLFLOW_TRACKING_TOKEN", "PJRT_DEVICE"} <= read
-    assert read - set(listed()) == set()
+def test_the_table_has_the_variables_of_other_tools_that_the_library_names():
+    # Any string of capitals with an underscore counts, whichever function reads it.
+    named = library_strings(r"[A-Z][A-Z0-9]*_[A-Z0-9_]*[A-Z0-9]")
+    named = {name for name in named if not re.fullmatch(NOT_VARIABLES, name)}
+    assert {"HF_TOKEN", "MASTER_PORT", "MLFLOW_TRACKING_TOKEN", "TPU_WORKER_ID"} <= named
+    assert named - set(listed()) == set()
+
+
+def test_the_table_has_no_variable_of_another_tool_that_nothing_uses():
+    others = {name for name in listed() if not name.startswith("FIRESTEEL_")}
+    of_scripts = names_in(["scripts"], ".sh", r"\w+") | names_in(["cmake"], ".cmake", r"\w+")
+    assert others - library_strings(r"\w+") - of_scripts - READ_BY_OTHER_LIBRARIES == set()
 
 
 def test_no_variable_is_listed_twice():

@@ -4,6 +4,7 @@ import html
 import os
 import re
 import subprocess
+from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,16 @@ def test_links_and_paths_lead_somewhere(page):
 def test_the_index_lists_every_page():
     index = ROOT / "docs/README.md"
     assert set(ROOT.glob("docs/*.md")) - {file for file, _ in links_of(index)} == {index}
+
+
+def test_the_readme_repeats_the_measured_speed_ups():
+    figures = (ROOT / "README.md").read_text().partition("## Figures")[2].partition("\n## ")[0]
+    table = (ROOT / "docs/measurements.md").read_text()
+    rows = re.findall(r"^\| `firesteel\S*` over `ignite.*", table, re.M)
+    measured = re.findall(r"([\d.]+)x", "".join(rows))
+    assert len(measured) == 8
+    for headline, figure in zip(re.findall(r"([\d.]+)x", figures), measured, strict=True):
+        assert Decimal(figure).quantize(Decimal(headline), ROUND_HALF_UP) == Decimal(headline)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
