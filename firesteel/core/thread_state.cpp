@@ -7,4 +7,9 @@ ThreadState& thread_state() {
   return state;
 }
 
+ThreadWork& thread_work() {
+  thread_local ThreadWork work;
+  return work;
+}
+
 }  // namespace firesteel::detail

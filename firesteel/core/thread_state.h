@@ -5,10 +5,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 #include <utility>
+#include <vector>
+
+namespace firesteel {
+class EngineBase;
+}  // namespace firesteel
 
 namespace firesteel::detail {
+
+struct LastWrite;
+class OpenWindow;
 
 enum class ThreadActivity : uint8_t { other, step };
 
@@ -24,10 +33,24 @@ struct ThreadState {
   bool is_tuned = false;
   /// How many calls that recurse over a Value are open. NestingGuard counts them.
   size_t value_depth = 0;
+  /// The engine whose step or handler runs all the others, or null if none runs.
+  EngineBase* outermost_engine = nullptr;
 };
 
 /// The calling thread's state.
 ThreadState& thread_state();
+
+/// What a thread has begun in one call and must find again in a later one. It is apart from
+/// ThreadState, which has no destructor so that the allocator can read it while a thread ends.
+struct ThreadWork {
+  /// The windows in which this thread's accumulators are adding up gradients.
+  std::vector<std::weak_ptr<OpenWindow>> open_windows;
+  /// The checkpoint write that this thread began last, which its next one waits for.
+  std::shared_ptr<LastWrite> last_write;
+};
+
+/// The calling thread's unfinished work.
+ThreadWork& thread_work();
 
 /// Sets one member of this thread's state for as long as it lives, and then puts the old value
 /// back:

@@ -3,25 +3,41 @@
 #include <c10/util/ScopeExit.h>
 
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/core/thread_state.h"
 #include "firesteel/distributed/batch_weight.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"
 #include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail {
+
 namespace {
 
-thread_local EngineBase* outermost = nullptr;
+// A deferred back end finds some errors after the step has returned. The run must not end without
+// them, even if nothing has read its results.
+void require_sound_steps(Dispatcher& dispatcher) {
+  try {
+    throw_deferred_errors();
+  } catch (const Error&) {
+    dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_completed},
+                       [] { throw; });
+  }
+}
 
 }  // namespace
 
-EngineBase* outermost_engine() { return outermost; }
+struct LastWrite {
+  std::shared_future<void> done;
+  HomeProcess writer;
+};
+
+EngineBase* outermost_engine() { return thread_state().outermost_engine; }
 
 std::shared_future<void> exchange_last_write(std::shared_future<void> write) {
-  thread_local std::shared_future<void> last;
-  thread_local HomeProcess writer;
-  if (!std::exchange(writer, {}).is_here()) last = {};  // A parent's write never ends in its child.
-  return std::exchange(last, std::move(write));
+  const std::shared_ptr<LastWrite> last = std::exchange(
+      thread_work().last_write, std::make_shared<LastWrite>(LastWrite{std::move(write), {}}));
+  // A parent's write never ends in its child.
+  return last && last->writer.is_here() ? last->done : std::shared_future<void>();
 }
 
 Loop::Loop(StateBase& state, std::function<void(EngineBase&)> step)
@@ -91,10 +107,9 @@ bool Loop::epoch_is_over() const {
 bool Loop::drive(EngineBase& engine, Until until) {
   busy_ = true;
   clock_ = Clock::now();
-  EngineBase* const outer = outermost;
-  if (outer == nullptr) outermost = &engine;
-  const auto leave = c10::make_scope_exit([this, outer] {
-    outermost = outer;
+  EngineBase* const outer = outermost_engine();
+  const ThreadScope<&ThreadState::outermost_engine> outermost(outer != nullptr ? outer : &engine);
+  const auto leave = c10::make_scope_exit([this] {
     busy_ = false;
     origin_ = Origin::handler;
     update_times();
@@ -196,6 +211,7 @@ bool Loop::serve_requests(EngineBase& engine) {
     return false;
   }
   if (take(kInterrupt)) {
+    require_sound_steps(dispatcher);
     origin_ = Origin::start_or_end;
     dispatcher.fire(engine, events::interrupt);
     settle(engine);
@@ -299,6 +315,7 @@ void Loop::complete(EngineBase& engine) {
   // A step that attaches itself when it is first called has then loaded nothing.
   if (state_.iteration == began_at_ && !history_.is_stopping)
     tracker.require_claimed(Tracker::Attached::by_step);
+  require_sound_steps(dispatcher);
   update_times();
   origin_ = Origin::start_or_end;
   dispatcher.fire(engine, events::completed);
