@@ -1,8 +1,8 @@
 #include "firesteel/distributed/one_rank.h"
 
-#include "firesteel/backends/xla/replicas.h"
 #include "firesteel/core/error.h"
 #include "firesteel/distributed/agreement.h"
+#include "firesteel/distributed/process_role.h"
 
 namespace firesteel {
 namespace {
@@ -25,8 +25,7 @@ void run_alone(const std::function<void()>& work) {
 
 void detail::run_on_one_rank(const std::function<void()>& work,
                              const distributed::OneRankOptions& options) {
-  // The hosts of a TPU slice are each a world of one.
-  const bool on_its_host = options.local || xla::host_index().value_or(0) == 0;
+  const bool on_its_host = options.local || process_role().host == 0;
   if (is_the_one("one_rank_only", options) && on_its_host) run_alone(work);
   if (options.with_barrier && has_peers()) agree("the barrier of one_rank_only");
 }

@@ -1,18 +1,16 @@
 #include "firesteel/distributed/ranks.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 
-#include "firesteel/backends/xla/replicas.h"
 #include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/distributed/process_role.h"
 #include "firesteel/distributed/step_context.h"
 #include "firesteel/distributed/transport/backends.h"
 #include "firesteel/distributed/world.h"
 #include "firesteel/io/launch/placement.h"
+#include "firesteel/io/process/host_name.h"
 
 namespace firesteel {
 namespace {
@@ -39,15 +37,11 @@ int get_nproc_per_node() {
   return static_cast<int>(std::ranges::count(nodes_by_rank(), get_node_rank()));
 }
 
-bool is_main_process() { return get_rank() == 0 && detail::xla::host_index().value_or(0) == 0; }
+bool is_main_process() { return detail::process_role().is_main(); }
 
 c10::Device device() { return firesteel::device("auto"); }
 
-std::string hostname() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
+std::string hostname() { return detail::own_host_name(); }
 
 std::string backend() {
   if (get_world_size() == 1) return "serial";

@@ -20,6 +20,11 @@ detail::StepContext& detail::StepContext::to_change() {
   return step_context;
 }
 
+const c10::intrusive_ptr<detail::AwaitedBackward>& detail::StepContext::awaited_backward() {
+  thread_local const auto token = c10::make_intrusive<AwaitedBackward>();
+  return token;
+}
+
 double distributed::batch_weight() { return step_context.batch_weight; }
 
 }  // namespace firesteel

@@ -1,6 +1,14 @@
 #pragma once
 
+#include <ATen/core/ivalue.h>
+
 namespace firesteel::detail {
+
+/// Each synchronized batch norm that a thread runs holds a reference to the thread's one of these,
+/// until its backward pass. So a second reference means that such a pass is still to come.
+struct AwaitedBackward : torch::CustomClassHolder {
+  int64_t layers_run = 0;
+};
 
 /// What autograd's hooks and the batch norm operator must know of the step that runs them. LibTorch
 /// calls them with no argument of ours, so each thread has one of these.
@@ -21,6 +29,8 @@ struct StepContext {
   /// Under a launcher, this also keeps the thread's backward passes on the thread, where their
   /// hooks see the context.
   static StepContext& to_change();
+  /// This thread's. It is not a member, so that reading the context needs no constructor to run.
+  static const c10::intrusive_ptr<AwaitedBackward>& awaited_backward();
 };
 
 /// Gives a member of this thread's context a value for as long as it lives.

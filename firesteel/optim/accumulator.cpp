@@ -4,29 +4,20 @@
 
 #include <cmath>
 #include <limits>
-#include <unordered_map>
 
-#include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/distributed/batch_weight.h"
-#include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/optim/open_window.h"
 #include "firesteel/optim/ties.h"
-#include "firesteel/parallel/ranks/reducer.h"
-#include "firesteel/parallel/ranks/replicated_model.h"
-#include "firesteel/parallel/ranks/sync_batch_norm.h"
+#include "firesteel/parallel/sharing.h"
 
 namespace firesteel {
 namespace {
 
 constexpr std::string_view kBackward = "GradientAccumulator::backward";
-
-double read(const Count& count) {
-  const detail::ActivityScope by_design(detail::ActivityScope::other);
-  return count.tensor.defined() ? count.tensor.item<double>() : count.number;
-}
 
 double checked(double count) {
   if (!std::isfinite(count) || count < 0) {
@@ -46,21 +37,6 @@ void require_unspoiled(const detail::OpenWindow* window) {
       kBackward,
       "another step or accumulator has changed the gradients of this open window, since both train",
       " the same parameter; give each parameter to one optimizer, or accumulate in neither");
-}
-
-// Of gradients as they are saved. `sum` may be null.
-Value plus_scaled(const Value& sum, const Value& gradient, double factor) {
-  if (gradient.kind() != Value::Kind::dict) {
-    const at::Tensor scaled = gradient.as<at::Tensor>() * factor;
-    return sum.is_null() ? scaled : sum.as<at::Tensor>() + scaled;
-  }
-  at::Tensor indices = gradient.as<Dict>().get<at::Tensor>("indices");
-  at::Tensor values = gradient.as<Dict>().get<at::Tensor>("values") * factor;
-  if (!sum.is_null()) {
-    indices = at::cat({sum.as<Dict>().get<at::Tensor>("indices"), indices}, 1);
-    values = at::cat({sum.as<Dict>().get<at::Tensor>("values"), values});
-  }
-  return Dict{{"indices", indices}, {"values", values}};
 }
 
 // A sparse sum cannot take a dense gradient in place.
@@ -134,7 +110,7 @@ bool GradientAccumulator::take(Pass pass, const Count& count, at::Device device)
   if (pending_ == 0) {
     prepare();
     largest_ = total_ = 0;
-    choose_reducer();
+    choose_exchange();
     if (options_.steps > 1) window_ = detail::OpenWindow::open(parameters_of(*optimizer_));
   }
   require_unspoiled(window_.get());
@@ -144,12 +120,12 @@ bool GradientAccumulator::take(Pass pass, const Count& count, at::Device device)
   }
   is_sum_ = count.is_sum;
   // This rank may have nothing to add, and so skip the pass in which the others arrange.
-  if (reducer_ && options_.steps > 1) reducer_->arrange(parameters_of(*optimizer_));
+  if (exchange_ && options_.steps > 1) exchange_->arrange(parameters_of(*optimizer_));
   const bool counted_on_device =
       total_.tensor.defined() || (count.tensor.defined() && !count.tensor.is_cpu());
-  if (reducer_ && distributed::batch_weight() == 0) {
+  if (exchange_ && distributed::batch_weight() == 0) {
     add_counted_on_host(pass, 0);
-  } else if (counted_on_device && !(reducer_ && detail::backward_talks_to_ranks())) {
+  } else if (counted_on_device && !(exchange_ && sharing_->backward_talks())) {
     add_counted_on_device(pass, on_device(count, device));
   } else {
     add_counted_on_host(pass, checked(read(count)));
@@ -157,12 +133,16 @@ bool GradientAccumulator::take(Pass pass, const Count& count, at::Device device)
   return ++pending_ == options_.steps;
 }
 
-void GradientAccumulator::choose_reducer() {
-  if (!detail::has_peers()) return reducer_.reset();
-  if (!reducer_ &&
-      (options_.across_ranks || detail::has_averaged_gradients(parameters_of(*optimizer_)))) {
-    reducer_ = std::make_shared<detail::GradientReducer>();
-  }
+void GradientAccumulator::choose_exchange() {
+  if (!sharing_) sharing_ = detail::choose_sharing(/*replicas=*/1, std::nullopt);
+  if (!sharing_->needs_gradients()) return exchange_.reset();
+  if (exchange_) return;
+  exchange_ = sharing_->make_exchange(parameters_of(*optimizer_), options_.across_ranks);
+}
+
+double GradientAccumulator::read(const Count& count) {
+  const detail::ActivityScope by_design(detail::ActivityScope::other);
+  return count.tensor.defined() ? count.tensor.item<double>() : count.number;
 }
 
 double GradientAccumulator::unit() const {
@@ -195,7 +175,7 @@ void GradientAccumulator::run_backward_for_others(Pass pass) {
   {
     const detail::GradientsSetAside untouched(parameters);
     const detail::ContextScope empty(&detail::StepContext::has_empty_loss, true);
-    reducer_->backward(parameters, has_samples ? unit() : 0, /*last=*/false, [&] { pass(0); });
+    exchange_->backward(parameters, has_samples ? unit() : 0, /*last=*/false, [&] { pass(0); });
     for (const at::Tensor& parameter : parameters) passed_on.push_back(parameter.grad());
   }
   for (size_t i = 0; has_samples && i < parameters.size(); ++i) {
@@ -208,7 +188,7 @@ void GradientAccumulator::run_backward_for_others(Pass pass) {
 }
 
 void GradientAccumulator::add_counted_on_host(Pass pass, double count) {
-  if (count <= detail::kNextToNothing && reducer_ && detail::backward_talks_to_ranks()) {
+  if (count <= detail::kNextToNothing && exchange_ && sharing_->backward_talks()) {
     run_backward_for_others(pass);
     total_.number += count;
     return;
@@ -221,9 +201,9 @@ void GradientAccumulator::add_counted_on_host(Pass pass, double count) {
   const auto weighted = [&] {
     pass(count / largest_.number / static_cast<double>(options_.steps));
   };
-  if (reducer_) {
-    reducer_->backward(parameters_of(*optimizer_), unit(), pending_ + 1 == options_.steps,
-                       weighted);
+  if (exchange_) {
+    exchange_->backward(parameters_of(*optimizer_), unit(), pending_ + 1 == options_.steps,
+                        weighted);
   } else {
     weighted();
   }
@@ -289,10 +269,10 @@ void GradientAccumulator::close() {
     total_ = 0;
     return;
   }
-  if (reducer_) {
+  if (exchange_) {
     const double count = checked(read(total_));
-    total_ = reducer_->finish(parameters_of(*optimizer_),
-                              count > 0 || largest_.number > 0 ? unit() : 0, count);
+    total_ = exchange_->finish(parameters_of(*optimizer_),
+                               count > 0 || largest_.number > 0 ? unit() : 0, count);
     if (is_sum_) rescale(total_);
     return;
   }
@@ -308,112 +288,9 @@ void GradientAccumulator::close() {
 }
 
 bool GradientAccumulator::has_gradients() const {
-  // A planned program reads zero for every count that is made on the device.
-  return checked(read(total_)) > 0 || (is_planning() && total_.tensor.defined());
-}
-
-std::vector<std::pair<std::string, at::Tensor>> GradientAccumulator::named() const {
-  std::unordered_map<const void*, const std::string*> names;
-  for (const auto& item : options_.named_parameters) {
-    names.emplace(item.value().unsafeGetTensorImpl(), &item.key());
-  }
-  std::vector<std::pair<std::string, at::Tensor>> named;
-  for (const at::Tensor& parameter : parameters_of(*optimizer_)) {
-    const auto found = names.find(parameter.unsafeGetTensorImpl());
-    named.emplace_back(found == names.end() ? detail::concat('#', named.size()) : *found->second,
-                       parameter);
-  }
-  return named;
-}
-
-Dict GradientAccumulator::state_dict() const {
-  Dict state{{"steps", options_.steps}, {"pending", pending_}};
-  if (pending_ == 0) return state;
-  Dict gradients;
-  for (const auto& [name, parameter] : named()) {
-    const at::Tensor& gradient = parameter.grad();
-    if (!gradient.defined()) continue;
-    // A sparse gradient is saved as it is, not coalesced, so that later sums round the same way.
-    gradients[name] =
-        gradient.is_sparse()
-            ? Value(Dict{{"indices", gradient._indices()}, {"values", gradient._values()}})
-            : Value(gradient);
-  }
-  state["largest_count"] = read(largest_);
-  state["total_count"] = read(total_);
-  state["sum"] = is_sum_;
-  state["gradients"] = std::move(gradients);
-  return state;
-}
-
-void GradientAccumulator::load_state_dict(const Dict& state) {
-  constexpr std::string_view where = "GradientAccumulator::load_state_dict";
-  const auto pending = state.get<int64_t>("pending");
-  if (pending == 0) return discard();
-  if (const auto steps = state.get<int64_t>("steps"); steps != options_.steps || pending > steps) {
-    detail::fail(where, "the saved window is at batch ", pending, " of ", steps,
-                 " accumulation steps, and this run has ", options_.steps);
-  }
-  const auto largest = state.get<double>("largest_count");
-  const auto total = state.get<double>("total_count");
-  const Dict& saved = state.get<Dict>("gradients");
-  const auto parameters = named();
-  std::vector<at::Tensor> gradients;
-  size_t found = 0;
-  for (const auto& [name, parameter] : parameters) {
-    at::Tensor& gradient = gradients.emplace_back();
-    const Value* value = saved.find(name);
-    if (value == nullptr) continue;
-    ++found;
-    if (value->kind() == Value::Kind::dict) {
-      const Dict& parts = value->as<Dict>();
-      const auto& indices = parts.get<at::Tensor>("indices");
-      const auto& values = parts.get<at::Tensor>("values");
-      at::_validate_sparse_coo_tensor_args(indices, values, parameter.sizes());
-      gradient = at::sparse_coo_tensor(indices.clone(), values.clone(), parameter.sizes())
-                     .to(parameter.device());
-    } else if (const auto& dense = value->as<at::Tensor>(name);
-               dense.sizes() == parameter.sizes()) {
-      gradient = at::empty_like(parameter).copy_(dense);
-    } else {
-      detail::fail(where, "expected a gradient of shape ", parameter.sizes(), " for '", name,
-                   "', got ", dense.sizes());
-    }
-  }
-  if (found != saved.size()) {
-    detail::fail(where, saved.size() - found, " of the saved gradients match no parameter");
-  }
-  for (size_t i = 0; i < gradients.size(); ++i) parameters[i].second.mutable_grad() = gradients[i];
-  pending_ = pending;
-  largest_ = largest;
-  total_ = total;
-  is_sum_ = state.contains("sum") && state.get<bool>("sum");
-  window_ = detail::OpenWindow::open(parameters_of(*optimizer_));
-  choose_reducer();
-}
-
-// A window's gradients are in units of its largest count.
-Dict GradientAccumulator::merge_ranks(const Dict& first, const std::vector<Dict>& shares) {
-  if (!first.contains("gradients")) return first;
-  double largest = 0;
-  double total = 0;
-  for (const Dict& share : shares) {
-    largest = std::max(largest, share.get<double>("largest_count"));
-    total += share.get<double>("total_count");
-  }
-  Dict sums;
-  for (const Dict& share : shares) {
-    const double factor = largest > 0 ? share.get<double>("largest_count") / largest : 0;
-    for (const auto& [name, gradient] : share.get<Dict>("gradients")) {
-      Value& sum = sums[name];
-      sum = plus_scaled(sum, gradient, factor);
-    }
-  }
-  Dict window = first;
-  window["largest_count"] = largest;
-  window["total_count"] = total;
-  window["gradients"] = std::move(sums);
-  return window;
+  // A device that holds no values reads zero for every count that is made on it.
+  return checked(read(total_)) > 0 ||
+         (total_.tensor.defined() && !detail::backend_of(total_.tensor.device()).holds_values());
 }
 
 }  // namespace firesteel

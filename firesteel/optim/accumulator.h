@@ -14,8 +14,9 @@
 namespace firesteel {
 
 namespace detail {
-class GradientReducer;
+class GradientExchange;
 class OpenWindow;
+class Sharing;
 }  // namespace detail
 
 struct AccumulatorOptions {
@@ -65,12 +66,17 @@ class FIRESTEEL_API GradientAccumulator {
   /// Joins the open windows of the ranks that this one takes over.
   static Dict merge_ranks(const Dict& first, const std::vector<Dict>& shares);
 
+  /// For Firesteel's trainer, which passes on how its step is shared.
+  void use(std::shared_ptr<const detail::Sharing> sharing) { sharing_ = std::move(sharing); }
+
  private:
   /// Adds the batch's gradients, times a weight, to the parameters'.
   using Pass = c10::function_ref<void(double weight)>;
 
   bool take(Pass pass, const Count& count, at::Device device);
-  void choose_reducer();
+  void choose_exchange();
+  /// The count as a number. This waits for a count that is on a device.
+  static double read(const Count& count);
   /// What a gradient of 1 stands for, in samples.
   double unit() const;
   void run_backward(const at::Tensor& loss, double weight, bool retain_graph) const;
@@ -88,8 +94,9 @@ class FIRESTEEL_API GradientAccumulator {
   Count largest_ = 0;
   Count total_ = 0;
   bool is_sum_ = false;
-  std::shared_ptr<detail::OpenWindow> window_;        // Null unless batches are pending.
-  std::shared_ptr<detail::GradientReducer> reducer_;  // Null unless the window spans ranks.
+  std::shared_ptr<detail::OpenWindow> window_;          // Null unless batches are pending.
+  std::shared_ptr<const detail::Sharing> sharing_;      // Null until `use` or the first window.
+  std::shared_ptr<detail::GradientExchange> exchange_;  // Null unless the window spans ranks.
 };
 
 }  // namespace firesteel

@@ -1,7 +1,6 @@
 #include "firesteel/train/data_parallel.h"
 
 #include <ATen/ATen.h>
-#include <ATen/CPUGeneratorImpl.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -11,8 +10,7 @@
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/digest.h"
 #include "firesteel/data/random.h"
-#include "firesteel/distributed/batch_weight.h"
-#include "firesteel/distributed/collectives.h"
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/seen_samples.h"
 
@@ -26,24 +24,30 @@ Dict named_in(const ModelView& model, Dict (*select)(const ModuleRef&)) {
   return model.script ? select(*model.script) : Dict();
 }
 
-// With one seed on all ranks, each would draw the same dropout masks. A rank that has a seed of its
-// own, as after a resume, keeps it.
-void separate_random_streams() {
-  const auto own = static_cast<int64_t>(at::detail::getDefaultCPUGenerator().current_seed());
-  const auto seeds =
-      Value(all_gather_values(own, "the trainer's seeds")).as<std::vector<int64_t>>();
-  const int rank = distributed::get_rank();
-  if (std::ranges::find(seeds, own) - seeds.begin() < rank) {
-    at::manual_seed(Random(draw_seed(), {rank}).bits());
-  }
-}
-
 int64_t count_elements(const torch::optim::Optimizer& optimizer) {
   int64_t elements = 0;
   for (const auto& group : optimizer.param_groups()) {
     for (const at::Tensor& parameter : group.params()) elements += parameter.numel();
   }
   return elements;
+}
+
+// Lets the evaluator's metrics tell whether all ranks were given the same samples.
+void follow_samples(EngineBase& engine) {
+  const auto seen = part_of<SeenSamples>(engine);
+  const auto forget = [seen] { seen->digest = 0; };
+  engine.on(events::epoch_started, forget, {kDataParallel, Order::first});
+  track_state(
+      engine, "seen samples",
+      {.state_dict = [seen] { return Dict{{"digest", static_cast<int64_t>(seen->digest)}}; },
+       .load_state_dict =
+           [seen](const Dict& state) { seen->digest = state.get<int64_t>("digest"); }},
+      {.identity = seen.get(),
+       .is_in_use =
+           [seen, &state = engine.state()] {
+             return seen->digest != 0 && state.iteration_in_epoch != state.epoch_length;
+           },
+       .is_optional = true});
 }
 
 }  // namespace
@@ -61,41 +65,41 @@ std::vector<at::Tensor> tensors_in(const Dict& named) {
   return tensors;
 }
 
-void share_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer,
-                    const std::function<std::vector<at::Tensor>()>& more_buffers) {
-  if (distributed::get_world_size() == 1) return;
+void share_training(EngineBase& engine, const SharedTraining& step) {
+  if (!step.sharing().splits_data()) return;
   engine.share_with_ranks(WhenIdle::stand_in);
   const auto elements = std::make_shared<int64_t>();
-  const auto begin = [model, optimizer, elements](const EngineBase& self) {
-    if (!has_peers()) return;
+  const auto begin = [step, elements](const EngineBase& self) {
+    if (!step.sharing().needs_gradients()) return;  // The run is in a LocalScope.
     // In a run that goes on, each rank has buffers of its own.
     Dict named =
-        named_in(model, self.state().iteration == 0 ? tensors_by_name : parameters_by_name);
-    for (const at::Tensor& parameter : parameters_of(*optimizer)) {
+        named_in(step.model, self.state().iteration == 0 ? tensors_by_name : parameters_by_name);
+    for (const at::Tensor& parameter : parameters_of(*step.optimizer)) {
       named[concat('#', named.size())] = parameter;
     }
     // A checkpoint has one copy of these too, and a lambda may use those that no optimizer has.
     for (const auto& entry : part_of<TrackedObjects>(self)->parameters())
       named[concat('#', named.size())] = entry.second;
-    *elements = count_elements(*optimizer);
-    broadcast_tensors(tensors_in(named), "the trainer's broadcast");
-    separate_random_streams();
+    *elements = count_elements(*step.optimizer);
+    step.sharing().make_equal(tensors_in(named), "the trainer's broadcast");
+    step.sharing().separate_seeds([](int rank) { return Random(draw_seed(), {rank}).bits(); });
   };
   // A handler may add a layer, or grow one, with the random numbers of its own rank.
-  const auto follow_growth = [optimizer, elements] {
-    const int64_t now = count_elements(*optimizer);
-    if (std::exchange(*elements, now) != now && has_peers())
-      broadcast_tensors(parameters_of(*optimizer), "the trainer's broadcast of new weights");
+  const auto follow_growth = [step, elements] {
+    const int64_t now = count_elements(*step.optimizer);
+    if (std::exchange(*elements, now) == now) return;
+    step.sharing().make_equal(parameters_of(*step.optimizer),
+                              "the trainer's broadcast of new weights");
   };
-  const auto end = [model, more_buffers] {
-    std::vector<at::Tensor> buffers = tensors_in(named_in(model, buffers_by_name));
-    std::ranges::copy(more_buffers(), std::back_inserter(buffers));
-    broadcast_tensors(buffers, "the trainer's last broadcast");
+  const auto end = [step] {
+    std::vector<at::Tensor> buffers = tensors_in(named_in(step.model, buffers_by_name));
+    std::ranges::copy(step.more_buffers(), std::back_inserter(buffers));
+    step.sharing().make_equal(buffers, "the trainer's last broadcast");
   };
   engine.on(events::started, begin, {kDataParallel, Order::first});
   engine.on(events::completed, end, {kDataParallel, Order::last});
   engine.on(events::iteration_started, follow_growth, {kDataParallel, Order::last});
-  if (!engine.is_running() || !has_peers()) return;
+  if (!engine.is_running() || !step.sharing().needs_gradients()) return;
   if (!engine.is_shared()) {
     fail("supervised_training_step",
          "the run began before the step knew its engine, so every rank would read all of",
@@ -104,31 +108,40 @@ void share_training(EngineBase& engine, const ModelView& model, const OptimizerR
   begin(engine);
 }
 
-void share_evaluation(EngineBase& engine, const ModelView& model) {
-  if (distributed::get_world_size() == 1) return;
-  engine.share_with_ranks(WhenIdle::skip);
-  const auto begin = [model] {
-    broadcast_tensors(tensors_in(named_in(model, tensors_by_name)), "the evaluator's broadcast");
+void require_equal_hosts(EngineBase& engine, const SharedTraining& step) {
+  constexpr const char* kHostCheck = "the comparison of the hosts";
+  const auto has_passed = std::make_shared<bool>(false);
+  const auto compare = [step, has_passed](EngineBase& /*engine*/) {
+    const std::vector<at::Tensor> weights =
+        step.model.is_callable() ? parameters_of(*step.optimizer) : step.model.tensors();
+    if (!step.sharing().are_equal(weights, step.device().value())) {
+      fail("create_supervised_trainer",
+           "the hosts of this slice begin with different weights or seeds; call torch::manual_seed",
+           " with the same seed on each before making the model, and resume all from one folder");
+    }
+    *has_passed = true;
   };
-  engine.on(events::started, begin, {kDataParallel, Order::first});
+  // Deferred, so that it sees the weights that a later handler of `started` resumes.
+  engine.on(events::started,
+            [=](EngineBase& self) {
+              if (!*has_passed && step.sharing().needs_comparison())
+                self.defer(compare, kHostCheck);
+            },
+            {kHostCheck});
 }
 
-void follow_samples(EngineBase& engine) {
-  if (distributed::get_world_size() == 1) return;
-  const auto seen = part_of<SeenSamples>(engine);
-  const auto forget = [seen] { seen->digest = 0; };
-  engine.on(events::epoch_started, forget, {kDataParallel, Order::first});
-  track_state(
-      engine, "seen samples",
-      {.state_dict = [seen] { return Dict{{"digest", static_cast<int64_t>(seen->digest)}}; },
-       .load_state_dict =
-           [seen](const Dict& state) { seen->digest = state.get<int64_t>("digest"); }},
-      {.identity = seen.get(),
-       .is_in_use =
-           [seen, &state = engine.state()] {
-             return seen->digest != 0 && state.iteration_in_epoch != state.epoch_length;
-           },
-       .is_optional = true});
+void share_evaluation(EngineBase& engine, const std::vector<ModelView>& models,
+                      const std::shared_ptr<const Sharing>& sharing) {
+  if (!sharing->splits_data()) return;
+  engine.share_with_ranks(WhenIdle::skip);
+  for (const ModelView& model : models) {
+    const auto begin = [model, sharing] {
+      sharing->make_equal(tensors_in(named_in(model, tensors_by_name)),
+                          "the evaluator's broadcast");
+    };
+    engine.on(events::started, begin, {kDataParallel, Order::first});
+  }
+  follow_samples(engine);
 }
 
 void note_samples(const EngineBase& engine, const Parts& batch) {
@@ -144,13 +157,10 @@ void note_samples(const EngineBase& engine, const Parts& batch) {
             digest_of(std::vector(batch.structure.begin(), batch.structure.end()));
 }
 
-at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count) {
-  if (!has_peers()) return loss;
-  double weight = count.tensor.defined() ? count.tensor.item<double>() : count.number;
-  if (distributed::batch_weight() == 0) weight = 0;
-  const at::Tensor sums = distributed::all_reduce(
-      at::tensor({weight > 0 ? loss.item<double>() * weight : 0, weight}, at::kDouble));
-  return (count.is_sum ? sums[0] : sums[0] / sums[1]).to(loss.options());
+at::Tensor loss_of_all_ranks(const Sharing& sharing, const at::Tensor& loss, const Count& count) {
+  if (!sharing.needs_gradients()) return loss;
+  const double number = count.tensor.defined() ? count.tensor.item<double>() : count.number;
+  return sharing.reduce_loss(loss, number, count.is_sum);
 }
 
 }  // namespace firesteel::detail

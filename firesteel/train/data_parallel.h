@@ -1,30 +1,44 @@
 #pragma once
 
-// What makes the supervised engines data-parallel under a launcher, beside the accumulator, which
-// averages the gradients.
+// Calls a step's `Sharing` at the events of its engine. The accumulator exchanges the gradients.
 
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/optim/accumulator.h"
+#include "firesteel/parallel/sharing.h"
 #include "firesteel/train/forward/model_view.h"
 #include "firesteel/train/forward/parts.h"
 
 namespace firesteel::detail {
 
-/// Each run starts from rank 0's weights, and ends with its buffers. Each rank gets random numbers
-/// of its own.
-void share_training(EngineBase& engine, const ModelView& model, const OptimizerRef& optimizer,
-                    const std::function<std::vector<at::Tensor>()>& more_buffers);
+/// What the handlers need of a training step.
+struct SharedTraining {
+  ModelView model;
+  OptimizerRef optimizer;
+  /// These two are asked at each use, since the model may move between runs.
+  std::function<const Sharing&()> sharing;
+  std::function<std::optional<c10::Device>()> device;
+  /// The buffers that the step's functions write, and no module holds.
+  std::function<std::vector<at::Tensor>()> more_buffers;
+};
 
-/// Each run evaluates rank 0's model, on each sample once.
-void share_evaluation(EngineBase& engine, const ModelView& model);
+/// Each run starts from the main process's weights, and ends with its buffers. Processes that read
+/// other samples get random numbers of their own.
+void share_training(EngineBase& engine, const SharedTraining& step);
 
-/// Lets the evaluator's metrics tell whether all ranks were given the same samples.
-void follow_samples(EngineBase& engine);
+/// Refuses the engine's first run if hosts that cannot be given each other's weights begin with
+/// different weights or seeds.
+void require_equal_hosts(EngineBase& engine, const SharedTraining& step);
+
+/// Each run evaluates the main process's `models`, on each sample once.
+void share_evaluation(EngineBase& engine, const std::vector<ModelView>& models,
+                      const std::shared_ptr<const Sharing>& sharing);
+
+/// Adds a batch to the digest by which metrics tell whether all ranks were given the same samples.
 void note_samples(const EngineBase& engine, const Parts& batch);
 
 /// The mean of the ranks' losses by their counts, or the sum of sums. With no other rank, `loss`
-/// itself.
-at::Tensor loss_of_all_ranks(const at::Tensor& loss, const Count& count);
+/// itself, and the count is not read.
+at::Tensor loss_of_all_ranks(const Sharing& sharing, const at::Tensor& loss, const Count& count);
 
 /// The tensors among the values, each once.
 std::vector<at::Tensor> tensors_in(const Dict& named);

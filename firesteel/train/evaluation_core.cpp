@@ -69,8 +69,7 @@ EvaluationCore::EvaluationCore(ModelView model, EvaluationSettings settings)
 
 void EvaluationCore::attach(EngineBase& engine) const {
   EngineAccess::loop(engine).evaluates = true;
-  for (const ModelView& model : models_) share_evaluation(engine, model);
-  follow_samples(engine);
+  share_evaluation(engine, models_, sharing_);
 }
 
 void EvaluationCore::count_samples(const EngineBase& engine, const Parts& batch) {
@@ -78,8 +77,10 @@ void EvaluationCore::count_samples(const EngineBase& engine, const Parts& batch)
 }
 
 void EvaluationCore::find_device() {
+  const std::optional<c10::Device> before = device_;
   device_ = models_[models_[0].is_callable() && models_.size() > 1 ? 1 : 0].find_device(
       kEvaluator, settings_.device);
+  if (!sharing_ || device_ != before) sharing_ = choose_sharing(settings_.replicas, device_);
 }
 
 std::optional<c10::Device> EvaluationCore::device(const StateBase& state) {

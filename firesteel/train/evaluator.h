@@ -14,22 +14,23 @@ class EvaluationStep {
   EvaluationStep(Model model, Options options)
       : model_(std::move(model)),
         options_(std::move(options)),
-        core_(view_of(model_),
-              {options_.device, options_.amp_mode, options_.deterministic, options_.modules,
-               options_.check_mode &&
-                   (view_of(model_).is_callable() || is_given(options_.model_fn))}) {}
+        core_(view_of(model_), {options_.device, options_.amp_mode, options_.deterministic,
+                                options_.replicas, options_.modules,
+                                options_.check_mode && (view_of(model_).is_callable() ||
+                                                        is_given(options_.model_fn))}) {}
 
   void attach(EngineBase& engine) const { core_.attach(engine); }
 
   // Const, so that a lambda can capture the step and call it.
   template <class Batch>
   auto operator()(EngineBase& engine, const Batch& batch) const {
-    auto inputs = prepare(options_, batch, core_.device(engine.state()));
+    const std::optional<c10::Device> device = core_.device(engine.state());
+    auto inputs = prepare(options_, batch, device, core_.sharing());
     const auto& x = inputs.first;
-    std::optional<decltype(predict(options_, model_, x))> y_pred;
+    std::optional<decltype(predict(options_, model_, x, core_.sharing()))> y_pred;
     c10::SmallVector<at::Tensor, 4> tensors;
     for_each_tensor(x, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-    core_.step(tensors, [&] { y_pred = predict(options_, model_, x); });
+    core_.step(tensors, [&] { y_pred = predict(options_, model_, x, core_.sharing()); });
     if (engine.is_shared()) EvaluationCore::count_samples(engine, samples_of(batch, inputs));
     engine.state().has_several_heads =
         !is_given(options_.output_transform) &&

@@ -89,7 +89,7 @@ SupervisedEngine create_supervised_tbptt_trainer(Model&& model, OptimizerRef opt
       });
   SupervisedEngine trainer([=](SupervisedEngine& engine, torch::data::Example<>& batch) mutable {
     core->forgo_capture("it carries a state from one piece of a batch to the next");
-    const auto inputs = detail::prepare(options, batch, core->device());
+    const auto inputs = detail::prepare(options, batch, core->device(), core->sharing());
     typename decltype(functions)::element_type::Hidden hidden;
     std::vector<SupervisedOutput> outputs;
     std::vector<Count> counts;

@@ -36,8 +36,8 @@ TrainingSettings settings_of(const Options& options) {
 template <class Model, class LossFn, class Options>
 struct TrainingFunctions {
   template <class Inputs>
-  Prediction forward(Inputs inputs, bool wants_count) {
-    auto y_pred = predict(options, model, inputs.first);
+  Prediction forward(Inputs inputs, const Sharing& sharing, bool wants_count) {
+    auto y_pred = predict(options, model, inputs.first, sharing);
     auto [loss, count] =
         reader.read([&]() -> at::Tensor { return call_spread(loss_fn, inputs.second, y_pred); },
                     if_tensor(y_pred), if_tensor(inputs.second), wants_count);
@@ -60,7 +60,8 @@ struct TrainingFunctions {
     if constexpr (std::default_initializable<Inputs>) {
       Inputs inputs;
       fill_from_outline(inputs, outline);
-      self.forward(convert_tensor(std::move(inputs), device.value_or(c10::kCPU)), false);
+      self.forward(convert_tensor(std::move(inputs), device.value_or(c10::kCPU)),
+                   *choose_sharing(self.options.replicas, device), false);
     }
   }
 
@@ -108,9 +109,9 @@ class TrainingStep {
   auto operator()(EngineBase& engine, const Batch& batch) const {
     core_->attach(engine);
     Options& options = functions_->options;
-    const auto inputs = prepare(options, batch, core_->device());
+    const auto inputs = prepare(options, batch, core_->device(), core_->sharing());
     const auto& [x, y] = inputs;
-    using Predicted = decltype(predict(options, functions_->model, x));
+    using Predicted = decltype(predict(options, functions_->model, x, core_->sharing()));
     auto shell = inputs;
     static_cast<void>(&Functions::template kRehearses<decltype(shell)>);
     Parts parts = take_parts(shell);
@@ -118,7 +119,7 @@ class TrainingStep {
     core_->lay_out({parts.tensors.data(), parts_of_x});
 
     const auto forward = [&](at::TensorList tensors) {
-      return functions_->forward(with_parts(shell, tensors),
+      return functions_->forward(with_parts(shell, tensors), core_->sharing(),
                                  !is_given(options.count) && core_->needs_count());
     };
     const Prediction made =

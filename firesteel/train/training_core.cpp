@@ -7,19 +7,17 @@
 
 #include "firesteel/backends/cpu/kept_memory.h"
 #include "firesteel/backends/cpu/tuned_scope.h"
+#include "firesteel/core/step_boundary.h"
 #include "firesteel/devices/backend.h"
 #include "firesteel/devices/properties.h"
-#include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
 #include "firesteel/optim/clip.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/optim/ties.h"
-#include "firesteel/parallel/ranks/sync_batch_norm.h"
 #include "firesteel/train/capture/capturer.h"
 #include "firesteel/train/data_parallel.h"
 #include "firesteel/train/determinism.h"
-#include "firesteel/train/host_check.h"
 #include "firesteel/train/tracking.h"
 #include "firesteel/train/training_steps.h"
 #include "firesteel/train/weight_check.h"
@@ -95,13 +93,16 @@ TrainingCore::TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSett
   state_ = std::make_shared<StepState>(
       StepState{model_, optimizer_, scaler_, std::move(accumulator), CallableState(on_device)});
   accumulator_ = &state_->accumulator;
+  accumulator_->use(sharing_);
   if (settings_.capture) {
     capturer_ = std::make_shared<capture::Capturer>(model_, optimizer_, settings_, scaler_);
   }
 }
 
 void TrainingCore::settle_model() {
+  const std::optional<c10::Device> before = device_;
   device_ = model_.find_device(kTrainer, settings_.device, parameters_of(*optimizer_));
+  if (!sharing_ || device_ != before) sharing_ = choose_sharing(settings_.replicas, device_);
   if (is_tuned() && !keeper_) keeper_ = std::make_shared<cpu::MemoryKeeper>();
   if (!settings_.channels_last) return;
   std::vector<at::Tensor> parameters = parameters_of(*optimizer_);
@@ -123,7 +124,7 @@ void TrainingCore::lay_out(std::span<at::Tensor> inputs) const {
 }
 
 bool TrainingCore::needs_count() const {
-  return settings_.accumulation_steps > 1 || distributed::get_world_size() > 1;
+  return settings_.accumulation_steps > 1 || sharing_->splits_data();
 }
 
 void TrainingCore::attach(EngineBase& engine) {
@@ -140,6 +141,7 @@ void TrainingCore::attach(EngineBase& engine) {
   const auto self = shared_from_this();
   const auto begin_run = [self](EngineBase& running) {
     self->settle_model();
+    self->accumulator_->use(self->sharing_);
     if (self->device_) announce_training(*self->device_);
     if (running.state().iteration == 0) self->accumulator_->discard();
   };
@@ -155,10 +157,14 @@ void TrainingCore::attach(EngineBase& engine) {
          " raise its limit, and name the model with fs::track in new runs");
   };
   engine.on(events::completed, require_placed, {"trainer"});
-  share_training(engine, model_, optimizer_,
-                 [state = state_] { return state->callables.tensors(); });
+  const SharedTraining shared{.model = model_,
+                              .optimizer = optimizer_,
+                              .sharing = [self]() -> const Sharing& { return self->sharing(); },
+                              .device = [self] { return self->device_; },
+                              .more_buffers = [self] { return self->state_->callables.tensors(); }};
+  share_training(engine, shared);
   check_weights_each_epoch(engine, model_, optimizer_);
-  require_equal_hosts(engine, model_, optimizer_, settings_.replicas);
+  require_equal_hosts(engine, shared);
   if (settings_.tail == Tail::flush && settings_.accumulation_steps > 1) {
     const auto flush = [self](EngineBase& running) {
       if (self->accumulator_->pending() > 0) self->close_window(running);
@@ -170,13 +176,13 @@ void TrainingCore::attach(EngineBase& engine) {
 // A forward pass that is taken back answers what must be known before the real one.
 void TrainingCore::look_before_step(const Parts& batch, ForwardPass predict) {
   const bool records_callables = capturer_ && settings_.has_callables && watches_next_;
-  const bool may_talk = records_callables && has_peers() && is_any_synchronized();
+  const bool may_talk = records_callables && sharing_->has_talking_layers();
   // A trial takes back what it sees written, and it cannot see into a recording.
-  const bool in_trial = records_callables && TrialScope::active() && !is_planning();
+  const bool in_trial = records_callables && TrialScope::current();
   if (!state_->callables.is_waiting() && !may_talk && !in_trial) return;
   const auto forward = [&] {
     const Prediction made = predict(batch.tensors);
-    if (may_talk && backward_talks_to_ranks()) capturer_->give_up(capture::kTalksToRanks);
+    if (may_talk && sharing_->backward_talks()) capturer_->give_up(capture::kTalksToRanks);
   };
   CallableState::Tensors written = CallableState::dry_run(forward, batch.tensors);
   if (state_->callables.is_waiting()) state_->callables.place_waiting(std::move(written));
@@ -190,7 +196,8 @@ Count TrainingCore::count_of(const Prediction& made, const Count& otherwise) con
   // One process does not count a lone batch, and steps with a gradient of 0 if it has no label.
   if (settings_.accumulation_steps == 1) tensor = tensor.to(at::kFloat).clamp_min(kNextToNothing);
   // Gradients set out for the other ranks during the backward pass only if the host has the count.
-  return tensor.is_cuda() && has_peers() ? Count(tensor.item<double>()) : Count(tensor);
+  const bool reads = backend_of(tensor.device()).has_streams() && sharing_->needs_gradients();
+  return reads ? Count(tensor.item<double>()) : Count(tensor);
 }
 
 Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPass forward,
@@ -200,6 +207,7 @@ Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPas
     if (!settings_.keep_y_pred) std::ranges::fill(made.parts.tensors, at::Tensor());
     return made;
   };
+  begin_training_step();
   look_before_step(batch, predict);
   std::optional<CallableState::Tensors> written;
   const auto watch_and_predict = [&](at::TensorList tensors) {
@@ -282,7 +290,7 @@ void TrainingCore::step_with_closure(EngineBase& engine, Passes passes) {
       if (!accumulator_->has_gradients()) throw NothingCounted{};
       fire_untuned(engine, events::gradients_ready, optimizer_);
       clip();
-      return loss_of_all_ranks(loss.value, loss.count);
+      return loss_of_all_ranks(*sharing_, loss.value, loss.count);
     });
   } catch (const NothingCounted&) {
     return finish_step(engine, false);

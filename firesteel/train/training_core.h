@@ -7,6 +7,7 @@
 #include <span>
 
 #include "firesteel/engine/engine_base.h"
+#include "firesteel/parallel/sharing.h"
 #include "firesteel/train/forward/model_view.h"
 #include "firesteel/train/forward/options.h"
 #include "firesteel/train/forward/parts.h"
@@ -52,6 +53,8 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
   /// Does nothing if it is attached to this engine already.
   void attach(EngineBase& engine);
   std::optional<c10::Device> device() const { return device_; }
+  /// How the step is shared. It is chosen again only if a run finds the model on another device.
+  const Sharing& sharing() const { return *sharing_; }
   /// Whether a batch's count matters: its window has other batches, or other ranks have.
   bool needs_count() const;
   /// Puts the channels of the model's inputs last, if the settings say so.
@@ -90,6 +93,7 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
   TrainingSettings settings_;
   bool needs_closure_;
   std::optional<c10::Device> device_;
+  std::shared_ptr<const Sharing> sharing_;
   std::shared_ptr<GradScaler> scaler_;
   std::shared_ptr<StepState> state_;
   GradientAccumulator* accumulator_;  // That of `state_`.

@@ -19,16 +19,6 @@ namespace {
 using torch::autograd::AutogradContext;
 using OptionalTensor = std::optional<at::Tensor>;
 
-// The nodes of this thread's synchronized layers share it, each until its backward pass.
-struct AwaitedBackward : torch::CustomClassHolder {
-  static c10::intrusive_ptr<AwaitedBackward>& of_thread() {
-    thread_local auto token = c10::make_intrusive<AwaitedBackward>();
-    return token;
-  }
-
-  int64_t layers_run = 0;
-};
-
 TensorSet& marked_tensors() {
   static TensorSet tensors;
   return tensors;
@@ -115,7 +105,7 @@ at::Tensor batch_norm_over_ranks(const at::Tensor& input, const OptionalTensor& 
     return at::native::batch_norm(input, weight, bias, running_mean, running_variance, training,
                                   momentum, epsilon, use_cudnn);
   }
-  ++AwaitedBackward::of_thread()->layers_run;
+  ++StepContext::awaited_backward()->layers_run;
   const at::Tensor x = by_channel(input);
   const auto [count, mean, variance] = statistics_of_all_ranks(x.detach());
   if (is_given(running_mean) && is_given(running_variance)) {
@@ -155,12 +145,12 @@ bool is_synchronized(const at::Tensor& tensor) { return marked_tensors().contain
 
 bool is_any_synchronized() { return !marked_tensors().empty(); }
 
-bool backward_talks_to_ranks() { return AwaitedBackward::of_thread().use_count() > 1; }
+bool backward_talks_to_ranks() { return StepContext::awaited_backward().use_count() > 1; }
 
-int64_t synchronized_layers_run() { return AwaitedBackward::of_thread()->layers_run; }
+int64_t synchronized_layers_run() { return StepContext::awaited_backward()->layers_run; }
 
 c10::IValue awaited_backward_token() {
-  return c10::IValue::make_capsule(AwaitedBackward::of_thread());
+  return c10::IValue::make_capsule(StepContext::awaited_backward());
 }
 
 }  // namespace firesteel::detail

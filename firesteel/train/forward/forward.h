@@ -153,22 +153,28 @@ auto split_batch(Pair pair) {
 }
 
 template <class T>
-T split_over(int64_t replicas, T value) {
-  if (replicas > 1)
-    for_each_tensor(value, [&](at::Tensor& tensor) { split_among(replicas, tensor); });
+T split_over(const Sharing& sharing, int64_t parts, T value) {
+  if (parts > 1) for_each_tensor(value, [&](at::Tensor& tensor) { sharing.split(parts, tensor); });
   return value;
 }
 
-/// The batch's `(x, y)` on the device and its replicas. With no device, they stay where they are.
+/// The batch's `(x, y)` on the device, split as `sharing` says. With no device, they stay where
+/// they are.
 template <class Options, class Batch>
-auto prepare(Options& options, const Batch& batch, std::optional<c10::Device> device) {
+auto prepare(Options& options, const Batch& batch, std::optional<c10::Device> device,
+             const Sharing& sharing) {
   const auto move = [&](const auto& value, c10::Device to, bool non_blocking) {
     return device ? convert_tensor(value, to, non_blocking) : value;
   };
-  const SplitUploads in_parts(count_replicas(options.replicas, device));
-  return split_over(SplitUploads::current(),
-                    split_batch(call_option(options.prepare_batch, move, batch,
-                                            device.value_or(c10::kCPU), options.non_blocking)));
+  const auto on_device = [&] {
+    return split_batch(call_option(options.prepare_batch, move, batch, device.value_or(c10::kCPU),
+                                   options.non_blocking));
+  };
+  const int64_t parts = sharing.parts_on(device);
+  if (parts == 1) return on_device();
+  std::optional<decltype(on_device())> inputs;
+  sharing.upload(parts, [&] { inputs.emplace(on_device()); });
+  return split_over(sharing, parts, std::move(*inputs));
 }
 
 template <class Options, class Model, class X>
@@ -198,10 +204,10 @@ auto predict_whole(Options& options, Model& model, const X& x) {
 
 /// `y_pred`. It stays split as the batch is, or the step would end by gathering it.
 template <class Options, class Model, class X>
-auto predict(Options& options, Model& model, const X& x) {
+auto predict(Options& options, Model& model, const X& x, const Sharing& sharing) {
   const at::Tensor input = first_tensor(x);
   const bool may_be_split = input.defined() && input.is_xla();
-  return split_over(may_be_split ? count_replicas(options.replicas, input.device()) : 1,
+  return split_over(sharing, may_be_split ? sharing.parts_on(input.device()) : 1,
                     predict_whole(options, model, x));
 }
 

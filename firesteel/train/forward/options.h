@@ -11,8 +11,8 @@
 #include "firesteel/amp/grad_scaler.h"
 #include "firesteel/checkpoint/modules/module_state.h"
 #include "firesteel/core/supervised_output.h"
-#include "firesteel/devices/replicas.h"
 #include "firesteel/optim/accumulator.h"
+#include "firesteel/parallel/sharing.h"
 
 namespace firesteel {
 
