@@ -1,6 +1,6 @@
 # Everything but LibTorch. None of it reaches a public header.
 
-# Installs `what` (libraries, xla or gloo) under the build folder, unless each of the headers is found.
+# Installs `what` (a part of scripts/fetch.sh) under the build folder, unless each header is found.
 function(firesteel_fetch_unless_found what prefix_variable)
   cmake_parse_arguments(PARSE_ARGV 2 ARG "" "" "HEADERS;SEARCH")
   set(deps ${PROJECT_BINARY_DIR}/deps)
@@ -23,7 +23,7 @@ function(firesteel_fetch_unless_found what prefix_variable)
 endfunction()
 
 set(headers nlohmann/json.hpp zlib.h png.h jpeglib.h webp/demux.h tiffio.h utf8proc.h xxhash.h sha2.h
-  curl/curl.h)
+  curl/curl.h hwy/highway.h)
 if(FIRESTEEL_BUILD_CLI OR FIRESTEEL_BUILD_EXAMPLES OR FIRESTEEL_BUILD_TESTS)
   list(APPEND headers CLI/CLI.hpp)
 endif()
@@ -45,8 +45,12 @@ function(firesteel_find_library target header)
   return(PROPAGATE linked_libraries)
 endfunction()
 
+# Where ./run unpacks it.
+list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/protozero)
+
 if(FIRESTEEL_FETCH)
   firesteel_fetch_unless_found(libraries CMAKE_PREFIX_PATH HEADERS ${headers})
+  firesteel_fetch_unless_found(protozero CMAKE_PREFIX_PATH HEADERS protozero/pbf_writer.hpp)
   firesteel_fetch_unless_found(xla FIRESTEEL_XLA_ROOT HEADERS pjrt_c_api.h
     SEARCH HINTS ${FIRESTEEL_XLA_ROOT} ${pjrt_search})
   if(FIRESTEEL_GLOO OR NOT DEFINED FIRESTEEL_GLOO)
@@ -75,6 +79,8 @@ set(linked_libraries ${ZLIB_LIBRARY_RELEASE} ${PNG_LIBRARY_RELEASE} ${JPEG_LIBRA
 firesteel_find_library(firesteel_webp webp/demux.h webpdemux webp)
 firesteel_find_library(firesteel_utf8proc utf8proc.h utf8proc)
 firesteel_find_library(firesteel_xxhash xxhash.h)
+firesteel_find_library(firesteel_highway hwy/highway.h)
+firesteel_find_library(firesteel_protozero protozero/pbf_writer.hpp)
 firesteel_find_library(firesteel_md sha2.h md)
 firesteel_find_library(firesteel_curl_headers curl/curl.h)
 if(CLI/CLI.hpp IN_LIST headers)

@@ -36,6 +36,7 @@ need_build_tools() {
     PATH=$DEPS/cmake/bin:$PATH
   fi
   need libraries
+  [[ -d /usr/include/protozero ]] || need protozero
   # Only a build against the user's LibTorch may be offline, with the bundle that lacks XLA's plugin.
   if uses_pinned_torch || [[ ! -f $DEPS/xla/plugin-left-out ]]; then need xla; fi
   [[ -d /usr/include/gloo ]] || want gloo

@@ -4,7 +4,7 @@
 BUNDLE=$ROOT/firesteel-bundle.tar.gz
 
 run_bundle() {
-  local name names=(libraries gtest xla gloo cccl fashion-mnist ignite) files=() left_out=() notes
+  local name names=(libraries protozero gtest xla gloo cccl fashion-mnist ignite) files=() left_out=() notes
   case $* in
   "") left_out=(--exclude=xla_cpu_pjrt.so --exclude=stamps/xla) ;;
   --full) names+=(cmake) ;;
@@ -47,6 +47,7 @@ run_gpu() {
   else
     say "there is no ${BUNDLE##*/} in the checkout, so what is missing must be downloaded"
     need libraries gtest fashion-mnist
+    [[ -d /usr/include/protozero ]] || need protozero
     [[ -f $DEPS/xla/plugin-left-out ]] || need xla
     want gloo cccl ignite
   fi

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# fetch.sh libraries|xla|gloo|cccl FOLDER: installs in FOLDER what CMake found missing.
+# fetch.sh libraries|protozero|xla|gloo|cccl FOLDER: installs in FOLDER what CMake found missing.
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
@@ -9,7 +9,7 @@ DEPS=$2
 BUILD=$2
 
 case $1 in
-libraries | xla) need "$1" ;;
+libraries | protozero | xla) need "$1" ;;
 gloo | cccl) want "$1" ;;
-*) die "expected libraries, xla, gloo or cccl, got '$1'" ;;
+*) die "expected libraries, protozero, xla, gloo or cccl, got '$1'" ;;
 esac

@@ -9,7 +9,7 @@ package_archive() {
 }
 
 package_conda() {
-  need xla gloo rattler-build
+  need xla gloo protozero rattler-build
   PATH=$DEPS/rattler-build/bin:$PATH rattler-build build --channel conda-forge \
     --recipe "$ROOT/packaging/conda/recipe.yaml" --package-format conda:3 --output-dir "$1"
 }

@@ -54,11 +54,11 @@ unpack_debian_package() (
   "${apt[@]}" download "$1" && dpkg-deb --extract "$1"_*.deb unpacked
 )
 
-# LibTorch has Gloo's code, and its headers include Gloo's, which it leaves out.
-unpack_gloo_headers() {
-  local files=$1.downloads/unpacked/usr
-  unpack_debian_package libgloo-dev "$1.downloads" && mkdir -p "$1/include" &&
-    cp -r "$files/include/gloo" "$1/include" || return
-  cp "$files/share/doc/libgloo-dev/copyright" "$1"
-  rm -rf "$1.downloads" "$BUILD/configured"
+# unpack_debian_headers NAME FOLDER: the headers of Debian's libNAME-dev, into FOLDER/include/NAME.
+unpack_debian_headers() {
+  local files=$2.downloads/unpacked/usr
+  unpack_debian_package "lib$1-dev" "$2.downloads" && mkdir -p "$2/include" &&
+    cp -r "$files/include/$1" "$2/include" || return
+  cp "$files/share/doc/lib$1-dev/copyright" "$2"
+  rm -rf "$2.downloads" "$BUILD/configured"
 }

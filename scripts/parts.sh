@@ -32,13 +32,14 @@ want() {
 # Why the part's last installation failed: the last line of its log.
 problem_with() { grep . "$DEPS/logs/$1" | tail -n 1; }
 
-# NAME is a key of WHEELS, gloo, fashion-mnist, or a file of scripts/environments.
+# NAME is a key of WHEELS, gloo, protozero, fashion-mnist, or a file of scripts/environments.
 install_part() {
   local specs place=$DEPS
   if [[ ${WHEELS[$1]:-} ]]; then
     install_once "$1" "${WHEELS[$1]}" unpack_wheels "${WHEELS[$1]}"
-  elif [[ $1 == gloo ]]; then
-    install_once gloo "libgloo-dev 1" unpack_gloo_headers
+  elif [[ $1 == gloo || $1 == protozero ]]; then
+    # conda-forge has neither. LibTorch has Gloo's code, and leaves out Gloo's headers.
+    install_once "$1" "lib$1-dev 1" unpack_debian_headers "$1"
   elif [[ $1 == fashion-mnist ]]; then
     install_once fashion-mnist "fashion-mnist 1" fetch_data
   else

@@ -19,6 +19,10 @@ source:
   - path: ../../.deps/gloo
     target_directory: gloo
     use_gitignore: false
+  # protozero's headers, which conda-forge lacks.
+  - path: ../../.deps/protozero
+    target_directory: protozero
+    use_gitignore: false
 
 build:
   number: 0
@@ -27,7 +31,7 @@ build:
       -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_INSTALL_PREFIX="$PREFIX" \
       -DCMAKE_INSTALL_LIBDIR=lib -DFIRESTEEL_TORCH="$PREFIX" -DFIRESTEEL_XLA_ROOT="$SRC_DIR/xla" \
       -DFIRESTEEL_GLOO_INCLUDE_DIR="$SRC_DIR/gloo/include" -DFIRESTEEL_FETCH=OFF \
-      -DFIRESTEEL_BUILD_EXAMPLES=OFF
+      -DFIRESTEEL_PROTOZERO_INCLUDE_DIR="$SRC_DIR/protozero/include" -DFIRESTEEL_BUILD_EXAMPLES=OFF
     cmake --build build --parallel "$CPU_COUNT"
     cmake --install build
   dynamic_linking:
@@ -45,6 +49,7 @@ requirements:
     - libtorch ${{ libtorch }}.* cpu*
     - cli11
     - libcurl
+    - libhwy
     - libiconv
     - libjpeg-turbo
     - libmd
@@ -56,7 +61,7 @@ requirements:
     - xxhash
     - zlib
   ignore_run_exports:
-    from_package: [xxhash]
+    from_package: [libhwy, xxhash]
 
 tests:
   - files:

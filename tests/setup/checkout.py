@@ -15,7 +15,7 @@ stub_part() {
   mkdir -p "$1/bin"
 }
 [[ ${REAL_CONDA:-} ]] || create_environment() { stub_part "${*: -1}"; }
-unpack_gloo_headers() { stub_part "$1"; }
+unpack_debian_headers() { stub_part "$2"; }
 fetch_data() { stub_part "$1"; }
 configure() { :; }
 build() { :; }

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-BUILD_PARTS = {"toolchain", "libraries", "xla"} | (
-    set() if Path("/usr/include/gloo").exists() else {"gloo"}
-)
+BUILD_PARTS = {"toolchain", "libraries", "xla"} | {
+    name for name in ("gloo", "protozero") if not Path("/usr/include", name).exists()
+}
 PLAN = "exec", "firesteel", "plan", "--tpu", "v5e-1", "--", "fashion_mnist"
 
 
