@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/program_words.h"
 #include "firesteel/core/error.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::cli {
 
@@ -54,7 +55,7 @@ void add_launch_command(CLI::App& app) {
     std::vector<std::string> variables;
     if (!replicas->empty()) {
       variables.push_back(detail::concat("FIRESTEEL_REPLICAS=", arguments->replicas));
-      if (arguments->replicas != "all" && std::getenv("CPU_NUM_DEVICES") == nullptr) {
+      if (arguments->replicas != "all" && !detail::optional_variable("CPU_NUM_DEVICES")) {
         variables.push_back(detail::concat("CPU_NUM_DEVICES=", arguments->replicas));
       }
     }

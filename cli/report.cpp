@@ -7,9 +7,10 @@
 
 #include "cli/commands.h"
 #include "cli/table.h"
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/core/text.h"
+#include "firesteel/formats/logs/json_format.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/logging/report/comparison.h"
-#include "firesteel/logging/sinks/json_format.h"
 
 namespace firesteel::cli {
 namespace {

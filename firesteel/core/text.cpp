@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
+
 namespace firesteel::detail {
 namespace {
 
@@ -30,6 +32,20 @@ CodePoint first_code_point(std::string_view text) {
                                       std::ssize(text), &code);
   if (bytes <= 0) return {U'\uFFFD', 1};
   return {static_cast<char32_t>(code), static_cast<size_t>(bytes)};
+}
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
+}
+
+bool is_utf8(std::string_view text) { return is_ascii(text) || valid_utf8(text) == text; }
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return lower;
 }
 
 std::string valid_utf8(std::string_view text) {

@@ -9,6 +9,12 @@
 
 namespace firesteel::detail {
 
+bool is_ascii(std::string_view text);
+bool is_utf8(std::string_view text);
+
+/// `text` with A to Z in lower case. Every other byte stays.
+std::string lower_case(std::string_view text);
+
 /// `text` with each byte that is not part of valid UTF-8 replaced by U+FFFD.
 FIRESTEEL_API std::string valid_utf8(std::string_view text);
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "firesteel/core/text.h"
 #include "firesteel/formats/images/image_formats.h"
 
 namespace firesteel {
@@ -13,11 +14,6 @@ namespace {
 
 using Path = std::filesystem::path;
 using Paths = std::vector<Path>;
-
-std::string in_lower_case(std::string name) {
-  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return name;
-}
 
 struct FolderContent {
   Paths folders;
@@ -53,7 +49,7 @@ FolderContent content_of(const Path& folder) {
 
 // A file with the name of a readable format is not opened, so that a million are listed quickly.
 bool is_image(const Path& path) {
-  const auto* named = detail::format_by_extension(in_lower_case(path.extension().string()));
+  const auto* named = detail::format_by_extension(detail::lower_case(path.extension().string()));
   if (named != nullptr && named->decode != nullptr) return true;
   return detail::reading(path, [&] {
     const auto* found = detail::format_by_content(detail::InputFile(path));
@@ -100,7 +96,7 @@ ClassList classes_of_train_beside(const Path& root) {
     given = given.parent_path();
   }
   for (const Path& place : {given, std::filesystem::canonical(root)}) {
-    const std::string name = in_lower_case(place.filename().string());
+    const std::string name = detail::lower_case(place.filename().string());
     if (name != "val" && name != "valid" && name != "validation" && name != "test") continue;
     // The parent is not listed, since it may be closed to that.
     for (const char* const spelling : {"train", "Train", "TRAIN"}) {

@@ -9,8 +9,8 @@
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/devices/device.h"
-#include "firesteel/distributed/value_codec.h"
 #include "firesteel/distributed/world.h"
+#include "firesteel/formats/packed_value.h"
 
 namespace firesteel {
 namespace {

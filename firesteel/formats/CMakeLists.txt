@@ -1,10 +1,12 @@
 firesteel_sources(
   HEADERS npy.h
-  SOURCES checksum.cpp npy.cpp safetensors_reader.cpp safetensors_writer.cpp zip.cpp)
+  SOURCES checksum.cpp npy.cpp packed_value.cpp safetensors_reader.cpp safetensors_writer.cpp
+    state_codec.cpp zip.cpp)
 
 target_link_libraries(firesteel PRIVATE firesteel_xxhash)
 
 add_subdirectory(hub)
 add_subdirectory(images)
+add_subdirectory(logs)
 add_subdirectory(tables)
 add_subdirectory(torch)

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/formats/checksum.h"
@@ -73,6 +74,7 @@ std::string append_tensor(DurableFile& file, const at::Tensor& tensor) {
 
 void write_safetensors(const std::filesystem::path& path, const Dict& tensors,
                        const std::function<Dict(const std::vector<TensorEntry>&)>& metadata) {
+  if (is_planning()) return;  // Zeros must not replace the weights of a real run.
   std::vector<TensorEntry> entries;
   std::string placeholder;
   try {

@@ -8,7 +8,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <climits>
@@ -19,8 +18,8 @@
 #include <system_error>
 #include <utility>
 
-#include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
+#include "firesteel/io/process/host_name.h"
 
 namespace firesteel::detail {
 namespace {
@@ -115,11 +114,7 @@ void copy_access(const Path& old, const struct stat& status, int descriptor) {
 
 // A partial file is named ".PROCESS-SERIAL@HOST.firesteel-partial", and its writer has a flock on
 // it from before the first byte.
-std::string partial_ending() {
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  ::gethostname(host.data(), HOST_NAME_MAX);
-  return concat('@', host.data(), kPartialSuffix);
-}
+std::string partial_ending() { return concat('@', own_host_name(), kPartialSuffix); }
 
 bool is_partial(const Path& path) {
   const std::string name = path.filename().string();
@@ -158,29 +153,29 @@ void set_file_fault_hook(FileFaultHook hook) {
   fault_hook = std::move(hook);
 }
 
-DurableFile::DurableFile(Path path, FileAccess access)
-    : path_(std::move(path)), writer_(::getpid()) {
+DurableFile::DurableFile(Path path, FileAccess access) : path_(std::move(path)) {
   static std::atomic<uint64_t> serial{0};
   const bool is_usual = access == FileAccess::usual;
   const auto replaced = is_usual ? replaced_by_writing(path_) : std::nullopt;
   target_ = is_usual ? past_links(path_) : path_;
-  reserve_standard_descriptors();
   tidy_before_first_write(folder_of(target_));
   do {
-    partial_ = folder_of(target_) / concat('.', writer_, '-', serial++, partial_ending());
-    descriptor_ = static_cast<int>(attempt(FileOperation::create, path_, [&] {
-      return ::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                    is_usual && !replaced ? 0666 : 0600);
-    }));
-  } while (descriptor_ < 0 && errno == EEXIST);
-  if (descriptor_ < 0) fail_on_file("write", path_);
-  ::flock(descriptor_, LOCK_EX | LOCK_NB);
-  if (replaced) copy_access(target_, *replaced, descriptor_);
+    partial_ = folder_of(target_) / concat('.', ::getpid(), '-', serial++, partial_ending());
+    attempt(FileOperation::create, path_, [&] {
+      return descriptor_.open(partial_, O_WRONLY | O_CREAT | O_EXCL,
+                              is_usual && !replaced ? 0666 : 0600);
+    });
+  } while (descriptor_.get() < 0 && errno == EEXIST);
+  if (descriptor_.get() < 0) fail_on_file("write", path_);
+  ::flock(descriptor_.get(), LOCK_EX | LOCK_NB);
+  if (replaced) copy_access(target_, *replaced, descriptor_.get());
 }
 
 DurableFile::~DurableFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-  if (!partial_.empty() && writer_ == ::getpid()) ::unlink(partial_.c_str());
+  // It is closed after a commit, and in a forked child.
+  if (descriptor_.get() < 0) return;
+  descriptor_.close();
+  ::unlink(partial_.c_str());
 }
 
 void DurableFile::append(std::string_view bytes) {
@@ -188,7 +183,7 @@ void DurableFile::append(std::string_view bytes) {
   size_ += bytes.size();
   // The disk then works while the rest is being written, and the sync has little left to do.
   if (size_ - flushed_ >= kWritebackBytes) {
-    ::sync_file_range(descriptor_, static_cast<off_t>(flushed_),
+    ::sync_file_range(descriptor_.get(), static_cast<off_t>(flushed_),
                       static_cast<off_t>(size_ - flushed_), SYNC_FILE_RANGE_WRITE);
     flushed_ = size_;
   }
@@ -197,7 +192,7 @@ void DurableFile::append(std::string_view bytes) {
 void DurableFile::overwrite(uint64_t offset, std::string_view bytes) {
   while (!bytes.empty()) {
     const auto written = attempt(FileOperation::write, path_, [&] {
-      return ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+      return ::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
     });
     if (written < 0) fail_on_file("write", path_);
     bytes.remove_prefix(written);
@@ -209,15 +204,15 @@ void DurableFile::commit() {
   const auto step = [this](FileOperation operation, const auto& call) {
     if (attempt(operation, path_, call) < 0) fail_on_file("write", path_);
   };
-  step(FileOperation::sync, [this] { return ::fsync(descriptor_); });
-  // Closing reports a network file system's errors. This copy keeps the lock until the rename.
-  const auto unlock = c10::make_scope_exit(
-      [copy = ::fcntl(descriptor_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)] { ::close(copy); });
-  // An interrupted close has freed the descriptor all the same.
-  step(FileOperation::close,
-       [this] { return ::close(std::exchange(descriptor_, -1)) < 0 && errno != EINTR ? -1 : 0; });
+  step(FileOperation::sync, [this] { return ::fsync(descriptor_.get()); });
+  // Closing reports a network file system's errors. A copy is closed, so that the lock lasts until
+  // the rename. An interrupted close has freed the copy all the same.
+  step(FileOperation::close, [this] {
+    const int copy = ::fcntl(descriptor_.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return copy >= 0 && ::close(copy) < 0 && errno != EINTR ? -1 : 0;
+  });
   step(FileOperation::rename, [this] { return ::rename(partial_.c_str(), target_.c_str()); });
-  partial_.clear();
+  descriptor_.close();
   sync_folder(folder_of(target_));
 }
 

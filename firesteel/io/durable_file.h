@@ -2,14 +2,13 @@
 
 // Files that survive a crash: after it, a path holds the old content or the new, never a part.
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string_view>
 
 #include "firesteel/core/api.h"
+#include "firesteel/io/process/private_descriptor.h"
 
 namespace firesteel::detail {
 
@@ -44,8 +43,7 @@ class FIRESTEEL_API DurableFile {
   std::filesystem::path path_;
   std::filesystem::path target_;  // `path_`, past any symbolic links.
   std::filesystem::path partial_;
-  pid_t writer_;
-  int descriptor_ = -1;
+  PrivateDescriptor descriptor_;
   uint64_t size_ = 0;
   uint64_t flushed_ = 0;
 };

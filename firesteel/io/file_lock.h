@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <memory>
 
+#include "firesteel/io/process/private_descriptor.h"
+
 namespace firesteel::detail {
 
 class LockClaim;
@@ -16,9 +18,6 @@ class FileLock {
   /// Null if someone else has the lock. Creates the file, and throws std::system_error if it
   /// cannot.
   static std::unique_ptr<FileLock> try_to_take(const std::filesystem::path& file);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
 
   /// The process that has the lock: another than this one after a `fork`.
   pid_t holder() const { return holder_; }
@@ -27,7 +26,7 @@ class FileLock {
   explicit FileLock(const std::filesystem::path& file);
 
   pid_t holder_;
-  int descriptor_ = -1;
+  PrivateDescriptor descriptor_;
   std::shared_ptr<LockClaim> claim_;
 };
 

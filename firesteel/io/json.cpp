@@ -1,7 +1,12 @@
 #include "firesteel/io/json.h"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+
+#include "firesteel/core/text.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -76,11 +81,18 @@ class ValueBuilder {
   size_t count_ = 0;
 };
 
+enum class JsonDialect : uint8_t { exact, log };
+
+// Walks a Value, and has nlohmann write the strings and the exact numbers. Its own `dump` cannot
+// write a log: it would turn NaN into null, and 1 into 1.0.
 class JsonWriter {
  public:
+  JsonWriter(JsonDialect dialect, size_t most_values)
+      : is_log_(dialect == JsonDialect::log), most_values_(most_values) {}
+
   void write(const Value& value, size_t depth) {
-    if (++count_ > kMaxValues) {
-      refuse("it has more than ", kMaxValues, " values; keep long lists of numbers in tensors");
+    if (++count_ > most_values_) {
+      refuse("it has more than ", most_values_, " values; keep long lists of numbers in tensors");
     }
     switch (value.kind()) {
       case Value::Kind::null:
@@ -88,9 +100,10 @@ class JsonWriter {
       case Value::Kind::boolean:
         return scalar(value.as<bool>());
       case Value::Kind::integer:
-        return scalar(value.as<int64_t>());
+        text += std::to_string(value.as<int64_t>());
+        return;
       case Value::Kind::real:
-        return scalar(value.as<double>());
+        return is_log_ ? log_number(value.as<double>()) : scalar(value.as<double>());
       case Value::Kind::string:
         return string(value.as<std::string>());
       default:
@@ -98,26 +111,6 @@ class JsonWriter {
         return value.kind() == Value::Kind::list ? list(value.as<Value::List>(), depth + 1)
                                                  : dict(value.as<Dict>(), depth + 1);
     }
-  }
-
-  std::string text;
-
- private:
-  void scalar(const nlohmann::json& value) { text += value.dump(); }
-
-  void string(const std::string& value) {
-    if (!is_utf8(value)) refuse(in_quotes(value), " is not UTF-8");
-    scalar(value);
-  }
-
-  void list(const Value::List& items, size_t depth) {
-    const char* separator = "";
-    text += '[';
-    for (const Value& item : items) {
-      text += std::exchange(separator, ",");
-      write(item, depth);
-    }
-    text += ']';
   }
 
   void dict(const Dict& entries, size_t depth) {
@@ -132,6 +125,54 @@ class JsonWriter {
     text += '}';
   }
 
+  std::string text;
+
+ private:
+  void scalar(const nlohmann::json& value) { text += value.dump(); }
+
+  void log_number(double number) {
+    if (!std::isfinite(number)) return string(exact_number(number));
+    text += exact_number(number);
+  }
+
+  void string(const std::string& value) {
+    const auto is_plain = [](char c) {
+      return c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '<';
+    };
+    if (std::ranges::all_of(value, is_plain)) {
+      text.append(1, '"').append(value).append(1, '"');  // Several times quicker than `dump`.
+    } else if (is_log_) {
+      log_string(value);
+    } else {
+      if (!is_utf8(value)) refuse(in_quotes(value), " is not UTF-8");
+      scalar(value);
+    }
+  }
+
+  // Python's `splitlines` ends a line at the last three, which JSON leaves as they are.
+  void log_string(const std::string& value) {
+    const std::string json = nlohmann::json(valid_utf8(value)).dump();
+    for_each_code_point(json, [this](char32_t code, std::string_view bytes) {
+      text += code == '<'      ? "\\u003c"
+              : code == 0x85   ? "\\u0085"
+              : code == 0x2028 ? "\\u2028"
+              : code == 0x2029 ? "\\u2029"
+                               : bytes;
+    });
+  }
+
+  void list(const Value::List& items, size_t depth) {
+    const char* separator = "";
+    text += '[';
+    for (const Value& item : items) {
+      text += std::exchange(separator, ",");
+      write(item, depth);
+    }
+    text += ']';
+  }
+
+  bool is_log_;
+  size_t most_values_;
   size_t count_ = 0;
 };
 
@@ -147,19 +188,23 @@ Value parse_json(std::string_view text, size_t most_values) {
   return std::move(builder.result);
 }
 
-std::string write_json(const Value& value) {
-  JsonWriter writer;
+std::string write_json(const Value& value, size_t most_values) {
+  JsonWriter writer(JsonDialect::exact, most_values);
   writer.write(value, 0);
   return std::move(writer.text);
 }
 
-bool is_utf8(const std::string& text) {
-  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return true;
-  try {
-    return !nlohmann::json(text).dump().empty();
-  } catch (const nlohmann::json::type_error&) {
-    return false;
-  }
+std::string write_log_json(const Dict& fields) {
+  JsonWriter writer(JsonDialect::log, SIZE_MAX);
+  writer.dict(fields, 1);
+  return std::move(writer.text);
+}
+
+std::string open_log_json_list(Dict fields, std::string_view list) {
+  fields[list] = Value::List();
+  std::string json = write_log_json(fields);
+  json.resize(json.size() - std::string_view("]}").size());
+  return json;
 }
 
 }  // namespace firesteel::detail

@@ -1,21 +1,14 @@
 #pragma once
 
-// The little of Protobuf's wire format that event files need. LibTorch carries a Protobuf of its
-// own, which a second one in the process would clash with.
+// Protobuf messages with no generated code, on protozero. LibTorch carries Google's Protobuf, which
+// a second copy in the process would clash with.
 
-#include <bit>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace firesteel::detail {
-
-static_assert(std::endian::native == std::endian::little);
-
-template <class Number>
-std::string little_endian(Number number) {
-  return {reinterpret_cast<const char*>(&number), sizeof number};
-}
 
 /// Builds a message. Each function adds the field of that number.
 class Proto {
@@ -23,6 +16,9 @@ class Proto {
   Proto& integer(int field, int64_t value);
   Proto& real32(int field, float value);
   Proto& real64(int field, double value);
+  /// Repeated fields, packed.
+  Proto& integers(int field, std::span<const int64_t> values);
+  Proto& reals64(int field, std::span<const double> values);
   Proto& bytes(int field, std::string_view value);
   Proto& message(int field, const Proto& value) { return bytes(field, value.data_); }
 
@@ -32,7 +28,7 @@ class Proto {
   std::string data_;
 };
 
-/// The first field of that number in `message`, or 0 or nothing if there is none.
+/// The first field of that number in `message`, or 0 or no bytes if it has none or is damaged.
 int64_t proto_integer(std::string_view message, int field);
 std::string_view proto_bytes(std::string_view message, int field);
 

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "firesteel/core/text.h"
 #include "firesteel/io/input_file.h"
 
 namespace firesteel::detail {
@@ -72,19 +73,16 @@ std::string converted(const InputFile& file, const std::string& encoding) {
 // Sorting the marks on a letter takes utf8proc the square of their number.
 void refuse_piled_marks(std::string_view text) {
   constexpr int kMaxMarks = 100;
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
   int marks = 0;
-  for (utf8proc_ssize_t at = 0, size = 1; at < std::ssize(text) && size > 0; at += size) {
-    utf8proc_int32_t code = 0;
-    size = utf8proc_iterate(bytes + at, std::ssize(text) - at, &code);
-    const utf8proc_category_t kind = utf8proc_category(code);
+  for_each_code_point(text, [&](char32_t code, std::string_view /*bytes*/) {
+    const utf8proc_category_t kind = utf8proc_category(static_cast<utf8proc_int32_t>(code));
     const bool mark = kind == UTF8PROC_CATEGORY_MN || kind == UTF8PROC_CATEGORY_MC ||
                       kind == UTF8PROC_CATEGORY_LM;
     marks = mark ? marks + 1 : 0;
     if (marks > kMaxMarks) {
       refuse(in_quotes(text), " has more accents on one letter than the limit of ", kMaxMarks);
     }
-  }
+  });
 }
 
 std::string normalized(std::string_view text, int options) {
@@ -96,10 +94,6 @@ std::string normalized(std::string_view text, int options) {
   const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
   if (size < 0) refuse(in_quotes(text), ": ", utf8proc_errmsg(size));
   return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
-}
-
-bool is_ascii(std::string_view text) {
-  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; });
 }
 
 }  // namespace
@@ -132,14 +126,6 @@ std::string composed(std::string text) {
 
 std::string folded(std::string_view text) {
   return is_ascii(text) ? lower_case(text) : normalized(text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return lower;
 }
 
 }  // namespace firesteel::detail

@@ -18,7 +18,4 @@ std::string composed(std::string text);
 /// The text without differences of case or of width, such as full-width letters have.
 std::string folded(std::string_view text);
 
-/// The text in lower case, as far as it is ASCII.
-std::string lower_case(std::string_view text);
-
 }  // namespace firesteel::detail

@@ -1,7 +1,7 @@
 #include "firesteel/logging/csv_logger.h"
 
-#include "firesteel/logging/sinks/csv_format.h"
-#include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/formats/logs/csv_format.h"
+#include "firesteel/io/growing_file.h"
 #include "firesteel/logging/sinks/log_owner.h"
 
 namespace firesteel {

@@ -1,10 +1,10 @@
 #include "firesteel/logging/html_report.h"
 
+#include "firesteel/formats/logs/json_format.h"
 #include "firesteel/io/input_file.h"
 #include "firesteel/logging/report/comparison.h"
 #include "firesteel/logging/report/log_reader.h"
 #include "firesteel/logging/report/page.h"
-#include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_owner.h"
 
 namespace firesteel {

@@ -1,8 +1,8 @@
 #include "firesteel/logging/json_lines_logger.h"
 
+#include "firesteel/formats/logs/json_format.h"
+#include "firesteel/io/growing_file.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/sinks/log_owner.h"
 
 namespace firesteel {

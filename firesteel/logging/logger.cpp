@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "firesteel/core/text.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
@@ -14,7 +15,6 @@
 #include "firesteel/logging/logger_core.h"
 #include "firesteel/logging/records/entries.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/tensorboard_logger.h"
 #include "firesteel/logging/time_split.h"
 
@@ -133,7 +133,7 @@ void Logger::attach_usual(EngineBase& engine, LogOptions options, detail::Output
   detail::track_state(engine, "Logger.times", times);
   for (const auto& entry : output(engine))
     core_->reserve(detail::join_names(usual->tag, entry.first));
-  detail::add_xla_listener(times);
+  detail::add_device_listener(times);
   const HandlerOptions first{.name = "Logger", .order = Order::first};
   engine.on(events::epoch_started.once(1), [times] { times->reset(); }, first);
   engine.on(events::started | events::epoch_started, [throughput] { throughput->start(); },

@@ -5,13 +5,13 @@
 #include <random>
 #include <sstream>
 
+#include "firesteel/core/text.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
+#include "firesteel/formats/logs/json_format.h"
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"
 #include "firesteel/io/process/at_exit.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/json_format.h"
 #include "firesteel/logging/sinks/log_owner.h"
 
 namespace firesteel::detail {

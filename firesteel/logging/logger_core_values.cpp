@@ -3,11 +3,11 @@
 #include <ATen/ATen.h>
 #include <c10/util/ScopeExit.h>
 
+#include "firesteel/core/text.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/logging/logger_core.h"
 #include "firesteel/logging/records/entries.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/sinks/held_file.h"
 
 namespace firesteel::detail {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "firesteel/formats/logs/event_file.h"
+#include "firesteel/io/growing_file.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/sinks/event_file.h"
-#include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/sinks/log_owner.h"
 
 namespace firesteel {

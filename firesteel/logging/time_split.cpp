@@ -12,15 +12,15 @@ void TimeSplit::end(const Span& /*span*/) noexcept {
   if (open_.empty()) thread_.store({}, std::memory_order_relaxed);
 }
 
-void TimeSplit::begin(XlaActivity activity) noexcept {
+void TimeSplit::begin(DeviceActivity activity) noexcept {
   if (thread_.load(std::memory_order_relaxed) != std::this_thread::get_id()) return;
   // A launch belongs to whatever asked for it.
-  enter(activity == XlaActivity::execute ? open_.back()
-        : activity == XlaActivity::read  ? kDeviceWait
-                                         : kCompile);
+  enter(activity == DeviceActivity::execute ? open_.back()
+        : activity == DeviceActivity::read  ? kDeviceWait
+                                            : kCompile);
 }
 
-void TimeSplit::end(XlaActivity /*activity*/) noexcept {
+void TimeSplit::end(DeviceActivity /*activity*/) noexcept {
   if (thread_.load(std::memory_order_relaxed) == std::this_thread::get_id()) leave();
 }
 

@@ -6,18 +6,18 @@
 #include <thread>
 #include <vector>
 
-#include "firesteel/backends/xla/runtime/activity.h"
+#include "firesteel/devices/activity.h"
 #include "firesteel/engine/engine_base.h"
 
 namespace firesteel::detail {
 
 /// Adds up where an engine's thread spends its time. Each moment counts for the innermost span.
-class TimeSplit final : public EngineObserver, public XlaListener {
+class TimeSplit final : public EngineObserver, public DeviceListener {
  public:
   void begin(const Span& span) noexcept override;
   void end(const Span& span) noexcept override;
-  void begin(XlaActivity activity) noexcept override;
-  void end(XlaActivity activity) noexcept override;
+  void begin(DeviceActivity activity) noexcept override;
+  void end(DeviceActivity activity) noexcept override;
 
   /// Seconds so far for "data", "step" and "handlers", and for "compile" and "device_wait" if any.
   Dict state_dict() const;

@@ -97,6 +97,30 @@ TEST(Collectives, GatherAndBroadcastValues) {
   EXPECT_EQ(dist::broadcast(column({static_cast<float>(rank())}), 1).item<float>(), 1);
 }
 
+TEST(Collectives, SendValuesThatPlainJsonCannotHold) {
+  if (ranks() == 1) GTEST_SKIP() << "a single process sends nothing";
+  const std::string bytes("\xff\n\0", 3);
+  const at::Tensor twice = torch::arange(3).to(torch::kByte);
+  const at::Tensor complex = torch::ones({}, torch::kComplexDouble) * c10::complex<double>(1, 2);
+  const fs::Dict sent{{"$tensor", bytes},
+                      {bytes, fs::Value::List{NAN, -INFINITY, 2.0, INT64_MIN, "a\nb"}},
+                      {"tensors", fs::Value::List{twice, twice, complex}},
+                      {"sparse", torch::eye(2).to_sparse()}};
+  const auto got = dist::all_gather(fs::Value(sent)).at((rank() + 1) % ranks()).as<fs::Dict>();
+  EXPECT_EQ(got.get<std::string>("$tensor"), bytes);
+  const auto& list = got.get<fs::Value::List>(bytes);
+  EXPECT_TRUE(std::isnan(list.at(0).as<double>()));
+  EXPECT_EQ(list.at(1).as<double>(), -INFINITY);
+  EXPECT_EQ(list.at(2).kind(), fs::Value::Kind::real);
+  EXPECT_EQ(list.at(3).as<int64_t>(), INT64_MIN);
+  EXPECT_EQ(list.at(4).as<std::string>(), "a\nb");
+  const auto tensors = got.get<std::vector<at::Tensor>>("tensors");
+  tensors.at(0).zero_();  // The two that were one tensor arrive as two.
+  EXPECT_TRUE(tensors.at(1).equal(torch::arange(3).to(torch::kByte)));
+  EXPECT_TRUE(tensors.at(2).equal(complex));
+  EXPECT_TRUE(got.get<at::Tensor>("sparse").to_dense().equal(torch::eye(2)));
+}
+
 TEST(Collectives, StayWithinAGroup) {
   const int last = ranks() - 1;
   const dist::Group ends = dist::new_group({last, 0});

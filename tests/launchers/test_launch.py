@@ -45,7 +45,7 @@ def test_plan_takes_any_word_for_a_program_and_only_options_before_it(jobs):
     plan = [FIRESTEEL, "plan", "--tpu", "v5e-1"]
     result = jobs.run(*plan, "--", "[]")
     assert result.returncode == 1
-    assert "cannot start '[]'" in result.stderr or "libtpu" in result.stderr
+    assert "cannot run []" in result.stderr or "libtpu" in result.stderr
     result = jobs.run(*plan, "v6e-1", "--", RANK)
     assert result.returncode == 2 and "only options before --" in result.stderr
 

@@ -1,13 +1,13 @@
 firesteel_test(logging SLOW THREADS SOURCES completeness_test.cpp
-  files_test.cpp history_test.cpp log_handlers_test.cpp
+  files_test.cpp formats_test.cpp history_test.cpp log_handlers_test.cpp
   logger_test.cpp many_runs_test.cpp progress_bar_test.cpp sink_test.cpp)
 
 add_executable(log_driver driver.cpp)
 firesteel_test_defaults(log_driver)
 
 firesteel_fuzzer(logs SOURCES log_fuzzer.cpp
-  READERS io/protobuf logging/records/wording logging/sinks/csv_format logging/sinks/json_format
-  LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
+  READERS io/json io/number_text io/protobuf formats/logs/csv_format formats/logs/json_format
+  LIBRARIES firesteel::firesteel firesteel_protozero nlohmann_json::nlohmann_json
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 
 set(labels cpu needs-trackers)

@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
+#include "firesteel/core/text.h"
+#include "firesteel/formats/logs/csv_format.h"
+#include "firesteel/formats/logs/json_format.h"
 #include "firesteel/io/protobuf.h"
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/csv_format.h"
-#include "firesteel/logging/sinks/json_format.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace firesteel::detail;

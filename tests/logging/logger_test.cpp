@@ -2,8 +2,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/core/supervised_output.h"
+#include "firesteel/devices/activity.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/handlers/checkpoint/stop_on_signal.h"
 #include "tests/logging/recorder.h"
@@ -97,7 +97,7 @@ TEST(Logger, SplitsTheTimeAndCountsSamples) {
   const auto pause = [] { std::this_thread::sleep_for(4ms); };
   auto trainer = fs::make_engine<int>([&](int&) {
     pause();
-    const fs::detail::XlaActivityScope compiling(fs::detail::XlaActivity::compile);
+    const fs::detail::DeviceActivityScope compiling(fs::detail::DeviceActivity::compile);
     pause();
     return fs::SupervisedOutput{.y = at::zeros({8})};
   });

@@ -7,10 +7,11 @@
 #include <cstdlib>
 #include <regex>
 
-#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/core/supervised_output.h"
+#include "firesteel/core/text.h"
+#include "firesteel/devices/activity.h"
 #include "firesteel/engine/engine.h"
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/io/number_text.h"
 #include "tests/support/support.h"
 
 namespace {
@@ -110,6 +111,22 @@ TEST(ProgressBar, ObeysNoColor) {
   unsetenv("NO_COLOR");
 }
 
+TEST(ProgressBar, DrawsBlocksOnlyIfTheCLibraryHasTheLocaleAsUtf8) {
+  const auto draws_blocks = [](const char* locale) {
+    setenv("LC_ALL", locale, 1);
+    Screen screen(100);
+    auto engine = halving_engine();
+    fs::ProgressBar({.refresh = 0s, .descriptor = screen.descriptor()}).attach(engine);
+    engine.run({.epoch_length = 2});
+    unsetenv("LC_ALL");
+    return screen.text().find("█") != std::string::npos;
+  };
+  EXPECT_FALSE(draws_blocks("C"));
+  EXPECT_FALSE(draws_blocks("no_SUCH.UTF-8"));
+  EXPECT_TRUE(draws_blocks("C.UTF-8"));
+  EXPECT_TRUE(draws_blocks("C.utf-8"));
+}
+
 TEST(ProgressBar, PrintsPlainLinesToAPipe) {
   Screen screen;
   auto engine = halving_engine();
@@ -157,7 +174,7 @@ TEST(ProgressBar, SaysWhenXlaIsCompiling) {
   for (const auto columns : {std::optional<unsigned short>(30), std::optional<unsigned short>()}) {
     Screen screen(columns);
     auto engine = fs::make_engine(
-        [] { const fs::detail::XlaActivityScope scope(fs::detail::XlaActivity::compile); });
+        [] { const fs::detail::DeviceActivityScope scope(fs::detail::DeviceActivity::compile); });
     fs::ProgressBar({.descriptor = screen.descriptor()}).attach(engine);
     engine.run({.epoch_length = 3});
     EXPECT_THAT(drawn_lines(screen.text()),

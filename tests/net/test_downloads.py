@@ -1,5 +1,6 @@
 """`pretrained_file` keeps only what the hub announced, and gets it through a bad network."""
 
+import fcntl
 import random
 import threading
 import time
@@ -134,6 +135,30 @@ def test_the_next_process_goes_on_with_a_killed_ones_download(hub, start, cache)
     assert start().read("a/b", "big") == BIG
     assert hub.storage.seen[-1].headers["Range"] == "bytes=1000-"
     assert list(cache.rglob("*.incomplete")) == []
+
+
+def test_a_forked_helper_does_not_keep_a_killed_downloads_lock(hub, start, cache):
+    hub.push("a/b", {"big": BIG})
+    is_downloading = threading.Event()
+
+    def wait_long(_):
+        is_downloading.set()
+        return Answer(503, {"Retry-After": "500"})
+
+    hub.storage.first(wait_long)
+    first = start()
+    first.begin("a/b", "big", fork=True)
+    assert is_downloading.wait(120)
+    (path,) = cache.rglob("*.lock")
+    with first.process.stdin as helpers_input, open(path) as lock:
+        print(file=helpers_input, flush=True)
+        assert first.reply() == {"helper": True}
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        first.kill()
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        assert start().read("a/b", "big") == BIG
 
 
 def test_processes_share_one_download(hub, start):

@@ -1,5 +1,5 @@
 firesteel_fuzzer(report SOURCES report_fuzzer.cpp
-  READERS logging/records/wording logging/sinks/csv_format logging/sinks/json_format
+  READERS io/json io/number_text formats/logs/csv_format formats/logs/json_format
     logging/report/curve logging/report/log_reader logging/report/ranking logging/report/run_summary
   LIBRARIES firesteel::firesteel nlohmann_json::nlohmann_json
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)

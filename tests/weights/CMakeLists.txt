@@ -8,7 +8,8 @@ firesteel_python_test(weights.frameworks.full "cpu;full;needs-models" tests/weig
 
 firesteel_fuzzer(weights SOURCES fuzz_weights.cpp
   READERS core/planning core/thread_state core/value core/tensors/host_tensor io/durable_file
-    io/input_file io/json io/memory formats/checksum formats/npy formats/safetensors_* formats/zip
+    io/input_file io/json io/memory io/number_text io/process/forks io/process/private_descriptor
+    formats/checksum formats/npy formats/safetensors_* formats/state_codec formats/zip
     formats/torch/* checkpoint/file/* checkpoint/modules/weights
   LIBRARIES firesteel_xxhash nlohmann_json::nlohmann_json ZLIB::ZLIB
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds ${PROJECT_SOURCE_DIR}/tests/checkpoint/format1)

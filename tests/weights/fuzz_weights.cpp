@@ -5,10 +5,10 @@
 #include <ATen/ops/zeros.h>
 
 #include "firesteel/checkpoint/file/checkpoint_file.h"
-#include "firesteel/checkpoint/file/state_codec.h"
 #include "firesteel/checkpoint/modules/weights.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/formats/npy.h"
+#include "firesteel/formats/state_codec.h"
 #include "tests/support/fuzz.h"
 
 namespace {

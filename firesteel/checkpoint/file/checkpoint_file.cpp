@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "firesteel/checkpoint/file/state_codec.h"
-#include "firesteel/core/planning.h"
 #include "firesteel/formats/checksum.h"
 #include "firesteel/formats/safetensors.h"
+#include "firesteel/formats/state_codec.h"
 #include "firesteel/io/json.h"
 #include "firesteel/io/memory.h"
 
@@ -90,7 +89,6 @@ auto with_checkpoint(const std::filesystem::path& path, const Use& use) {
 }  // namespace
 
 void save_checkpoint(const std::filesystem::path& path, const Dict& state, const Dict& info) {
-  if (is_planning()) return;
   detail::EncodedState encoded;
   detail::EncodedState encoded_info;
   try {

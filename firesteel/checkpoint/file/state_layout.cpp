@@ -2,12 +2,6 @@
 
 namespace firesteel::detail {
 
-bool is_state_of(std::string_view kind, const Dict& state) {
-  const Value* found = state.find("kind");
-  return found != nullptr && found->kind() == Value::Kind::string &&
-         found->as<std::string>() == kind;
-}
-
 const Dict* find_saved_object(const Dict& state, std::string_view name) {
   if (is_state_of("engine", state)) return find_saved_object(state.get<Dict>("tracked"), name);
   const Value* own = state.find(name);

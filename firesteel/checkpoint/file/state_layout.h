@@ -3,11 +3,9 @@
 // Finds the parts of a saved state, which docs/checkpoint-format.md describes.
 
 #include "firesteel/core/value.h"
+#include "firesteel/formats/state_codec.h"
 
 namespace firesteel::detail {
-
-/// Whether `state` is that of an "engine", a "module", an "optimizer" or a "tensor".
-bool is_state_of(std::string_view kind, const Dict& state);
 
 /// The object called `name`, in `state` itself or among what an engine in it tracks, or null.
 const Dict* find_saved_object(const Dict& state, std::string_view name);

@@ -1,2 +1,2 @@
 firesteel_sources(
-  SOURCES door.cpp meeting.cpp private_sockets.cpp socket.cpp store.cpp)
+  SOURCES door.cpp meeting.cpp store.cpp)

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "firesteel/distributed/startup/messages.h"
-#include "firesteel/distributed/startup/socket.h"
+#include "firesteel/io/sockets/socket.h"
 
 namespace firesteel::detail {
 

@@ -9,8 +9,8 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/text.h"
-#include "firesteel/distributed/ranks.h"
 #include "firesteel/io/input_file.h"
+#include "firesteel/io/process/host_name.h"
 
 namespace firesteel::detail {
 namespace {
@@ -34,8 +34,8 @@ std::string other_job_at(const std::string& address, uint16_t port, const JobIde
 
 Meeting::Meeting(const Placement& place)
     : place_(place),
-      claim_{place.job, text_digest(place.node.empty() ? distributed::hostname() : place.node),
-             place.rank, place.world_size},
+      claim_{place.job, text_digest(place.node.empty() ? own_host_name() : place.node), place.rank,
+             place.world_size},
       timeout_(std::chrono::ceil<std::chrono::milliseconds>(place.timeout)),
       deadline_(deadline_after(timeout_)),
       next_notice_(deadline_after(std::min(kFirstNotice, timeout_ / 2))) {

@@ -6,8 +6,8 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "firesteel/core/error.h"
-#include "firesteel/distributed/startup/socket.h"
 #include "firesteel/io/launch/placement.h"
+#include "firesteel/io/sockets/socket.h"
 
 namespace firesteel::detail {
 

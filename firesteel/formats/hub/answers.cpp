@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "firesteel/core/text.h"
 #include "firesteel/io/input_file.h"
 #include "firesteel/io/json.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail::hub {
 namespace {
@@ -20,7 +22,7 @@ bool is_hexadecimal(std::string_view text, size_t digits) {
 // From `"HASH"`, or the `W/"HASH"` that a proxy makes of it.
 std::string hash_in(std::string_view tag) {
   if (tag.starts_with("W/")) tag.remove_prefix(2);
-  std::string hash = ascii_lower(tag);
+  std::string hash = lower_case(tag);
   std::erase(hash, '"');
   return is_hexadecimal(hash, kSha1Digits) || is_hexadecimal(hash, kSha256Digits) ? hash : "";
 }
@@ -29,7 +31,7 @@ std::optional<uint64_t> number_after(std::string_view text, std::string_view lab
   const size_t at = text.find(label);
   if (at == text.npos) return std::nullopt;
   text.remove_prefix(at + label.size());
-  return whole_number(text.substr(0, text.find_first_not_of("0123456789")));
+  return parse_number<uint64_t>(text.substr(0, text.find_first_not_of("0123456789")));
 }
 
 }  // namespace
@@ -38,7 +40,7 @@ bool is_model_name(std::string_view name) {
   // The cache's folder has "--" for the slash.
   return is_inner_path(name) && std::ranges::count(name, '/') <= 1 && !name.starts_with('.') &&
          name.find("--") == name.npos &&
-         ascii_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_./") ==
+         lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_./") ==
              name.npos;
 }
 
@@ -57,9 +59,9 @@ void read_announcement(const HttpResponse& answer, Announced& file) {
   if (file.commit.empty() && is_commit(commit)) file.commit = commit;
   if (file.hash.empty()) file.hash = hash_in(answer.header("x-linked-etag"));
   if (file.hash.empty()) file.hash = hash_in(answer.header("etag"));
-  if (!file.size) file.size = whole_number(answer.header("x-linked-size"));
+  if (!file.size) file.size = parse_number<uint64_t>(answer.header("x-linked-size"));
   if (!file.size && answer.is_success() && answer.header("content-encoding").empty()) {
-    file.size = whole_number(answer.header("content-length"));
+    file.size = parse_number<uint64_t>(answer.header("content-length"));
   }
 }
 

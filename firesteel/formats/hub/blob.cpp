@@ -58,21 +58,14 @@ std::string difference(const Path& path, const Announced& file) {
 BlobLock::BlobLock(const Path& path) {
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
-  while ((descriptor_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW,
-                               kCacheFileMode)) >= 0) {
-    const int error = ::flock(descriptor_, LOCK_EX) == 0 ? 0 : errno;
+  while (descriptor_.open(path, O_RDWR | O_CREAT | O_NOFOLLOW, kCacheFileMode) >= 0) {
+    const int error = ::flock(descriptor_.get(), LOCK_EX) == 0 ? 0 : errno;
     // Python may remove the file as it lets go, and then the lock is a new file's.
     struct stat status{};
-    if (error == 0 && (::fstat(descriptor_, &status) != 0 || status.st_nlink > 0)) return;
-    ::close(std::exchange(descriptor_, -1));
+    if (error == 0 && (::fstat(descriptor_.get(), &status) != 0 || status.st_nlink > 0)) return;
+    descriptor_.close();
     if (error != 0 && error != EINTR) return;
   }
-}
-
-BlobLock::~BlobLock() {
-  if (!is_held()) return;
-  ::flock(descriptor_, LOCK_UN);  // A forked child may have the descriptor too.
-  ::close(descriptor_);
 }
 
 // The name has the host's in it, since some cluster file systems lock only within a host.

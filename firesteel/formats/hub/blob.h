@@ -4,6 +4,7 @@
 
 #include "firesteel/formats/hub/answers.h"
 #include "firesteel/formats/hub/settings.h"
+#include "firesteel/io/process/private_descriptor.h"
 
 namespace firesteel::detail::hub {
 
@@ -11,19 +12,16 @@ namespace firesteel::detail::hub {
 std::string difference(const Path& path, const Announced& file);
 
 /// Waits for the lock that `huggingface_hub` takes too, so that one process downloads a file while
-/// the others wait.
+/// the others wait. The child of a `fork` does not inherit it.
 class BlobLock {
  public:
   explicit BlobLock(const Path& path);
-  BlobLock(const BlobLock&) = delete;
-  BlobLock& operator=(const BlobLock&) = delete;
-  ~BlobLock();
 
   /// False on a file system that has no locks.
-  bool is_held() const { return descriptor_ >= 0; }
+  bool is_held() const { return descriptor_.get() >= 0; }
 
  private:
-  int descriptor_ = -1;
+  PrivateDescriptor descriptor_;
 };
 
 /// The bytes that have arrived. Under a lock they outlast the process, and the next one goes on.

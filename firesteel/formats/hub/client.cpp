@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "firesteel/io/input_file.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail::hub {
 namespace {
@@ -153,7 +154,7 @@ void Client::fetch_rest(const std::string& file, const Announced& announced, Par
   bool has_begun = false;
   request.receive = [&](const HttpResponse& answer, std::string_view bytes) {
     if (!std::exchange(has_begun, true)) {
-      const auto length = whole_number(answer.header("content-length"));
+      const auto length = parse_number<uint64_t>(answer.header("content-length"));
       if (answer.status != 206 && length && announced.size && length != announced.size) {
         throw other_size(std::to_string(*length));
       }

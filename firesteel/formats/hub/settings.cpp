@@ -4,18 +4,19 @@
 #include <iomanip>
 #include <iostream>
 
+#include "firesteel/core/text.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::hub {
 namespace {
 
 std::string setting(const char* name, const std::string& otherwise = "") {
-  const std::string_view value = environment_variable(name);
-  return value.empty() ? otherwise : std::string(value);
+  return optional_variable(name).value_or(otherwise);
 }
 
 bool is_on(const char* name) {
-  const std::string value = ascii_lower(setting(name));
+  const std::string value = lower_case(setting(name));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
@@ -68,7 +69,7 @@ std::string token() {
 std::string ca_file() { return setting("CURL_CA_BUNDLE", setting("SSL_CERT_FILE")); }
 
 HttpSeconds timeout_in(const char* variable, HttpSeconds otherwise) {
-  const uint64_t seconds = whole_number(setting(variable)).value_or(0);
+  const uint64_t seconds = parse_number<uint64_t>(setting(variable)).value_or(0);
   return seconds > 0 ? HttpSeconds(double(seconds)) : otherwise;
 }
 

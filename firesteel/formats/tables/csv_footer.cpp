@@ -4,9 +4,9 @@
 #include <array>
 #include <cmath>
 
+#include "firesteel/core/text.h"
 #include "firesteel/formats/tables/csv_numbers.h"
 #include "firesteel/io/input_file.h"
-#include "firesteel/io/text_encoding.h"
 
 namespace firesteel::detail {
 

@@ -5,6 +5,7 @@
 #include "firesteel/formats/tables/csv_numbered_names.h"
 #include "firesteel/formats/tables/csv_numbers.h"
 #include "firesteel/io/input_file.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -73,7 +74,7 @@ class HeaderSearch {
   int64_t wanted_in(const Record& record) const {
     if (wanted_.empty()) return 0;
     return std::ranges::count_if(names_in(record), [&](const CsvCell& cell) {
-      const auto position = integer_in(cell.text);
+      const auto position = parse_number<int64_t>(cell.text);
       return !(position && std::cmp_less(*position, sample_.cells_in_row)) &&
              wanted_.contains(cell.label());
     });
@@ -233,7 +234,7 @@ class HeaderSearch {
              " header, or .skip_lines = ", lines_of_titles(record), " if it is a title");
     }
     const auto quoted_number = [](const CsvCell& cell) {
-      return cell.quoted && integer_in(cell.text);
+      return cell.quoted && parse_number<int64_t>(cell.text);
     };
     const Record& last = end_[-1];
     const bool quoted_apart = std::ranges::all_of(record.cells, quoted_number) &&

@@ -1,9 +1,9 @@
 #include "firesteel/formats/tables/csv_numbered_names.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "firesteel/formats/tables/csv_numbers.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -13,7 +13,7 @@ using RecordsBelow = std::span<const SampledRecord>;
 std::vector<int64_t> integers_in(const SampledRecord& record) {
   std::vector<int64_t> integers;
   for (const CsvCell& cell : record.cells) {
-    if (const auto value = integer_in(cell.text)) integers.push_back(*value);
+    if (const auto value = parse_number<int64_t>(cell.text)) integers.push_back(*value);
   }
   return integers;
 }
@@ -51,19 +51,12 @@ bool stands_out(const SampledRecord& record, RecordsBelow below) {
              is_number_cell(row.cells[i].text);
     };
     float_columns +=
-        integer_in(record.cells[i].text) && std::ranges::all_of(below, is_float) ? 1 : 0;
+        parse_number<int64_t>(record.cells[i].text) && std::ranges::all_of(below, is_float) ? 1 : 0;
   }
   return below.size() > 1 && float_columns > 1;
 }
 
 }  // namespace
-
-std::optional<int64_t> integer_in(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return {};
-  return value;
-}
 
 bool counts_like_names(const SampledRecord& record, const CsvSample& sample) {
   const std::vector<int64_t> run = integers_in(record);

@@ -6,9 +6,6 @@
 
 namespace firesteel::detail {
 
-/// Empty unless all of `text` is a whole number.
-std::optional<int64_t> integer_in(std::string_view text);
-
 /// Whether the numbers of `record`, which is one of `sample`, may be the names of the columns:
 /// years, or the positions that pandas gives to columns with no name.
 bool counts_like_names(const SampledRecord& record, const CsvSample& sample);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "firesteel/core/text.h"
 #include "firesteel/io/text_encoding.h"
 
 namespace firesteel::detail {

@@ -5,9 +5,9 @@
 #include <iomanip>
 #include <map>
 
+#include "firesteel/core/text.h"
 #include "firesteel/formats/checksum.h"
 #include "firesteel/io/input_file.h"
-#include "firesteel/io/json.h"
 
 namespace firesteel::detail {
 
@@ -25,9 +25,7 @@ std::string fit_for_file(std::string name) {
   if (name.size() <= kLongestPart) return name;
   Checksum whole;
   whole.add(name);
-  size_t end = kLongestPart - 17;
-  while ((static_cast<unsigned char>(name[end]) & 0xC0) == 0x80) --end;
-  return name.substr(0, end) + '~' + whole.digits();
+  return std::string(fit_bytes(name, kLongestPart - 17)) + '~' + whole.digits();
 }
 
 }  // namespace

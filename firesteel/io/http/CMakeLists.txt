@@ -1,4 +1,4 @@
 firesteel_sources(
-  SOURCES curl.cpp http.cpp)
+  SOURCES base64.cpp curl.cpp http.cpp)
 
 target_link_libraries(firesteel PRIVATE firesteel_curl_headers)

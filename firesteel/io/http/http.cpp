@@ -6,13 +6,14 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <ctime>
 #include <memory>
 
 #include "firesteel/core/console.h"
+#include "firesteel/core/text.h"
 #include "firesteel/io/http/curl.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -43,7 +44,7 @@ struct Transfer {
     // A proxy's answer, or a provisional one, may come before the real one.
     if (line.starts_with("HTTP/")) return response.headers.clear();
     if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      response.headers[ascii_lower(line.substr(0, colon))] = without_blanks(line.substr(colon + 1));
+      response.headers[lower_case(line.substr(0, colon))] = without_blanks(line.substr(colon + 1));
     }
   }
 
@@ -134,7 +135,7 @@ std::string_view HttpResponse::header(std::string_view name) const {
 std::optional<HttpSeconds> HttpResponse::retry_after() const {
   const std::string text(header("retry-after"));
   if (text.empty()) return std::nullopt;
-  if (const auto seconds = whole_number(text)) return HttpSeconds(double(*seconds));
+  if (const auto seconds = parse_number<uint64_t>(text)) return HttpSeconds(double(*seconds));
   const time_t date = Curl::get().getdate(text.c_str(), nullptr);
   if (date < 0) return std::nullopt;
   return HttpSeconds(std::max(0.0, std::difftime(date, std::time(nullptr))));
@@ -248,7 +249,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
 std::string origin_of(std::string_view url) {
   for (const auto& [scheme, port] :
        {std::pair<std::string_view, std::string_view>{"http://", ":80"}, {"https://", ":443"}}) {
-    std::string origin = ascii_lower(url.substr(0, url.find_first_of("/?#", scheme.size())));
+    std::string origin = lower_case(url.substr(0, url.find_first_of("/?#", scheme.size())));
     if (!origin.starts_with(scheme)) continue;
     if (origin.ends_with(port)) origin.resize(origin.size() - port.size());
     return origin.size() > scheme.size() ? origin : "";
@@ -282,19 +283,6 @@ std::string percent_decoded(std::string_view text) {
       curl.easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &size), curl.free);
   if (!decoded) throw Error("a URL is too long");
   return {decoded.get(), static_cast<size_t>(size)};
-}
-
-std::optional<uint64_t> whole_number(std::string_view text) {
-  uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && stop == text.data() + text.size() ? std::optional(number)
-                                                                   : std::nullopt;
-}
-
-std::string ascii_lower(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? char(c - 'A' + 'a') : c;
-  return lower;
 }
 
 bool has_space_or_control(std::string_view text) {

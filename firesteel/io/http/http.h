@@ -105,9 +105,6 @@ std::string percent_encoded(std::string_view text);
 std::string percent_encoded_path(std::string_view text);
 std::string percent_decoded(std::string_view text);
 
-/// Empty unless `text` is all digits, and fits.
-std::optional<uint64_t> whole_number(std::string_view text);
-std::string ascii_lower(std::string_view text);
 bool has_space_or_control(std::string_view text);
 
 }  // namespace firesteel::detail

@@ -1,10 +1,10 @@
 #include "firesteel/io/launch/launcher.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 
 #include "firesteel/core/error.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/io/process/command_line.h"
 #include "firesteel/io/process/environment.h"
 
@@ -49,8 +49,7 @@ bool is_slurm_task() {
   const std::string_view step = environment_variable("SLURM_STEP_ID");
   if (step.empty()) return environment_variable("ENVIRONMENT") != "BATCH";
   constexpr uint32_t kFirstSpecialStep = 0xFFFFFFF0;
-  uint32_t number = kFirstSpecialStep;
-  std::from_chars(step.data(), step.data() + step.size(), number);
+  const uint32_t number = parse_number<uint32_t>(step).value_or(kFirstSpecialStep);
   return number < kFirstSpecialStep && !descends_from_batch_script();
 }
 

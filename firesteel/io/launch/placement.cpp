@@ -3,13 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/planning.h"
 #include "firesteel/io/input_file.h"
 #include "firesteel/io/launch/launcher.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/io/process/command_line.h"
 #include "firesteel/io/process/environment.h"
 
@@ -20,18 +19,12 @@ using Hosts = Placement::Hosts;
 
 constexpr int kLargestWorld = 1 << 20;
 
-std::optional<std::string> variable(const char* name) {
-  const std::string_view value = environment_variable(name);
-  return value.empty() ? std::nullopt : std::optional<std::string>(value);
-}
-
 template <class T>
 std::optional<T> number_variable(const char* name, T least, T most) {
-  const auto text = variable(name);
+  const auto text = optional_variable(name);
   if (!text) return std::nullopt;
-  T value{};
-  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), value);
-  if (error != std::errc() || *end != '\0' || !(value >= least && value <= most)) {
+  const auto value = parse_number<T>(*text);
+  if (!value || !(*value >= least && *value <= most)) {
     fail(kStartUp, "expected ", name, " to be a number from ", least, " to ", most, ", got ",
          in_quotes(*text));
   }
@@ -76,9 +69,7 @@ std::string without_ranks(std::string_view word, int world_size) {
   std::string masked;
   while (!word.empty()) {
     const size_t digits = std::min(word.find_first_not_of(kDigits), word.size());
-    int number = world_size;
-    const std::string_view run = word.substr(0, digits);
-    std::from_chars(run.data(), run.data() + run.size(), number);
+    const int number = parse_number<int>(word.substr(0, digits)).value_or(world_size);
     const size_t taken = std::max<size_t>(digits, 1);
     masked += number < world_size ? "#" : word.substr(0, taken);
     word.remove_prefix(taken);
@@ -87,7 +78,8 @@ std::string without_ranks(std::string_view word, int world_size) {
 }
 
 JobIdentity identify_job(const Launcher& launcher, bool one_host, int world_size) {
-  const std::string name = launcher.job_name(one_host) + variable("FIRESTEEL_JOB_ID").value_or("");
+  const std::string name =
+      launcher.job_name(one_host) + optional_variable("FIRESTEEL_JOB_ID").value_or("");
   JobIdentity job;
   if (!name.empty()) job.name = text_digest(name);
   // RANK may equal the task's by chance, in a job whose other ranks go by RANK alone.
@@ -111,12 +103,12 @@ std::vector<uint16_t> ports_for(const JobIdentity& job) {
 }
 
 std::string host_of_rank_0(const Dialect& dialect) {
-  if (auto address = variable("MASTER_ADDR")) {
+  if (auto address = optional_variable("MASTER_ADDR")) {
     const bool in_brackets = address->starts_with('[') && address->ends_with(']');
     return in_brackets ? address->substr(1, address->size() - 2) : *address;
   }
-  auto nodes = &dialect == &kSlurm ? variable("SLURM_STEP_NODELIST") : std::nullopt;
-  if (!nodes) nodes = variable("SLURM_JOB_NODELIST");
+  auto nodes = &dialect == &kSlurm ? optional_variable("SLURM_STEP_NODELIST") : std::nullopt;
+  if (!nodes) nodes = optional_variable("SLURM_JOB_NODELIST");
   if (!nodes) {
     fail(kStartUp, "the job spans several hosts, so set MASTER_ADDR to the host of rank 0");
   }
@@ -124,7 +116,7 @@ std::string host_of_rank_0(const Dialect& dialect) {
 }
 
 void find_meeting_point(const Launcher& launcher, Placement& found) {
-  const bool has_address = variable("MASTER_ADDR").has_value();
+  const bool has_address = optional_variable("MASTER_ADDR").has_value();
   const auto port = number_variable<uint16_t>("MASTER_PORT", 1, 65535);
   const bool is_torchrun = launcher.dialect == &kTorchrun;
   if (is_torchrun && !(has_address && port)) {
@@ -136,7 +128,7 @@ void find_meeting_point(const Launcher& launcher, Placement& found) {
   if (found.hosts == Hosts::unknown && is_loopback(found.address)) found.hosts = Hosts::one;
   if (found.hosts == Hosts::one && found.address == "localhost") found.address = kLoopback;
 
-  if (is_torchrun && variable("TORCHELASTIC_USE_AGENT_STORE") == "True") {
+  if (is_torchrun && optional_variable("TORCHELASTIC_USE_AGENT_STORE") == "True") {
     found.store_address = host_of_rank_0(kTorchrun);
     found.store_port = *port;
     return;
@@ -150,12 +142,12 @@ void find_meeting_point(const Launcher& launcher, Placement& found) {
 
 std::string advice_for(const Launcher& launcher, const Placement& found) {
   std::string advice = concat(launcher.size_variable(), " is ", found.world_size, ". ");
-  if (launcher.dialect == &kSlurm && variable("SLURM_PTY_PORT")) {
+  if (launcher.dialect == &kSlurm && optional_variable("SLURM_PTY_PORT")) {
     advice += concat("`srun --pty` gives a terminal to its first task only, so what is typed there",
                      " starts one rank. Start all with `srun --overlap -n ", found.world_size,
                      " PROGRAM` or `firesteel launch`. ");
   } else if (found.hosts == Hosts::one && launcher.dialect == &kTorchrun &&
-             !variable(kTorchrun.local_size)) {
+             !optional_variable(kTorchrun.local_size)) {
     advice += "MASTER_ADDR is loopback: for several hosts, give all the address of rank 0's. ";
   } else if (found.hosts == Hosts::several && found.rank > 0 && is_loopback(found.address)) {
     advice += "Every host but rank 0's needs that one's address, and not loopback. ";
@@ -164,11 +156,11 @@ std::string advice_for(const Launcher& launcher, const Placement& found) {
 }
 
 Placement read_placement() {
-  const std::string mode = variable("FIRESTEEL_DISTRIBUTED").value_or("on");
+  const std::string mode = optional_variable("FIRESTEEL_DISTRIBUTED").value_or("on");
   if (mode != "on" && mode != "off") {
     fail(kStartUp, "expected FIRESTEEL_DISTRIBUTED to be on or off, got ", in_quotes(mode));
   }
-  const Launcher launcher = mode == "off" || is_planning() ? Launcher{} : find_launcher();
+  const Launcher launcher = mode == "off" ? Launcher{} : find_launcher();
   Placement found;
   if (launcher.dialect == nullptr) return found;
   const Dialect& dialect = *launcher.dialect;
@@ -180,7 +172,7 @@ Placement read_placement() {
   if (!rank) fail(kStartUp, dialect.world_size, " is set, and ", dialect.rank, " is not");
   found.rank = *rank;
   found.hosts = count_hosts(dialect, found.world_size);
-  if (found.hosts != Hosts::one) found.node = variable(dialect.node).value_or("");
+  if (found.hosts != Hosts::one) found.node = optional_variable(dialect.node).value_or("");
   found.job = identify_job(launcher, found.hosts == Hosts::one, found.world_size);
   find_meeting_point(launcher, found);
   // One host's users may well run the same command. Across hosts, a user's number can differ.

@@ -1,2 +1,2 @@
 firesteel_sources(
-  SOURCES at_exit.cpp child_process.cpp command_line.cpp forks.cpp)
+  SOURCES at_exit.cpp child_process.cpp command_line.cpp forks.cpp private_descriptor.cpp)

@@ -1,17 +1,17 @@
 #include "firesteel/io/process/at_exit.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <mutex>
 #include <vector>
+
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail {
 namespace {
 
 struct ExitTask {
   std::function<void()> finish;
-  pid_t process = getpid();  // The child of a fork has none of the writers' threads.
+  HomeProcess home{};  // The child of a fork has none of the writers' threads.
 };
 
 struct ExitTasks {
@@ -28,7 +28,7 @@ struct ExitTasks {
     const auto tasks = get().tasks;
     lock.unlock();
     for (const auto& weak : tasks) {
-      if (const auto task = weak.lock(); task && task->process == getpid()) task->finish();
+      if (const auto task = weak.lock(); task && task->home.is_here()) task->finish();
     }
   }
 };

@@ -16,7 +16,9 @@
 
 namespace firesteel::detail {
 
-ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::string> variables) {
+ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::string> variables,
+                           ChildOptions options)
+    : own_session_(options.own_session) {
   const std::string where = "cannot run " + printable(command.at(0));
   const CommandLine line(std::move(command), std::move(variables));
   std::array<int, 2> report{};  // A successful exec closes it, and a failed one writes its errno.
@@ -26,7 +28,8 @@ ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::st
   id_ = fork();
   int error = id_ < 0 ? errno : 0;
   if (id_ == 0) {
-    setsid();
+    if (options.own_session) setsid();
+    if (options.output_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) execvpe(line.program(), line.arguments(), line.environment());
     error = errno;
@@ -46,9 +49,10 @@ ChildProcess::~ChildProcess() {
 }
 
 // It stays a zombie, so that its id cannot pass to another process before the last `send`.
-std::optional<ChildProcess::End> ChildProcess::poll() const {
+std::optional<ChildProcess::End> ChildProcess::ask_for_end(bool waits) const {
   siginfo_t info{};
-  if (waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) {
+  if (TEMP_FAILURE_RETRY(waitid(P_PID, id_, &info, WEXITED | WNOWAIT | (waits ? 0 : WNOHANG))) !=
+      0) {
     return End{1, "cannot be waited for: " + c10::utils::str_error(errno)};
   }
   if (info.si_pid == 0) return std::nullopt;
@@ -57,6 +61,6 @@ std::optional<ChildProcess::End> ChildProcess::poll() const {
   return End{128 + number, concat("was killed by signal ", number, " (", strsignal(number), ')')};
 }
 
-void ChildProcess::send(int signal) const { kill(-id_, signal); }
+void ChildProcess::send(int signal) const { kill(own_session_ ? -id_ : id_, signal); }
 
 }  // namespace firesteel::detail

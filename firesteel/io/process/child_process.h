@@ -8,12 +8,21 @@
 
 namespace firesteel::detail {
 
-/// A process in a session of its own. It is killed, with all that it started, when this object is
-/// destroyed, and by the kernel when the thread that made it ends.
+struct ChildOptions {
+  /// If false, the child shares this process's terminal and its Ctrl-C, and the processes that it
+  /// starts get no signal from this object.
+  bool own_session = true;
+  bool output_to_stderr = false;
+};
+
+/// A running program. It is killed, with all that it started in its own session, when this object
+/// is destroyed, and by the kernel when the thread that made it ends.
 class ChildProcess {
  public:
-  /// `variables` ("NAME=VALUE") go over this process's own. Throws if `command` cannot be run.
-  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables);
+  /// `variables` ("NAME=VALUE") replace this process's own of the same names. Throws if `command`
+  /// cannot be run.
+  ChildProcess(std::vector<std::string> command, std::vector<std::string> variables,
+               ChildOptions options = {});
   ~ChildProcess();
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
@@ -25,11 +34,15 @@ class ChildProcess {
 
   pid_t id() const { return id_; }
   /// How it ended, or nothing while it runs.
-  std::optional<End> poll() const;
-  /// To all processes of its group.
+  std::optional<End> poll() const { return ask_for_end(/*waits=*/false); }
+  End wait() const { return *ask_for_end(/*waits=*/true); }
+  /// To the child, and to the processes of its group if it has a session of its own.
   void send(int signal) const;
 
  private:
+  std::optional<End> ask_for_end(bool waits) const;
+
+  bool own_session_;
   pid_t id_ = 0;
 };
 

@@ -7,7 +7,7 @@
 
 namespace firesteel::detail {
 
-/// The arguments and the environment of a program to start, as `exec` and `posix_spawn` take them.
+/// The arguments and the environment of a program to start, as `exec` takes them.
 class CommandLine {
  public:
   /// `variables` ("NAME=VALUE") go over this process's own.

@@ -2,8 +2,9 @@
 
 #include <array>
 
+#include "firesteel/core/text.h"
 #include "firesteel/io/json.h"
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -96,7 +97,7 @@ const Value::List& list_at(const Value& json, JsonPath path) {
 int64_t integer_at(const Value& json, JsonPath path) {
   const Value& value = json_at(json, path);
   if (value.kind() == Value::Kind::integer) return value.as<int64_t>();
-  return std::strtoll(text_at(json, path).c_str(), nullptr, 10);
+  return parse_number<int64_t>(text_at(json, path)).value_or(0);
 }
 
 }  // namespace firesteel::detail

@@ -6,7 +6,8 @@
 #include <array>
 #include <cmath>
 
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/core/text.h"
+#include "firesteel/io/json.h"
 
 namespace firesteel::detail {
 namespace {
@@ -51,7 +52,8 @@ std::string host_in(const std::string& address) {
 MlflowClient::MlflowClient(MlflowServer server)
     : server_(std::move(server)), http_("MLflowLogger", server_.credentials, server_.ca_file) {}
 
-Value MlflowClient::post(std::string_view endpoint, std::string_view body, std::string_view key) {
+Value MlflowClient::post(std::string_view endpoint, const Dict& request, std::string_view key) {
+  const std::string body = write_log_json(request);
   return call(endpoint,
               {.method = "POST",
                .url = concat(server_.url, kTrackingApi, endpoint),

@@ -16,7 +16,7 @@ class MlflowClient {
   const MlflowServer& server() const { return server_; }
 
   /// `endpoint` is as in "runs/create". The answer has `key`, or is empty.
-  Value post(std::string_view endpoint, std::string_view body, std::string_view key = "");
+  Value post(std::string_view endpoint, const Dict& request, std::string_view key = "");
   Value get_run(const std::string& run_id);
   Value get_experiment(const std::string& name);
 

@@ -2,10 +2,11 @@
 
 #include <cmath>
 
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/core/text.h"
+#include "firesteel/formats/logs/json_format.h"
+#include "firesteel/formats/logs/pictures.h"
+#include "firesteel/io/json.h"
 #include "firesteel/logging/sinks/held_file.h"
-#include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/sinks/png.h"
 
 namespace firesteel::detail {
 namespace {
@@ -24,8 +25,8 @@ const char* extension_of(const LogEntry& entry) {
 
 std::string file_content_of(const LogEntry& entry) {
   if (const auto* text = std::get_if<std::string>(&entry.value)) return valid_utf8(*text);
-  if (const auto* image = std::get_if<LogImage>(&entry.value)) return encode_png(*image);
-  return json_matrix(std::get<LogMatrix>(entry.value));
+  if (const auto* image = std::get_if<LogImage>(&entry.value)) return png_of(*image);
+  return write_log_json(json_matrix(std::get<LogMatrix>(entry.value)));
 }
 
 }  // namespace

@@ -2,10 +2,13 @@
 
 #include <cmath>
 
+#include "firesteel/core/text.h"
+#include "firesteel/formats/logs/json_format.h"
+#include "firesteel/io/growing_file.h"
+#include "firesteel/io/json.h"
+#include "firesteel/io/number_text.h"
+#include "firesteel/io/process/environment.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/sinks/log_file.h"
 
 namespace firesteel::detail {
 namespace {
@@ -22,24 +25,16 @@ constexpr int kMostBatchFailures = 7;
 constexpr std::string_view kRunTag = "firesteel.run";
 constexpr std::string_view kDoesNotExist = "RESOURCE_DOES_NOT_EXIST";
 
-using JsonFields = std::initializer_list<std::pair<std::string_view, std::string>>;
-
-std::string json_object(JsonFields fields) {
-  std::string items;
-  for (const auto& [name, json] : fields) add_item(items, json_string(name) + ':' + json);
-  return '{' + items + '}';
+Dict json_pair(std::string_view key, std::string_view value, size_t longest) {
+  return {{"key", std::string(key)}, {"value", std::string(fit_bytes(valid_utf8(value), longest))}};
 }
 
-std::string json_pair(std::string_view key, std::string_view value, size_t longest) {
-  return json_object(
-      {{"key", json_string(key)}, {"value", json_string(fit_bytes(valid_utf8(value), longest))}});
-}
-
-std::string milliseconds_text(double seconds) {
-  return std::to_string(std::llround(seconds * 1000));
-}
+int64_t milliseconds_of(double seconds) { return std::llround(seconds * 1000); }
 
 }  // namespace
+
+MlflowRun::Item::Item(std::string key, Dict fields)
+    : key(std::move(key)), fields(std::move(fields)), json(write_log_json(this->fields)) {}
 
 MlflowRun::MlflowRun(const MLflowOptions& options)
     : client_(MlflowServer::from(options)),
@@ -63,7 +58,7 @@ std::string MlflowRun::find_experiment() {
   } catch (const MlflowFailure& failure) {
     if (failure.code != kDoesNotExist) throw;
     try {
-      const std::string wanted = json_object({{"name", json_string(experiment_)}});
+      const Dict wanted{{"name", experiment_}};
       return required_text_at(client_.post("experiments/create", wanted, "experiment_id"),
                               {"experiment_id"});
     } catch (const MlflowFailure& race) {
@@ -94,26 +89,22 @@ void MlflowRun::open(const RunStart& start) {
 }
 
 void MlflowRun::find_or_create() {
-  const std::string experiment = json_string(find_experiment());
+  const std::string experiment = find_experiment();
   // Even a new run is looked for, since the answer to an earlier runs/create may have been lost.
-  const std::string filter = json_string(concat("tags.`", kRunTag, "` = '", id_, "'"));
-  const Value found = client_.post(
-      "runs/search",
-      json_object(
-          {{"experiment_ids", '[' + experiment + ']'}, {"filter", filter}, {"max_results", "1"}}),
-      "runs");
+  const Dict search{{"experiment_ids", Value::List{experiment}},
+                    {"filter", concat("tags.`", kRunTag, "` = '", id_, "'")},
+                    {"max_results", 1}};
+  const Value found = client_.post("runs/search", search, "runs");
   lacks_setup_ = true;
   if (const Value::List& runs = list_at(found, {"runs"}); !runs.empty()) {
     adopt(runs[0]);
-    client_.post("runs/update",
-                 json_object({{"run_id", json_string(run_id_)}, {"status", "\"RUNNING\""}}),
-                 "run_info");
+    client_.post("runs/update", {{"run_id", run_id_}, {"status", "RUNNING"}}, "run_info");
     return;
   }
-  const std::string run = json_object({{"experiment_id", experiment},
-                                       {"run_name", json_string(name_)},
-                                       {"start_time", milliseconds_text(seconds_since_1970())},
-                                       {"tags", '[' + json_pair(kRunTag, id_, kLongestTag) + ']'}});
+  const Dict run{{"experiment_id", experiment},
+                 {"run_name", name_},
+                 {"start_time", milliseconds_of(seconds_since_1970())},
+                 {"tags", Value::List{json_pair(kRunTag, id_, kLongestTag)}}};
   adopt(json_at(client_.post("runs/create", run, "run"), {"run"}));
 }
 
@@ -164,7 +155,7 @@ void MlflowRun::write(std::span<const LogRecord> records) {
     std::vector<Item> tags;
     tags.reserve(tags_.size());
     for (const auto& [key, value] : tags_) {
-      tags.push_back({key, json_pair(mlflow_key(key), value, kLongestTag)});
+      tags.emplace_back(key, json_pair(mlflow_key(key), value, kLongestTag));
     }
     send_in_batches("tags", std::move(tags), kPairsInABatch);
     send_parameters(logged_parameters_);
@@ -186,10 +177,10 @@ void MlflowRun::send_parameters(const Dict& parameters) {
     const std::string text(fit_bytes(valid_utf8(plain_text(value)), kLongestParameter));
     const auto [known, is_new] = parameters_.try_emplace(key, text);
     if (is_new) {
-      added.push_back({key, json_pair(key, text, kLongestParameter)});
+      added.emplace_back(key, json_pair(key, text, kLongestParameter));
     } else if (known->second != text) {
       // A parameter cannot be changed, as when a run is resumed for more epochs. A tag can.
-      changed.push_back({key, json_pair(mlflow_key("changed." + name), text, kLongestTag)});
+      changed.emplace_back(key, json_pair(mlflow_key("changed." + name), text, kLongestTag));
     }
   }
   send_in_batches("params", std::move(added), kPairsInABatch);
@@ -206,10 +197,10 @@ void MlflowRun::send_metrics(std::span<const LogRecord> records) {
       int64_t& last = last_steps_.try_emplace(key, -1).first->second;
       if (record.step <= last) continue;
       last = record.step;
-      metrics.push_back({key, json_object({{"key", json_string(key)},
-                                           {"value", json_number(*number)},
-                                           {"timestamp", milliseconds_text(record.time)},
-                                           {"step", std::to_string(record.step)}})});
+      metrics.emplace_back(key, Dict{{"key", key},
+                                     {"value", *number},
+                                     {"timestamp", milliseconds_of(record.time)},
+                                     {"step", record.step}});
     }
   }
   send_in_batches("metrics", std::move(metrics), kMetricsInABatch);
@@ -239,11 +230,13 @@ void MlflowRun::send_in_batches(std::string_view section, std::vector<Item> item
 
 std::optional<MlflowFailure> MlflowRun::try_batch(std::string_view section,
                                                   std::span<const Item> items) {
-  std::string list;
-  for (const Item& item : items) add_item(list, item.json);
+  Value::List list;
+  list.reserve(items.size());
+  for (const Item& item : items) list.emplace_back(item.fields);
+  Dict request{{"run_id", run_id_}};
+  request[section] = std::move(list);
   try {
-    client_.post("runs/log-batch",
-                 json_object({{"run_id", json_string(run_id_)}, {section, '[' + list + ']'}}));
+    client_.post("runs/log-batch", request);
     return std::nullopt;
   } catch (const MlflowFailure& failure) {
     if (failure.blame == MlflowFailure::Blame::server) throw;
@@ -254,11 +247,10 @@ std::optional<MlflowFailure> MlflowRun::try_batch(std::string_view section,
 void MlflowRun::send_all_but_refused(std::string_view section, std::span<const Item> items) {
   // A write that changes nothing. It throws if the fault is the server's, or the run's.
   const auto check_server = [&] {
-    const std::string tags = '[' + json_pair(kRunTag, id_, kLongestTag) + ']';
-    client_.post("runs/log-batch", json_object({{"run_id", json_string(run_id_)},
-                                                {"metrics", "[]"},
-                                                {"params", "[]"},
-                                                {"tags", tags}}));
+    client_.post("runs/log-batch", {{"run_id", run_id_},
+                                    {"metrics", Value::List()},
+                                    {"params", Value::List()},
+                                    {"tags", Value::List{json_pair(kRunTag, id_, kLongestTag)}}});
   };
   check_server();
   if (items.size() > 1) {
@@ -288,11 +280,10 @@ void MlflowRun::finish(RunStatus status) {
                                                    : "KILLED";
   write({});
   unsure_ = true;
-  client_.post("runs/update",
-               json_object({{"run_id", json_string(run_id_)},
-                            {"status", json_string(name)},
-                            {"end_time", milliseconds_text(seconds_since_1970())}}),
-               "run_info");
+  client_.post(
+      "runs/update",
+      {{"run_id", run_id_}, {"status", name}, {"end_time", milliseconds_of(seconds_since_1970())}},
+      "run_info");
   unsure_ = false;
 }
 

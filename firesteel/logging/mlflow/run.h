@@ -29,8 +29,11 @@ class MlflowRun {
  private:
   /// A metric, a parameter or a tag.
   struct Item {
+    Item(std::string key, Dict fields);
+
     std::string key;
-    std::string json;
+    Dict fields;
+    std::string json;  // Of `fields`. It gives the item's size, and tells it from others.
   };
 
   std::string find_experiment();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "firesteel/io/http/base64.h"
 #include "firesteel/io/http/curl.h"
 #include "firesteel/io/process/environment.h"
 
@@ -17,20 +18,6 @@ struct Credentials {
 
   bool empty() const { return token.empty() && username.empty() && password.empty(); }
 };
-
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t start = 0; start < bytes.size(); start += 3) {
-    const std::string_view group = bytes.substr(start, 3);
-    uint32_t bits = 0;
-    for (size_t i = 0; i < 3; ++i) bits = bits << 8 | (i < group.size() ? uint8_t(group[i]) : 0);
-    for (size_t i = 0; i < 4; ++i)
-      text += i <= group.size() ? kDigits[bits >> (18 - 6 * i) & 63] : '=';
-  }
-  return text;
-}
 
 std::string or_variable(const std::string& given, const char* variable) {
   return given.empty() ? std::string(environment_variable(variable)) : given;

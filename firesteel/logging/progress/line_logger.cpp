@@ -1,7 +1,8 @@
 #include "firesteel/logging/progress/line_logger.h"
 
-#include "firesteel/logging/progress/terminal.h"
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/core/text.h"
+#include "firesteel/io/number_text.h"
+#include "firesteel/io/terminal.h"
 
 namespace firesteel {
 

@@ -1,18 +1,35 @@
 #include "firesteel/logging/progress/progress_bar.h"
 
 #include <algorithm>
+#include <map>
 #include <thread>
 
-#include "firesteel/backends/xla/runtime/activity.h"
+#include "firesteel/core/text.h"
+#include "firesteel/devices/activity.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/logging/progress/progress_layout.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/records/wording.h"
 
 namespace firesteel {
 namespace detail {
 
+class Progress;
+
+namespace {
+
+// The bars on a descriptor whose engines run now, the outermost first. Its Terminal's mutex guards
+// them.
+std::vector<Progress*>& bars_running_on(int descriptor) {
+  static std::mutex guard;
+  static auto& bars = *new std::map<int, std::vector<Progress*>>;  // A bar may outlive `main`.
+  const std::scoped_lock lock(guard);
+  return bars[descriptor];
+}
+
+}  // namespace
+
 /// One engine's bar.
-class Progress final : public XlaListener, public std::enable_shared_from_this<Progress> {
+class Progress final : public DeviceListener, public std::enable_shared_from_this<Progress> {
  public:
   Progress(ProgressBarOptions options, OutputReader output)
       : options_(std::move(options)),
@@ -31,7 +48,7 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
     if (!logging_is_on()) return;
     const std::scoped_lock lock(terminal_->mutex);
     thread_ = std::this_thread::get_id();
-    if (std::ranges::count(terminal_->running, this) == 0) terminal_->running.push_back(this);
+    if (std::ranges::count(running_, this) == 0) running_.push_back(this);
     compiled_ = {};
     describe(state, state.iteration_in_epoch - 1);
     if (terminal_->is_live()) draw();
@@ -75,11 +92,11 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
   void stop() {
     const std::scoped_lock lock(terminal_->mutex);
     counting_ = ending_ = false;
-    if (std::erase(terminal_->running, this) > 0) terminal_->clear();
+    if (std::erase(running_, this) > 0) terminal_->clear();
   }
 
-  void begin(XlaActivity activity) noexcept override { set_compiling(activity, true); }
-  void end(XlaActivity activity) noexcept override { set_compiling(activity, false); }
+  void begin(DeviceActivity activity) noexcept override { set_compiling(activity, true); }
+  void end(DeviceActivity activity) noexcept override { set_compiling(activity, false); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -87,7 +104,7 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
 
   Progress* outer() const {
     Progress* found = nullptr;
-    for (Progress* other : terminal_->running) {
+    for (Progress* other : running_) {
       if (other == this) break;
       if (other->thread_ == thread_) found = other;
     }
@@ -170,8 +187,8 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
     terminal_->is_live() ? terminal_->show(text) : terminal_->print(text);
   }
 
-  void set_compiling(XlaActivity activity, bool compiling) {
-    if (activity != XlaActivity::compile) return;
+  void set_compiling(DeviceActivity activity, bool compiling) {
+    if (activity != DeviceActivity::compile) return;
     const std::scoped_lock lock(terminal_->mutex);
     const auto now = Clock::now();
     if (compiling) {
@@ -179,7 +196,7 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
     } else {
       compiled_ += now - compile_began_;
     }
-    if (terminal_->running.empty() || terminal_->running.back() != this) return;
+    if (running_.empty() || running_.back() != this) return;
     line_.compiling = compiling;
     if (terminal_->is_live()) {
       compiling || !ending_ ? draw() : terminal_->clear();
@@ -192,6 +209,7 @@ class Progress final : public XlaListener, public std::enable_shared_from_this<P
   ProgressBarOptions options_;
   OutputReader output_;
   std::shared_ptr<Terminal> terminal_;
+  std::vector<Progress*>& running_ = bars_running_on(options_.descriptor);
   EpochTable table_;
   BarLine line_;
   std::vector<Cell> nested_;  // The metrics of engines that ran in this epoch's handlers.
@@ -221,7 +239,7 @@ ProgressBar::ProgressBar(ProgressBarOptions options) : options_(std::move(option
 
 void ProgressBar::attach(EngineBase& engine, detail::OutputReader output) const {
   const auto bar = std::make_shared<detail::Progress>(options_, std::move(output));
-  detail::add_xla_listener(bar);
+  detail::add_device_listener(bar);
   const HandlerOptions first{.name = "ProgressBar", .order = Order::first};
   const HandlerOptions last{.name = "ProgressBar", .order = Order::last};
   engine.on(events::iteration_started, [bar](EngineBase& e) { bar->iteration_started(e); }, first);

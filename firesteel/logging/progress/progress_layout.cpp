@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "firesteel/core/error.h"
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/core/text.h"
 
 namespace firesteel::detail {
 namespace {

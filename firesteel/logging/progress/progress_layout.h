@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "firesteel/logging/progress/terminal.h"
+#include "firesteel/io/terminal.h"
 
 namespace firesteel::detail {
 

@@ -6,16 +6,16 @@
 #include <chrono>
 
 #include "firesteel/core/error.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/devices/device.h"
-#include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/process_role.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
 #include "firesteel/logging/records/output.h"
 
 namespace firesteel::detail {
 
-bool logging_is_on() { return distributed::is_main_process() && !is_planning(); }
+bool logging_is_on() { return process_role().keeps_records; }
 
 double seconds_since_1970() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -84,7 +84,7 @@ void fetch_to_host(const std::vector<Value*>& values) {
     if (value->kind() != Value::Kind::tensor) continue;
     at::Tensor tensor = value->as<at::Tensor>();
     if (tensor.requires_grad()) tensor = tensor.detach();
-    const bool queue = tensor.is_cuda();
+    const bool queue = backend_of(tensor.device()).has_streams();
     if (queue && std::ranges::find(queued, tensor.device()) == queued.end()) {
       queued.push_back(tensor.device());
     }

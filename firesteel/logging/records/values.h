@@ -10,7 +10,6 @@
 #include "firesteel/core/goal.h"
 #include "firesteel/core/value.h"
 #include "firesteel/engine/engine_base.h"
-#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "firesteel/core/text.h"
 #include "firesteel/io/input_file.h"
-#include "firesteel/logging/records/wording.h"
 #include "firesteel/logging/report/log_reader.h"
 #include "firesteel/logging/report/page.h"
 #include "firesteel/logging/report/run_finder.h"

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "firesteel/logging/records/wording.h"
-
 namespace firesteel::detail {
 namespace {
 
-std::string json_point(const std::optional<Curve::Point>& point) {
-  if (!point) return "null";
-  return '[' + std::to_string(point->step) + ',' + exact_number(point->value) + ']';
+Value json_point(const std::optional<Curve::Point>& point) {
+  return point ? Value(Value::List{point->step, point->value}) : Value();
 }
 
 }  // namespace
@@ -63,29 +60,32 @@ void Curve::add(Point point, size_t most_buckets) {
           : Bucket{.step = step, .points = 1, .odd_step = step, .odd_value = value});
 }
 
-std::string Curve::json() const {
+Dict Curve::json() const {
   const auto column = [this](double Bucket::* field) {
-    std::string items;
-    for (const Bucket& bucket : buckets_) {
-      add_item(items, bucket.finite > 0 ? exact_number(bucket.*field) : "null");
-    }
-    return '[' + items + ']';
+    Value::List items;
+    items.reserve(buckets_.size());
+    for (const Bucket& bucket : buckets_)
+      items.push_back(bucket.finite > 0 ? Value(bucket.*field) : Value());
+    return items;
   };
-  std::string steps;
-  std::string odd;
+  Value::List steps;
+  Value::List odd;
   for (const Bucket& bucket : buckets_) {
-    add_item(steps, std::to_string(bucket.step));
+    steps.emplace_back(bucket.step);
     if (bucket.finite == bucket.points) continue;
-    add_item(odd, '[' + std::to_string(bucket.odd_step) + ',' + json_number(bucket.odd_value) +
-                      ',' + std::to_string(bucket.points - bucket.finite) + ']');
+    odd.emplace_back(Value::List{bucket.odd_step, bucket.odd_value, bucket.points - bucket.finite});
   }
-  std::string json = "{\"count\":" + std::to_string(count_) + ",\"last\":" + json_number(last_) +
-                     ",\"step\":[" + steps + "],\"mean\":" + column(&Bucket::mean);
+  Dict json{{"count", count_}, {"last", last_}};
+  json["step"] = std::move(steps);
+  json["mean"] = column(&Bucket::mean);
   if (points_in_a_bucket_ > 1) {
-    json += ",\"low\":" + column(&Bucket::low) + ",\"high\":" + column(&Bucket::high);
+    json["low"] = column(&Bucket::low);
+    json["high"] = column(&Bucket::high);
   }
-  return json + ",\"odd\":[" + odd + "],\"lowest\":" + json_point(lowest_) +
-         ",\"highest\":" + json_point(highest_) + '}';
+  json["odd"] = std::move(odd);
+  json["lowest"] = json_point(lowest_);
+  json["highest"] = json_point(highest_);
+  return json;
 }
 
 }  // namespace firesteel::detail

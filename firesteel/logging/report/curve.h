@@ -3,8 +3,9 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <string>
 #include <vector>
+
+#include "firesteel/core/value.h"
 
 namespace firesteel::detail {
 
@@ -32,7 +33,7 @@ class Curve {
   /// An object with "count" and "last", the buckets' "step" and "mean", their "low" and "high" if
   /// they hold several points, and "odd": a [step, name, count] for values that are not finite.
   /// "lowest" and "highest" are a [step, value], or null.
-  std::string json() const;
+  Dict json() const;
 
  private:
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();

@@ -6,10 +6,10 @@
 #include <fstream>
 #include <system_error>
 
+#include "firesteel/core/text.h"
+#include "firesteel/formats/logs/csv_format.h"
+#include "firesteel/formats/logs/json_format.h"
 #include "firesteel/io/input_file.h"
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/csv_format.h"
-#include "firesteel/logging/sinks/json_format.h"
 
 namespace firesteel::detail {
 namespace {

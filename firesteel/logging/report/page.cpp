@@ -1,27 +1,22 @@
 #include "firesteel/logging/report/page.h"
 
+#include "firesteel/formats/logs/json_format.h"
 #include "firesteel/io/durable_file.h"
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/json_format.h"
-#include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/io/growing_file.h"
+#include "firesteel/io/json.h"
 #include "report_assets.h"
 
 namespace firesteel::detail {
 namespace {
 
-std::string json_strings(const std::vector<std::string>& texts) {
-  std::string items;
-  for (const std::string& text : texts) add_item(items, json_string(text));
-  return '[' + items + ']';
-}
-
-std::string json_goals(const std::vector<MetricGoal>& goals) {
-  std::string items;
+Value::List json_goals(const std::vector<MetricGoal>& goals) {
+  Value::List items;
+  items.reserve(goals.size());
   for (const auto& [metric, goal, source] : goals) {
-    add_item(items, concat('[', json_string(metric), ",{\"goal\":", json_string(goal_name(goal)),
-                           ",\"source\":", json_string(source), "}]"));
+    const Dict about{{"goal", std::string(goal_name(goal))}, {"source", std::string(source)}};
+    items.emplace_back(Value::List{metric, about});
   }
-  return '[' + items + ']';
+  return items;
 }
 
 }  // namespace
@@ -43,10 +38,13 @@ void write_page(const std::filesystem::path& path, const ReportPage& page) {
       "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
       "<title>Firesteel report</title>\n<style>\n",
       kReportStyle, "</style></head>\n<body><noscript>This report needs JavaScript.</noscript>\n",
-      R"(<script id="data" type="application/json">{"live":)", page.live ? "true" : "false",
-      ",\"folder\":", json_string(page.folder), ",\"goals\":", json_goals(page.goals),
-      ",\"parameters\":", json_strings(page.parameters), ",\"notes\":", json_strings(page.notes),
-      ",\"runs\":["));
+      R"(<script id="data" type="application/json">)",
+      open_log_json_list({{"live", page.live},
+                          {"folder", page.folder},
+                          {"goals", json_goals(page.goals)},
+                          {"parameters", page.parameters},
+                          {"notes", page.notes}},
+                         "runs")));
   for (const RunSummary& run : page.runs)
     file.append((&run == page.runs.data() ? "" : ",") + run.json());
   file.append(concat("]}</script>\n<script>\n", kReportScript, "</script></body></html>\n"));

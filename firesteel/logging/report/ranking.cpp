@@ -4,7 +4,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {

@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/core/text.h"
 #include "firesteel/logging/report/log_reader.h"
 #include "firesteel/logging/sinks/log_owner.h"
 

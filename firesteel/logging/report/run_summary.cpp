@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <functional>
 
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/json_format.h"
+#include "firesteel/core/text.h"
+#include "firesteel/formats/logs/json_format.h"
+#include "firesteel/io/json.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -12,13 +14,16 @@ namespace {
 constexpr size_t kLongestShownText = 10'000;
 
 template <class Map, class ToJson>
-std::string json_by_name(const Map& items, const ToJson& to_json) {
+Value::List json_by_name(const Map& items, const ToJson& to_json) {
   // Pairs and not an object, in which a name such as __proto__ would mean something.
-  std::string pairs;
+  Value::List pairs;
+  pairs.reserve(items.size());
   for (const auto& [name, item] : items) {
-    add_item(pairs, '[' + json_string(name) + ',' + to_json(item) + ']');
+    Value::List pair{name, Value()};
+    pair[1] = to_json(item);
+    pairs.emplace_back(std::move(pair));
   }
-  return '[' + pairs + ']';
+  return pairs;
 }
 
 size_t matrix_bytes(const LogMatrix& matrix) {
@@ -95,18 +100,21 @@ void RunSummary::drop_extras() {
 }
 
 std::string RunSummary::json() const {
-  const auto parameter = [](const Value& value) { return json_string(plain_text(value)); };
   const auto matrix = [](const auto& last) {
-    return "{\"step\":" + std::to_string(last.first) + ",\"matrix\":" + json_matrix(last.second) +
-           '}';
+    Dict json{{"step", last.first}};
+    json["matrix"] = json_matrix(last.second);
+    return json;
   };
-  return "{\"name\":" + json_string(name) + ",\"status\":" + json_string(status) +
-         ",\"step\":" + std::to_string(step_) + ",\"epoch\":" + std::to_string(epoch_) +
-         ",\"updated\":" + json_number(updated_) +
-         ",\"parameters\":" + json_by_name(parameters_, parameter) +
-         ",\"curves\":" + json_by_name(curves_, std::mem_fn(&Curve::json)) +
-         ",\"matrices\":" + json_by_name(matrices_, matrix) +
-         ",\"texts\":" + json_by_name(texts_, json_string) + '}';
+  Dict json{{"name", name},
+            {"status", status},
+            {"step", step_},
+            {"epoch", epoch_},
+            {"updated", updated_}};
+  json["parameters"] = json_by_name(parameters_, plain_text);
+  json["curves"] = json_by_name(curves_, std::mem_fn(&Curve::json));
+  json["matrices"] = json_by_name(matrices_, matrix);
+  json["texts"] = json_by_name(texts_, std::identity());
+  return write_log_json(json);
 }
 
 }  // namespace firesteel::detail

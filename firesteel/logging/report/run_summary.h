@@ -4,7 +4,7 @@
 #include <string>
 
 #include "firesteel/core/goal.h"
-#include "firesteel/logging/records/log_sink.h"
+#include "firesteel/formats/logs/log_record.h"
 #include "firesteel/logging/report/curve.h"
 
 namespace firesteel::detail {

@@ -7,8 +7,8 @@
 
 #include <atomic>
 
+#include "firesteel/core/text.h"
 #include "firesteel/logging/records/log_sink.h"
-#include "firesteel/logging/records/wording.h"
 
 namespace firesteel::detail {
 namespace {

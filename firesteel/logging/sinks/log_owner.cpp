@@ -5,7 +5,7 @@
 #include <iomanip>
 
 #include "firesteel/io/file_lock.h"
-#include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/io/growing_file.h"
 
 namespace firesteel::detail {
 namespace {
@@ -14,6 +14,14 @@ using Path = std::filesystem::path;
 
 Path record_of(const Path& location) {
   return location.parent_path() / concat('.', location.filename().string(), ".run");
+}
+
+// Beside `path`, `name` with ".old1" or the next free number after it.
+Path name_aside(const Path& path, const std::string& name) {
+  for (int number = 1;; ++number) {
+    auto target = path.parent_path() / concat(name, ".old", number);
+    if (!std::filesystem::exists(target)) return target;
+  }
 }
 
 // A pipe or a terminal has no owner.
@@ -72,6 +80,12 @@ std::shared_ptr<void> lock_log(const Path& location) {
 bool may_be_log_of(const Path& location, const std::string& run) {
   const std::string owner = OwnerRecord(location).owner;
   return owner.empty() || owner == run;
+}
+
+void keep_start_of(const Path& path, uint64_t size) {
+  if (size > 0) return std::filesystem::resize_file(path, size);
+  if (std::filesystem::is_regular_file(path))
+    std::filesystem::rename(path, name_aside(path, path.filename()));
 }
 
 bool LogOwner::goes_on(const RunStart& run) {

@@ -19,6 +19,10 @@ std::shared_ptr<void> lock_log(const std::filesystem::path& location);
 /// Whether the log is that run's, or of no known run.
 bool may_be_log_of(const std::filesystem::path& location, const std::string& run);
 
+/// Keeps the first `size` bytes of a log, for a resumed run to go on from. If `size` is 0, the file
+/// is renamed to NAME.old1, or to the next free number.
+void keep_start_of(const std::filesystem::path& path, uint64_t size);
+
 class LogOwner {
  public:
   struct File {

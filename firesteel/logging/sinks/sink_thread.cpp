@@ -3,11 +3,11 @@
 #include <c10/util/thread_name.h>
 
 #include <algorithm>
-#include <csignal>
 #include <ranges>
 
+#include "firesteel/core/console.h"
+#include "firesteel/formats/logs/json_format.h"
 #include "firesteel/logging/sinks/held_file.h"
-#include "firesteel/logging/sinks/json_format.h"
 
 namespace firesteel::detail {
 namespace {
@@ -21,14 +21,6 @@ constexpr auto kLongestFlushDelay = 60s;
 constexpr auto kCancelTime = 1500ms;
 constexpr size_t kMostWarnings = 20;
 constexpr size_t kLongestBacklog = size_t{16} << 20;
-
-// On this thread, a write to a closed pipe or socket then fails, and does not end the process.
-void ignore_broken_pipes() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-}
 
 }  // namespace
 
@@ -126,7 +118,7 @@ bool SinkThread::stop() {
 
 void SinkThread::run() {
   c10::setThreadName("firesteel-log");
-  ignore_broken_pipes();
+  const BrokenPipeGuard guard;
   Lock lock(mutex_);
   while (true) {
     const auto has_work = [this] { return stopping_ || !tasks_.empty(); };

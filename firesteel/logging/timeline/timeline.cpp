@@ -1,7 +1,7 @@
 #include "firesteel/logging/timeline/timeline.h"
 
+#include "firesteel/io/growing_file.h"
 #include "firesteel/logging/records/values.h"
-#include "firesteel/logging/sinks/log_file.h"
 #include "firesteel/logging/timeline/trace.h"
 
 namespace firesteel {
@@ -10,7 +10,7 @@ namespace {
 /// Passes one engine's spans on. Its epochs, which begin inside handlers, get their own track.
 class EngineTracer final : public EngineObserver {
  public:
-  EngineTracer(std::shared_ptr<detail::Trace> trace, const StateBase& state, std::string name)
+  EngineTracer(std::shared_ptr<detail::ChromeTrace> trace, const StateBase& state, std::string name)
       : trace_(std::move(trace)),
         state_(state),
         name_(std::move(name)),
@@ -48,7 +48,7 @@ class EngineTracer final : public EngineObserver {
   }
 
  private:
-  std::shared_ptr<detail::Trace> trace_;
+  std::shared_ptr<detail::ChromeTrace> trace_;
   const StateBase& state_;  // Its engine owns this object.
   std::string name_;
   std::string category_;
@@ -59,9 +59,9 @@ class EngineTracer final : public EngineObserver {
 }  // namespace
 
 Timeline::Timeline(const std::filesystem::path& path, const TimelineOptions& options)
-    : trace_(std::make_shared<detail::Trace>(detail::fixed_path("Timeline", path),
-                                             options.max_spans)) {
-  if (detail::logging_is_on()) detail::add_xla_listener(trace_);
+    : trace_(std::make_shared<detail::ChromeTrace>(detail::fixed_path("Timeline", path),
+                                                   options.max_spans)) {
+  if (detail::logging_is_on()) detail::add_device_listener(trace_);
 }
 
 void Timeline::attach(EngineBase& engine, const std::string& name) const {

@@ -10,7 +10,7 @@
 namespace firesteel {
 
 namespace detail {
-class Trace;
+class ChromeTrace;
 }
 
 struct TimelineOptions {
@@ -32,7 +32,7 @@ class FIRESTEEL_API Timeline {
   void save() const;
 
  private:
-  std::shared_ptr<detail::Trace> trace_;
+  std::shared_ptr<detail::ChromeTrace> trace_;
 };
 
 }  // namespace firesteel

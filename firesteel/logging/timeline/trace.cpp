@@ -4,30 +4,28 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/io/durable_file.h"
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/io/growing_file.h"
+#include "firesteel/io/json.h"
 
 namespace firesteel::detail {
 namespace {
 
-std::string microseconds_text(int64_t nanoseconds) {
-  return exact_number(double(nanoseconds) / 1000);
-}
+constexpr int kTraceProcess = 1;
 
-std::string on_track(size_t track) { return ",\n{\"pid\":1,\"tid\":" + std::to_string(track + 2); }
+size_t thread_number(size_t track) { return track + 2; }
 
 }  // namespace
 
-Trace::Trace(std::filesystem::path path, size_t max_spans)
+ChromeTrace::ChromeTrace(std::filesystem::path path, size_t max_spans)
     : path_(std::move(path)), max_spans_(max_spans) {}
 
-uint32_t Trace::add_track(const std::string& name) {
+uint32_t ChromeTrace::add_track(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   tracks_.push_back({name});
   return tracks_.size() - 1;
 }
 
-void Trace::open(const Label& label, uint32_t track) {
+void ChromeTrace::open(const Label& label, uint32_t track) {
   const std::scoped_lock lock(mutex_);
   track = resolve(track);
   if (spans_.size() < max_spans_) {
@@ -41,7 +39,7 @@ void Trace::open(const Label& label, uint32_t track) {
   }
 }
 
-void Trace::close(uint32_t track) {
+void ChromeTrace::close(uint32_t track) {
   const std::scoped_lock lock(mutex_);
   std::vector<size_t>& open = tracks_[resolve(track)].open;
   if (open.empty()) return;
@@ -49,24 +47,30 @@ void Trace::close(uint32_t track) {
   open.pop_back();
 }
 
-void Trace::begin(XlaActivity activity) noexcept {
+void ChromeTrace::begin(DeviceActivity activity) noexcept {
   constexpr std::array kNames{"XLA compile", "XLA load", "XLA execute", "XLA read"};
   open({kNames[static_cast<size_t>(activity)], "xla"});
 }
 
-void Trace::end(XlaActivity /*activity*/) noexcept { close(); }
+void ChromeTrace::end(DeviceActivity /*activity*/) noexcept { close(); }
 
-std::string Trace::head() const {
-  std::string json = R"({"displayTimeUnit":"ms","traceEvents":[)"
-                     R"({"pid":1,"ph":"M","name":"process_name","args":{"name":"Firesteel"}})";
+std::string ChromeTrace::head() const {
+  std::string json = open_log_json_list({{"displayTimeUnit", "ms"}}, "traceEvents");
+  json += write_log_json(Dict{{"pid", kTraceProcess},
+                              {"ph", "M"},
+                              {"name", "process_name"},
+                              {"args", Dict{{"name", "Firesteel"}}}});
   for (size_t track = 0; track < tracks_.size(); ++track) {
-    json += on_track(track) + R"(,"ph":"M","name":"thread_name","args":{"name":)" +
-            json_string(tracks_[track].name) + "}}";
+    json += ",\n" + write_log_json(Dict{{"pid", kTraceProcess},
+                                        {"tid", thread_number(track)},
+                                        {"ph", "M"},
+                                        {"name", "thread_name"},
+                                        {"args", Dict{{"name", tracks_[track].name}}}});
   }
   return json;
 }
 
-void Trace::save() {
+void ChromeTrace::save() {
   const std::scoped_lock lock(mutex_);
   std::error_code missing;
   const bool appends = written_.bytes > 0 && written_.tracks == tracks_.size() &&
@@ -77,16 +81,22 @@ void Trace::save() {
   const uint64_t start = after.bytes;
   after.bytes += json.size();
   const int64_t last = now();
+  Dict event;  // One for all spans, which may be a million.
   for (size_t i = after.spans; i < spans_.size(); ++i) {
     const Span& span = spans_[i];
-    json += on_track(span.track) + R"(,"ph":"X","name":)" + quoted_words_[span.name] +
-            ",\"cat\":" + quoted_words_[span.category] +
-            ",\"ts\":" + microseconds_text(span.begin) +
-            ",\"dur\":" + microseconds_text((span.end < 0 ? last : span.end) - span.begin);
+    event["pid"] = kTraceProcess;
+    event["tid"] = thread_number(span.track);
+    event["ph"] = "X";
+    event["name"] = word_texts_[span.name];
+    event["cat"] = word_texts_[span.category];
+    event["ts"] = double(span.begin) / 1000;
+    event["dur"] = double((span.end < 0 ? last : span.end) - span.begin) / 1000;
     if (span.iteration >= 0) {
-      json += R"(,"args":{"iteration":)" + std::to_string(span.iteration) + '}';
+      event["args"] = Dict{{"iteration", span.iteration}};
+    } else {
+      event.erase("args");
     }
-    json += '}';
+    json.append(",\n").append(write_log_json(event));
     if (span.end < 0 || i != after.spans) continue;
     ++after.spans;
     after.bytes = start + json.size();
@@ -103,18 +113,18 @@ void Trace::save() {
   written_ = after;
 }
 
-int64_t Trace::now() const { return std::chrono::nanoseconds(Clock::now() - began_).count(); }
+int64_t ChromeTrace::now() const { return std::chrono::nanoseconds(Clock::now() - began_).count(); }
 
-uint32_t Trace::resolve(uint32_t track) {
+uint32_t ChromeTrace::resolve(uint32_t track) {
   if (track != kThreadTrack) return track;
   const auto [entry, is_new] = threads_.try_emplace(std::this_thread::get_id(), tracks_.size());
   if (is_new) tracks_.push_back({concat("thread ", threads_.size())});
   return entry->second;
 }
 
-uint32_t Trace::word(std::string_view text) {
+uint32_t ChromeTrace::word(std::string_view text) {
   if (const auto found = words_.find(text); found != words_.end()) return found->second;
-  quoted_words_.push_back(json_string(text));
+  word_texts_.emplace_back(text);
   return words_.emplace(text, words_.size()).first->second;
 }
 

@@ -8,12 +8,12 @@
 #include <thread>
 #include <vector>
 
-#include "firesteel/backends/xla/runtime/activity.h"
+#include "firesteel/devices/activity.h"
 
 namespace firesteel::detail {
 
 /// Spans on tracks, and their file in Chrome's trace format. Any thread may use it.
-class Trace final : public XlaListener {
+class ChromeTrace final : public DeviceListener {
  public:
   struct Label {
     std::string_view name;
@@ -21,7 +21,7 @@ class Trace final : public XlaListener {
     int64_t iteration = -1;  ///< Not shown if negative.
   };
 
-  Trace(std::filesystem::path path, size_t max_spans);
+  ChromeTrace(std::filesystem::path path, size_t max_spans);
 
   /// Returns a new track, for spans that do not nest with those of a thread.
   uint32_t add_track(const std::string& name);
@@ -29,8 +29,8 @@ class Trace final : public XlaListener {
   void open(const Label& label, uint32_t track = kThreadTrack);
   void close(uint32_t track = kThreadTrack);
 
-  void begin(XlaActivity activity) noexcept override;
-  void end(XlaActivity activity) noexcept override;
+  void begin(DeviceActivity activity) noexcept override;
+  void end(DeviceActivity activity) noexcept override;
 
   /// Spans that are still open end now in the file.
   /// A later save writes only what is new.
@@ -68,7 +68,7 @@ class Trace final : public XlaListener {
   std::vector<Track> tracks_;
   std::map<std::thread::id, uint32_t> threads_;
   std::map<std::string, uint32_t, std::less<>> words_;
-  std::vector<std::string> quoted_words_;  // As JSON, by their numbers.
+  std::vector<std::string> word_texts_;  // By the numbers that `words_` gives them.
   bool full_ = false;
 
   // The part of the file that no later save changes: its head, and the spans before the first open

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "firesteel/core/text.h"
 #include "firesteel/metrics/labels.h"
 
 namespace firesteel {
@@ -41,12 +42,9 @@ void add_surprisals(std::optional<int64_t> ignore_index, std::optional<int64_t> 
 
 // Each code point as its bytes, so that a text that is not valid UTF-8 is still compared.
 std::vector<std::string_view> characters_of(std::string_view text) {
-  const auto continues = [](char byte) {
-    return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
-  };
   std::vector<std::string_view> characters;
   while (!text.empty()) {
-    const auto size = std::find_if_not(text.begin() + 1, text.end(), continues) - text.begin();
+    const size_t size = detail::first_code_point(text).bytes;
     characters.push_back(text.substr(0, size));
     text.remove_prefix(size);
   }

@@ -1,27 +1,11 @@
 #include "firesteel/backends/xla/pjrt/compile_options.h"
 
+#include <array>
 #include <cstdint>
 
+#include "firesteel/io/protobuf.h"
+
 namespace firesteel::detail::xla::pjrt {
-namespace {
-
-std::string varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7U) {
-    bytes += static_cast<char>(value | 0x80U);
-  }
-  return bytes + static_cast<char>(value);
-}
-
-std::string integer_field(uint64_t number, int64_t value) {
-  return varint(number << 3U) + varint(static_cast<uint64_t>(value));
-}
-
-std::string bytes_field(uint64_t number, const std::string& bytes) {
-  return varint((number << 3U) | 2U) + varint(bytes.size()) + bytes;
-}
-
-}  // namespace
 
 CompileOptions CompileOptions::on(const std::string& platform, std::vector<int> device_ids,
                                   size_t parameter_count) {
@@ -40,25 +24,27 @@ CompileOptions CompileOptions::on(const std::string& platform, std::vector<int> 
 // Field numbers are from xla/pjrt/proto/compile_options.proto and xla/xla_data.proto.
 std::string CompileOptions::serialize() const {
   const auto partitions = static_cast<int64_t>(device_ids.size());
-  std::string assignment = integer_field(1, 1) +          // replica_count
-                           integer_field(2, partitions);  // computation_count
-  for (const int id : device_ids) assignment += bytes_field(3, bytes_field(1, varint(id)));
-  std::string build = integer_field(1, -1) +          // device_ordinal: left out, it would be 0
-                      integer_field(4, 1) +           // num_replicas
-                      integer_field(5, partitions) +  // num_partitions
-                      bytes_field(9, assignment);
+  Proto assignment;
+  assignment.integer(1, 1);           // replica_count
+  assignment.integer(2, partitions);  // computation_count
+  for (const int64_t id : device_ids) assignment.message(3, Proto().integers(1, std::array{id}));
+  Proto build;
+  build.integer(1, -1);          // device_ordinal: left out, it would be 0
+  build.integer(4, 1);           // num_replicas
+  build.integer(5, partitions);  // num_partitions
+  build.message(9, assignment);
   if (partitions > 1) {
-    build += integer_field(6, 1) +  // use_spmd_partitioning
-             integer_field(19, 1);  // use_shardy_partitioner
+    build.integer(6, 1);   // use_spmd_partitioning
+    build.integer(19, 1);  // use_shardy_partitioner
   }
 
-  std::string message = tuple_parameters ? integer_field(2, 1) : "";
-  message += bytes_field(3, build);
+  Proto options;
+  if (tuple_parameters) options.integer(2, 1);
+  options.message(3, build);
   for (const auto& [name, value] : flags) {
-    message +=
-        bytes_field(7, bytes_field(1, name) + bytes_field(2, integer_field(2, value ? 1 : 0)));
+    options.message(7, Proto().bytes(1, name).message(2, Proto().integer(2, value ? 1 : 0)));
   }
-  return message;
+  return options.data();
 }
 
 }  // namespace firesteel::detail::xla::pjrt

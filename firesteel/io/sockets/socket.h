@@ -66,7 +66,7 @@ std::vector<size_t> wait_for_any(const std::vector<const Socket*>& sockets, Dead
 /// Throws if the name is unknown.
 std::vector<std::string> addresses_of(const std::string& host);
 
-/// Those of this host's interfaces.
+/// The addresses of this host's interfaces.
 std::vector<std::string> own_addresses();
 
 /// The address from which this host reaches `address`. No packet is sent.

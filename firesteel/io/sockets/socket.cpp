@@ -1,4 +1,4 @@
-#include "firesteel/distributed/startup/socket.h"
+#include "firesteel/io/sockets/socket.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>

@@ -1,9 +1,10 @@
-#include "firesteel/logging/sinks/csv_format.h"
+#include "firesteel/formats/logs/csv_format.h"
 
 #include <array>
 #include <cmath>
 
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/core/text.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -44,14 +45,14 @@ std::optional<LogRecord> parse_csv_row(std::string_view line) {
   std::array<double, 3> numbers{};
   for (double& number : numbers) {
     const size_t comma = line.find(',');
-    const auto parsed = parse_number(line.substr(0, comma));
+    const auto parsed = parse_number<double>(line.substr(0, comma));
     if (comma == std::string_view::npos || !parsed || !(std::abs(*parsed) < 1e18)) return {};
     number = *parsed;
     line.remove_prefix(comma + 1);
   }
   const size_t comma = line.rfind(',');
   if (comma == std::string_view::npos) return {};
-  const auto value = parse_number(line.substr(comma + 1));
+  const auto value = parse_number<double>(line.substr(comma + 1));
   const std::string_view cell = line.substr(0, comma);
   const bool is_one_cell =
       cell.starts_with('"') ? cell.ends_with('"') : cell.find(',') == std::string_view::npos;

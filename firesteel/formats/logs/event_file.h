@@ -2,7 +2,7 @@
 
 // TensorBoard's event files. Each function that returns a string gives whole, framed events.
 
-#include "firesteel/logging/records/log_sink.h"
+#include "firesteel/formats/logs/log_record.h"
 
 namespace firesteel::detail {
 
@@ -18,8 +18,9 @@ std::string entry_event(const LogRecord& record, const LogEntry& entry);
 std::string hparams_event(double time, int64_t step, const Dict& parameters);
 std::string success_event(double time, int64_t step);
 
-/// Cuts the file before its first value after `step` or its first damaged event, and adds the
-/// values that stay to `kept`.
-void cut_event_file(const std::filesystem::path& path, int64_t step, LogSink::LastSteps& kept);
+/// Removes the end of the file, from its first value after `step` or its first damaged event.
+/// `kept` gets, for each name that stays, the last step at which it has a value.
+void cut_event_file(const std::filesystem::path& path, int64_t step,
+                    std::map<std::string, int64_t, std::less<>>& kept);
 
 }  // namespace firesteel::detail

@@ -1,8 +1,10 @@
 #pragma once
 
+// The lines that JsonLinesLogger writes.
+
 #include <optional>
 
-#include "firesteel/logging/records/log_sink.h"
+#include "firesteel/formats/logs/log_record.h"
 
 namespace firesteel::detail {
 
@@ -13,16 +15,16 @@ constexpr std::string_view goal_name(Goal goal) {
   return goal == Goal::maximize ? "maximize" : "minimize";
 }
 
-/// The record's line, or nothing if the format keeps none of it.
+/// The record's line. Empty if it has only images and artifacts, which the format does not keep.
 std::string json_line(const LogRecord& record);
 std::string json_status_line(int64_t step, double time, std::string_view status,
                              std::string_view run);
 
 /// An object with the matrix's "rows" and "labels".
-std::string json_matrix(const LogMatrix& matrix);
+Dict json_matrix(const LogMatrix& matrix);
 
 struct JsonLine {
-  LogRecord record;  ///< Its histograms lack their sums.
+  LogRecord record;  ///< The sums of its histograms are 0, since the format does not keep them.
   std::string status{};
 };
 

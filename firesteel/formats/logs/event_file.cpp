@@ -1,13 +1,15 @@
-#include "firesteel/logging/sinks/event_file.h"
+#include "firesteel/formats/logs/event_file.h"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <fstream>
 
+#include "firesteel/core/text.h"
+#include "firesteel/formats/logs/pictures.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/io/protobuf.h"
-#include "firesteel/logging/records/wording.h"
-#include "firesteel/logging/sinks/png.h"
 
 namespace firesteel::detail {
 namespace {
@@ -35,6 +37,14 @@ constexpr int kDtString = 7, kStart = 1, kSuccess = 1;
 constexpr size_t kFrameHead = 12;
 constexpr size_t kFrameTail = 4;
 
+static_assert(std::endian::native == std::endian::little);
+
+template <class Number>
+std::string little_endian(Number number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+// zlib has only the other CRC-32.
 constexpr auto kCrc32cTable = [] {
   std::array<uint32_t, 256> table{};
   for (uint32_t byte = 0; byte < table.size(); ++byte) {
@@ -81,17 +91,17 @@ Proto image_proto(const LogImage& image) {
       .integer(tb::kHeight, image.height)
       .integer(tb::kWidth, image.width)
       .integer(tb::kColorspace, image.channels)
-      .bytes(tb::kEncoded, encode_png(image));
+      .bytes(tb::kEncoded, png_of(image));
 }
 
 Proto histogram_proto(const LogHistogram& histogram) {
-  std::string limits;
-  std::string counts;
+  std::vector<double> limits;
+  std::vector<double> counts;
   double total = 0;
   for (size_t i = 0; i < histogram.counts.size(); ++i) {
     const double fraction = double(i + 1) / double(histogram.counts.size());
-    limits += little_endian((1 - fraction) * histogram.min + fraction * histogram.max);
-    counts += little_endian(double(histogram.counts[i]));
+    limits.push_back((1 - fraction) * histogram.min + fraction * histogram.max);
+    counts.push_back(double(histogram.counts[i]));
     total += double(histogram.counts[i]);
   }
   return Proto()
@@ -100,8 +110,8 @@ Proto histogram_proto(const LogHistogram& histogram) {
       .real64(tb::kNum, total)
       .real64(tb::kSum, histogram.sum)
       .real64(tb::kSumSquares, histogram.sum_of_squares)
-      .bytes(tb::kBucketLimit, limits)
-      .bytes(tb::kBucket, counts);
+      .reals64(tb::kBucketLimit, limits)
+      .reals64(tb::kBucket, counts);
 }
 
 }  // namespace
@@ -160,7 +170,8 @@ std::string success_event(double time, int64_t step) {
                              Proto().message(tb::kSessionEndInfo, end));
 }
 
-void cut_event_file(const std::filesystem::path& path, int64_t step, LogSink::LastSteps& kept) {
+void cut_event_file(const std::filesystem::path& path, int64_t step,
+                    std::map<std::string, int64_t, std::less<>>& kept) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw Error(concat("cannot open ", path));
   const uint64_t file_size = std::filesystem::file_size(path);

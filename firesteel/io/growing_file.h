@@ -13,13 +13,6 @@ namespace firesteel::detail {
 void append_to_file(const std::filesystem::path& path, std::string_view bytes,
                     std::string_view header = {});
 
-/// Beside `path`, `name` with ".old1" or the next free number after it.
-std::filesystem::path name_aside(const std::filesystem::path& path, const std::string& name);
-
-/// Keeps the first `size` bytes of a log that a resumed run goes on with. With 0, it is no such
-/// log, and is set aside.
-void keep_start_of(const std::filesystem::path& path, uint64_t size);
-
 /// Visits the lines until `visit` returns false, and returns the size of those before that one. A
 /// last line with no end is skipped, since its writer was killed or is still at work. A
 /// byte order mark and carriage returns, which an editor may have added, are not passed on.

@@ -1,4 +1,4 @@
-#include "firesteel/checkpoint/file/state_codec.h"
+#include "firesteel/formats/state_codec.h"
 
 #include <ATen/ops/_sparse_coo_tensor_unsafe.h>
 #include <ATen/ops/_validate_sparse_coo_tensor_args.h>
@@ -10,7 +10,6 @@
 #include <limits>
 #include <map>
 
-#include "firesteel/checkpoint/file/state_layout.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/core/text.h"
 #include "firesteel/formats/safetensors.h"
@@ -45,8 +44,12 @@ std::string decoded_key(const std::string& key) {
   return name;
 }
 
+size_t most_values_in(StateUse use) { return use == StateUse::file ? kMaxValues : SIZE_MAX; }
+
 class StateEncoder {
  public:
+  explicit StateEncoder(StateUse use) : use_(use) {}
+
   Dict dict(const Dict& entries, const std::string& path) {
     // A module's tensors go by their own names, as Python's load_state_dict expects them.
     const bool module = is_state_of("module", entries);
@@ -112,7 +115,8 @@ class StateEncoder {
   std::string store(const at::Tensor& item, const std::string& path) {
     const auto [known, added] = names_.emplace(identity_of(item), path);
     std::string& name = known->second;
-    if (!added) return name;
+    if (!added && use_ == StateUse::file) return name;
+    name = path;
     for (int number = 2; tensors.contains(name) || name == "__metadata__"; ++number) {
       name = concat(path, '#', number);
     }
@@ -120,6 +124,7 @@ class StateEncoder {
     return name;
   }
 
+  StateUse use_;
   std::map<TensorIdentity, std::string> names_;
 };
 
@@ -192,15 +197,21 @@ class StateDecoder {
 
 }  // namespace
 
-EncodedState encode_state(const Dict& state) {
-  StateEncoder encoder;
-  std::string json = write_json(encoder.dict(state, ""));
+bool is_state_of(std::string_view kind, const Dict& state) {
+  const Value* found = state.find("kind");
+  return found != nullptr && found->kind() == Value::Kind::string &&
+         found->as<std::string>() == kind;
+}
+
+EncodedState encode_state(const Dict& state, StateUse use) {
+  StateEncoder encoder(use);
+  std::string json = write_json(encoder.dict(state, ""), most_values_in(use));
   return {std::move(json), std::move(encoder.tensors)};
 }
 
-Dict decode_state(std::string_view json, const Dict& tensors) {
+Dict decode_state(std::string_view json, const Dict& tensors, StateUse use) {
   try {
-    return StateDecoder(tensors).dict(parse_json(json).as<Dict>("its state"));
+    return StateDecoder(tensors).dict(parse_json(json, most_values_in(use)).as<Dict>("its state"));
   } catch (const c10::Error& error) {
     refuse("its state has a malformed tensor: ", message_of(error));
   }

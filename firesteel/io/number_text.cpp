@@ -1,10 +1,13 @@
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/io/number_text.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <cstdio>
+
+#include "firesteel/core/text.h"
+#include "firesteel/core/value.h"
 
 namespace firesteel::detail {
 namespace {
@@ -28,13 +31,6 @@ std::string exact_number(double value) {
   return is_whole(value, 1e16) ? number_text(value, std::chars_format::fixed) : number_text(value);
 }
 
-std::optional<double> parse_number(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
 std::string short_number(double value) {
   const double size = std::abs(value);
   if (is_whole(value, 1e7)) return exact_number(value);
@@ -54,30 +50,6 @@ std::string clock_time(double seconds) {
                   whole % 60);
   }
   return text.data();
-}
-
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for_each_code_point(text, [&](char32_t code, std::string_view bytes) {
-    if (code == '"' || code == '\\') {
-      quoted.append("\\").append(bytes);
-    } else if (code < 0x20 || code == '<' || code == 0x85 || code == 0x2028 || code == 0x2029) {
-      std::array<char, 12> escape{};
-      std::snprintf(escape.data(), escape.size(), "\\u%04x", static_cast<unsigned>(code));
-      quoted += escape.data();
-    } else {
-      quoted += bytes;
-    }
-  });
-  return quoted + '"';
-}
-
-std::string json_number(double value) {
-  return std::isfinite(value) ? exact_number(value) : '"' + exact_number(value) + '"';
-}
-
-void add_item(std::string& items, std::string_view item) {
-  items.append(items.empty() ? "" : ",").append(item);
 }
 
 std::string plain_text(const Value& value) {

@@ -1,15 +1,17 @@
-#include "firesteel/logging/progress/terminal.h"
+#include "firesteel/io/terminal.h"
 
+#include <langinfo.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <clocale>
 #include <cstdio>
 #include <map>
 #include <utility>
 
 #include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
-#include "firesteel/logging/records/values.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail {
 namespace {
@@ -22,12 +24,13 @@ void clear_for_notice() {
   terminal->clear();
 }
 
+// The locale of the environment, whichever one the program has set for itself.
 bool locale_is_utf8() {
-  for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    const std::string_view locale = environment_variable(name);
-    if (!locale.empty()) return locale.ends_with("UTF-8") || locale.ends_with("utf8");
-  }
-  return false;
+  locale_t locale = newlocale(LC_CTYPE_MASK, "", nullptr);
+  if (locale == nullptr) return false;
+  const bool is_utf8_locale = std::string_view(nl_langinfo_l(CODESET, locale)) == "UTF-8";
+  freelocale(locale);
+  return is_utf8_locale;
 }
 
 }  // namespace

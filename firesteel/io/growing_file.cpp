@@ -1,4 +1,4 @@
-#include "firesteel/logging/sinks/log_file.h"
+#include "firesteel/io/growing_file.h"
 
 #include <c10/util/ScopeExit.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 namespace firesteel::detail {
 namespace {
 
-[[noreturn]] void fail_on_file(std::string_view verb, const std::filesystem::path& path, int code) {
+[[noreturn]] void fail_to(std::string_view verb, const std::filesystem::path& path, int code) {
   throw Error(concat("cannot ", verb, ' ', path, ": ", std::generic_category().message(code)));
 }
 
@@ -25,34 +25,21 @@ void append_to_file(const std::filesystem::path& path, std::string_view bytes,
   std::filesystem::create_directories(path.parent_path());
   reserve_standard_descriptors();
   const int file = ::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-  if (file < 0) fail_on_file("open", path, errno);
+  if (file < 0) fail_to("open", path, errno);
   const auto close = c10::make_scope_exit([file] { ::close(file); });
   const off_t size = ::lseek(file, 0, SEEK_END);
   for (const std::string_view part : {size == 0 ? header : std::string_view(), bytes}) {
     if (const int code = write_fully(file, part)) {
       [[maybe_unused]] const int undone = ::ftruncate(file, size);
-      fail_on_file("write", path, code);
+      fail_to("write", path, code);
     }
   }
-}
-
-std::filesystem::path name_aside(const std::filesystem::path& path, const std::string& name) {
-  for (int number = 1;; ++number) {
-    auto target = path.parent_path() / concat(name, ".old", number);
-    if (!std::filesystem::exists(target)) return target;
-  }
-}
-
-void keep_start_of(const std::filesystem::path& path, uint64_t size) {
-  if (size > 0) return std::filesystem::resize_file(path, size);
-  if (std::filesystem::is_regular_file(path))
-    std::filesystem::rename(path, name_aside(path, path.filename()));
 }
 
 uint64_t read_whole_lines(const std::filesystem::path& path,
                           const std::function<bool(std::string_view line)>& visit) {
   std::ifstream file(path, std::ios::binary);
-  if (!file) fail_on_file("open", path, errno);
+  if (!file) fail_to("open", path, errno);
   uint64_t size = 0;
   for (std::string line; std::getline(file, line) && !file.eof(); size += line.size() + 1) {
     constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
@@ -61,7 +48,7 @@ uint64_t read_whole_lines(const std::filesystem::path& path,
     if (text.ends_with('\r')) text.remove_suffix(1);
     if (!visit(text)) break;
   }
-  if (file.bad()) fail_on_file("read", path, errno);
+  if (file.bad()) fail_to("read", path, errno);
   return size;
 }
 

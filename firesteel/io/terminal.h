@@ -4,14 +4,11 @@
 #include <mutex>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace firesteel::detail {
 
-class Progress;
-
-/// A file descriptor with at most one live line, below the lines that stay. All bars that write to
-/// it share one Terminal, and hold `mutex` while they use it.
+/// Writes lines to a file descriptor, with at most one line below them that is redrawn in place.
+/// All who write to a descriptor share one Terminal, from `of`, and hold `mutex` while they use it.
 class Terminal {
  public:
   static std::shared_ptr<Terminal> of(int descriptor);
@@ -25,12 +22,13 @@ class Terminal {
   /// `text` in the SGR style `code`, if colour is on.
   std::string styled(std::string_view code, std::string_view text) const;
 
+  /// Writes a line that stays, in place of the redrawn one.
   void print(std::string_view line);
+  /// Replaces the redrawn line, which `clear` removes.
   void show(std::string_view line);
   void clear();
 
   std::mutex mutex;
-  std::vector<Progress*> running;  ///< The bars whose engines run now, the outermost first.
 
  private:
   void write(std::string_view text) const;

@@ -1,8 +1,10 @@
 #pragma once
 
+// The rows that CsvLogger writes.
+
 #include <optional>
 
-#include "firesteel/logging/records/log_sink.h"
+#include "firesteel/formats/logs/log_record.h"
 
 namespace firesteel::detail {
 

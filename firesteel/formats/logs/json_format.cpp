@@ -1,10 +1,11 @@
-#include "firesteel/logging/sinks/json_format.h"
+#include "firesteel/formats/logs/json_format.h"
 
 #include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "firesteel/logging/records/wording.h"
+#include "firesteel/io/json.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -16,26 +17,25 @@ constexpr int kJsonLinesVersion = 1;
 constexpr std::array<std::string_view, 5> kEntrySections{"scalars", "texts", "histograms", "images",
                                                          "matrices"};
 
-std::string line_start(int64_t step, double time) {
-  return "{\"version\":" + std::to_string(kJsonLinesVersion) + ",\"step\":" + std::to_string(step) +
-         ",\"time\":" + json_number(time);
+Dict line_start(int64_t step, double time) {
+  return {{"version", kJsonLinesVersion}, {"step", step}, {"time", time}};
 }
 
-std::string json_histogram(const LogHistogram& histogram) {
-  std::string counts;
-  for (const int64_t count : histogram.counts) add_item(counts, std::to_string(count));
-  return "{\"min\":" + json_number(histogram.min) + ",\"max\":" + json_number(histogram.max) +
-         ",\"counts\":[" + counts + "],\"not_finite\":" + std::to_string(histogram.not_finite) +
-         '}';
-}
-
-std::string json_parameter(const Value& value) {
-  if (value.kind() == Value::Kind::string) return json_string(value.as<std::string>());
-  return value.kind() == Value::Kind::real ? json_number(value.as<double>()) : plain_text(value);
+// Null for an image, which the format does not keep.
+Value json_entry(const LogEntry& entry) {
+  if (const auto* number = std::get_if<double>(&entry.value)) return *number;
+  if (const auto* text = std::get_if<std::string>(&entry.value)) return *text;
+  if (const auto* matrix = std::get_if<LogMatrix>(&entry.value)) return json_matrix(*matrix);
+  const auto* bins = std::get_if<LogHistogram>(&entry.value);
+  if (bins == nullptr) return {};
+  return Dict{{"min", bins->min},
+              {"max", bins->max},
+              {"counts", bins->counts},
+              {"not_finite", bins->not_finite}};
 }
 
 double number_in(const Json& value) {
-  return value.is_string() ? parse_number(value.get<std::string>()).value_or(NAN)
+  return value.is_string() ? parse_number<double>(value.get<std::string>()).value_or(NAN)
                            : value.get<double>();
 }
 
@@ -105,53 +105,46 @@ std::string_view status_name(RunStatus status) {
                                        : "stopped";
 }
 
-std::string json_matrix(const LogMatrix& matrix) {
-  std::string rows;
+Dict json_matrix(const LogMatrix& matrix) {
+  Value::List rows;
   for (int64_t row = 0; row < matrix.rows; ++row) {
-    std::string cells;
-    for (int64_t column = 0; column < matrix.columns; ++column) {
-      add_item(cells, json_number(matrix.values[row * matrix.columns + column]));
-    }
-    add_item(rows, '[' + cells + ']');
+    const auto cells = matrix.values.begin() + row * matrix.columns;
+    rows.emplace_back(Value::List(cells, cells + matrix.columns));
   }
-  std::string labels;
-  for (const std::string& label : matrix.labels) add_item(labels, json_string(label));
-  return "{\"rows\":[" + rows + "],\"labels\":[" + labels + "]}";
+  Dict json;
+  json["rows"] = std::move(rows);
+  json["labels"] = matrix.labels;
+  return json;
 }
 
 std::string json_line(const LogRecord& record) {
-  std::array<std::string, kEntrySections.size()> sections;
-  std::string goals;
-  for (const auto& [name, value] : record.entries) {
-    std::string json;
-    if (const auto* number = std::get_if<double>(&value)) json = json_number(*number);
-    if (const auto* text = std::get_if<std::string>(&value)) json = json_string(*text);
-    if (const auto* bins = std::get_if<LogHistogram>(&value)) json = json_histogram(*bins);
-    if (const auto* matrix = std::get_if<LogMatrix>(&value)) json = json_matrix(*matrix);
-    if (!json.empty()) add_item(sections[value.index()], json_string(name) + ':' + json);
-    if (const auto goal = record.goals.find(name); goal != record.goals.end())
-      add_item(goals, json_string(name) + ':' + json_string(goal_name(goal->second)));
+  std::array<Dict, kEntrySections.size()> sections;
+  Dict goals;
+  for (const LogEntry& entry : record.entries) {
+    if (Value json = json_entry(entry); !json.is_null())
+      sections[entry.value.index()][entry.name] = std::move(json);
+    if (const auto goal = record.goals.find(entry.name); goal != record.goals.end())
+      goals[entry.name] = std::string(goal_name(goal->second));
   }
-  std::string parameters;
-  for (const auto& [name, value] : record.parameters) {
-    add_item(parameters, json_string(name) + ':' + json_parameter(value));
-  }
-  std::string body;
-  const auto add_section = [&](std::string_view name, const std::string& items) {
-    if (!items.empty()) body += ',' + json_string(name) + ":{" + items + '}';
+  Dict line = line_start(record.step, record.time);
+  line["epoch"] = record.epoch;
+  const size_t bare_size = line.size();
+  const auto add_section = [&](std::string_view name, Dict items) {
+    if (!items.empty()) line[name] = std::move(items);
   };
-  for (size_t i = 0; i < sections.size(); ++i) add_section(kEntrySections[i], sections[i]);
-  add_section("goals", goals);
-  add_section("parameters", parameters);
-  if (body.empty()) return "";
-  return line_start(record.step, record.time) + ",\"epoch\":" + std::to_string(record.epoch) +
-         body + "}\n";
+  for (size_t i = 0; i < sections.size(); ++i)
+    add_section(kEntrySections[i], std::move(sections[i]));
+  add_section("goals", std::move(goals));
+  add_section("parameters", record.parameters);
+  return line.size() == bare_size ? "" : write_log_json(line) + '\n';
 }
 
 std::string json_status_line(int64_t step, double time, std::string_view status,
                              std::string_view run) {
-  return line_start(step, time) + ",\"status\":" + json_string(status) +
-         ",\"run\":" + json_string(run) + "}\n";
+  Dict line = line_start(step, time);
+  line["status"] = std::string(status);
+  line["run"] = std::string(run);
+  return write_log_json(line) + '\n';
 }
 
 std::optional<JsonLine> parse_json_line(std::string_view line) {

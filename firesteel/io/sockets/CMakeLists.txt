@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES private_sockets.cpp socket.cpp)
