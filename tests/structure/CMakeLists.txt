@@ -1,1 +1,1 @@
-
+firesteel_python_test(structure cpu tests/structure)
