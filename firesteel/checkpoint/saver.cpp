@@ -7,8 +7,7 @@
 #include <mutex>
 
 #include "firesteel/checkpoint/file/checkpoint_file.h"
-#include "firesteel/core/planning.h"
-#include "firesteel/distributed/ranks.h"
+#include "firesteel/distributed/process_role.h"
 #include "firesteel/io/durable_file.h"
 #include "firesteel/io/file_lock.h"
 #include "firesteel/io/input_file.h"
@@ -103,7 +102,7 @@ Dict CheckpointSaver::load(const std::string& name) {
 DiskSaver::DiskSaver(const std::filesystem::path& folder, const DiskSaverOptions& options) {
   if (folder.empty()) detail::fail("DiskSaver", "expected a folder, got an empty path");
   folder_ = folder;
-  if (is_planning() || !distributed::is_main_process()) return;
+  if (!detail::process_role().keeps_records) return;
   if (options.create_dir) detail::create_folder_durably(folder);
   std::error_code error;
   folder_ = std::filesystem::canonical(folder, error);

@@ -9,6 +9,7 @@
 
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/host_tensor.h"
+#include "firesteel/devices/backend.h"
 
 namespace firesteel::detail {
 namespace {
@@ -124,7 +125,8 @@ Dict host_snapshot(const Dict& state, SnapshotMemory& memory) {
   const std::vector<at::Tensor> buffers = memory.buffers_for(tensors);
   std::map<TensorIdentity, at::Tensor> copies;
   // Pending work then runs as one program, and not as one for each tensor that is read.
-  if (std::ranges::any_of(tensors, &at::Tensor::is_xla)) mark_step_boundary();
+  const auto is_lazy = [](const at::Tensor& one) { return backend_of(one.device()).is_lazy(); };
+  if (std::ranges::any_of(tensors, is_lazy)) mark_step_boundary();
   for (size_t i = 0; i < tensors.size(); ++i) {
     copies[identity_of(tensors[i])] = buffers[i].copy_(tensors[i]);
   }

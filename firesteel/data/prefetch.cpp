@@ -1,8 +1,6 @@
 #include "firesteel/data/prefetch.h"
 
 #include <ATen/ATen.h>
-#include <c10/core/StreamGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <condition_variable>
 #include <future>
@@ -11,6 +9,7 @@
 #include <thread>
 
 #include "firesteel/core/error.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/graph/watch/operator_watch.h"
 #include "firesteel/io/process/forks.h"
@@ -20,20 +19,6 @@ namespace {
 
 constexpr int64_t kMaxWorkers = 1024;
 
-// On a stream of its own, so that the copy overlaps the steps before it.
-void send_to_cuda(const LoadedBatch& loaded, c10::Device device) {
-  const c10::Stream stream =
-      c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(device);
-  const c10::StreamGuard on_stream(stream);
-  for (at::Tensor* tensor : loaded.tensors) {
-    if (!tensor->is_cpu()) continue;
-    const at::Tensor pinned = tensor->layout() == at::kStrided ? tensor->pin_memory() : *tensor;
-    *tensor = pinned.to(pinned.options().device(device), /*non_blocking=*/true);
-  }
-  stream.synchronize();
-}
-
-// A copy to an XLA device is asynchronous, so it overlaps the last step even from this thread.
 void hand_over(const LoadedBatch& loaded, c10::Device device) {
   if (loaded.tensors.empty() && !device.is_cpu()) {
     fail("DataLoader", "found no tensor in the batch to move to ", device,
@@ -43,9 +28,8 @@ void hand_over(const LoadedBatch& loaded, c10::Device device) {
   for (at::Tensor* tensor : loaded.tensors) {
     if (tensor->device() != device) {
       *tensor = tensor->to(tensor->options().device(device));
-    } else if (device.is_cuda() && tensor->layout() == at::kStrided) {
-      // Its memory must not go back to the copying stream while the step reads it.
-      tensor->record_stream(c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(device));
+    } else {
+      backend_of(device).receive(*tensor);
     }
   }
 }
@@ -104,7 +88,7 @@ class Prefetcher {
   LoadedBatch produce(int64_t batch) const {
     const at::NoGradGuard no_grad;
     LoadedBatch loaded = load_(batch);
-    if (device_ && device_->is_cuda()) send_to_cuda(loaded, *device_);
+    if (device_) backend_of(*device_).send_ahead(loaded.tensors, device_->index());
     return loaded;
   }
 

@@ -1,16 +1,17 @@
 #pragma once
 
-#include <cstdlib>
 #include <string>
 
 #include "firesteel/core/console.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/devices/backend.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail {
 
-/// Prints a line of a run's start-up, unless FIRESTEEL_QUIET is set.
-inline void announce(const std::string& line) {
-  if (std::getenv("FIRESTEEL_QUIET") == nullptr && !is_planning()) {
+/// Prints a line that says how a run uses `device`, unless FIRESTEEL_QUIET is set or nothing runs
+/// on that device.
+inline void announce(c10::Device device, const std::string& line) {
+  if (environment_variable("FIRESTEEL_QUIET").empty() && backend_of(device).holds_values()) {
     write_notice("firesteel: " + line);
   }
 }

@@ -58,6 +58,9 @@ class Backend {
   /// Whether operators are collected and compiled as one program, whose compiler fuses them and
   /// chooses the layouts.
   virtual bool is_lazy() const { return false; }
+  /// Whether operators wait their turn on a stream, as a GPU's do. A non-blocking copy to the host
+  /// then has its values only after `wait`.
+  virtual bool has_streams() const { return false; }
   /// False if nothing runs, as under `firesteel plan`. Every read from the device then gives zero.
   virtual bool holds_values() const { return true; }
   /// Launches the operators that a lazy back end has collected, and does not wait for them.
@@ -70,6 +73,23 @@ class Backend {
   virtual std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors) const {
     return tensors;
   }
+
+  // Sending batches to them.
+
+  /// A loader's worker calls this with a batch that it has loaded ahead. It may replace tensors by
+  /// their copies on the device. The rest are copied when the batch is taken.
+  virtual void send_ahead(const std::vector<at::Tensor*>& /*batch*/,
+                          c10::DeviceIndex /*index*/) const {}
+  /// The thread that takes the batch calls this for each tensor that is on the device already.
+  virtual void receive(const at::Tensor& /*tensor*/) const {}
+
+  // Their random numbers.
+
+  /// The devices that have a default generator of their own. There are none if the back end draws
+  /// from the CPU's.
+  virtual std::vector<c10::Device> devices_with_generators() const { return {}; }
+  /// False only if this process has not used the device, and so cannot have drawn on it.
+  virtual bool may_have_drawn(c10::DeviceIndex /*index*/) const { return true; }
 
  private:
   c10::DeviceType type_;

@@ -2,11 +2,11 @@
 
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
-#include <charconv>
 #include <limits>
 
 #include "firesteel/core/error.h"
 #include "firesteel/devices/backend.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel {
 namespace {
@@ -32,9 +32,8 @@ c10::DeviceIndex parse_index(std::string_view name) {
     return -1;
   }
   const std::string_view digits = name.substr(colon + 1);
-  int index = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), index);
-  if (error != std::errc() || end != digits.end() || index < 0) {
+  const int index = detail::parse_number<int>(digits).value_or(-1);
+  if (index < 0) {
     fail_unknown(name);
   }
   if (index > std::numeric_limits<c10::DeviceIndex>::max()) {

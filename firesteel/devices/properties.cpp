@@ -68,7 +68,7 @@ void detail::announce_training(c10::Device device) {
   static std::unordered_set<c10::Device> announced;
   const std::scoped_lock lock(mutex);
   if (has_backend(device.type()) && announced.insert(device).second) {
-    announce("training on " + describe(device));
+    announce(device, "training on " + describe(device));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "firesteel/devices/backend.h"
+#include "firesteel/devices/device.h"
 
 namespace firesteel {
 namespace {

@@ -1,46 +1,35 @@
 #include "firesteel/plan/plan.h"
 
 #include <c10/util/ScopeExit.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <future>
 #include <thread>
 
-#include "firesteel/backends/xla/runtime/plan_files.h"
+#include "firesteel/backends/xla/planning/plan_files.h"
 #include "firesteel/backends/xla/tpu_compiler.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
-#include "firesteel/devices/replicas.h"
-#include "firesteel/io/process/command_line.h"
+#include "firesteel/io/process/child_process.h"
+#include "firesteel/parallel/replica_sharing.h"
 
 namespace firesteel {
 namespace {
 
-// Returns the wait status.
-int run_planned(const std::vector<std::string>& command, const std::string& folder,
-                int64_t replicas) {
-  const detail::CommandLine line(command,
-                                 {detail::concat(detail::kPlanFolderVariable, '=', folder),
-                                  detail::concat(detail::kReplicasVariable, '=', replicas)});
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, line.program(), &actions, nullptr, line.arguments(), line.environment());
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) detail::fail("plan", "cannot start '", command[0], "': ", std::strerror(error));
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
+// The program runs alone, even if this process is a rank of a job. Returns how it ended, in words.
+std::string run_planned(const std::vector<std::string>& command, const std::string& folder,
+                        int64_t replicas) {
+  const detail::ChildProcess child(
+      command,
+      {detail::concat(detail::kPlanFolderVariable, '=', folder),
+       detail::concat(detail::kReplicasVariable, '=', replicas), "FIRESTEEL_DISTRIBUTED=off"},
+      {.own_session = false, .output_to_stderr = true});
+  return child.wait().description;
 }
 
-detail::RecordedStep record_step(const std::vector<std::string>& command,
-                                 const std::vector<DeviceProperties>& devices, int64_t replicas) {
+detail::PlannedStep find_step(const std::vector<std::string>& command,
+                              const std::vector<DeviceProperties>& devices, int64_t replicas) {
   std::string folder = std::filesystem::temp_directory_path() / "firesteel-plan-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr)
     detail::fail("plan", "cannot create ", folder, ": ", std::strerror(errno));
@@ -49,15 +38,14 @@ detail::RecordedStep record_step(const std::vector<std::string>& command,
     std::filesystem::remove_all(folder, ignored);
   });
   detail::write_planned_devices(folder, devices);
-  const int status = run_planned(command, folder, replicas);
-  if (auto step = detail::read_recorded_step(folder)) return *std::move(step);
+  const std::string end = run_planned(command, folder, replicas);
+  if (auto step = detail::read_planned_step(folder)) return *std::move(step);
   detail::fail("plan", "expected '", command[0],
-               "' to take an optimizer step on the device auto, xla or tpu, but it ",
-               WIFSIGNALED(status) ? "was killed by signal " : "ended with status ",
-               WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), " before any");
+               "' to take an optimizer step on the device auto, xla or tpu, but it ", end,
+               " before any");
 }
 
-Plan plan_for(const std::string& name, int64_t limit, const detail::RecordedStep& step) {
+Plan plan_for(const std::string& name, int64_t limit, const detail::PlannedStep& step) {
   Plan plan{.tpu = name,
             .fits = true,
             .limit_bytes = limit,
@@ -94,7 +82,7 @@ std::vector<Plan> plan(const std::vector<std::string>& slices,
   std::vector<std::vector<DeviceProperties>> targets;
   targets.reserve(slices.size());
   for (const std::string& slice : slices) targets.push_back(slice_devices(slice));
-  std::map<int64_t, detail::RecordedStep> steps;  // By the count of replicas.
+  std::map<int64_t, detail::PlannedStep> steps;  // By the count of replicas.
   // The compiler uses one core, so the slices are compiled side by side.
   std::vector<std::future<Plan>> pending;
   pending.reserve(slices.size());
@@ -103,7 +91,7 @@ std::vector<Plan> plan(const std::vector<std::string>& slices,
     if (!limit)
       detail::fail("plan", "this libtpu gives no memory limit for ", slices[i], "; upgrade it");
     const int64_t replicas = options.replicas ? std::ssize(targets[i]) : 1;
-    if (!steps.contains(replicas)) steps[replicas] = record_step(command, targets[i], replicas);
+    if (!steps.contains(replicas)) steps[replicas] = find_step(command, targets[i], replicas);
     if (const size_t cores = std::max(std::thread::hardware_concurrency(), 1U); i >= cores)
       pending[i - cores].wait();
     pending.push_back(

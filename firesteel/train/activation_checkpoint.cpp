@@ -39,7 +39,8 @@ struct AutocastSettings {
 
   static AutocastSettings current() {
     AutocastSettings settings{at::autocast::is_autocast_cache_enabled()};
-    for (const auto device : {c10::kCPU, c10::kCUDA, c10::kXLA}) {
+    for (const detail::Backend* backend : detail::backends()) {
+      const c10::DeviceType device = backend->type();
       settings.devices.push_back({device, at::autocast::is_autocast_enabled(device),
                                   at::autocast::get_autocast_dtype(device)});
     }

@@ -45,6 +45,10 @@ class CpuBackend final : public Backend {
   }
 
   void wait(c10::DeviceIndex /*index*/) const override {}
+
+  std::vector<c10::Device> devices_with_generators() const override {
+    return {c10::Device(c10::kCPU)};
+  }
 };
 
 [[maybe_unused]] const bool kCpuIsRegistered = register_backend(new CpuBackend);

@@ -5,7 +5,9 @@
 
 #include <ATen/Context.h>
 #include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/StreamGuard.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
 #include <array>
@@ -81,6 +83,42 @@ class CudaBackend final : public Backend {
                     allocated.current,
             .total = static_cast<int64_t>(total),
             .peak = allocated.peak};
+  }
+
+  bool has_streams() const override { return true; }
+
+  // On a stream of its own, so that the copy overlaps the steps before it.
+  void send_ahead(const std::vector<at::Tensor*>& batch, c10::DeviceIndex index) const override {
+    const c10::Device device(c10::kCUDA, index);
+    const c10::Stream stream =
+        c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(device);
+    const c10::StreamGuard on_stream(stream);
+    for (at::Tensor* tensor : batch) {
+      if (!tensor->is_cpu()) continue;
+      const at::Tensor pinned = tensor->layout() == at::kStrided ? tensor->pin_memory() : *tensor;
+      *tensor = pinned.to(pinned.options().device(device), /*non_blocking=*/true);
+    }
+    stream.synchronize();
+  }
+
+  // Its memory must not go back to the copying stream while the step reads it.
+  void receive(const at::Tensor& tensor) const override {
+    if (tensor.layout() != at::kStrided) return;
+    tensor.record_stream(c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(tensor.device()));
+  }
+
+  std::vector<c10::Device> devices_with_generators() const override {
+    const int gpus = at::hasCUDA() ? at::detail::getCUDAHooks().deviceCount() : 0;
+    std::vector<c10::Device> devices;
+    devices.reserve(gpus);
+    for (int i = 0; i < gpus; ++i) {
+      devices.emplace_back(c10::kCUDA, static_cast<c10::DeviceIndex>(i));
+    }
+    return devices;
+  }
+
+  bool may_have_drawn(c10::DeviceIndex index) const override {
+    return at::detail::getCUDAHooks().hasPrimaryContext(index);
   }
 };
 

@@ -2,25 +2,30 @@
 
 #include <torch/library.h>
 
+#include <cstdlib>
+
 #include "firesteel/backends/xla/aten/storage.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
+#include "firesteel/backends/xla/planning/planning_driver.h"
 #include "firesteel/backends/xla/runtime/cell.h"
 #include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/backends/xla/runtime/faults.h"
 #include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/host_memory.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla {
 namespace {
 
-bool knows_devices() { return client_is_started() || is_planning(); }
+bool knows_devices() { return driver().knows_devices(); }
 
 // Whether the runtime drives a TPU, or would once started. It starts only a plugin that the user
 // named, since nothing else tells what that is.
 bool targets_tpu() {
-  const bool is_settled = knows_devices() || pjrt::environment_variable("FIRESTEEL_XLA_PLUGIN");
+  const bool is_settled = knows_devices() || optional_variable("FIRESTEEL_XLA_PLUGIN");
   return is_settled ? is_tpu() : pjrt::wants_tpu();
 }
 
@@ -74,7 +79,7 @@ class XlaBackend final : public Backend {
                     .used = counted.bytes.load(),
                     .total = it.memory_bytes,
                     .peak = std::max(counted.peak.load(), counted.bytes.load())};
-    if (const auto stats = is_planning() ? std::nullopt : client().memory_stats(device_at(index))) {
+    if (const auto stats = driver().memory_stats(index)) {
       info.used = stats->used;
       info.peak = stats->peak;
       if (stats->limit) info.total = stats->limit;
@@ -102,7 +107,7 @@ class XlaBackend final : public Backend {
   }
 
   bool is_lazy() const override { return true; }
-  bool holds_values() const override { return !is_planning(); }
+  bool holds_values() const override { return driver().holds_values(); }
 
   void sync(c10::DeviceIndex index) const override {
     const GraphLock lock(graph_mutex());
@@ -133,7 +138,13 @@ class XlaBackend final : public Backend {
   }
 };
 
-[[maybe_unused]] const bool kXlaIsRegistered = register_backend(new XlaBackend);
+// The one place where the back end asks whether it is to run programs or to plan them.
+bool register_xla() {
+  if (is_planning()) install_planning_driver(std::getenv(kPlanFolderVariable));
+  return register_backend(new XlaBackend);
+}
+
+[[maybe_unused]] const bool kXlaIsRegistered = register_xla();
 
 void sync_all_devices() {
   if (!knows_devices()) return;

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "firesteel/checkpoint/modules/narrowing.h"
-#include "firesteel/core/planning.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/core/tensors/same_value.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/io/input_file.h"
 
 namespace firesteel::detail {
@@ -59,7 +59,7 @@ void copy_into(at::Tensor target, at::Tensor source) {
 }
 
 void require_in_range(const std::string& name, const at::Tensor& source, at::ScalarType type) {
-  if (is_planning() && !source.is_cpu()) return;  // It has no values.
+  if (!backend_of(source.device()).holds_values()) return;
   if (const std::optional<double> number = number_out_of_range(source, type)) {
     fail("load_state_dict", in_quotes(name), " has the value ", *number, ", which the module's ",
          type, " cannot hold; keep that tensor in a wider type, such as ", source.scalar_type());

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "firesteel/checkpoint/file/state_layout.h"
-#include "firesteel/core/planning.h"
 #include "firesteel/core/tensors/host_tensor.h"
+#include "firesteel/core/text.h"
 #include "firesteel/formats/safetensors.h"
 #include "firesteel/formats/torch/torch_file.h"
 #include "firesteel/io/json.h"
@@ -188,7 +188,6 @@ CheckpointSummary inspect_weights(const std::filesystem::path& path) {
 
 void save_safetensors(const std::filesystem::path& path, const Dict& tensors,
                       const std::map<std::string, std::string>& metadata) {
-  if (is_planning()) return;
   Dict stored;
   Dict tied;
   std::map<detail::TensorIdentity, std::string> first_names;

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "firesteel/checkpoint/snapshot.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/distributed/process_role.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/io/input_file.h"
@@ -51,7 +51,7 @@ CheckpointSeries::CheckpointSeries(std::string_view where, std::shared_ptr<Check
   if (rules_.n_saved.value_or(1) < 1) {
     fail(where, "expected n_saved of at least 1, or none to keep all, got ", *rules_.n_saved);
   }
-  if (is_planning() || !distributed::is_main_process()) return;
+  if (!process_role().keeps_records) return;
   claim_ = claim_series(where, saver_->location(), rules_.id);
   if (known) {
     inventory_ = std::move(*known);
@@ -82,12 +82,11 @@ void CheckpointSeries::follow_restarts(const EngineBase& engine) {
 }
 
 void CheckpointSeries::allow_non_finite(const std::function<Dict()>& state) {
-  if (rules_.write.require_finite && !is_planning() && distributed::is_main_process())
-    rules_.divergence.allow(state());
+  if (rules_.write.require_finite && process_role().keeps_records) rules_.divergence.allow(state());
 }
 
 void CheckpointSeries::prepare(const std::function<std::vector<at::Tensor>()>& tensors) {
-  if (rules_.write.background && !has_saved_ && !is_planning() && distributed::is_main_process())
+  if (rules_.write.background && !has_saved_ && process_role().keeps_records)
     memory_.prepare(tensors());
 }
 

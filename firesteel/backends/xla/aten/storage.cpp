@@ -6,8 +6,7 @@
 #include "firesteel/backends/xla/aten/recorder.h"
 #include "firesteel/backends/xla/lazy/math.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
-#include "firesteel/backends/xla/runtime/step_recorder.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/devices/device.h"
 
 namespace firesteel::detail::xla {
@@ -112,14 +111,14 @@ StorageCell& cell_of(const c10::Storage& storage) {
 }
 
 Lazy read(const at::Tensor& tensor) {
-  if (is_planning()) note_possible_parameter(tensor);
+  driver().note_read(tensor);
   if (tensor._is_zerotensor()) return zeros(tensor.sizes(), tensor.scalar_type());
   return apply_flags(tensor, read_view(contents_of(tensor), view_of(tensor)));
 }
 
 void write(const at::Tensor& tensor, const Lazy& value) {
   if (tensor.numel() == 0) return;
-  if (is_planning()) note_possible_update(tensor);
+  driver().note_write(tensor);
   cell_of(tensor).set(write_view(contents_of(tensor), view_of(tensor), apply_flags(tensor, value)));
   if (Recorder* const recorder = Recorder::current()) recorder->note_write(tensor);
 }

@@ -4,14 +4,14 @@
 #include <ATen/MemoryOverlap.h>
 
 #include "firesteel/backends/xla/aten/recorder.h"
+#include "firesteel/backends/xla/aten/step_ends.h"
 #include "firesteel/backends/xla/lazy/shape.h"
+#include "firesteel/backends/xla/lazy/xla_thread.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/faults.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
-#include "firesteel/core/planning.h"
 #include "firesteel/core/step_boundary.h"
-#include "firesteel/devices/replicas.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -39,7 +39,7 @@ void warn_if_in_step(const at::Tensor& tensor) {
 void gather_from_hosts(StorageCell& cell) {
   const auto [value, order] = cell.contents();
   const int parts = value.defined() && is_buffer(value) ? value.node()->split : 1;
-  if (parts == 1 || is_planning() || replicas_of(cell.device(), parts).is_on_one_host()) return;
+  if (parts == 1 || replicas_of(cell.device(), parts).is_on_one_host()) return;
   cell.set({split_rows(value, parts), order});
 }
 
@@ -89,7 +89,7 @@ at::Tensor to_host(const at::Tensor& tensor) {
 Lazy upload(const at::Tensor& host, DeviceIndex device) {
   if (host.numel() == 0) return zeros(host.sizes(), host.scalar_type());
   const at::Tensor dense = host.resolve_conj().resolve_neg().contiguous();
-  const int parts = static_cast<int>(SplitUploads::current());
+  const int parts = xla_thread().upload_parts;
   const bool in_parts = parts > 1 && dense.dim() > 0 && dense.size(0) % parts == 0;
   return upload({dense.scalar_type(), Shape(dense.sizes())}, dense.const_data_ptr(),
                 {device, in_parts ? parts : 1, in_parts});
@@ -114,6 +114,7 @@ void transfer(const at::Tensor& from, const at::Tensor& to) {
   }
   const GraphLock lock(graph_mutex());
   PendingGraph& graph = PendingGraph::of(device);
+  if (may_begin_step(graph)) end_step_before(graph, from);
   if (uploaded.defined()) graph.count_upload(bytes_of(uploaded.type()));
   xla_thread().source = "aten::copy_";
   write(to, broadcast_to(

@@ -6,11 +6,10 @@
 #include "firesteel/backends/xla/lazy/xla_thread.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/runtime/counters.h"
-#include "firesteel/backends/xla/runtime/plan_files.h"
-#include "firesteel/backends/xla/runtime/tpu_properties.h"
+#include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -71,13 +70,6 @@ const pjrt::PluginClient* start_client() {
   }
 }
 
-std::vector<DeviceProperties> list_devices() {
-  if (is_planning()) return read_planned_devices(*pjrt::environment_variable(kPlanFolderVariable));
-  std::vector<pjrt::Description> descriptions;
-  for (const pjrt::Device& device : client().devices()) descriptions.push_back(device.description);
-  return to_properties(client().platform(), descriptions);
-}
-
 }  // namespace
 
 const pjrt::PluginClient& client() {
@@ -88,7 +80,7 @@ const pjrt::PluginClient& client() {
 bool client_is_started() { return client_started; }
 
 const std::vector<DeviceProperties>& device_properties() {
-  static const auto* const all = new std::vector(list_devices());
+  static const auto* const all = new std::vector(driver().list_devices());
   return *all;
 }
 

@@ -14,10 +14,12 @@ using c10::DeviceIndex;
 const pjrt::PluginClient& client();
 bool client_is_started();
 
-/// These start the client. While a program is planned, the first three give the planned devices.
+/// The driver's devices. With PJRT's driver, these start the client.
 const std::vector<DeviceProperties>& device_properties();
 int device_count();
 bool is_tpu();
+
+/// Starts the client.
 const pjrt::Device& device_at(DeviceIndex index);
 
 /// The device that an XLA tensor with no index goes to on this thread.

@@ -9,7 +9,6 @@
 #include "firesteel/backends/xla/lazy/constants.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
-#include "firesteel/core/planning.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -59,7 +58,7 @@ Linearization::Linearization(const std::vector<Root>& roots, DeviceIndex device)
 // A host can read only its own parts, so several hosts keep every result whole.
 void Linearization::place_outputs(DeviceIndex device) {
   output_in_parts.resize(outputs.size());
-  if (replicas == 1 || !(is_planning() || replicas_of(device, replicas).is_on_one_host())) return;
+  if (replicas == 1 || !replicas_of(device, replicas).is_on_one_host()) return;
   for (size_t i = 0; i < outputs.size(); ++i)
     output_in_parts[i] = is_in_parts(*outputs[i], replicas);
 }

@@ -11,7 +11,7 @@
 /// What the planner and the planned program tell each other, through files in a folder.
 namespace firesteel::detail {
 
-struct RecordedStep {
+struct PlannedStep {
   struct Program {
     std::string stablehlo;
     size_t parameter_count = 0;
@@ -31,7 +31,7 @@ void write_planned_devices(const std::filesystem::path& folder,
                            const std::vector<DeviceProperties>& devices);
 std::vector<DeviceProperties> read_planned_devices(const std::filesystem::path& folder);
 
-void write_recorded_step(const std::filesystem::path& folder, const RecordedStep& step);
-std::optional<RecordedStep> read_recorded_step(const std::filesystem::path& folder);
+void write_planned_step(const std::filesystem::path& folder, const PlannedStep& step);
+std::optional<PlannedStep> read_planned_step(const std::filesystem::path& folder);
 
 }  // namespace firesteel::detail

@@ -1,12 +1,12 @@
-#include "firesteel/backends/xla/runtime/activity.h"
+#include "firesteel/devices/activity.h"
 
 #include <mutex>
 #include <vector>
 
 namespace firesteel::detail {
 
-struct XlaActivityScope::Listeners {
-  std::vector<std::weak_ptr<XlaListener>> all;
+struct DeviceActivityScope::Listeners {
+  std::vector<std::weak_ptr<DeviceListener>> all;
 
   struct Current {
     std::mutex mutex;
@@ -20,8 +20,8 @@ struct XlaActivityScope::Listeners {
   }
 };
 
-void add_xla_listener(const std::shared_ptr<XlaListener>& listener) {
-  using Listeners = XlaActivityScope::Listeners;
+void add_device_listener(const std::shared_ptr<DeviceListener>& listener) {
+  using Listeners = DeviceActivityScope::Listeners;
   auto& [mutex, listeners] = Listeners::current();
   const std::scoped_lock lock(mutex);
   Listeners next = listeners ? *listeners : Listeners();
@@ -30,7 +30,7 @@ void add_xla_listener(const std::shared_ptr<XlaListener>& listener) {
   listeners = std::make_shared<const Listeners>(std::move(next));
 }
 
-XlaActivityScope::XlaActivityScope(XlaActivity activity) : activity_(activity) {
+DeviceActivityScope::DeviceActivityScope(DeviceActivity activity) : activity_(activity) {
   {
     auto& [mutex, listeners] = Listeners::current();
     const std::scoped_lock lock(mutex);
@@ -42,7 +42,7 @@ XlaActivityScope::XlaActivityScope(XlaActivity activity) : activity_(activity) {
   }
 }
 
-XlaActivityScope::~XlaActivityScope() {
+DeviceActivityScope::~DeviceActivityScope() {
   if (!listeners_) return;
   for (const auto& weak : listeners_->all) {
     if (const auto listener = weak.lock()) listener->end(activity_);

@@ -1,4 +1,4 @@
-#include "firesteel/backends/xla/runtime/plan_files.h"
+#include "firesteel/backends/xla/planning/plan_files.h"
 
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -8,9 +8,9 @@
 
 namespace firesteel::detail {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedStep::Program, stablehlo, parameter_count, replicas,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedStep::Program, stablehlo, parameter_count, replicas,
                                    other_live_bytes, runs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RecordedStep, programs, parameter_bytes, state_bytes, host_reads,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedStep, programs, parameter_bytes, state_bytes, host_reads,
                                    fallbacks)
 
 namespace {
@@ -59,14 +59,14 @@ std::vector<DeviceProperties> read_planned_devices(const std::filesystem::path& 
   return devices;
 }
 
-void write_recorded_step(const std::filesystem::path& folder, const RecordedStep& step) {
+void write_planned_step(const std::filesystem::path& folder, const PlannedStep& step) {
   write_file_atomically(folder / "step.json", nlohmann::json(step).dump());
 }
 
-std::optional<RecordedStep> read_recorded_step(const std::filesystem::path& folder) {
+std::optional<PlannedStep> read_planned_step(const std::filesystem::path& folder) {
   std::ifstream file(folder / "step.json");
   if (!file) return std::nullopt;
-  return nlohmann::json::parse(file).get<RecordedStep>();
+  return nlohmann::json::parse(file).get<PlannedStep>();
 }
 
 }  // namespace firesteel::detail

@@ -1,0 +1,102 @@
+#include "firesteel/backends/xla/planning/step_finder.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "firesteel/backends/xla/runtime/buffer.h"
+#include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/program_text.h"
+#include "firesteel/core/step_boundary.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+const void* cell_address(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.is_xla() ? tensor.storage().data_ptr().get_context() : nullptr;
+}
+
+bool calls_captured_step(const Linearization& trace) {
+  return std::ranges::any_of(
+      trace.nodes, [](const LazyNode* node) { return node->kind == LazyNode::LazyKind::call; });
+}
+
+}  // namespace
+
+void StepFinder::note_read(const at::Tensor& tensor) {
+  const at::Tensor& base =
+      tensor.is_view() ? static_cast<const at::Tensor&>(tensor._base()) : tensor;
+  if (!base.requires_grad() || !base.is_leaf()) return;
+  trainable_.insert_or_assign(cell_address(base), WeakTensorImpl(base.getIntrusivePtr()));
+}
+
+// The gradient may be gone by the end of the graph.
+void StepFinder::note_write(const at::Tensor& tensor) {
+  const auto found = trainable_.find(cell_address(tensor));
+  if (found == trainable_.end()) return;
+  const at::Tensor parameter(found->second.lock());
+  trains_ = trains_ || (parameter.defined() && parameter.grad().defined());
+}
+
+std::optional<PlannedStep> StepFinder::add(const Linearization& trace,
+                                           const std::vector<StorageCell*>& cells, Cut cut) {
+  count_updates(trace, cells);
+  int64_t other_bytes = counters().memory.at(cells[0]->device()).bytes;
+  for (const LazyNode* buffer : trace.buffers)
+    other_bytes -= buffer->payload_as<DeviceBuffer>().bytes_each();
+  iteration_.push_back({program_text(trace), trace.parameter_count(), trace.replicas, other_bytes});
+  const bool is_mid_step =
+      cut == Cut::size || (cut == Cut::read && ActivityScope::current() == ActivityScope::step);
+  if (is_mid_step || (cut != Cut::step && !trains_)) return std::nullopt;
+  return end_iteration();
+}
+
+void StepFinder::count_updates(const Linearization& trace, const std::vector<StorageCell*>& cells) {
+  std::unordered_set<const void*> gradients;
+  std::erase_if(trainable_, [](const auto& entry) { return entry.second.expired(); });
+  for (const auto& [cell, weak] : trainable_)
+    gradients.insert(cell_address(at::Tensor(weak.lock()).grad()));
+
+  std::unordered_set<uint64_t> arguments;
+  for (const LazyNode* buffer : trace.buffers) arguments.insert(serial_of(*buffer));
+  int64_t parameter_bytes = 0;
+  int64_t state_bytes = 0;
+  for (const StorageCell* cell : cells) {
+    trains_ = trains_ || gradients.contains(cell);
+    if (gradients.contains(cell) || !arguments.contains(cell->replaced())) continue;
+    (trainable_.contains(cell) ? parameter_bytes : state_bytes) +=
+        bytes_of(cell->contents().value.type());
+  }
+  // Initializers write parameters too, before there is any gradient.
+  if (parameter_bytes > 0 && (trains_ || !step_.programs.empty() || calls_captured_step(trace))) {
+    step_.parameter_bytes += parameter_bytes;
+    step_.state_bytes += state_bytes;
+    trains_ = true;
+  }
+}
+
+std::optional<PlannedStep> StepFinder::end_iteration() {
+  std::vector<PlannedStep::Program> programs = std::exchange(iteration_, {});
+  const int64_t reads = counters().transfers_to_host;
+  const auto fallbacks = counters().fallbacks;
+  const int64_t earlier_reads = std::exchange(reads_, reads);
+  auto earlier_fallbacks = std::exchange(fallbacks_, fallbacks);
+  if (!std::exchange(trains_, false)) return std::nullopt;
+
+  step_.host_reads += reads - earlier_reads;
+  for (const auto& [name, count] : fallbacks) {
+    if (count > earlier_fallbacks[name]) step_.fallbacks[name] += count - earlier_fallbacks[name];
+  }
+  for (PlannedStep::Program& program : programs) {
+    const auto same =
+        std::ranges::find(step_.programs, program.stablehlo, &PlannedStep::Program::stablehlo);
+    if (same == step_.programs.end()) {
+      step_.programs.push_back(std::move(program));
+    } else {
+      ++same->runs;
+    }
+  }
+  if (step_.parameter_bytes == 0) return std::nullopt;
+  return std::exchange(step_, {});
+}
+
+}  // namespace firesteel::detail::xla

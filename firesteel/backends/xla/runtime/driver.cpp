@@ -1,0 +1,71 @@
+#include "firesteel/backends/xla/runtime/driver.h"
+
+#include <algorithm>
+
+#include "firesteel/backends/xla/runtime/tpu_properties.h"
+
+namespace firesteel::detail::xla {
+namespace {
+
+class PjrtDriver final : public Driver {
+ public:
+  bool knows_devices() const override { return client_is_started(); }
+  bool holds_values() const override { return true; }
+
+  std::vector<DeviceProperties> list_devices() const override {
+    std::vector<pjrt::Description> descriptions;
+    for (const pjrt::Device& device : client().devices())
+      descriptions.push_back(device.description);
+    return to_properties(client().platform(), descriptions);
+  }
+
+  int count_all_devices() const override { return static_cast<int>(client().all_ids().size()); }
+
+  Replicas find_replicas(DeviceIndex first, int count) const override {
+    const bool spans_hosts = client().all_ids().size() > client().devices().size();
+    Replicas replicas;
+    if (count == 1 || !spans_hosts) {
+      for (int i = 0; i < count; ++i) {
+        replicas.device_ids.push_back(client().devices().at(first + i).description.id);
+        replicas.local.push_back(i);
+      }
+    } else if (first == 0 && count == count_all_devices()) {
+      replicas.device_ids = client().all_ids();
+      for (const pjrt::Device& device : client().devices()) {
+        replicas.local.push_back(std::ranges::find(replicas.device_ids, device.description.id) -
+                                 replicas.device_ids.begin());
+      }
+    } else {
+      fail("xla", "a slice of several hosts trains on all of its ", count_all_devices(),
+           " devices, with the model on xla:0; got ", count, " replicas from xla:", int{first});
+    }
+    return replicas;
+  }
+
+  std::optional<pjrt::MemoryStats> memory_stats(DeviceIndex index) const override {
+    return client().memory_stats(device_at(index));
+  }
+
+  DeviceBuffer::Handles upload(const LazyType& type, const void* data,
+                               BufferPlacement placement) override {
+    return copy_to_devices(type, data, placement);
+  }
+
+  Lazies run(const Linearization& trace, const std::vector<StorageCell*>& cells, Cut cut) override {
+    return PendingGraph::of(cells[0]->device()).executor().run(trace, cut);
+  }
+};
+
+// Never destroyed, since static tensors use it while the process exits.
+Driver*& installed_driver() {
+  static Driver* instance = new PjrtDriver;
+  return instance;
+}
+
+}  // namespace
+
+Driver& driver() { return *installed_driver(); }
+
+void install_driver(Driver* other) { delete std::exchange(installed_driver(), other); }
+
+}  // namespace firesteel::detail::xla
