@@ -1,0 +1,55 @@
+// A training program for planning_test.py: planned_program FOLDER [WORD...]. It keeps its files in
+// FOLDER, and prints a line for each iteration.
+
+#include <firesteel/firesteel.h>
+#include <torch/torch.h>
+
+#include <iostream>
+#include <set>
+
+namespace fs = firesteel;
+
+namespace {
+
+using torch::Tensor;
+
+void train(const std::filesystem::path& folder, const std::set<std::string>& words) {
+  const torch::Device device = fs::device("auto");
+  std::cout << fs::describe(device) << '\n';
+  torch::nn::Linear model(torch::nn::LinearOptions(64, 32).bias(false));
+  model->to(device);
+  // Each of these writes the parameter in a graph of its own, and none is a step.
+  for (int i = 0; i < 3; ++i) {
+    const torch::NoGradGuard no_grad;
+    model->weight.mul_(0.5);
+    fs::sync(device);
+  }
+  fs::save_safetensors(folder / "weights.safetensors", {{"weight", model->weight}});
+  fs::save_checkpoint(folder / "settings.safetensors", {{"width", 64}});
+
+  const auto loss = [reads = words.contains("read")](const Tensor& y_pred, const Tensor& y) {
+    const Tensor error = torch::mse_loss(y_pred, y);
+    if (reads) std::cout << "read " << (error + 1).item<float>() << '\n';
+    return error;
+  };
+  auto trainer = fs::create_supervised_trainer(
+      model, fs::Adam(model->parameters()), loss,
+      {.gradient_accumulation_steps = words.contains("accumulate") ? 2 : 1,
+       .capture = words.contains("capture"),
+       .keep_gradients = !words.contains("drop")});
+  trainer.on(fs::events::iteration_started, [] { std::cout << "iteration\n"; });
+  fs::save_and_resume(trainer, folder / "run", {.on = fs::events::iteration_completed});
+  trainer.run(
+      std::vector<torch::data::Example<>>(10, {torch::ones({256, 64}), torch::ones({256, 32})}));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    train(argv[1], {argv + 2, argv + argc});
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}
