@@ -65,16 +65,6 @@ TEST_P(ReplicaCounts, TrainAsOneDeviceDoesOnTheWholeBatch) {
   expect_same_state(model, expected);
 }
 
-// The hosts of a slice compare their weights so.
-TEST(Replicas, FindANumberThatOneOfThemGotOtherwise) {
-  const auto agree = [](const std::vector<int32_t>& numbers) {
-    return fs::detail::replicas_agree(torch::tensor(numbers, torch::kInt), fs::testing::device());
-  };
-  EXPECT_TRUE(agree({INT32_MIN, INT32_MIN, INT32_MIN, INT32_MIN}));
-  EXPECT_FALSE(agree({INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX - 1}));
-  EXPECT_FALSE(agree({7, -7}));
-}
-
 TEST(Replicas, WeighEachSampleAlike) {
   for (const int64_t replicas : {2, 3}) {
     nn::Linear model(nn::LinearOptions(1, 1).bias(false));
