@@ -1,14 +1,14 @@
 firesteel_test(logging SLOW THREADS SOURCES completeness_test.cpp
-  files_test.cpp formats_test.cpp history_test.cpp log_handlers_test.cpp
-  logger_test.cpp many_runs_test.cpp progress_bar_test.cpp sink_test.cpp)
+  files/files_test.cpp files/formats_test.cpp files/history_test.cpp log_handlers_test.cpp
+  logger_test.cpp files/many_runs_test.cpp progress_bar_test.cpp sink_test.cpp)
 
 add_executable(log_driver driver.cpp)
 firesteel_test_defaults(log_driver)
 
-firesteel_fuzzer(logs SOURCES log_fuzzer.cpp
+firesteel_fuzzer(logs SOURCES files/log_fuzzer.cpp
   READERS io/json io/number_text io/protobuf formats/logs/csv_format formats/logs/json_format
   LIBRARIES firesteel::firesteel firesteel_protozero nlohmann_json::nlohmann_json
-  SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
+  SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/files/seeds)
 
 set(labels cpu needs-trackers)
 firesteel_python_test(logging.files "${labels}" tests/logging/test_files.py)
