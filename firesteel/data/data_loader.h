@@ -43,8 +43,8 @@ class DataLoader : public detail::LoaderBase {
   DataLoader(Dataset<Sample> dataset, Collate collate, const DataLoaderOptions& options = {})
       : LoaderBase({"DataLoader", dataset.size(), options}),
         settings_(detail::checked({options.workers, options.prefetch, options.device})),
-        load_([dataset = std::move(dataset), collate = std::move(collate)](const detail::Pass& pass,
-                                                                           int64_t batch) -> Batch {
+        load_([dataset = std::move(dataset), collate = std::move(collate)](
+                  const detail::DataPass& pass, int64_t batch) -> Batch {
           std::vector<Sample> samples;
           for (const int64_t index : pass.indices(batch)) {
             Random random = pass.random(batch, std::ssize(samples));
@@ -67,7 +67,7 @@ class DataLoader : public detail::LoaderBase {
   Iterator resume_at(int64_t index) { return iterate(passes_.current(index), index); }
 
  private:
-  Iterator iterate(const std::shared_ptr<const detail::Pass>& pass, int64_t first) const {
+  Iterator iterate(const std::shared_ptr<const detail::DataPass>& pass, int64_t first) const {
     const auto load = [load = load_, pass](int64_t index) {
       const auto batch = std::make_shared<Batch>(load(*pass, index));
       detail::LoadedBatch loaded{batch, {}};
@@ -84,7 +84,7 @@ class DataLoader : public detail::LoaderBase {
   }
 
   detail::PrefetchSettings settings_;
-  std::function<Batch(const detail::Pass&, int64_t)> load_;
+  std::function<Batch(const detail::DataPass&, int64_t)> load_;
 };
 
 namespace detail {

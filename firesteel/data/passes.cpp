@@ -20,7 +20,7 @@ namespace {
 /// refuses one sample, so a short last batch goes to fewer ranks where the others have two for
 /// each.
 struct BatchPlaces {
-  BatchPlaces(const Pass& pass, int64_t batch) : first(batch * pass.batch_size) {
+  BatchPlaces(const DataPass& pass, int64_t batch) : first(batch * pass.batch_size) {
     if (batch >= pass.batches) {
       fail("loader", "expected a batch below ", pass.batches, ", got ", batch);
     }
@@ -56,19 +56,19 @@ std::vector<int64_t> draw_alike_on_all_ranks(const Sampler& sampler, int64_t len
 
 }  // namespace
 
-std::vector<int64_t> Pass::indices(int64_t batch) const {
+std::vector<int64_t> DataPass::indices(int64_t batch) const {
   const BatchPlaces places(*this, batch);
   std::vector<int64_t> found(places.length);
   for (int64_t i = 0; i < places.length; ++i) found[i] = index_at(places.first + i);
   return found;
 }
 
-void Pass::announce(int64_t batch) const {
+void DataPass::announce(int64_t batch) const {
   if (!has_peers()) return;
   StepContext::to_change().batch_weight = static_cast<double>(BatchPlaces(*this, batch).own_length);
 }
 
-Random Pass::random(int64_t batch, int64_t slot) const {
+Random DataPass::random(int64_t batch, int64_t slot) const {
   return Random(seed, {number, BatchPlaces(*this, batch).first + slot});
 }
 
@@ -139,14 +139,14 @@ std::function<int64_t(int64_t)> Passes::draw_order() const {
   return [order = std::move(order)](int64_t place) { return order[place]; };
 }
 
-std::shared_ptr<const Pass> Passes::next() {
+std::shared_ptr<const DataPass> Passes::next() {
   if (is_shared()) agree_on_order();
   ++begun_;
   pass_batch_size_ = batch_size_;
   return current(0);
 }
 
-std::shared_ptr<const Pass> Passes::current(int64_t batch) {
+std::shared_ptr<const DataPass> Passes::current(int64_t batch) {
   const bool split = is_shared() && !sampler_.is_one_share;
   share_next_ = false;
   if (begun_ == 0) {
@@ -157,13 +157,14 @@ std::shared_ptr<const Pass> Passes::current(int64_t batch) {
   if (batch < 0 || batch > count) {
     fail(owner_ + "::resume_at", "expected an index from 0 to ", count, ", got ", batch);
   }
-  const auto end_pass = [announces = has_peers()](const Pass* pass) {
+  const auto end_pass = [announces = has_peers()](const DataPass* pass) {
     if (announces) StepContext::to_change().batch_weight = 1;
     delete pass;
   };
-  return {new Pass{draw_order(), samples(), pass_batch_size_, count, seed_, begun_,
+  return {
+      new DataPass{draw_order(), samples(), pass_batch_size_, count, seed_, begun_,
                    split ? distributed::get_world_size() : 1, split ? distributed::get_rank() : 0},
-          end_pass};
+      end_pass};
 }
 
 Dict Passes::state_dict() const {

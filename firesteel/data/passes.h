@@ -27,7 +27,7 @@ enum class Sharding : uint8_t {
 namespace firesteel::detail {
 
 /// The batches of one pass.
-struct FIRESTEEL_API Pass {
+struct FIRESTEEL_API DataPass {
   std::function<int64_t(int64_t place)> index_at;
   int64_t samples;
   int64_t batch_size;
@@ -71,9 +71,9 @@ class FIRESTEEL_API Passes {
   void set_sharding(Sharding sharding) { sharding_ = sharding; }
   void share_next() { share_next_ = true; }
 
-  std::shared_ptr<const Pass> next();
+  std::shared_ptr<const DataPass> next();
   /// The pass that began last, which must have at least `batch` batches.
-  std::shared_ptr<const Pass> current(int64_t batch);
+  std::shared_ptr<const DataPass> current(int64_t batch);
 
   Dict state_dict() const;
   void load_state_dict(const Dict& state);

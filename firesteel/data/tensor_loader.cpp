@@ -11,7 +11,7 @@ namespace {
 
 template <class Batch>
 detail::PassIterator<Batch> iterate_rows(const std::vector<at::Tensor>& tensors,
-                                         const std::shared_ptr<const detail::Pass>& pass,
+                                         const std::shared_ptr<const detail::DataPass>& pass,
                                          int64_t first) {
   const auto load = [tensors, pass](int64_t batch) -> Batch {
     pass->announce(batch);

@@ -16,7 +16,7 @@ namespace {
 
 // Field numbers, from the .proto files of tensorboard/compat/proto and tensorboard/plugins/hparams.
 namespace tb {
-enum Event { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
+enum EventField { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
 enum SessionLog { kSessionStatus = 1 };
 enum Summary { kValue = 1 };
 enum SummaryValue { kTag = 1, kSimple = 2, kImage = 4, kHisto = 5, kTensor = 8, kMetadata = 9 };

@@ -13,15 +13,15 @@
 namespace firesteel {
 namespace detail {
 
-class Progress;
+class EngineBar;
 
 namespace {
 
 // The bars on a descriptor whose engines run now, the outermost first. Its Terminal's mutex guards
 // them.
-std::vector<Progress*>& bars_running_on(int descriptor) {
+std::vector<EngineBar*>& bars_running_on(int descriptor) {
   static std::mutex guard;
-  static auto& bars = *new std::map<int, std::vector<Progress*>>;  // A bar may outlive `main`.
+  static auto& bars = *new std::map<int, std::vector<EngineBar*>>;  // A bar may outlive `main`.
   const std::scoped_lock lock(guard);
   return bars[descriptor];
 }
@@ -29,15 +29,15 @@ std::vector<Progress*>& bars_running_on(int descriptor) {
 }  // namespace
 
 /// One engine's bar.
-class Progress final : public DeviceListener, public std::enable_shared_from_this<Progress> {
+class EngineBar final : public DeviceListener, public std::enable_shared_from_this<EngineBar> {
  public:
-  Progress(ProgressBarOptions options, OutputReader output)
+  EngineBar(ProgressBarOptions options, OutputReader output)
       : options_(std::move(options)),
         output_(std::move(output)),
         terminal_(Terminal::of(options_.descriptor)) {
     options_.description = printable(options_.description);
   }
-  ~Progress() override { stop(); }
+  ~EngineBar() override { stop(); }
 
   void iteration_started(const EngineBase& engine) {
     if (counting_) return;
@@ -80,7 +80,7 @@ class Progress final : public DeviceListener, public std::enable_shared_from_thi
     ending_ = false;
     const std::vector<Cell> nested = std::exchange(nested_, {});
     if (!options_.table) return;
-    if (Progress* parent = outer()) return parent->add_nested(options_.description, metrics);
+    if (EngineBar* parent = outer()) return parent->add_nested(options_.description, metrics);
     std::vector<Cell> row{{"epoch", std::to_string(state.epoch)},
                           {"time", clock_time(state.times.epoch)},
                           {"it/s", short_number(epoch_rate_)}};
@@ -102,9 +102,9 @@ class Progress final : public DeviceListener, public std::enable_shared_from_thi
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
 
-  Progress* outer() const {
-    Progress* found = nullptr;
-    for (Progress* other : running_) {
+  EngineBar* outer() const {
+    EngineBar* found = nullptr;
+    for (EngineBar* other : running_) {
       if (other == this) break;
       if (other->thread_ == thread_) found = other;
     }
@@ -209,7 +209,7 @@ class Progress final : public DeviceListener, public std::enable_shared_from_thi
   ProgressBarOptions options_;
   OutputReader output_;
   std::shared_ptr<Terminal> terminal_;
-  std::vector<Progress*>& running_ = bars_running_on(options_.descriptor);
+  std::vector<EngineBar*>& running_ = bars_running_on(options_.descriptor);
   EpochTable table_;
   BarLine line_;
   std::vector<Cell> nested_;  // The metrics of engines that ran in this epoch's handlers.
@@ -238,7 +238,7 @@ ProgressBar::ProgressBar(ProgressBarOptions options) : options_(std::move(option
 }
 
 void ProgressBar::attach(EngineBase& engine, detail::OutputReader output) const {
-  const auto bar = std::make_shared<detail::Progress>(options_, std::move(output));
+  const auto bar = std::make_shared<detail::EngineBar>(options_, std::move(output));
   detail::add_device_listener(bar);
   const HandlerOptions first{.name = "ProgressBar", .order = Order::first};
   const HandlerOptions last{.name = "ProgressBar", .order = Order::last};
