@@ -22,6 +22,14 @@ const Kernels* kernels() {
   return chosen;
 }
 
+#elif defined(__aarch64__)
+
+namespace neon {
+extern const Kernels kKernels;
+}
+
+const Kernels* kernels() { return &neon::kKernels; }
+
 #else
 
 const Kernels* kernels() { return nullptr; }

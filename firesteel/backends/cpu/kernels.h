@@ -222,7 +222,8 @@ struct Kernels {
   void (*adam)(const AdamUpdate&);
 };
 
-/// For the instruction set that LibTorch has chosen. Null unless that is AVX2 or AVX-512.
+/// On x86-64, those for AVX2 or AVX-512 if LibTorch has chosen it. On aarch64, those for NEON.
+/// Otherwise null.
 const Kernels* kernels();
 
 }  // namespace firesteel::detail::cpu

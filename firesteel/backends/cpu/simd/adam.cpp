@@ -22,7 +22,8 @@ void adam(const AdamUpdate& update) {
         Vec gradient = at.load(p.gradient);
         if (penalty != 0) gradient += penalty * values;
         const Vec mean = at.load(p.mean) + rest1 * (gradient - at.load(p.mean));
-        const Vec square = beta2 * at.load(p.square) + rest2 * gradient * gradient;
+        const Vec square =
+            multiply_add(broadcast(beta2), at.load(p.square), rest2 * gradient * gradient);
         at.store(p.mean, mean);
         at.store(p.square, square);
         at.store(p.values, values * shrink - p.step_size * mean /

@@ -79,19 +79,15 @@ void for_each_block(const Attention& task, const F& visit) {
 template <class F>
 FIRESTEEL_INLINE inline void set_row(float* row, int64_t seen, int64_t keys, const F& value) {
   for_each_vector(seen, [&](auto at) { store(row + at.index, at.inside(value(at))); });
-  for (int64_t i = whole_vectors(seen); i < keys; i += kLanes) store(row + i, Vec{});
+  for (int64_t i = whole_vectors(seen); i < keys; i += kLanes) store(row + i, zeros());
 }
 
 }  // namespace
 
 /// A score times the scale, rounded by itself. Fused with the subtraction of the row's largest,
 /// which was rounded, it would leave that rounding error, and for scores near 1e9 that overflows
-/// `exp`.
-FIRESTEEL_INLINE inline Vec scaled(Vec score, float scale) {
-  Vec product = score * scale;
-  asm("" : "+v"(product));
-  return product;
-}
+/// `exp`. The compiler can fuse only one addition with a product, and the 0 takes that place.
+FIRESTEEL_INLINE inline Vec scaled(Vec score, float scale) { return score * scale + 0; }
 
 void attend(const Attention& task) {
   const float scale = task.scale;
@@ -104,7 +100,7 @@ void attend(const Attention& task) {
     for (int64_t i = 0; i < block.queries; ++i) {
       float* const row = block.scores[i];
       const float largest = *log_sums[i];
-      Vec sum{};
+      Vec sum = zeros();
       set_row(row, block.seen_by(i), block.keys, [&](auto at) {
         const Vec weight = exp(scaled(at.load(row), scale) - largest);
         sum += at.inside(weight);

@@ -3,11 +3,9 @@
 namespace FIRESTEEL_SIMD {
 namespace {
 
-Vec abs(Vec x) { return __builtin_bit_cast(Vec, __builtin_bit_cast(Ints, x) & 0x7FFFFFFF); }
-
 FIRESTEEL_INLINE inline Vec sigmoid(Vec x) {
-  const Vec small = exp(-abs(x));
-  return (x < 0 ? small : broadcast(1)) / (1 + small);
+  const Vec small = exp(-1 * abs(x));
+  return select(x < 0, small, broadcast(1)) / (1 + small);
 }
 
 struct Normal {
@@ -24,7 +22,7 @@ FIRESTEEL_INLINE inline Normal standard_normal(Vec x) {
   series = series * t - 0.284496736F / 2;
   series = series * t + 0.254829592F / 2;
   const Vec tail = series * t * bell;
-  return {x < 0 ? tail : 1 - tail, bell * 0.3989422804F};
+  return {select(x < 0, tail, 1 - tail), bell * 0.3989422804F};
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2 u).

@@ -90,8 +90,9 @@ void layer_norm(const Normalization& task) {
     task.mean[row] = mean;
     task.inverse_deviation[row] = scale;
     for_each_vector(size, [&](auto at) {
-      at.store(task.out + row * size, (at.load(in) - mean) * scale * load_or(at, task.weight, 1) +
-                                          load_or(at, task.bias, 0));
+      const Vec normalized = (at.load(in) - mean) * scale;
+      const Vec weighted = normalized * load_or(at, task.weight, 1);
+      at.store(task.out + row * size, weighted + load_or(at, task.bias, 0));
     });
   });
 }
@@ -115,8 +116,9 @@ void layer_norm_backward(const Normalization& task) {
       const float slope =
           each * sum_over(size, [&](auto at) { return weighted(at) * normalized(row, at); });
       for_each_vector(size, [&](auto at) {
+        const Vec centered = weighted(at) - mean;
         at.store(task.in_gradient + row * size,
-                 (weighted(at) - mean - normalized(row, at) * slope) * task.inverse_deviation[row]);
+                 (centered - normalized(row, at) * slope) * task.inverse_deviation[row]);
       });
     }
   };
@@ -131,8 +133,8 @@ void batch_norm(const Normalization& task) {
   for_each_index(task.rows, shares_of(task), [=](int64_t row) {
     for_each_vector(size, [&](auto at) {
       const Vec scale = at.load(task.inverse_deviation) * load_or(at, task.weight, 1);
-      const Vec y =
-          (at.load(task.in + row * size) - at.load(task.mean)) * scale + load_or(at, task.bias, 0);
+      const Vec weighted = (at.load(task.in + row * size) - at.load(task.mean)) * scale;
+      const Vec y = weighted + load_or(at, task.bias, 0);
       at.store(task.out + row * size, task.relu ? relu(y) : y);
     });
   });

@@ -3,22 +3,58 @@
 namespace FIRESTEEL_SIMD {
 namespace {
 
-using Longs = int64_t __attribute__((vector_size(8 * kLanes)));
+// LibTorch's indices have 64 bits, so a vector of places takes two vectors of them.
+constexpr hn::Repartition<int64_t, IntTag> kLongs;
+constexpr hn::Half<IntTag> kHalfInts;
 
-template <class At>
-Ints load_indices(At at, const int64_t* row) {
-  Longs indices{};
-  __builtin_memcpy(&indices, row + at.index, at.size() * sizeof(int64_t));
-  return __builtin_convertvector(indices, Ints);
+Ints load_indices(Whole at, const int64_t* row) {
+  static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+  const Ints low = hn::BitCast(kInts, hn::LoadU(kLongs, row + at.index));
+  const Ints high = hn::BitCast(kInts, hn::LoadU(kLongs, row + at.index + kLanes / 2));
+  return hn::ConcatEven(kInts, high, low);
 }
 
-template <class At>
-void store_indices(At at, int64_t* row, Ints places) {
-  const auto indices = __builtin_convertvector(places, Longs);
-  __builtin_memcpy(row + at.index, &indices, at.size() * sizeof(int64_t));
+void store_indices(Whole at, int64_t* row, Ints places) {
+  row += at.index;
+  hn::StoreU(hn::PromoteTo(kLongs, hn::LowerHalf(kHalfInts, places)), kLongs, row);
+  hn::StoreU(hn::PromoteTo(kLongs, hn::UpperHalf(kHalfInts, places)), kLongs, row + kLanes / 2);
 }
 
-/// Calls `visit(offset of the output, at, for_each_input)` for the outputs of one image.
+FIRESTEEL_INLINE inline Ints load_indices(Partial at, const int64_t* row) {
+  int64_t indices[kLanes] = {};
+  __builtin_memcpy(indices, row + at.index, at.size() * sizeof(int64_t));
+  return load_indices(Whole{0}, indices);
+}
+
+FIRESTEEL_INLINE inline void store_indices(Partial at, int64_t* row, Ints places) {
+  int64_t indices[kLanes];
+  store_indices(Whole{0}, indices, places);
+  __builtin_memcpy(row + at.index, indices, at.size() * sizeof(int64_t));
+}
+
+// Lane by lane, since the instruction that gathers is slow on many processors.
+FIRESTEEL_INLINE inline Vec gather(const float* from, const int32_t* places) {
+  float lanes[kLanes];
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = from[places[lane]];
+  return load(lanes);
+}
+
+/// The largest value so far in each lane, and its place in the image.
+struct Maximum {
+  Vec value = broadcast(-kInfinity);
+  Ints place;
+
+  // As in LibTorch: the first of equals wins, and the last NaN.
+  FIRESTEEL_INLINE void take(Vec x, Ints where) {
+    const Mask wins = hn::Or(x > value, hn::IsNaN(x));
+    value = select(wins, x, value);
+    place = hn::IfThenElse(hn::RebindMask(kInts, wins), where, place);
+  }
+};
+
+/// Calls `visit(offset of the output, at, first place, for_each_input)` for the outputs of one
+/// image.
 template <class F>
 FIRESTEEL_INLINE inline void for_each_output(const Window window, int64_t image, const F& visit) {
   int64_t output = image * outputs_of_image(window) * window.channels;
@@ -26,6 +62,7 @@ FIRESTEEL_INLINE inline void for_each_output(const Window window, int64_t image,
     const Range ys = covered(window.y, i);
     for (int64_t j = 0; j < window.x.out; ++j, output += window.channels) {
       const Range xs = covered(window.x, j);
+      const auto first = static_cast<int>(ys.begin * window.x.in + xs.begin);
       const auto for_each_input = [&](const auto& take) FIRESTEEL_INLINE {
         for (int64_t y = ys.begin; y < ys.end; ++y) {
 #pragma GCC unroll 1
@@ -33,7 +70,7 @@ FIRESTEEL_INLINE inline void for_each_output(const Window window, int64_t image,
         }
       };
       for_each_vector(window.channels,
-                      [&](auto at) FIRESTEEL_INLINE { visit(output, at, for_each_input); });
+                      [&](auto at) FIRESTEEL_INLINE { visit(output, at, first, for_each_input); });
     }
   }
 }
@@ -48,19 +85,15 @@ void max_pool(const MaxPool& task) {
   const Window& window = task.window;
   for_each_index(window.images, shares_of_pooling(window), [=](int64_t image) {
     const float* const in = task.in + image * image_size(window);
-    for_each_output(window, image, [=](int64_t output, auto at, const auto& for_each_input) {
-      // As in LibTorch: the first of equals wins, and the last NaN.
-      Vec largest = broadcast(-kInfinity);
-      Ints places = Ints{} - 1;
-      for_each_input([&](int place) FIRESTEEL_INLINE {
-        const Vec x = at.load(in + place * window.channels);
-        const Ints wins = (x > largest) | (x != x) | (places < 0);  // NOLINT(misc-redundant-*)
-        largest = wins ? x : largest;
-        places = wins ? Ints{} + place : places;
-      });
-      at.store(task.out + output, largest);
-      store_indices(at, task.indices + output, places);
-    });
+    for_each_output(window, image,
+                    [=](int64_t output, auto at, int first, const auto& for_each_input) {
+                      Maximum largest{.place = hn::Set(kInts, first)};
+                      for_each_input([&](int place) FIRESTEEL_INLINE {
+                        largest.take(at.load(in + place * window.channels), hn::Set(kInts, place));
+                      });
+                      at.store(task.out + output, largest.value);
+                      store_indices(at, task.indices + output, largest.place);
+                    });
   });
 }
 
@@ -71,13 +104,13 @@ void max_pool_planes(const MaxPool& task) {
   const int64_t outputs = outputs_of_image(window);
   const int64_t taps = window.y.size * window.x.size;
   const Scratch memory(taps * whole_vectors(outputs));
-  auto* const table = reinterpret_cast<Ints*>(memory.data);
+  auto* const table = reinterpret_cast<int32_t*>(memory.data);
   const auto inside = [](const Window::Axis& axis, int64_t output, int64_t tap) {
     return max(0, min(output * axis.stride - axis.padding + tap, axis.in - 1));
   };
   for (int64_t i = 0; i < whole_vectors(outputs); ++i) {
     for (int64_t tap = 0; tap < taps; ++tap) {
-      table[i / kLanes * taps + tap][i % kLanes] = static_cast<int32_t>(
+      table[(i / kLanes * taps + tap) * kLanes + i % kLanes] = static_cast<int32_t>(
           inside(window.y, i / window.x.out, tap / window.x.size) * window.x.in +
           inside(window.x, i % window.x.out, tap % window.x.size));
     }
@@ -85,17 +118,13 @@ void max_pool_planes(const MaxPool& task) {
   for_each_index(window.images, shares_of_pooling(window), [=](int64_t image) {
     const float* const in = task.in + image * image_size(window);
     for_each_vector(outputs, [=](auto at) {
-      const Ints* const candidates = table + at.index / kLanes * taps;
-      Vec largest = broadcast(-kInfinity);
-      Ints places = candidates[0];
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        const Vec x = gather(in, candidates[tap]);
-        const Ints wins = (x > largest) | (x != x);  // NOLINT(misc-redundant-*)
-        largest = wins ? x : largest;
-        places = wins ? candidates[tap] : places;
+      const int32_t* places = table + at.index * taps;
+      Maximum largest{.place = hn::Load(kInts, places)};
+      for (int64_t tap = 0; tap < taps; ++tap, places += kLanes) {
+        largest.take(gather(in, places), hn::Load(kInts, places));
       }
-      at.store(task.out + image * outputs, largest);
-      store_indices(at, task.indices + image * outputs, places);
+      at.store(task.out + image * outputs, largest.value);
+      store_indices(at, task.indices + image * outputs, largest.place);
     });
   });
 }
@@ -109,13 +138,14 @@ void max_pool_backward(const MaxPool& task) {
   for_each_index(window.images, shares_of_pooling(window), [=](int64_t image) {
     float* const out = task.out + image * image_size(window);
     if (!visits_once) fill(out, image_size(window), 0);
-    for_each_output(window, image, [=](int64_t output, auto at, const auto& for_each_input) {
+    for_each_output(window, image, [=](int64_t output, auto at, int, const auto& for_each_input) {
       Vec gradient = at.load(task.in + output);
       if (task.gate != nullptr) gradient = gated(gradient, at.load(task.gate + output));
       const Ints places = load_indices(at, task.indices + output);
       for_each_input([&](int place) FIRESTEEL_INLINE {
         float* const pixel = out + place * window.channels;
-        const Vec share = places == place ? gradient : Vec{};
+        const Mask won = hn::RebindMask(kFloats, places == hn::Set(kInts, place));
+        const Vec share = hn::IfThenElseZero(won, gradient);
         at.store(pixel, visits_once ? share : at.load(pixel) + share);
       });
     });

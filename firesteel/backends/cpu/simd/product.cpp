@@ -79,7 +79,7 @@ FIRESTEEL_INLINE inline void multiply_tile(const Product& p, Runs runs, int64_t 
     for_each_in_tile<kRows, kVectors>(
         last, [&](int row, int i, auto at) FIRESTEEL_INLINE { visit(sums[row][i], row, at); });
   };
-  each([](Vec& sum, int, auto) FIRESTEEL_INLINE { sum = Vec{}; });
+  each([](Vec& sum, int, auto) FIRESTEEL_INLINE { sum = zeros(); });
 
   const float* b = p.b.data;
   for (int64_t run = 0; run < runs.count; ++run) {
@@ -142,7 +142,7 @@ void pack_and_multiply(Product panel, Lookahead* next) {
   const int64_t width = whole_vectors(panel.columns);
   if (panel.b.column_stride != 1 || panel.columns != width || panel.b.row_stride > kPanelWidth) {
     for (int64_t k = 0; panel.columns != width && k < panel.depth; ++k) {
-      store(packed + (k + 1) * width - kLanes, Vec{});
+      store(packed + (k + 1) * width - kLanes, zeros());
     }
     copy_matrix(panel.b, panel.depth, panel.columns, packed, width);
     panel.b = {packed, width, 1};

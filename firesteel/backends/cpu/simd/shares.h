@@ -60,8 +60,8 @@ class PartialSums {
 };
 
 struct Pair {
-  Vec first;
-  Vec second;
+  Vec first = zeros();
+  Vec second = zeros();
 };
 
 /// Adds the two `terms(row, at)` of each of the rows to `first` and `second`, which may be null.
@@ -73,7 +73,7 @@ FIRESTEEL_INLINE inline void add_columns(Range rows, int64_t columns, float* fir
   for (int64_t begin = rows.begin; begin < rows.end; begin += kBlock) {
     const int64_t end = min(rows.end, begin + kBlock);
     for_each_vector(columns, [&](auto at) {
-      Pair sum{};
+      Pair sum;
       for (int64_t row = begin; row < end; ++row) {
         const Pair term = terms(row, at);
         sum = {sum.first + term.first, sum.second + term.second};

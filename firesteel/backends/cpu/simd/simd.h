@@ -26,7 +26,8 @@ void attend(const Attention& task);
 void attend_backward(const Attention& task);
 void adam(const AdamUpdate& update);
 
-inline constexpr int64_t kPanelWidth = kLanes / 4 * kLanes;
+/// The columns of a product that stay in registers. AVX2 has half as many registers as the others.
+inline constexpr int64_t kPanelWidth = (kLanes == 8 ? 2 : 4) * kLanes;
 
 /// A product's depth, several times over: the rows of b go on, and those of a start again `stride`
 /// further.

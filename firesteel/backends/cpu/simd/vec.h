@@ -1,31 +1,44 @@
 #pragma once
 
-// A vector of floats as wide as the instruction set that this folder is being compiled for. The
-// folder uses no template of the standard library: the linker could keep that copy for everyone.
+// A vector of floats, and the operations that the kernels are written in. Highway turns them into
+// the instruction set that this folder is being compiled for. Use only what Highway 1.0 has, and no
+// template of the standard library: the linker could keep that copy for every instruction set.
 
-#include <immintrin.h>
+// The kernels keep vectors in arrays and structs, which needs a size that the compiler knows.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+
+#include <hwy/highway.h>
 
 #include <cstdint>
 
-#ifdef __AVX512F__
-#define FIRESTEEL_SIMD firesteel::detail::cpu::avx512
-#else
-#define FIRESTEEL_SIMD firesteel::detail::cpu::avx2
+// ../CMakeLists.txt sets these two. The defaults are for code that includes this from elsewhere.
+#ifndef FIRESTEEL_LANES
+#define FIRESTEEL_LANES 4
+#define FIRESTEEL_INSTRUCTION_SET baseline
 #endif
+
+#define FIRESTEEL_SIMD firesteel::detail::cpu::FIRESTEEL_INSTRUCTION_SET
 
 // For what must stay in registers.
 #define FIRESTEEL_INLINE __attribute__((always_inline))
 
 namespace FIRESTEEL_SIMD {
 
-#ifdef __AVX512F__
-inline constexpr int64_t kLanes = 16;
-#else
-inline constexpr int64_t kLanes = 8;
-#endif
+namespace hn = hwy::HWY_NAMESPACE;
 
-using Vec = float __attribute__((vector_size(4 * kLanes)));
-using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+inline constexpr int64_t kLanes = FIRESTEEL_LANES;
+
+// Highway's functions take these to know which kind of vector to make.
+using FloatTag = hn::FixedTag<float, kLanes>;
+using IntTag = hn::FixedTag<int32_t, kLanes>;
+inline constexpr FloatTag kFloats;
+inline constexpr IntTag kInts;
+
+/// `Vec{}` is not zero on every processor, so write `zeros()`.
+using Vec = hn::Vec<FloatTag>;
+using Ints = hn::Vec<IntTag>;
+/// What a comparison of two vectors gives: true or false for each lane.
+using Mask = hn::Mask<FloatTag>;
 
 inline constexpr float kInfinity = __builtin_inff();
 
@@ -34,59 +47,34 @@ inline int64_t max(int64_t a, int64_t b) { return a < b ? b : a; }
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t whole_vectors(int64_t size) { return ceil_div(size, kLanes) * kLanes; }
 
-#ifdef __AVX512F__
-
-inline Vec broadcast(float x) { return _mm512_set1_ps(x); }
-inline Vec load(const float* from) { return _mm512_loadu_ps(from); }
-inline void store(float* to, Vec x) { _mm512_storeu_ps(to, x); }
-inline Vec sqrt(Vec x) { return _mm512_maskz_sqrt_ps(0xFFFF, x); }
-
-using Mask = __mmask16;
-inline Mask first_lanes(int64_t count) { return (1U << count) - 1; }
-inline Vec load(const float* from, Mask mask) { return _mm512_maskz_loadu_ps(mask, from); }
-inline void store(float* to, Vec x, Mask mask) { _mm512_mask_storeu_ps(to, mask, x); }
-inline Vec select(Mask mask, Vec x, Vec other) { return _mm512_mask_blend_ps(mask, other, x); }
-
-inline Vec zip_low(Vec a, Vec b) {
-  return __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+inline Vec zeros() { return hn::Zero(kFloats); }
+inline Vec broadcast(float x) { return hn::Set(kFloats, x); }
+inline Vec load(const float* from) { return hn::LoadU(kFloats, from); }
+inline void store(float* to, Vec x) { hn::StoreU(x, kFloats, to); }
+inline Vec abs(Vec x) { return hn::Abs(x); }
+inline Vec sqrt(Vec x) { return hn::Sqrt(x); }
+/// `x` in the lanes where the mask is true, and `other` in the rest.
+inline Vec select(Mask mask, Vec x, Vec other) { return hn::IfThenElse(mask, x, other); }
+inline Vec zero_if(Mask mask, Vec x) {
+  // With registers for masks, this form costs nothing: the instruction that makes x applies it.
+  if constexpr (sizeof(Mask) < sizeof(Vec)) return hn::IfThenElseZero(hn::Not(mask), x);
+  return hn::IfThenZeroElse(mask, x);
 }
-inline Vec zip_high(Vec a, Vec b) {
-  return __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15,
-                                 31);
-}
+/// `a * b + c`, rounded once. Compilers fuse these by themselves, so it is needed only where they
+/// have a choice, as in a sum of two products.
+inline Vec multiply_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
 
-#else
-
-inline Vec broadcast(float x) { return _mm256_set1_ps(x); }
-inline Vec load(const float* from) { return _mm256_loadu_ps(from); }
-inline void store(float* to, Vec x) { _mm256_storeu_ps(to, x); }
-inline Vec sqrt(Vec x) { return _mm256_sqrt_ps(x); }
-
-using Mask = Ints;
-inline Mask first_lanes(int64_t count) {
-  return Ints{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count);
-}
-inline Vec load(const float* from, Mask mask) {
-  return _mm256_maskload_ps(from, __builtin_bit_cast(__m256i, mask));
-}
-inline void store(float* to, Vec x, Mask mask) {
-  _mm256_maskstore_ps(to, __builtin_bit_cast(__m256i, mask), x);
-}
-inline Vec select(Mask mask, Vec x, Vec other) { return mask ? x : other; }
-
-inline Vec zip_low(Vec a, Vec b) { return __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11); }
-inline Vec zip_high(Vec a, Vec b) {
-  return __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
-}
-
-#endif
-
-FIRESTEEL_INLINE inline Vec gather(const float* from, const Ints& places) {
-  Vec x{};
-#pragma GCC unroll 16
-  for (int lane = 0; lane < kLanes; ++lane) x[lane] = from[places[lane]];
-  return x;
-}
+// In a formula, a number stands for a vector of it.
+inline Vec operator+(Vec a, float b) { return a + broadcast(b); }
+inline Vec operator+(float a, Vec b) { return broadcast(a) + b; }
+inline Vec operator-(Vec a, float b) { return a - broadcast(b); }
+inline Vec operator-(float a, Vec b) { return broadcast(a) - b; }
+inline Vec operator*(Vec a, float b) { return a * broadcast(b); }
+inline Vec operator*(float a, Vec b) { return broadcast(a) * b; }
+inline Vec operator/(Vec a, float b) { return a / broadcast(b); }
+inline Vec operator/(float a, Vec b) { return broadcast(a) / b; }
+inline Mask operator<(Vec a, float b) { return a < broadcast(b); }
+inline Mask operator<=(Vec a, float b) { return a <= broadcast(b); }
 
 /// A place in a row: `at.load(row)` is the vector there.
 struct Whole {
@@ -98,14 +86,34 @@ struct Whole {
   static int64_t size() { return kLanes; }
 };
 
-/// The same for the end of a row. The lanes beyond it load as 0.
+// From AVX2 on, a masked load or store leaves the memory of the other lanes alone. Elsewhere
+// Highway reads or writes the whole vector.
+inline constexpr bool kMasksMemory = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
+inline Mask first_lanes(int64_t count) {
+  if (count < 0 || count > kLanes) __builtin_unreachable();  // It saves Highway's check.
+  return hn::FirstN(kFloats, count);
+}
+
+/// As `Whole`, for the end of a row. The lanes beyond it load as 0, and their memory is not
+/// touched.
 struct Partial {
   int64_t index;
   int64_t count;
   Mask mask = first_lanes(count);
 
-  Vec load(const float* row) const { return FIRESTEEL_SIMD::load(row + index, mask); }
-  void store(float* row, Vec x) const { FIRESTEEL_SIMD::store(row + index, x, mask); }
+  Vec load(const float* row) const {
+    if constexpr (kMasksMemory) return hn::MaskedLoad(mask, kFloats, row + index);
+    float lanes[kLanes] = {};
+    hn::SafeCopyN(count, kFloats, row + index, lanes);
+    return FIRESTEEL_SIMD::load(lanes);
+  }
+  void store(float* row, Vec x) const {
+    if constexpr (kMasksMemory) return hn::BlendedStore(x, mask, kFloats, row + index);
+    float lanes[kLanes];
+    FIRESTEEL_SIMD::store(lanes, x);
+    hn::SafeCopyN(count, kFloats, lanes, row + index);
+  }
   Vec inside(Vec x, float outside = 0) const { return select(mask, x, broadcast(outside)); }
   int64_t size() const { return count; }
 };
@@ -129,18 +137,17 @@ inline void add_to(float* row, const float* from, int64_t size) {
   for_each_vector(size, [&](auto at) { at.store(row, at.load(row) + at.load(from)); });
 }
 
-template <class F>
-float fold_lanes(Vec x, const F& combine) {
-#ifdef __AVX512F__
-  const auto eight = combine(__builtin_shufflevector(x, x, 0, 1, 2, 3, 4, 5, 6, 7),
-                             __builtin_shufflevector(x, x, 8, 9, 10, 11, 12, 13, 14, 15));
-#else
-  const Vec eight = x;
-#endif
-  const auto four = combine(__builtin_shufflevector(eight, eight, 0, 1, 2, 3),
-                            __builtin_shufflevector(eight, eight, 4, 5, 6, 7));
-  const auto two = combine(four, __builtin_shufflevector(four, four, 2, 3, 0, 1));
-  return combine(two[0], two[1]);
+/// Combines the two halves of a vector until one lane is left. Highway's own reductions take the
+/// lanes in an order that differs between its versions, and so would the rounding.
+template <class V, class F>
+float fold_lanes(V x, const F& combine) {
+  if constexpr (hn::MaxLanes(hn::DFromV<V>()) == 4) {
+    const V two = combine(x, hn::Shuffle1032(x));
+    return hn::GetLane(combine(two, hn::Shuffle2301(two)));
+  } else {
+    const hn::Half<hn::DFromV<V>> half;
+    return fold_lanes(combine(hn::LowerHalf(half, x), hn::UpperHalf(half, x)), combine);
+  }
 }
 
 inline float sum_of_lanes(Vec x) {
@@ -150,14 +157,14 @@ inline float sum_of_lanes(Vec x) {
 /// The sum of `term(at)` over a row.
 template <class F>
 FIRESTEEL_INLINE inline float sum_over(int64_t size, const F& term) {
-  Vec sum{};
+  Vec sum = zeros();
   for_each_vector(size, [&](auto at) { sum += at.inside(term(at)); });
   return sum_of_lanes(sum);
 }
 
-/// It passes over NaN, which the caller meets again when it subtracts this.
+/// It may pass over NaN, which the caller meets again when it subtracts this.
 inline float largest_of(const float* row, int64_t size) {
-  const auto larger = [](auto a, auto b) { return a > b ? a : b; };
+  const auto larger = [](auto a, auto b) { return hn::Max(a, b); };
   Vec largest = broadcast(-kInfinity);
   for_each_vector(size,
                   [&](auto at) { largest = larger(at.inside(at.load(row), -kInfinity), largest); });
@@ -165,8 +172,8 @@ inline float largest_of(const float* row, int64_t size) {
 }
 
 // Both keep NaN, as LibTorch's do.
-inline Vec relu(Vec x) { return x < 0 ? Vec{} : x; }
-inline Vec gated(Vec x, Vec gate) { return gate <= 0 ? Vec{} : x; }
+inline Vec relu(Vec x) { return zero_if(x < 0, x); }
+inline Vec gated(Vec x, Vec gate) { return zero_if(gate <= 0, x); }
 
 /// For x below 88. What would be subnormal is 0.
 inline Vec exp(Vec x) {
@@ -182,8 +189,8 @@ inline Vec exp(Vec x) {
   series = series * r + 0.5F;
   series = series * r + 1;
   series = series * r + 1;
-  const Vec power = __builtin_bit_cast(Vec, __builtin_bit_cast(Ints, shifted) << 23);
-  return x < -87.3F ? Vec{} : series * power;
+  const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
+  return zero_if(x < -87.3F, series * power);
 }
 
 }  // namespace FIRESTEEL_SIMD
