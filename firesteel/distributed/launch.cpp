@@ -16,13 +16,13 @@
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/distributed/startup/socket.h"
 #include "firesteel/distributed/startup/store.h"
 #include "firesteel/distributed/transport/backends.h"
 #include "firesteel/io/launch/placement.h"
 #include "firesteel/io/process/child_process.h"
 #include "firesteel/io/process/command_line.h"
 #include "firesteel/io/process/environment.h"
+#include "firesteel/io/sockets/socket.h"
 
 namespace firesteel {
 namespace detail {

@@ -6,8 +6,8 @@
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include "firesteel/core/error.h"
-#include "firesteel/distributed/startup/private_sockets.h"
 #include "firesteel/io/launch/placement.h"
+#include "firesteel/io/sockets/private_sockets.h"
 
 namespace firesteel::detail {
 
