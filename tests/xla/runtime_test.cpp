@@ -100,6 +100,30 @@ TEST(Runtime, AnIndexOutOfRangeThrowsAtTheNextReadOnce) {
   EXPECT_EQ((scores + 1).sum().item<float>(), 3);
 }
 
+// The compiler knows every element of these indices, and works out their comparisons itself.
+TEST(Runtime, IntegersThatTheCompilerKnowsAreSigned) {
+  fs::testing::expect_as_on_cpu({torch::randn({3, 2})}, [](const fs::testing::Tensors& in) {
+    const Tensor& x = in[0];
+    const auto longs = x.options().dtype(torch::kLong);
+    const Tensor first = torch::arange(1, longs);
+    const Tensor last = torch::bitwise_not(first);
+    return fs::testing::Tensors{x.index({first}),
+                                x.index({last}),
+                                x.index({torch::zeros({2}, longs)}),
+                                x.index_put({first}, x[1]),
+                                x.index_fill(0, first, 7),
+                                x.take(last),
+                                last < first,
+                                last.to(torch::kChar) >= first.to(torch::kChar),
+                                last.to(torch::kByte) >= first.to(torch::kByte),
+                                torch::remainder(last, last * last + last * last),
+                                torch::threshold(last, 0, 5)};
+  });
+  const Tensor negative = torch::bitwise_not(torch::arange(1, torch::device(device())));
+  EXPECT_THAT(error_of([&] { torch::ones({3}, device()).index_select(0, negative).cpu(); }),
+              HasSubstr("every index to be in range"));
+}
+
 TEST(Runtime, ExhaustedMemoryIsAnExceptionAndLosesNothing) {
   const Tensor kept = torch::ones({2}).to(device());
   kept.mul_(3);

@@ -141,11 +141,15 @@ Lazy compare(Relation direction, const LazyOrNumber& a, const LazyOrNumber& b, b
   static constexpr OpForm kCompare{
       "stablehlo.compare",
       "comparison_direction = #stablehlo<comparison_direction $(EQ|NE|LT|LE|GT|GE)>"
-      "$(|, compare_type = #stablehlo<comparison_type TOTALORDER>)"};
+      "$(|, compare_type = #stablehlo<comparison_type TOTALORDER>"
+      "|, compare_type = #stablehlo<comparison_type SIGNED>)"};
   const ScalarType dtype = dtype_of(a, b);
-  return emit_elementwise(
-      kCompare, {a.as(dtype), b.as(dtype)}, c10::kBool,
-      {static_cast<int64_t>(direction), total_order && c10::isFloatingType(dtype) ? 1 : 0});
+  // The compiler works out a comparison of two constants itself. Unless it is told that they are
+  // signed, it takes them for unsigned, and finds that 0 < -3.
+  const bool is_signed = holds_integer(dtype) && dtype != c10::kBool && c10::isSignedType(dtype);
+  const bool is_total = total_order && c10::isFloatingType(dtype);
+  return emit_elementwise(kCompare, {a.as(dtype), b.as(dtype)}, c10::kBool,
+                          {static_cast<int64_t>(direction), is_signed ? 2 : int64_t{is_total}});
 }
 
 Lazy operator==(const LazyOrNumber& a, const LazyOrNumber& b) {
