@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "firesteel/backends/xla/lazy/node_pool.h"
-#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/backends/xla/runtime/counters.h"
+#include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/devices/activity.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -82,6 +82,12 @@ void DeviceBuffer::replicate(int replicas) const {
   replicas_ = replicas;
 }
 
+// The emptied handles stay, since the destructor counts them.
+void DeviceBuffer::move_handles_to(std::vector<pjrt::Buffer>& spent) const {
+  std::ranges::move(handles_, std::back_inserter(spent));
+  std::ranges::move(copies_, std::back_inserter(spent));
+}
+
 int64_t bytes_of(const LazyType& type) {
   return c10::multiply_integers(type.shape) * static_cast<int64_t>(c10::elementSize(type.dtype));
 }
@@ -110,7 +116,11 @@ Lazy adopt_buffer(DeviceBuffer::Handles handles, const LazyType& type, BufferPla
 
 Lazy upload(const LazyType& type, const void* data, BufferPlacement placement) {
   ++counters().transfers_to_device;
-  if (is_planning()) return adopt_buffer({}, type, placement);
+  return adopt_buffer(driver().upload(type, data, placement), type, placement);
+}
+
+DeviceBuffer::Handles copy_to_devices(const LazyType& type, const void* data,
+                                      BufferPlacement placement) {
   LazyType part = stored_type(type);
   if (placement.in_parts) part.shape[0] /= placement.replicas;
   const int64_t bytes = bytes_of(part);
@@ -123,11 +133,11 @@ Lazy upload(const LazyType& type, const void* data, BufferPlacement placement) {
         client().devices().at(device), spelling_of(part.dtype).pjrt, part.shape,
         static_cast<const std::byte*>(data) + (placement.in_parts ? replica * bytes : 0)));
   }
-  return adopt_buffer(std::move(handles), type, placement);
+  return handles;
 }
 
 void download(const LazyNode& buffer, void* data) {
-  const XlaActivityScope activity(XlaActivity::read);
+  const DeviceActivityScope activity(DeviceActivity::read);
   const auto& held = buffer.payload_as<DeviceBuffer>();
   if (!held.has_contents()) {
     std::memset(data, 0, bytes_of(buffer.type));

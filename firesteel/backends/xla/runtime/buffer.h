@@ -27,6 +27,9 @@ class DeviceBuffer : public Payload {
   /// Copies a whole array to the replicas that lack it. It needs the graph lock.
   void replicate(int replicas) const;
 
+  /// Call it once a program has taken the buffer's memory. Nothing may use the buffer afterwards.
+  void move_handles_to(std::vector<pjrt::Buffer>& spent) const;
+
   bool has_contents() const { return !handles_.empty(); }
   /// What the `local`th replica of this process holds.
   const pjrt::Buffer& on(size_t local) const {
@@ -41,7 +44,7 @@ class DeviceBuffer : public Payload {
  private:
   void count_bytes(size_t first, int64_t bytes) const;
 
-  Handles handles_;  // Never changed, since a read uses them without the lock.
+  mutable Handles handles_;  // Unchanged while it can be read, since a read does not hold the lock.
   mutable std::vector<pjrt::Buffer> copies_;
   DeviceIndex device_;
   mutable int replicas_;
@@ -73,5 +76,9 @@ Lazy adopt_buffer(DeviceBuffer::Handles handles, const LazyType& type, BufferPla
 /// `data` is the whole array, row-major, in both directions.
 Lazy upload(const LazyType& type, const void* data, BufferPlacement placement);
 void download(const LazyNode& buffer, void* data);
+
+/// How PJRT's driver uploads. Others call `upload`.
+DeviceBuffer::Handles copy_to_devices(const LazyType& type, const void* data,
+                                      BufferPlacement placement);
 
 }  // namespace firesteel::detail::xla

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/compiler.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/devices/activity.h"
 #include "firesteel/devices/host_memory.h"
 
 namespace firesteel::detail::xla {
@@ -15,6 +15,10 @@ namespace {
 
 // One program runs and one waits, while the host records a third.
 constexpr size_t kMostRunning = 2;
+// A small program can end before a waiting host has woken up, and the device would then be idle. So
+// more of those may wait, since they hold little memory.
+constexpr size_t kMostSmallRunning = 4;
+constexpr int64_t kMostBytesOfSmallProgram = 1 << 24;
 constexpr size_t kMostPrograms = 256;
 
 // For a buffer that is in parts among other replicas than a program's, which is rare.
@@ -22,6 +26,16 @@ Lazy whole_copy_of(const LazyNode& buffer, BufferPlacement placement) {
   std::string bytes(bytes_of(buffer.type), '\0');
   download(buffer, bytes.data());
   return upload(buffer.type, bytes.data(), placement);
+}
+
+std::vector<pjrt::Buffer> take_donated(const Linearization& trace) {
+  std::vector<pjrt::Buffer> handles;
+  handles.reserve(trace.buffers.size());
+  for (int64_t i = 0; i < std::ssize(trace.buffers); ++i) {
+    if (trace.donated_to[i] < 0 || trace.buffers[i]->mark.escapes) continue;
+    trace.buffers[i]->payload_as<DeviceBuffer>().move_handles_to(handles);
+  }
+  return handles;
 }
 
 }  // namespace
@@ -35,6 +49,7 @@ Executor::CachedProgram& Executor::program_for(const Linearization& trace, Cut c
     CachedProgram program{.executable = compile(trace, device_)};
     if (const auto memory = program.executable.memory()) {
       program.fresh_bytes = memory->total() - memory->arguments;
+      program.is_small = memory->total() <= kMostBytesOfSmallProgram;
     }
     if (is_tpu()) {
       program.flops =
@@ -106,12 +121,12 @@ Lazies Executor::run(const Linearization& trace, Cut cut) {
   Lazies copies;
   const std::vector<PJRT_Buffer*> arguments = place_arguments(trace, program, devices, copies);
 
-  const XlaActivityScope activity(XlaActivity::execute);
-  drain(kMostRunning - 1);
+  const DeviceActivityScope activity(DeviceActivity::execute);
+  drain((program.is_small ? kMostSmallRunning : kMostRunning) - 1);
   auto launch = program.executable.launch(arguments, devices, trace.kept);
   ++counters().executions;
   for (size_t i = 0; i < devices; ++i) counters().flops.at(device_ + i) += program.flops;
-  running_.push_back(std::move(launch.done));
+  running_.push_back({std::move(launch.done), take_donated(trace)});
   const size_t count = trace.outputs.size();
   Lazies outputs;
   outputs.reserve(count);
@@ -128,9 +143,9 @@ Lazies Executor::run(const Linearization& trace, Cut cut) {
 
 void Executor::drain(size_t most) {
   while (running_.size() > most) {
-    const std::vector<pjrt::DeviceEvent> oldest = std::move(running_.front());
+    const RunningProgram oldest = std::move(running_.front());
     running_.pop_front();
-    for (const pjrt::DeviceEvent& event : oldest) event.await("finish a program");
+    for (const pjrt::DeviceEvent& event : oldest.done) event.await("finish a program");
   }
 }
 

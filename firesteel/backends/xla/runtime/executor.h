@@ -33,9 +33,16 @@ class Executor {
   struct CachedProgram {
     pjrt::Executable executable;
     int64_t fresh_bytes = 0;  // What a run allocates.
+    bool is_small = false;
     double flops = 0;
     uint64_t last_run = 0;
     std::array<Pack, kPackDtypes.size()> packs{};  // Those of the last run, which often repeat.
+  };
+  struct RunningProgram {
+    std::vector<pjrt::DeviceEvent> done;  // One for each device.
+    // The arguments whose memory its outputs have taken. To destroy one would block until the
+    // program has started, and the host could not record the next step meanwhile.
+    std::vector<pjrt::Buffer> donated;
   };
 
   CachedProgram& program_for(const Linearization& trace, Cut cut);
@@ -46,7 +53,7 @@ class Executor {
   DeviceIndex device_;
   std::map<Fingerprint, CachedProgram> programs_;
   uint64_t runs_ = 0;
-  std::deque<std::vector<pjrt::DeviceEvent>> running_;
+  std::deque<RunningProgram> running_;
   RecompileWatch watch_;
 };
 
