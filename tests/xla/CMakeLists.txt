@@ -1,6 +1,7 @@
 firesteel_test(xla_operators DEVICES xla SLOW
   SOURCES aliasing_test.cpp models_test.cpp random_test.cpp training_ops_test.cpp)
-firesteel_test(xla_runtime THREADS DEVICES xla SOURCES replicas_test.cpp runtime_test.cpp)
+firesteel_test(xla_runtime THREADS DEVICES xla
+  SOURCES engine_test.cpp replicas_test.cpp runtime_test.cpp)
 
 add_executable(xla_scenarios scenarios.cpp)
 firesteel_test_defaults(xla_scenarios)

@@ -1,7 +1,6 @@
 #include "firesteel/backends/xla/runtime/cell.h"
 
 #include <ATen/ops/full.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -11,9 +10,10 @@
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/counters.h"
-#include "firesteel/backends/xla/runtime/step_recorder.h"
-#include "firesteel/core/planning.h"
+#include "firesteel/backends/xla/runtime/driver.h"
+#include "firesteel/backends/xla/runtime/faults.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/io/process/forks.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -32,6 +32,20 @@ void end_all_graphs() {
     if (graph != nullptr) graph->end(Cut::step);
   }
 }
+
+void begin_step_in_all_graphs() {
+  const GraphLock lock(graph_mutex());
+  for (PendingGraph* const graph : pending_graphs) {
+    if (graph != nullptr) graph->begin_training_step();
+  }
+}
+
+void throw_all_faults() {
+  const GraphLock lock(graph_mutex());
+  throw_faults_of_this_thread();
+}
+
+constexpr StepHooks kStepHooks{end_all_graphs, begin_step_in_all_graphs, throw_all_faults};
 
 // The plugin's threads must be idle before its static objects are destroyed.
 void finish_before_exit() {
@@ -57,16 +71,6 @@ Lazy fill_on_host(const LazyNode& node, DeviceIndex device) {
       holds_integer(node.type.dtype) ? Scalar(word) : Scalar(std::bit_cast<double>(word));
   const at::Tensor host = at::full(node.type.shape, number, at::dtype(node.type.dtype));
   return upload(node.type, host.const_data_ptr(), {device});
-}
-
-Lazies pretend_to_run(const Linearization& trace, const std::vector<StorageCell*>& cells, Cut cut) {
-  record_planned_graph(trace, cells, cut);
-  Lazies outputs;
-  for (size_t i = 0; i < trace.outputs.size(); ++i) {
-    outputs.push_back(adopt_buffer({}, trace.outputs[i]->type,
-                                   {cells[0]->device(), trace.replicas, trace.output_in_parts[i]}));
-  }
-  return outputs;
 }
 
 }  // namespace
@@ -108,11 +112,11 @@ PendingGraph& PendingGraph::of(DeviceIndex device) {
   if (graph == nullptr) {
     static std::once_flag once;
     std::call_once(once, [] {
-      set_step_boundary_hook(end_all_graphs);
+      step_hooks = &kStepHooks;
       // A forked child has none of the threads that would finish the programs.
-      static const pid_t starter = ::getpid();
+      static const HomeProcess starter;
       std::atexit([] {
-        if (::getpid() == starter) finish_before_exit();
+        if (starter.is_here()) finish_before_exit();
       });
     });
     graph = new PendingGraph(device);
@@ -134,8 +138,14 @@ void PendingGraph::remove(StorageCell& cell) {
   (cell.newer_ != nullptr ? cell.newer_->older_ : newest_) = cell.older_;
 }
 
+void PendingGraph::begin_training_step() {
+  if (has_training_step_) end(Cut::step);
+  has_training_step_ = true;
+}
+
 void PendingGraph::end(Cut cut) {
-  nodes_ = depth_ = uploaded_bytes_ = 0;
+  nodes_ = depth_ = uploaded_bytes_ = backward_passes_ = 0;
+  if (cut == Cut::step) has_training_step_ = false;
   if (oldest_ == nullptr) return;
   std::vector<StorageCell*> cells;
   std::vector<Linearization::Root> roots;
@@ -150,8 +160,7 @@ void PendingGraph::end(Cut cut) {
     }
   } else {
     const Linearization trace(roots, device_);
-    const Lazies outputs =
-        is_planning() ? pretend_to_run(trace, cells, cut) : executor_.run(trace, cut);
+    const Lazies outputs = driver().run(trace, cells, cut);
     for (size_t i = 0; i < cells.size(); ++i) {
       cells[i]->contents_.value = outputs[trace.output_of_root[i]];
     }
@@ -159,14 +168,16 @@ void PendingGraph::end(Cut cut) {
   xla_thread().new_nodes = 0;
 }
 
-void PendingGraph::bound() {
+bool is_too_large(int64_t nodes, uint32_t depth) {
   static const int64_t most_nodes =
       pjrt::positive_environment_variable("FIRESTEEL_XLA_MAX_GRAPH").value_or(kDefaultMostNodes);
+  return nodes > most_nodes || depth > most_nodes / kNodesForEachLevel;
+}
+
+void PendingGraph::bound() {
+  if (xla_thread().draft != nullptr) return;
   nodes_ += std::exchange(xla_thread().new_nodes, 0);
-  if (nodes_ > most_nodes || depth_ > most_nodes / kNodesForEachLevel ||
-      uploaded_bytes_ > kMostUploadedBytes) {
-    end(Cut::size);
-  }
+  if (is_too_large(nodes_, depth_) || uploaded_bytes_ > kMostUploadedBytes) end(Cut::size);
 }
 
 }  // namespace firesteel::detail::xla

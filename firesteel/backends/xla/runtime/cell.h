@@ -28,6 +28,9 @@ class StorageCell {
   /// The serial of the buffer that was here before the pending value, or 0.
   uint64_t replaced() const { return replaced_; }
 
+  /// Whether the pending graph computes the contents.
+  bool is_pending() const { return is_listed_; }
+
   /// Whether the contents belong to a graph that could not be launched.
   bool has_failed() const;
 
@@ -45,6 +48,9 @@ class StorageCell {
   bool is_listed_ = false;
 };
 
+/// Whether a graph of so many nodes, in chains so long, is more than one program should be.
+bool is_too_large(int64_t nodes, uint32_t depth);
+
 /// The cells of one device whose values are still to be computed, in the order last written.
 class PendingGraph {
  public:
@@ -56,6 +62,16 @@ class PendingGraph {
 
   /// Ends the graph if it has grown too large. Call it between operators.
   void bound();
+
+  /// Ends the graph if it holds an earlier training step.
+  void begin_training_step();
+
+  /// Call it for each operator of a backward pass, with autograd's number for that pass.
+  void note_backward_pass(int pass) {
+    if (std::exchange(last_backward_pass_, pass) != pass) ++backward_passes_;
+  }
+  /// How many have begun in this graph.
+  int backward_passes() const { return backward_passes_; }
 
   /// Counts memory that the graph may hold on to until it ends.
   void count_upload(int64_t bytes) { uploaded_bytes_ += bytes; }
@@ -77,6 +93,9 @@ class PendingGraph {
   int64_t nodes_ = 0;
   uint32_t depth_ = 0;
   int64_t uploaded_bytes_ = 0;
+  bool has_training_step_ = false;
+  int backward_passes_ = 0;
+  int last_backward_pass_ = -1;
 };
 
 }  // namespace firesteel::detail::xla

@@ -1,5 +1,6 @@
 #include "firesteel/backends/xla/runtime/faults.h"
 
+#include <bit>
 #include <map>
 
 #include "firesteel/backends/xla/lazy/structured.h"
@@ -58,6 +59,7 @@ void record_fault(DeviceIndex device, const Lazy& code) {
   const Lazy& earlier = cell->contents().value;
   cell->set({where(earlier == 0, code, earlier), {}});
   is_unread = true;
+  xla_thread().checked_devices |= 1U << static_cast<uint32_t>(device);
 }
 
 void throw_fault(DeviceIndex device) {
@@ -75,6 +77,17 @@ void throw_fault(DeviceIndex device) {
   clear(*cell);
   throw Error(concat(faults().messages[code], ". The XLA device found this after the call had ",
                      "returned, so results since the last read may be wrong"));
+}
+
+void throw_faults_of_this_thread() {
+  uint32_t& devices = xla_thread().checked_devices;
+  while (devices != 0) {
+    const auto device = static_cast<DeviceIndex>(std::countr_zero(devices));
+    devices &= devices - 1;
+    StorageCell& cell = *faults().logs.at(device).first_code;
+    if (cell.is_pending()) cell.compute();
+    throw_fault(device);
+  }
 }
 
 }  // namespace firesteel::detail::xla

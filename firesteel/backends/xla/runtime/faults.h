@@ -18,4 +18,8 @@ void record_fault(DeviceIndex device, const Lazy& code);
 /// check.
 void throw_fault(DeviceIndex device);
 
+/// Launches the checks that this thread has asked for, on any device, and throws a fault as above.
+/// A thread that has asked for none does not wait, and does not take another thread's error.
+void throw_faults_of_this_thread();
+
 }  // namespace firesteel::detail::xla
