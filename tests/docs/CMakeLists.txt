@@ -25,6 +25,18 @@ target_include_directories(docs_library SYSTEM PRIVATE
   $<FILTER:$<TARGET_PROPERTY:firesteel,INCLUDE_DIRECTORIES>,EXCLUDE,^/usr/include$>)
 target_compile_options(docs_library PRIVATE -fPIE -Wno-unused)
 
+set(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
+add_custom_command(OUTPUT docs_tutorial.cpp DEPENDS tutorial.awk ${tutorial}
+  COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.awk ${tutorial} > docs_tutorial.cpp VERBATIM)
+add_executable(docs_tutorial docs_tutorial.cpp)
+firesteel_test_defaults(docs_tutorial)
+set_target_properties(docs_tutorial PROPERTIES UNITY_BUILD OFF)
+
+firesteel_python_test(docs.tutorial cpu tests/docs/test_tutorial.py)
+get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
+if(NOT has_gloo)
+  set_property(TEST docs.tutorial APPEND PROPERTY ENVIRONMENT FIRESTEEL_TEST_NO_GLOO=1)
+endif()
 firesteel_python_test(docs.manual "cpu;needs-doxygen" tests/docs/test_manual.py)
 firesteel_python_test(docs.environment cpu tests/docs/test_environment.py)
 firesteel_python_test(docs.help cpu tests/docs/test_help.py)
