@@ -102,6 +102,64 @@ TEST(Aliasing, ACloneOfAViewWithGapsKeepsTheOrderOfItsStrides) {
   EXPECT_TRUE(gaps.clone(torch::MemoryFormat::Contiguous).is_contiguous());
 }
 
+TEST(Aliasing, AConversionKeepsTheOrderOfTheStrides) {
+  const auto views_of = [](const Tensor& x) {
+    return Tensors{x[0].t(), x.permute({2, 0, 1}), x.transpose(0, 2).slice(0, 0, 4, 2),
+                   x[0][0].expand({3, 4}).t(), x.unsqueeze(0).permute({0, 3, 1, 2})};
+  };
+  const Tensor x = torch::arange(24.0).view({2, 3, 4});
+  const torch::Device xla = fs::testing::device();
+  const Tensors on_host = views_of(x);
+  const Tensors on_device = views_of(x.to(xla));
+  for (size_t i = 0; i < on_host.size(); ++i) {
+    const Tensor expected = on_host[i].to(torch::kDouble);
+    expected.reshape({-1}).add_(1);  // It adds to a view or to a copy, as the strides decide.
+    for (const Tensor& converted :
+         {on_device[i].to(torch::kDouble), on_host[i].to(xla, torch::kDouble),
+          on_device[i].to(fs::device("xla:1"), torch::kDouble),
+          on_device[i].to(torch::kCPU, torch::kDouble)}) {
+      EXPECT_EQ(converted.strides(), expected.strides()) << "view " << i;
+      converted.reshape({-1}).add_(1);
+      EXPECT_TRUE(fs::testing::close(converted, expected)) << "view " << i;
+    }
+  }
+  EXPECT_TRUE(on_device[0]
+                  .to(torch::kDouble, false, false, torch::MemoryFormat::Contiguous)
+                  .is_contiguous());
+}
+
+TEST(Aliasing, ResultsOfTheSameShapeHaveTheStridesThatTheCpuGives) {
+  const auto results_on = [](torch::Device where) {
+    const Tensor x = torch::rand({2, 3, 4}).to(where).permute({2, 0, 1});
+    const Tensor first = torch::zeros({1}, torch::kLong).to(where);
+    const Tensor one = x.new_ones({1});
+    constexpr auto kNone = at::Reduction::None;
+    return Tensors{x.type_as(first),
+                   torch::rand_like(x),
+                   x + 1,
+                   x.masked_fill(x > 0, 1),
+                   torch::pow(2, x),
+                   torch::floor_divide(x, 2),
+                   torch::hardswish(x),
+                   torch::prelu(x, one),
+                   torch::mse_loss(x, x, kNone),
+                   torch::huber_loss(x, x, kNone),
+                   torch::smooth_l1_loss(x, x, kNone),
+                   torch::binary_cross_entropy(x, x, {}, kNone),
+                   x.flip(0),
+                   std::get<1>(x.sort(0)),
+                   x.index_fill(0, first, 1),
+                   x.index_put({first}, one),
+                   x.put(first, one),
+                   x.cumsum(0)};
+  };
+  const Tensors expected = results_on(torch::kCPU);
+  const Tensors actual = results_on(fs::testing::device());
+  for (size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_EQ(actual[i].strides(), expected[i].strides()) << "result " << i;
+  }
+}
+
 TEST(Aliasing, OtherDtypesOverlapsAndResizes) {
   fs::testing::expect_as_on_cpu({torch::randn({4, 6})}, [](const Tensors& in) {
     const Tensor& x = in[0];

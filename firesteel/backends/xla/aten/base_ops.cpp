@@ -51,6 +51,24 @@ Tensor empty_like(const Tensor& self, optional<ScalarType> dtype, optional<c10::
   return like;
 }
 
+// The same for `to`, where LibTorch would drop the order even of a tensor with no gaps.
+Tensor to_copy(const Tensor& self, optional<ScalarType> dtype, optional<c10::Layout> layout,
+               optional<c10::Device> device, optional<bool> pin_memory, bool non_blocking,
+               optional<c10::MemoryFormat> format) {
+  const c10::Device target = device.value_or(self.device());
+  if (format.value_or(c10::MemoryFormat::Preserve) != c10::MemoryFormat::Preserve ||
+      !target.is_xla() || self.layout() != c10::kStrided || self.is_quantized()) {
+    return at::native::_to_copy(self, dtype, layout, device, pin_memory, non_blocking, format);
+  }
+  const Shape strides = self.is_non_overlapping_and_dense()
+                            ? Shape(self.strides())
+                            : Shape(at::infer_dense_strides(self.sizes(), self.strides()));
+  Tensor copy = checked_new(self.sizes(), IntArrayRef(strides), dtype.value_or(self.scalar_type()),
+                            layout, target, pin_memory);
+  copy.copy_(self, non_blocking);
+  return copy;
+}
+
 Tensor efficient_zeros(IntArrayRef sizes, optional<ScalarType> dtype, optional<c10::Layout> layout,
                        optional<c10::Device> device, optional<bool> pin_memory) {
   return checked_new(sizes, std::nullopt, dtype, layout, device, pin_memory);
@@ -138,6 +156,7 @@ std::vector<std::string> register_base_operators(torch::Library& library) {
   add("empty.memory_format", TORCH_FN(empty));
   add("empty_strided", TORCH_FN(empty_strided));
   add("empty_like", TORCH_FN(empty_like));
+  add("_to_copy", TORCH_FN(to_copy));
   add("_efficientzerotensor", TORCH_FN(efficient_zeros));
   add("resize_", TORCH_FN(resize));
   add("_copy_from", TORCH_FN(copy_from));

@@ -5,12 +5,13 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 
+#include "firesteel/backends/xla/aten/draft.h"
 #include "firesteel/backends/xla/aten/fallback.h"
-#include "firesteel/backends/xla/aten/recorder.h"
+#include "firesteel/backends/xla/aten/step_ends.h"
 #include "firesteel/backends/xla/aten/storage.h"
-#include "firesteel/backends/xla/runtime/faults.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -67,6 +68,21 @@ std::optional<Shape> strides_like(c10::ArrayRef<IValue> arguments, IntArrayRef s
   return strides;
 }
 
+// As LibTorch's CPU kernels lay them out. Its tag `pointwise` says so for all but these.
+ResultLayout layout_of(const c10::FunctionSchema& schema, bool is_pointwise) {
+  const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, std::string_view(schema.name()).substr(strlen("aten::"))) > 0;
+  };
+  if (is_one_of({"flip", "index_fill", "index_put", "put", "sort"})) return ResultLayout::like_self;
+  if (is_one_of({"masked_fill"}) || (is_one_of({"pow"}) && schema.overload_name() == "Scalar")) {
+    return ResultLayout::contiguous;
+  }
+  const bool is_elementwise =
+      is_pointwise || is_one_of({"_prelu_kernel", "binary_cross_entropy", "floor_divide",
+                                 "hardswish", "huber_loss", "mse_loss", "smooth_l1_loss"});
+  return is_elementwise ? ResultLayout::like_operands : ResultLayout::contiguous;
+}
+
 }  // namespace
 
 LoweredKernel::LoweredKernel(OperatorLowering lowering, const c10::OperatorHandle& form,
@@ -74,6 +90,7 @@ LoweredKernel::LoweredKernel(OperatorLowering lowering, const c10::OperatorHandl
     : lowering_(std::move(lowering)),
       name_(lasting(c10::toString(form.operator_name()))),
       is_pointwise_(is_pointwise),
+      layout_(layout_of(form.schema(), is_pointwise)),
       takes_complex_(std::string_view(name_).starts_with("aten::_fft_")),
       fills_(form.schema().arguments().size() == 1 ||
              std::string_view(name_).starts_with("aten::fill_")) {
@@ -153,17 +170,13 @@ LoweredKernel::Results LoweredKernel::record(Arguments arguments, const c10::Fun
     check_target(targets_[i], values[i], arguments);
   }
 
-  for (const auto& [bad, wanted] : effects.checks) {
-    if (Recorder* const recorder = Recorder::current()) {
-      recorder->note_check(bad, name_, wanted);
-    } else {
-      record_fault(device, first_fault(constant(0, c10::kInt), bad, name_, wanted));
-    }
-  }
+  for (const auto& [bad, wanted] : effects.checks) add_check(device, bad, name_, wanted);
   for (const auto& [tensor, value] : effects.writes) write(tensor, value);
   const auto fresh = [&](const Lazy& value) {
     if (!value.defined()) return Tensor();
-    const auto strides = is_pointwise_ ? strides_like(arguments, value.shape()) : std::nullopt;
+    const Arguments models = layout_ == ResultLayout::like_self ? arguments.slice(0, 1) : arguments;
+    const auto strides =
+        layout_ == ResultLayout::contiguous ? std::nullopt : strides_like(models, value.shape());
     Tensor tensor = new_tensor(device, value.dtype(), value.shape(),
                                strides ? std::optional<IntArrayRef>(*strides) : std::nullopt);
     write(tensor, value);
@@ -192,8 +205,14 @@ void LoweredKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySe
   try {
     const c10::DeviceIndex device = check_arguments(arguments, schema);
     const GraphLock lock(graph_mutex());
+    PendingGraph& graph = PendingGraph::of(device);
+    if (may_begin_step(graph)) {
+      for (const IValue& argument : arguments) {
+        for_each_tensor(argument, [&](const Tensor& tensor) { end_step_before(graph, tensor); });
+      }
+    }
     results = record(arguments, schema, device);
-    PendingGraph::of(device).bound();
+    graph.bound();
   } catch (const Unsupported& declined) {
     return fall_back(op, *stack, declined.what());
   }

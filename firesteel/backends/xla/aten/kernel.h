@@ -6,6 +6,9 @@
 
 namespace firesteel::detail::xla {
 
+/// Where an operator's new results get the order of their strides.
+enum class ResultLayout : uint8_t { contiguous, like_operands, like_self };
+
 /// Runs a lowering as the kernel of one form of its operator: functional, in-place or `out`.
 class LoweredKernel final : public c10::OperatorKernel {
  public:
@@ -26,6 +29,7 @@ class LoweredKernel final : public c10::OperatorKernel {
   OperatorLowering lowering_;
   const char* name_;
   bool is_pointwise_;
+  ResultLayout layout_;
   bool takes_complex_;
   bool fills_;
   bool is_out_ = false;
