@@ -5,16 +5,16 @@
 #include <algorithm>
 #include <span>
 
-#include "firesteel/backends/xla/replicas.h"
 #include "firesteel/checkpoint/file/state_layout.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/core/tensors/same_value.h"
 #include "firesteel/distributed/agreement.h"
 #include "firesteel/distributed/collectives.h"
-#include "firesteel/distributed/value_codec.h"
+#include "firesteel/distributed/process_role.h"
 #include "firesteel/engine/saving/rank_shares.h"
 #include "firesteel/formats/checksum.h"
+#include "firesteel/formats/packed_value.h"
 
 namespace firesteel::detail {
 namespace {
@@ -177,13 +177,11 @@ Dict join_rank_states(const Dict& own) {
 
 }  // namespace
 
-bool saves_with_others() {
-  return distributed::get_world_size() > 1 || xla::host_index().has_value();
-}
+bool saves_with_others() { return !process_role().is_alone(); }
 
 std::optional<Dict> state_of_job(const SavedObjects& objects, Dict own, bool wanted) {
   // The hosts of a TPU slice must launch the same programs, and the writer's copy would launch one.
-  if (xla::host_index()) mark_step_boundary();
+  if (process_role().has_other_hosts) mark_step_boundary();
   if (needs_all_ranks(objects, own) && agree(kJoining, {wanted ? 1 : 0})[0] != 0) {
     own = join_rank_states(own);
   } else if (wanted && distributed::get_world_size() > 1) {

@@ -7,6 +7,7 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/devices/replay.h"
 
 namespace firesteel::detail {
 namespace {
@@ -62,6 +63,11 @@ int Backend::count() const {
 c10::Device Backend::choose(std::string_view /*name*/, c10::DeviceIndex index) const {
   require_device({type_, index});
   return with_index({type_, index});
+}
+
+std::unique_ptr<Replayer> Backend::make_replayer(c10::DeviceIndex /*index*/,
+                                                 bool /*is_tuned*/) const {
+  return nullptr;
 }
 
 void Backend::wait(c10::DeviceIndex index) const {

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/Device.h>
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,8 @@
 #include "firesteel/devices/properties.h"
 
 namespace firesteel::detail {
+
+class Replayer;
 
 /// Whether a machine has a back end's devices.
 enum class Presence : uint8_t {
@@ -73,6 +76,10 @@ class Backend {
   virtual std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors) const {
     return tensors;
   }
+
+  /// What turns a trainer's captured steps into replays (devices/replay.h), or null if the back end
+  /// has none. `is_tuned` allows Firesteel's own kernels, which round differently from LibTorch's.
+  virtual std::unique_ptr<Replayer> make_replayer(c10::DeviceIndex index, bool is_tuned) const;
 
   // Sending batches to them.
 

@@ -1,48 +1,63 @@
 #pragma once
 
-// What a device offers to the trainer's capture: a function is run once, and recorded as it runs.
-
-#include <ATen/core/Generator.h>
-#include <ATen/core/Tensor.h>
-#include <c10/util/FunctionRef.h>
+// What a back end does for the trainer's capture: it turns the graph of a step into something that
+// runs quickly, again and again.
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "firesteel/graph/tracer.h"
+
 namespace firesteel::detail {
 
-/// The function to record. It takes no arguments, since it holds the inputs itself.
-using RecordedBody = c10::function_ref<std::vector<at::Tensor>()>;
-
-/// What a function changes besides its inputs.
-struct Effects {
-  std::vector<at::Tensor> changed;
-  std::vector<at::Generator> generators;
-};
-
-/// A recorded function, which runs again with no autograd and no tracing.
+/// A graph that is ready to run on its device.
 class Replay {
  public:
   virtual ~Replay() = default;
 
-  /// Takes tensors of the recorded inputs' shapes, strides and types, and returns new outputs.
-  /// Every other tensor that the function read is read anew, each that it changed in place is
-  /// changed again, and random operators draw new values.
-  virtual std::vector<at::Tensor> run(at::TensorList inputs) = 0;
+  /// Does what `graph::interpret` does. `inputs` are the user's, with the traced sizes, strides and
+  /// types. Every other input is read, and changed, where its bindings say. The outputs are new.
+  virtual std::vector<at::Tensor> run(at::TensorList inputs, std::span<const double> numbers) = 0;
 
-  virtual Effects effects() const = 0;
-  /// Whether a tensor that the function read has been replaced or moved since.
+  /// Whether something has changed that this back end needs to stay, beyond what
+  /// `Bindings::are_current` asks. The step must then be traced again.
   virtual bool is_stale() const { return false; }
 };
 
-struct Recording {
-  /// Of the run that was recorded. An undefined output stays undefined in each replay.
-  std::vector<at::Tensor> outputs;
-  /// Null if the function cannot be replayed.
+struct CompiledStep {
+  /// Null if the back end cannot replay the graph.
   std::unique_ptr<Replay> replay;
   /// Why it cannot, in words for the user.
   std::string obstacle;
+};
+
+/// Lives from before a trace until its graph has been compiled.
+class TraceScope {
+ public:
+  virtual ~TraceScope() = default;
+
+  /// Says that the traced run was undone and its outputs dropped, since a replay takes its place.
+  virtual void forget_run() {}
+};
+
+/// Makes the replays of one trainer on one device. They never run at the same time, so they may
+/// share memory, and this must outlive them.
+class Replayer {
+ public:
+  virtual ~Replayer() = default;
+
+  /// The generator that the device's random operators use when they are given none.
+  virtual at::Generator generator() const = 0;
+  /// Whether a graph may have an update, whose number inputs change from run to run.
+  virtual bool takes_update() const = 0;
+
+  virtual std::unique_ptr<TraceScope> prepare_trace() = 0;
+  /// `inputs` are the user's inputs, and `body` is the function that was traced on them. It changes
+  /// no input and no generator.
+  virtual CompiledStep compile(graph::Graph graph, const graph::Bindings& bindings,
+                               at::TensorList inputs, graph::TracedBody body) = 0;
 };
 
 }  // namespace firesteel::detail

@@ -35,6 +35,8 @@ class Dispatcher {
     if (slots_[event.id()].size > 0) call_handlers(engine, event);
   }
 
+  bool has_handlers(Event event) const { return slots_[event.id()].size > 0; }
+
   /// `optimizer` may be null.
   void fire_for(EngineBase& engine, Event event, const torch::optim::Optimizer* optimizer);
   const torch::optim::Optimizer* optimizer() const { return optimizer_; }

@@ -1,5 +1,7 @@
 #include "firesteel/optim/gradients.h"
 
+#include <ATen/ops/real.h>
+
 #include <algorithm>
 
 #include "firesteel/optim/ties.h"
@@ -22,6 +24,19 @@ std::vector<std::vector<at::Tensor>> gradient_lists(at::TensorList parameters) {
     (alike == lists.end() ? lists.emplace_back() : *alike).push_back(std::move(gradient));
   }
   return lists;
+}
+
+at::Tensor with_early_gradients(at::Tensor loss, const torch::optim::Optimizer& optimizer) {
+  if (!loss.defined() || loss.numel() != 1) return loss;
+  for (const auto& group : optimizer.param_groups()) {
+    for (const at::Tensor& parameter : group.params()) {
+      if (!parameter.requires_grad() || !parameter.grad().defined()) continue;
+      const at::Tensor gradient = std::exchange(parameter.mutable_grad(), {}).detach().to_dense();
+      const at::Tensor term = (parameter * gradient.conj()).sum();
+      loss = loss + (term.is_complex() ? at::real(term) : term).to(loss.device());
+    }
+  }
+  return loss;
 }
 
 }  // namespace firesteel::detail

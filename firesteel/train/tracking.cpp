@@ -42,7 +42,9 @@ AnyStateful rest_of(const std::shared_ptr<StepState>& step) {
       if (const at::Tensor copy = step->wide.float32_copy(parameter); copy.defined())
         copies[name] = copy;
     }
-    return Dict{{"callables", step->callables.state_dict()}, {"float32", std::move(copies)}};
+    Dict state{{"callables", step->callables.state_dict()}, {"float32", std::move(copies)}};
+    if (step->shapes) state["captured shapes"] = step->shapes->state_dict();
+    return state;
   };
   const auto load = [step](const Dict& state) {
     size_t position = 0;
@@ -52,6 +54,8 @@ AnyStateful rest_of(const std::shared_ptr<StepState>& step) {
       step->wide.set_float32_copy(parameter, fits ? copy->as<at::Tensor>() : at::Tensor());
     }
     step->callables.load_state_dict(state.get<Dict>("callables"));
+    if (step->shapes && state.contains("captured shapes"))
+      step->shapes->load_state_dict(state.get<Dict>("captured shapes"));
   };
   return {save, load};
 }

@@ -3,6 +3,7 @@
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/optim/wide_weights.h"
 #include "firesteel/train/callable_state.h"
+#include "firesteel/train/capture/shape_budget.h"
 #include "firesteel/train/training_core.h"
 
 namespace firesteel::detail {
@@ -19,6 +20,7 @@ struct StepState {
   /// True while a window that was loaded from a checkpoint of format 1 is open. Its batches were
   /// weighted by their samples, so the rest of them must be too.
   bool counts_samples = false;
+  std::shared_ptr<capture::ShapeBudget> shapes{};  ///< Null without capture.
 };
 
 /// Makes `step` part of the engine's state.

@@ -4,6 +4,7 @@
 #include <torch/optim/lbfgs.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "firesteel/backends/cpu/kept_memory.h"
 #include "firesteel/backends/cpu/tuned_scope.h"
@@ -12,7 +13,6 @@
 #include "firesteel/devices/properties.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
-#include "firesteel/optim/clip.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/optim/ties.h"
 #include "firesteel/train/capture/capturer.h"
@@ -88,6 +88,7 @@ TrainingCore::TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSett
                           wanted = settings_.device,
                           mode = settings_.amp_mode](const Value& batch) {
     const auto device = model.find_device(kTrainer, wanted, parameters_of(*optimizer));
+    const GradientsSetAside untouched(each_once(parameters_of(*optimizer)));
     with_autocast(device, mode, [&] { rehearse(batch, device); });
   };
   state_ = std::make_shared<StepState>(
@@ -95,7 +96,9 @@ TrainingCore::TrainingCore(ModelView model, OptimizerRef optimizer, TrainingSett
   accumulator_ = &state_->accumulator;
   accumulator_->use(sharing_);
   if (settings_.capture) {
-    capturer_ = std::make_shared<capture::Capturer>(model_, optimizer_, settings_, scaler_);
+    state_->shapes = std::make_shared<capture::ShapeBudget>();
+    capturer_ =
+        std::make_shared<capture::Capturer>(model_, optimizer_, settings_, scaler_, state_->shapes);
   }
 }
 
@@ -146,8 +149,12 @@ void TrainingCore::attach(EngineBase& engine) {
     if (running.state().iteration == 0) self->accumulator_->discard();
   };
   engine.on(events::started, begin_run, {"trainer", Order::first});
-  if (settings_.has_callables) {
-    engine.on(events::epoch_started, [self] { self->watches_next_ = true; }, {"trainer"});
+  if (settings_.has_callables || capturer_) {
+    const auto begin_epoch = [self] {
+      self->watches_next_ |= self->settings_.has_callables;
+      if (self->capturer_) self->capturer_->begin_epoch();
+    };
+    engine.on(events::epoch_started, begin_epoch, {"trainer"});
   }
   const auto require_placed = [self](const EngineBase& running) {
     if (!self->state_->callables.is_waiting() || history_of(running).is_stopping) return;
@@ -181,6 +188,7 @@ void TrainingCore::look_before_step(const Parts& batch, ForwardPass predict) {
   const bool in_trial = records_callables && TrialScope::current();
   if (!state_->callables.is_waiting() && !may_talk && !in_trial) return;
   const auto forward = [&] {
+    const GradientsSetAside untouched(each_once(parameters_of(*optimizer_)));
     const Prediction made = predict(batch.tensors);
     if (may_talk && sharing_->backward_talks()) capturer_->give_up(capture::kTalksToRanks);
   };
@@ -222,17 +230,18 @@ Prediction TrainingCore::step(EngineBase& engine, const Parts& batch, ForwardPas
   std::optional<Prediction> first;
   run_step(engine, [&]() -> Loss {
     Prediction made;
+    bool has_updated = false;
     if (capturer_ && capturer_->accepts(batch, device_)) {
       const OperatorWatch::Pause unseen;
-      made = capturer_->run(
-          batch, watch_and_predict,
-          [&](const Prediction& replayed) { return count_of(replayed, count); }, *accumulator_);
+      capture::CapturedStep step =
+          capturer_->run(batch, watch_and_predict, ending_for(engine, count));
+      made = std::move(step.made);
+      has_updated = step.has_updated;
+      accumulator_->add(capturer_->leaves(), step.gradients, count_of(made, count));
     } else {
-      made = watch_and_predict(batch.tensors);
-      run_backward({made.loss, count_of(made, count)});
-      made.loss = made.loss.detach();
+      made = run_uncaptured(batch, watch_and_predict, count);
     }
-    Loss loss{made.loss, made.count.value_or(count)};
+    Loss loss{made.loss, made.count.value_or(count), has_updated};
     if (!first) first = std::move(made);
     return loss;
   });
@@ -245,9 +254,32 @@ void TrainingCore::forgo_capture(const char* reason) {
   if (capturer_) capturer_->give_up(reason);
 }
 
-void TrainingCore::run_backward(const Loss& loss) {
-  const bool scale = scaler_ && loss.value.defined();
-  accumulator_->backward(scale ? scaler_->scale(loss.value) : loss.value, loss.count);
+// The update can be in the graph only if nothing comes between the gradients and the optimizer. A
+// trial must see the optimizer's writes, to take them back.
+capture::Ending TrainingCore::ending_for(const EngineBase& engine, const Count& count) const {
+  const Dispatcher& handlers = EngineAccess::loop(engine).dispatcher;
+  const bool is_counted =
+      !count.tensor.defined() && count.number > 0 && std::isfinite(count.number);
+  if (needs_count() || !is_counted || scaler_ || sharing_->needs_gradients() ||
+      handlers.has_handlers(events::gradients_ready) || TrialScope::current()) {
+    return capture::Ending::gradients;
+  }
+  return settings_.keep_gradients || handlers.has_handlers(events::optimizer_stepped)
+             ? capture::Ending::update_and_gradients
+             : capture::Ending::update;
+}
+
+Prediction TrainingCore::run_uncaptured(const Parts& batch, ForwardPass predict,
+                                        const Count& count) {
+  std::optional<GradientsSetAside> of_window;
+  if (accumulator_->pending() > 0) of_window.emplace(each_once(parameters_of(*optimizer_)));
+  Prediction made = predict(batch.tensors);
+  const at::Tensor loss = with_early_gradients(made.loss, *optimizer_);
+  of_window.reset();
+  accumulator_->backward(scaler_ && loss.defined() ? scaler_->scale(loss) : loss,
+                         count_of(made, count));
+  made.loss = made.loss.detach();
+  return made;
 }
 
 std::vector<at::Tensor> TrainingCore::parameters_of_other_steps() const {
@@ -275,8 +307,8 @@ void TrainingCore::run_step(EngineBase& engine, Passes own_passes) {
   if (needs_closure_) return step_with_closure(engine, passes);
 
   accumulator_->prepare();
-  passes();
-  if (accumulator_->pending() == settings_.accumulation_steps) close_window(engine);
+  const bool has_updated = passes().has_updated;
+  if (accumulator_->pending() == settings_.accumulation_steps) close_window(engine, has_updated);
 }
 
 void TrainingCore::step_with_closure(EngineBase& engine, Passes passes) {
@@ -289,7 +321,7 @@ void TrainingCore::step_with_closure(EngineBase& engine, Passes passes) {
       accumulator_->close();
       if (!accumulator_->has_gradients()) throw NothingCounted{};
       fire_untuned(engine, events::gradients_ready, optimizer_);
-      clip();
+      clip_gradients(settings_, *optimizer_);
       return loss_of_all_ranks(*sharing_, loss.value, loss.count);
     });
   } catch (const NothingCounted&) {
@@ -298,7 +330,7 @@ void TrainingCore::step_with_closure(EngineBase& engine, Passes passes) {
   finish_step(engine, true);
 }
 
-void TrainingCore::close_window(EngineBase& engine) {
+void TrainingCore::close_window(EngineBase& engine, bool has_updated) {
   const cpu::TunedScope tuned(is_tuned());
   accumulator_->close();
   const auto forget = c10::make_scope_exit([this] {
@@ -308,7 +340,8 @@ void TrainingCore::close_window(EngineBase& engine) {
   if (!accumulator_->has_gradients()) return finish_step(engine, false);
 
   fire_untuned(engine, events::gradients_ready, optimizer_);
-  clip();
+  if (has_updated) return finish_step(engine, true);
+  clip_gradients(settings_, *optimizer_);
   const bool stepped = !scaler_ || !scaler_->overflowed(*optimizer_);
   if (stepped) state_->wide.step_any(*optimizer_);
   if (scaler_) scaler_->update();
@@ -318,13 +351,6 @@ void TrainingCore::close_window(EngineBase& engine) {
 void TrainingCore::finish_step(EngineBase& engine, bool stepped) {
   fire_untuned(engine, stepped ? events::optimizer_stepped : events::step_skipped, optimizer_);
   if (!settings_.keep_gradients) accumulator_->prepare();
-}
-
-void TrainingCore::clip() const {
-  if (!settings_.clip_grad_norm && !settings_.clip_grad_value) return;
-  const std::vector<at::Tensor> parameters = parameters_of(*optimizer_);
-  if (settings_.clip_grad_norm) clip_grad_norm(parameters, *settings_.clip_grad_norm);
-  if (settings_.clip_grad_value) clip_grad_value(parameters, *settings_.clip_grad_value);
 }
 
 }  // namespace firesteel::detail

@@ -9,40 +9,21 @@
 #include "firesteel/engine/engine_base.h"
 #include "firesteel/parallel/sharing.h"
 #include "firesteel/train/forward/model_view.h"
-#include "firesteel/train/forward/options.h"
 #include "firesteel/train/forward/parts.h"
+#include "firesteel/train/forward/settings.h"
 
 namespace firesteel::detail {
 
 namespace capture {
 class Capturer;
-}
+enum class Ending : uint8_t;
+}  // namespace capture
 namespace cpu {
 class MemoryKeeper;
 }
 
 struct StepState;
 struct TrainingSteps;
-
-struct TrainingSettings {
-  std::optional<c10::Device> device;
-  bool deterministic;
-  AmpMode amp_mode;
-  ScalerOption scaler;
-  int64_t accumulation_steps;
-  Tail tail;
-  std::optional<double> clip_grad_norm;
-  std::optional<double> clip_grad_value;
-  bool capture;
-  bool check_capture;
-  bool channels_last;
-  bool tune_cpu;
-  bool keep_gradients;
-  bool keep_y_pred;
-  std::optional<int64_t> replicas;
-  /// Whether the step calls a function of the user's, which may use tensors that no module holds.
-  bool has_callables = true;
-};
 
 class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingCore> {
  public:
@@ -72,6 +53,7 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
   struct Loss {
     at::Tensor value;
     Count count;
+    bool has_updated = false;  // A replay has clipped and stepped too.
   };
   /// Runs the forward and the backward pass, into the accumulator.
   using Passes = c10::function_ref<Loss()>;
@@ -81,12 +63,12 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
   void look_before_step(const Parts& batch, ForwardPass predict);
   Count count_of(const Prediction& made, const Count& otherwise) const;
   std::vector<at::Tensor> parameters_of_other_steps() const;
-  void run_backward(const Loss& loss);
+  capture::Ending ending_for(const EngineBase& engine, const Count& count) const;
+  Prediction run_uncaptured(const Parts& batch, ForwardPass predict, const Count& count);
   void run_step(EngineBase& engine, Passes own_passes);
   void step_with_closure(EngineBase& engine, Passes passes);
-  void close_window(EngineBase& engine);
+  void close_window(EngineBase& engine, bool has_updated = false);
   void finish_step(EngineBase& engine, bool stepped);
-  void clip() const;
 
   ModelView model_;
   OptimizerRef optimizer_;

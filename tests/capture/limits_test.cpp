@@ -80,33 +80,43 @@ TEST(CaptureLimits, ACacheThatTheFirstCallFillsIsNoObstacle) {
 
 TEST(CaptureLimits, ATensorThatIsReplacedIsNoticed) {
   at::Tensor factor;
-  captured_like_plain({.middle = [&](const at::Tensor& x) { return x * factor; },
-                       .set_up =
-                           [&](Training& t) {
-                             factor = torch::ones({8}, device());
-                             t.trainer.on(events::epoch_completed, [&] { factor = factor * 0.5; });
-                           }});
+  expect_replayed({.middle = [&](const at::Tensor& x) { return x * factor; },
+                   .set_up =
+                       [&](Training& t) {
+                         factor = torch::ones({8}, device());
+                         t.trainer.on(events::epoch_completed, [&] { factor = factor * 0.5; });
+                       }},
+                  2, 0);
 }
 
 TEST(CaptureLimits, ConstantsMadeInTheStepAreRight) {
-  captured_like_plain({.middle = [](const at::Tensor& x) {
+  const Variation constants{.middle = [](const at::Tensor& x) {
     at::Tensor sum = torch::tensor({1.F, 2.F, 3.F, 4.F, 5.F, 6.F, 7.F, 8.F}, x.device());
     at::Tensor factor = at::scalar_tensor(0.5, x.device());
     return x * factor.mul_(0.9) + sum.mul_(0.1);
-  }});
+  }};
+  device().is_cuda() ? expect_uncaptured(constants, "another device") : expect_replayed(constants);
 }
 
 TEST(CaptureLimits, CheckpointedDropoutIsRight) {
-  captured_like_plain({.middle = [](const at::Tensor& x) {
-    return checkpoint_activations([](const at::Tensor& y) { return at::dropout(y, 0.5, true); }, x);
-  }});
+  const Variation dropping{.middle = [](const at::Tensor& x) {
+    const auto drop = [](const at::Tensor& y) { return at::dropout(y, 0.5, true); };
+    return drop(checkpoint_activations(drop, x));
+  }};
+  device().is_cuda() ? expect_uncaptured(dropping, "rewinds") : expect_replayed(dropping);
 }
 
 TEST(CaptureLimits, CheckpointedBatchNormIsRight) {
-  captured_like_plain({.set_up = [](Training& t) {
+  expect_replayed({.set_up = [](Training& t) {
     t.model->middle = [norm = t.model->norm](const at::Tensor& x) {
       return checkpoint_activations(norm, x);
     };
+  }});
+}
+
+TEST(CaptureLimits, AFourierTransformIsRight) {
+  expect_replayed({.middle = [](const at::Tensor& x) {
+    return at::view_as_real(at::fft_rfft(x)).flatten(1).slice(1, 0, 8) * 0.3;
   }});
 }
 
@@ -118,25 +128,16 @@ TEST(Capture, IsSharedByXlaReplicas) {
                                                t.data.clear();
                                                for (int i = 0; i < 3; ++i) t.add_batch(6);
                                              }});
-  EXPECT_EQ(training->model->calls, 1);
-}
-
-TEST(CaptureLimits, TooManyShapesAreReported) {
-  if (!device().is_cpu()) GTEST_SKIP() << "each shape would be compiled";
-  const auto training = captured_like_plain({.set_up = [](Training& t) {
-    t.optimizer.param_groups()[0].options().set_lr(1e-3);
-    for (int size = 6; size < 75; ++size) t.add_batch(size);
-  }});
-  EXPECT_THAT(training->warnings, HasSubstr("give the batches fewer shapes"));
+  EXPECT_EQ(training->model->calls, calls_of(1));
 }
 
 TEST(CaptureLimits, ABadTargetIsAnErrorInAReplayToo) {
   if (device().is_cuda()) GTEST_SKIP() << "a failed assertion ends CUDA for the process";
   Training training({.capture = true});
   training.data[1].target[2] = 3;
-  training.trainer.on(events::iteration_completed, [&] { training.outputs.back().loss.item(); });
-  training.run();
+  training.run(1);
   EXPECT_THAT(training.error, ::testing::ContainsRegex("[Tt]arget"));
+  EXPECT_EQ(training.model->calls, calls_of(1, 0));
 }
 
 TEST(CaptureLimits, ALossWithNoGradientIsAnError) {
@@ -151,7 +152,7 @@ TEST(CheckedCapture, PassesASoundStepAndChangesNothing) {
       captured_like_plain({.options = {.check_capture = true}, .middle = [](const at::Tensor& x) {
                              return at::dropout(x, 0.5, true);
                            }});
-  EXPECT_EQ(training->model->calls, calls_of(1) + 5);
+  EXPECT_EQ(training->model->calls, calls_of(1, 0) + 5);
 }
 
 TEST(CheckedCapture, FindsANumberThatChanges) {

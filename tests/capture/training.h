@@ -108,7 +108,16 @@ inline std::unique_ptr<Training> captured_like_plain(Variation variation) {
   return captured;
 }
 
-/// How often so many recordings call the model. A CUDA graph needs a call to warm up.
-inline int calls_of(int recordings) { return device().is_cuda() ? 2 * recordings : recordings; }
+/// How often the model is called for so many recordings, and so many checks of one, such as that at
+/// the start of the second epoch. A CUDA graph needs a call to warm up.
+inline int calls_of(int recordings, int rechecks = 1) {
+  return (device().is_cuda() ? 2 * recordings : recordings) + rechecks;
+}
+
+inline void expect_replayed(const Variation& variation, int recordings = 1, int rechecks = 1) {
+  const auto training = captured_like_plain(variation);
+  EXPECT_EQ(training->model->calls, calls_of(recordings, rechecks));
+  EXPECT_THAT(training->warnings, ::testing::Not(::testing::HasSubstr("capture")));
+}
 
 }  // namespace firesteel::testing

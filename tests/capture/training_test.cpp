@@ -5,6 +5,7 @@
 #include "firesteel/handlers/checkpoint/resume.h"
 #include "firesteel/handlers/schedulers/decay.h"
 #include "firesteel/train/activation_checkpoint.h"
+#include "tests/capture/dump.h"
 
 namespace firesteel::testing {
 namespace {
@@ -12,12 +13,6 @@ namespace {
 namespace nn = torch::nn;
 
 at::Tensor drop_half(const at::Tensor& x) { return at::dropout(x, 0.5, true); }
-
-void expect_replayed(const Variation& variation, int recordings = 1) {
-  const auto training = captured_like_plain(variation);
-  EXPECT_EQ(training->model->calls, calls_of(recordings));
-  EXPECT_THAT(training->warnings, ::testing::Not(::testing::HasSubstr("capture")));
-}
 
 /// Calls `change` after the third step.
 std::function<void(Training&)> halfway(const std::function<void(Training&)>& change) {
@@ -113,23 +108,23 @@ TEST(Capture, HandlersSeeAndChangeTheGradients) {
 }
 
 TEST(Capture, RecordsAgainForAnotherMode) {
-  expect_replayed({.set_up = halfway([](Training& t) { t.model->norm->eval(); })}, 2);
+  expect_replayed({.set_up = halfway([](Training& t) { t.model->norm->eval(); })}, 2, 0);
 }
 
 TEST(Capture, RecordsAgainWhenAParameterIsFrozenThawedOrMoved) {
   expect_replayed(
-      {.set_up = halfway([](Training& t) { t.model->last->bias.requires_grad_(false); })}, 2);
+      {.set_up = halfway([](Training& t) { t.model->last->bias.requires_grad_(false); })}, 2, 0);
   expect_replayed(
       {.set_up =
            [](Training& t) {
              t.model->first->weight.requires_grad_(false);
              halfway([](Training& later) { later.model->first->weight.requires_grad_(true); })(t);
            }},
-      2);
+      2, 0);
   expect_replayed({.set_up = halfway([](Training& t) {
                      t.model->last->weight.set_data(t.model->last->weight.detach() * 2);
                    })},
-                  2);
+                  2, 0);
 }
 
 TEST(Capture, GivesGradientsToParametersOutsideTheOptimizer) {
@@ -185,18 +180,30 @@ TEST(Capture, ReplaysManyKindsOfLayers) {
   }
 }
 
+// TorchScript's executor rewrites a function after its first calls, which is no change of the step.
 TEST(Capture, ReplaysAScriptModule) {
-  const auto train = [](bool capture) {
+  const auto train = [](bool capture, int scaled_from = 70) {
     torch::jit::Module model("Scale");
     const at::Tensor weight = torch::ones({3}, torch::device(device()).requires_grad(true));
     model.register_parameter("weight", weight, false);
-    model.define("def forward(self, x):\n  return torch.tanh(x * self.weight) * 2\n");
-    auto trainer =
-        create_supervised_trainer(model, SGD({weight}, 0.1), nn::MSELoss(), {.capture = capture});
-    for (int i = 0; i < 4; ++i) trainer.step({torch::arange(3.) - i, torch::ones({3})});
+    model.define(
+        "def forward(self, x):\n"
+        "  y = torch.tanh(x * self.weight) * 2 + torch.tanh(x * self.weight)\n"
+        "  return torch.sigmoid(y.unsqueeze(0).mm(y.unsqueeze(1)).squeeze(0) + y).relu()\n");
+    int i = 0;
+    const auto scaled = [&](const at::Tensor& y) { return y * (i < scaled_from ? 1 : 2); };
+    auto trainer = create_supervised_trainer(model, SGD({weight}, 0.1), nn::MSELoss(),
+                                             {.capture = capture, .model_transform = scaled});
+    for (; i < 70; ++i) {
+      trainer.step({torch::arange(3.) - i % 4, torch::zeros({3})});
+      if (i == 30) model.forward({torch::ones({3}, device())});
+    }
     return weight;
   };
-  EXPECT_TRUE(close(train(true), train(false)));
+  const GraphDump dump;
+  EXPECT_TRUE(close(train(true), train(false), 1e-3, 1e-4));
+  EXPECT_THAT(dump.after("trace"), ::testing::Each(dump.after("trace").at(0)));
+  EXPECT_THAT(error_of([&] { train(true, 20); }), ::testing::HasSubstr("its replay in the loss"));
 }
 
 TEST(Capture, ReplaysCheckpointedActivations) {
@@ -232,7 +239,7 @@ TEST(Capture, ServesAnOptimizerThatTakesAClosure) {
     return model;
   };
   const auto captured = train(true);
-  EXPECT_EQ(captured->calls, calls_of(1));
+  EXPECT_EQ(captured->calls, calls_of(1, 0));
   EXPECT_TRUE(close(captured->last->weight, train(false)->last->weight, 1e-3, 1e-4));
 }
 
@@ -254,7 +261,7 @@ TEST(Capture, TakesAndGivesTuplesWithNumbers) {
     trainer.step({{torch::full({1}, x), factor}, torch::zeros({1})});
     EXPECT_EQ(trainer.state().output.item<double>(), x * factor);
   }
-  EXPECT_EQ(calls, calls_of(2));
+  EXPECT_EQ(calls, calls_of(2, 0));
   EXPECT_EQ(weight.item<double>(), 1 - 0.5 * (2 + 12 + 18));
 }
 

@@ -1,6 +1,8 @@
 firesteel_sources(
   HEADERS memory.h
-  SOURCES backend.cpp indexed.cpp kept_memory.cpp kernels.cpp matmul.cpp tuned_operators.cpp workers.cpp)
+  SOURCES adam_step.cpp backend.cpp indexed.cpp kept_memory.cpp kernels.cpp matmul.cpp tuned_operators.cpp workers.cpp)
+
+add_subdirectory(replay)
 
 # firesteel_kernels(INSTRUCTION_SET LANES OPTION...)
 # The kernels are compiled once for each instruction set, and optimized in every kind of build.

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "firesteel/backends/cpu/replayer.h"
 #include "firesteel/devices/host_memory.h"
 
 namespace firesteel::detail::cpu {
@@ -45,6 +46,11 @@ class CpuBackend final : public Backend {
   }
 
   void wait(c10::DeviceIndex /*index*/) const override {}
+
+  std::unique_ptr<Replayer> make_replayer(c10::DeviceIndex /*index*/,
+                                          bool is_tuned) const override {
+    return cpu::make_replayer(is_tuned);
+  }
 
   std::vector<c10::Device> devices_with_generators() const override {
     return {c10::Device(c10::kCPU)};

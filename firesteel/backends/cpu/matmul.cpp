@@ -29,6 +29,14 @@ bool is_plain_float(const at::Tensor& tensor) {
          !tensor._is_zerotensor() && tensor.numel() > 0;
 }
 
+bool are_alike(const at::Tensor& a, const at::Tensor& b) {
+  if (!is_plain_float(a) || !is_plain_float(b) || a.sizes() != b.sizes()) return false;
+  for (int64_t axis = 0; axis < a.dim(); ++axis) {
+    if (a.size(axis) > 1 && a.stride(axis) != b.stride(axis)) return false;
+  }
+  return a.is_non_overlapping_and_dense();
+}
+
 std::optional<Product> product_of(const at::Tensor& a, const at::Tensor& b) {
   if (kernels() == nullptr || !is_plain_float(a) || !is_plain_float(b) || a.dim() != b.dim() ||
       a.size(-1) != b.size(-2) || (a.dim() == 3 && a.size(0) != b.size(0)) ||

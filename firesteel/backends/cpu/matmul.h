@@ -14,6 +14,9 @@ bool has_slow_blas();
 /// Whether the kernels can read it: strided float32 memory on the CPU, with at least one element.
 bool is_plain_float(const at::Tensor& tensor);
 
+/// Whether both are dense floats of one shape, with their elements in the same order.
+bool are_alike(const at::Tensor& a, const at::Tensor& b);
+
 /// The product of the last two axes, for a contiguous result and with no pointer set. Empty if the
 /// operands do not fit, or if LibTorch's kernel is the faster for this processor and shape.
 std::optional<Product> product_of(const at::Tensor& a, const at::Tensor& b);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "firesteel/backends/cpu/adam_step.h"
 #include "firesteel/backends/cpu/matmul.h"
 #include "firesteel/backends/cpu/tuned_scope.h"
 
@@ -210,6 +211,28 @@ at::Tensor tuned_gelu_backward(c10::DispatchKeySet keys, const at::Tensor& gradi
                 gradient, x.const_data_ptr<float>());
 }
 
+template <class Operator>
+void tuned_adam(c10::DispatchKeySet keys, at::TensorList parameters, at::TensorList gradients,
+                at::TensorList means, at::TensorList squares, at::TensorList maxima,
+                at::TensorList steps, double lr, double beta1, double beta2, double weight_decay,
+                double eps, bool amsgrad, bool maximize, const std::optional<at::Tensor>& scale,
+                const std::optional<at::Tensor>& found_inf) {
+  if (!TunedScope::active() || amsgrad || maximize || scale || found_inf ||
+      !AdamTensors{parameters, gradients, means, squares, steps}.suit_kernel()) {
+    return Operator::redispatch(keys & kBackends, parameters, gradients, means, squares, maxima,
+                                steps, lr, beta1, beta2, weight_decay, eps, amsgrad, maximize,
+                                scale, found_inf);
+  }
+  c10::SmallVector<AdamParameter, 32> parts;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    parts.push_back({parameters[i].numel(), parameters[i].mutable_data_ptr<float>(),
+                     gradients[i].const_data_ptr<float>(), means[i].mutable_data_ptr<float>(),
+                     squares[i].mutable_data_ptr<float>()});
+  }
+  run_adam(parts, {*steps[0].const_data_ptr<float>(), lr, beta1, beta2, weight_decay, eps,
+                   std::same_as<Operator, at::_ops::_fused_adamw_>});
+}
+
 // This key comes just before every device's kernel, and these operators have no use for it.
 TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
   library.impl("mm", TORCH_FN(tuned_mm));
@@ -218,6 +241,8 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
   library.impl("_scaled_dot_product_flash_attention_for_cpu", TORCH_FN(tuned_attention));
   library.impl("_scaled_dot_product_flash_attention_for_cpu_backward",
                TORCH_FN(tuned_attention_backward));
+  library.impl("_fused_adam_", TORCH_FN(tuned_adam<at::_ops::_fused_adam_>));
+  library.impl("_fused_adamw_", TORCH_FN(tuned_adam<at::_ops::_fused_adamw_>));
   library.impl("gelu", TORCH_FN(tuned_gelu));
   library.impl("gelu_backward", TORCH_FN(tuned_gelu_backward));
   library.impl("max_pool2d_with_indices", TORCH_FN(tuned_max_pool));

@@ -13,6 +13,7 @@
 #include <array>
 #include <map>
 
+#include "firesteel/backends/cuda/replayer.h"
 #include "firesteel/io/launch/placement.h"
 
 namespace firesteel::detail {
@@ -86,6 +87,11 @@ class CudaBackend final : public Backend {
   }
 
   bool has_streams() const override { return true; }
+
+  std::unique_ptr<Replayer> make_replayer(c10::DeviceIndex index,
+                                          bool /*is_tuned*/) const override {
+    return cuda::make_replayer({c10::kCUDA, index});
+  }
 
   // On a stream of its own, so that the copy overlaps the steps before it.
   void send_ahead(const std::vector<at::Tensor*>& batch, c10::DeviceIndex index) const override {

@@ -4,9 +4,10 @@
 
 #include <cstdlib>
 
-#include "firesteel/backends/xla/aten/storage.h"
+#include "firesteel/backends/xla/aten/hints.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/planning/planning_driver.h"
+#include "firesteel/backends/xla/replay/replayer.h"
 #include "firesteel/backends/xla/runtime/cell.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/driver.h"
@@ -122,19 +123,12 @@ class XlaBackend final : public Backend {
   }
 
   std::vector<at::Tensor> barrier(const std::vector<at::Tensor>& tensors) const override {
-    const GraphLock lock(graph_mutex());
-    Lazies values;
-    std::vector<LazyType> types;
-    for (const at::Tensor& tensor : tensors) {
-      values.push_back(read(tensor));
-      types.push_back(values.back().type());
-    }
-    std::vector<at::Tensor> copies;
-    for (const Lazy& value : emit("stablehlo.optimization_barrier", values, std::move(types), {})) {
-      copies.push_back(new_tensor(tensors[0].device().index(), value.dtype(), value.shape()));
-      write(copies.back(), value);
-    }
-    return copies;
+    return behind_barrier(tensors);
+  }
+
+  std::unique_ptr<Replayer> make_replayer(c10::DeviceIndex index,
+                                          bool /*is_tuned*/) const override {
+    return xla::make_replayer(index);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "firesteel/backends/xla/aten/hints.h"
 #include "firesteel/backends/xla/aten/storage.h"
 #include "firesteel/backends/xla/runtime/cell.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
@@ -19,7 +20,7 @@ void split(at::Tensor& tensor, int64_t replicas) {
   if (read(tensor).node()->split == replicas) return;
   // A copy costs nothing here, and keeps the tensor's place in autograd.
   tensor = tensor.clone();
-  write(tensor, split_rows(read(tensor), static_cast<int>(replicas)));
+  deal_out_rows(tensor, replicas);
 }
 
 std::optional<int> host_index() {

@@ -9,6 +9,7 @@
 #include "firesteel/core/console.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/io/process/environment.h"
 #include "firesteel/io/process/forks.h"
 
 namespace firesteel {
@@ -16,7 +17,7 @@ namespace {
 
 const struct ReportAtExit {
   ~ReportAtExit() {
-    const auto path = detail::xla::pjrt::environment_variable("FIRESTEEL_XLA_REPORT");
+    const auto path = detail::optional_variable("FIRESTEEL_XLA_REPORT");
     if (!path || !home.is_here()) return;
     // In place, since it may be a pipe, or a file that a script holds open.
     detail::reserve_standard_descriptors();

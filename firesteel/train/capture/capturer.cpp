@@ -1,27 +1,19 @@
 #include "firesteel/train/capture/capturer.h"
 
 #include <ATen/ATen.h>
-#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
-#include "firesteel/backends/xla/aten/replay.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/distributed/ranks.h"
-#include "firesteel/distributed/step_context.h"
-#include "firesteel/optim/gradients.h"
+#include "firesteel/optim/ties.h"
 #include "firesteel/parallel/ranks/sync_batch_norm.h"
 #include "firesteel/train/capture/checking.h"
 
 namespace firesteel::detail::capture {
 namespace {
 
-constexpr size_t kMostRecordings = 64;
-
 const char* obstacle_in(const Parts& batch, c10::Device device) {
-  if (!device.is_cpu() && !device.is_cuda() && !device.is_xla()) {
-    return "its device is not the CPU, CUDA or XLA";
-  }
-
   if (batch.is_opaque) return "its batch is more than tensors, numbers, strings and containers";
   for (const at::Tensor& tensor : batch.tensors) {
     if (!tensor.defined()) continue;
@@ -37,24 +29,24 @@ const char* obstacle_in(const Parts& batch, c10::Device device) {
 }  // namespace
 
 Capturer::Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
-                   std::shared_ptr<GradScaler> scaler)
+                   std::shared_ptr<GradScaler> scaler, std::shared_ptr<ShapeBudget> shapes)
     : model_(std::move(model)),
       optimizer_(std::move(optimizer)),
       settings_(std::move(settings)),
-      scaler_(std::move(scaler)) {}
+      scaler_(std::move(scaler)),
+      shapes_(std::move(shapes)) {}
 
 void Capturer::give_up(const std::string& reason) {
-  if (std::exchange(mode_, Mode::off) != Mode::captures) return;
+  if (std::exchange(mode_, CaptureMode::off) != CaptureMode::captures) return;
   warn("capture: the training step runs uncaptured, because ", reason);
-  entries_.clear();
-  workspace_ = {};
+  recordings_.clear();
 }
 
 // An uncaptured step weighs the batches of a window with other rounding. A resumed run tries to
 // record again, and equals the unbroken one only if the later steps weigh as those tries do.
 void Capturer::stop_recording(const std::string& reason) {
   give_up(reason);
-  if (settings_.accumulation_steps > 1) mode_ = Mode::only_runs;
+  if (settings_.accumulation_steps > 1) mode_ = CaptureMode::only_runs;
 }
 
 void Capturer::follow_other_steps(at::TensorList parameters) {
@@ -63,24 +55,55 @@ void Capturer::follow_other_steps(at::TensorList parameters) {
 }
 
 bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
-  if (mode_ == Mode::off) return false;
-  device_ = device.value_or(c10::kCPU);
-  if (const char* const obstacle = obstacle_in(batch, device_)) {
-    give_up(obstacle);
-    return false;
+  if (mode_ != CaptureMode::captures) replayer_.reset();
+  if (mode_ == CaptureMode::off) return false;
+  const bool has_moved = std::exchange(device_, device.value_or(c10::kCPU)) != device_;
+  if (mode_ == CaptureMode::captures && (!replayer_ || has_moved)) {
+    recordings_.clear();
+    const bool is_tuned = settings_.tune_cpu && !settings_.check_capture;
+    replayer_ = backend_of(device_).make_replayer(device_.index(), is_tuned);
+    if (!replayer_) give_up("its device is not the CPU, CUDA or XLA");
   }
-  if (!watch_ || watch_->has_changed(*optimizer_)) {
-    entries_.clear();
+  if (const char* const obstacle = obstacle_in(batch, device_)) give_up(obstacle);
+  if (mode_ != CaptureMode::off && (!watch_ || watch_->has_changed(*optimizer_))) {
+    recordings_.clear();
+    drop_repeats(*optimizer_);
     watch_.emplace(model_, *optimizer_);
-    if (setback_ == Setback::new_leaves)
-      setback_ = Setback::none;  // The new watch must find them again.
+    // The new watch must find those leaves again.
+    if (setback_ == Setback::new_leaves) setback_ = Setback::none;
     if (has_peers() && (std::ranges::any_of(model_.tensors(), is_synchronized) ||
                         std::ranges::any_of(watch_->leaves(), is_synchronized))) {
       give_up(kTalksToRanks);
-      return false;
     }
   }
-  return !watch_->leaves().empty();
+  return mode_ != CaptureMode::off && !watch_->leaves().empty();
+}
+
+CapturedStep Capturer::run(const Parts& batch, ForwardPass forward, Ending wanted) {
+  ++steps_;
+  rechecks_.count_step();
+  CurrentStep step{{settings_, optimizer_, *watch_, batch, forward, scaler_ != nullptr},
+                   inputs_of(batch),
+                   wanted};
+  if (mode_ == CaptureMode::captures && admits_shape()) {
+    if (settings_.check_capture || !replayer_->takes_update()) step.wanted = Ending::gradients;
+    std::shared_ptr<RecordedStep> recorded = find_recording(step);
+    const bool is_checked = recorded && settings_.check_capture;
+    const Recheck check =
+        recorded && !is_checked ? rechecks_.check_for(recorded->epoch) : Recheck::none;
+    if (!recorded) count_miss();
+    if (!recorded || check != Recheck::none) recorded = record(step, std::move(recorded), check);
+    if (recorded) replay(step, *recorded, is_checked);
+  } else {
+    step.outputs = step.body.run(step.inputs, step.made, /*finds_leaves=*/false);
+  }
+
+  const auto gradients = step.outputs.end() - std::ssize(leaves());
+  step.made.loss = step.outputs[0];
+  step.made.parts.tensors.assign(step.outputs.begin() + 1, gradients - 1);
+  if (step.made.count) step.made.count->tensor = gradients[-1];
+  step.outputs.erase(step.outputs.begin(), gradients);
+  return {std::move(step.made), std::move(step.outputs), step.update.has_value()};
 }
 
 Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
@@ -108,138 +131,63 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
   return inputs;
 }
 
-Capturer::Tensors Capturer::run_passes(const Parts& batch, at::TensorList inputs,
-                                       ForwardPass forward, Prediction& made, bool finds_leaves) {
-  const ContextScope reduced(&StepContext::is_reduced, true);
-  const GradientsSetAside earlier(watch_->leaves());
-  auto tensors = batch.tensors;
-  const auto* next = inputs.begin();
-  for (at::Tensor& tensor : tensors) {
-    if (tensor.defined()) tensor = *next++;
+// A lazy device compiles each shape in any case, which costs far more than a recording.
+bool Capturer::admits_shape() {
+  if (shapes_->admits(ShapeBudget::shape_of(key_), backend_of(device_).is_lazy())) return true;
+  count_miss();
+  return false;
+}
+
+void Capturer::count_miss() {
+  if (++misses_ <= ShapeBudget::kMostShapes || 4 * misses_ <= steps_ ||
+      std::exchange(has_warned_of_cost_, true)) {
+    return;
   }
-  made = forward(tensors);
-  made.parts.tensors.push_back(made.count ? std::move(made.count->tensor) : at::Tensor());
-  at::Tensor loss = std::move(made.loss);
-  if (!loss.defined() || loss.numel() != 1 || !loss.requires_grad()) {
-    GradientAccumulator(optimizer_).backward(loss);  // It throws, and says which.
-  }
-  Tensors outputs{loss.detach()};
-  for (at::Tensor& part : made.parts.tensors) outputs.push_back(std::move(part));
-  if (scaler_) loss = (loss.scalar_type() == at::kHalf ? loss.to(at::kFloat) : loss) * *next;
-  if (const int64_t steps = settings_.accumulation_steps; steps > 1) {
-    loss = loss * (1 / static_cast<double>(steps));
-  }
-  // Of the leaves that it does not know, those that outlive the pass are parameters.
-  std::vector<std::pair<WeakLeaf, at::Tensor>> reached;
-  for (const WeakLeaf& leaf : finds_leaves ? leaves_under(loss) : std::vector<WeakLeaf>()) {
-    reached.emplace_back(leaf, std::move(at::Tensor(leaf.lock()).mutable_grad()));
-  }
-  const auto give_back = c10::make_scope_exit([&] {
-    for (auto& [leaf, gradient] : reached) {
-      if (auto alive = leaf.lock())
-        at::Tensor(std::move(alive)).mutable_grad() = std::move(gradient);
+  warn("capture: ", misses_, " of ", steps_, " steps found no recording, so capture gains little;",
+       " give the batches fewer shapes, and change the model's tensors in place");
+}
+
+void Capturer::plan_update(CurrentStep& step, const RecordedStep& recorded) {
+  step.update = step.wanted == Ending::gradients
+                    ? std::nullopt
+                    : FusedUpdate::for_graph(*optimizer_, recorded.has_gradient, device_);
+}
+
+std::shared_ptr<RecordedStep> Capturer::find_recording(CurrentStep& step) {
+  const auto found = recordings_.find(key_);
+  if (found == recordings_.end()) return nullptr;
+  RecordedStep& recorded = *found->second;
+  if (!recorded.is_stale()) {
+    plan_update(step, recorded);
+    // A back end that takes the update makes its replays from the graph alone, without the body.
+    if ((!step.update || step.update->signature() == recorded.update_signature) &&
+        recorded.compile(step.ending(), *replayer_, step.inputs, {}).empty()) {
+      return found->second;
     }
-  });
-  std::exchange(loss, {}).backward();
-  for (const auto& entry : reached) watch_->adopt(entry.first);
-  for (const at::Tensor& leaf : watch_->leaves()) outputs.push_back(leaf.grad());
-  return outputs;
+  }
+  recordings_.erase(found);
+  return nullptr;
 }
 
-void Capturer::make_room() {
-  ++recordings_;
-  if (recordings_ > kMostRecordings && 4 * recordings_ > steps_ &&
-      !std::exchange(has_warned_of_cost_, true)) {
-    warn("capture: ", recordings_, " of ", steps_,
-         " steps had to be recorded, which is slower than",
-         " no capture; give the batches fewer shapes, and change the model's tensors in place");
-  }
-  if (entries_.size() < kMostRecordings) return;
-  entries_.erase(std::ranges::min_element(entries_, {},
-                                          [](const auto& item) { return item.second.last_use; }));
-}
-
-Capturer::Tensors Capturer::record(const Parts& batch, at::TensorList inputs, ForwardPass forward,
-                                   Prediction& made) {
-  make_room();
-  Tensors copies;
-  std::vector<int64_t> versions;
-  for (const at::Tensor& input : inputs) {
-    versions.push_back(copies.emplace_back(input.clone())._version());
-  }
-  const size_t known_leaves = watch_->leaves().size();
-  const auto body = [&] { return run_passes(batch, copies, forward, made, /*finds_leaves=*/true); };
-  const bool tuned = settings_.tune_cpu && !settings_.check_capture;
-  Recording recording = device_.is_xla()    ? xla::record(copies, body)
-                        : device_.is_cuda() ? record_on_cuda(device_, copies, body, workspace_)
-                                            : record_on_cpu(copies, body, workspace_, tuned);
-  if (made.parts.is_opaque) {
-    recording.obstacle = "y_pred is more than tensors, numbers, strings and containers";
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (copies[i]._version() == versions[i]) continue;
-    inputs[i].copy_(copies[i]);
-    recording.obstacle = "it changes its batch in place";
-  }
-  if (watch_->leaves().size() > known_leaves) {
-    entries_.clear();
-    if (std::exchange(setback_, Setback::new_leaves) != Setback::none)
-      stop_recording("it trains other tensors in each step");
-  } else if (recording.obstacle.empty()) {
-    entries_[key_] = {std::move(recording.replay), made.shell, made.count, steps_};
-    setback_ = Setback::none;
-  } else if (std::exchange(setback_, Setback::obstacle) != Setback::none) {
-    stop_recording(recording.obstacle);  // Not at once, since a first call may just fill a cache.
-  }
-  return std::move(recording.outputs);
-}
-
-Capturer::Tensors Capturer::check(Replay& replay, const Parts& batch, at::TensorList inputs,
-                                  ForwardPass forward) {
-  const Tensors& leaves = watch_->leaves();
-  Prediction made;
-  const auto name_of_output = [&](size_t i) -> std::string {
-    const size_t parts = made.parts.tensors.size();
-    if (i <= parts) return i == 0 ? "the loss" : i == parts ? "the count" : "y_pred";
-    return "the gradient of " + watch_->name_of(leaves[i - 1 - parts]);
-  };
-  const bool is_coarse =
-      settings_.amp_mode != AmpMode::off || c10::isReducedFloatingType(leaves[0].scalar_type());
-  // On the CPU both run the same kernels. Elsewhere they may round differently.
-  const double tolerance = device_.is_cpu() ? 1e-6 : is_coarse ? 5e-2 : 2e-3;
-  return run_checked(replay, inputs, [&] { return run_passes(batch, inputs, forward, made); },
-                     {tolerance, leaves.size(), name_of_output,
-                      [&](const at::Tensor& tensor) { return watch_->name_of(tensor); }});
-}
-
-Prediction Capturer::run(const Parts& batch, ForwardPass forward,
-                         c10::function_ref<Count(const Prediction&)> count_of,
-                         GradientAccumulator& accumulator) {
-  ++steps_;
-  const Tensors inputs = inputs_of(batch);
-  Prediction made;
-  Tensors outputs;
-  const auto found = entries_.find(key_);
-  if (mode_ == Mode::only_runs) {
-    outputs = run_passes(batch, inputs, forward, made);
-  } else if (found == entries_.end() || found->second.replay->is_stale()) {
-    if (found != entries_.end()) entries_.erase(found);
-    outputs = record(batch, inputs, forward, made);
+void Capturer::replay(CurrentStep& step, const RecordedStep& recorded, bool is_checked) {
+  Replay& replay = recorded.replay(step.ending());
+  if (is_checked) {
+    CheckedRun checked = run_checked(replay, recorded.effects, step.body, step.inputs);
+    if (!checked.difference.empty()) {
+      fail("check_capture", "the step and its replay differ in ", checked.difference,
+           ". The model or the loss depends on something that is not a tensor, such as a counter "
+           "or a"
+           " scheduled number; keep that in a tensor and change it in place, or set .capture = "
+           "false");
+    }
+    step.outputs = std::move(checked.outputs);
   } else {
-    Entry& entry = found->second;
-    entry.last_use = steps_;
-    outputs = settings_.check_capture ? check(*entry.replay, batch, inputs, forward)
-                                      : entry.replay->run(inputs);
-    made.shell = entry.shell;
-    made.count = entry.count;
+    step.outputs =
+        replay.run(step.inputs, step.update ? step.update->rates() : std::vector<double>());
   }
-  const Tensors& leaves = watch_->leaves();
-  const auto gradients = outputs.end() - std::ssize(leaves);
-  made.loss = outputs[0];
-  made.parts.tensors.assign(outputs.begin() + 1, gradients - 1);
-  if (made.count) made.count->tensor = gradients[-1];
-  accumulator.add(leaves, {std::to_address(gradients), leaves.size()}, count_of(made));
-  return made;
+  if (step.update) step.update->count_step();
+  step.made.shell = recorded.shell;
+  step.made.count = recorded.count;
 }
 
 }  // namespace firesteel::detail::capture

@@ -1,39 +1,50 @@
 #pragma once
 
-// The forward and the backward pass of a trainer, recorded once for each kind of batch. The
-// optimizer, the scaler, clipping and the handlers run as always, on the gradients that come out.
+// A trainer's step, traced once for each shape of batch and then replayed. docs/capture.md says
+// what users may rely on.
 
 #include <map>
 
-#include "firesteel/train/capture/backends.h"
-#include "firesteel/train/capture/model_watch.h"
-#include "firesteel/train/training_core.h"
+#include "firesteel/train/capture/recheck_schedule.h"
+#include "firesteel/train/capture/recorded_step.h"
+#include "firesteel/train/capture/shape_budget.h"
+#include "firesteel/train/capture/step_body.h"
 
 namespace firesteel::detail::capture {
 
 inline constexpr const char* kTalksToRanks = "its batch norm talks to the other ranks";
 
+struct CapturedStep {
+  Prediction made;
+  /// One for each of the capturer's `leaves`.
+  std::vector<at::Tensor> gradients;
+  /// Whether the gradients have been clipped, and the optimizer has stepped.
+  bool has_updated = false;
+};
+
 class Capturer {
  public:
   Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
-           std::shared_ptr<GradScaler> scaler);
+           std::shared_ptr<GradScaler> scaler, std::shared_ptr<ShapeBudget> shapes);
 
+  void begin_epoch() { rechecks_.begin_epoch(); }
   /// Records anew when the engine's other steps train more or fewer tensors, which a lambda may
   /// use. Finding those again is then no sign of a step that changes each time.
   void follow_other_steps(at::TensorList parameters);
   /// If not, the step must run uncaptured.
   bool accepts(const Parts& batch, std::optional<c10::Device> device);
-  /// Gives the gradients of a batch that it accepts to `accumulator`.
-  Prediction run(const Parts& batch, ForwardPass forward,
-                 c10::function_ref<Count(const Prediction&)> count_of,
-                 GradientAccumulator& accumulator);
+  /// Takes a step on a batch that it accepts. It goes as far as `wanted` if the optimizer and the
+  /// device allow that, and otherwise ends with the gradients.
+  CapturedStep run(const Parts& batch, ForwardPass forward, Ending wanted);
+  /// The tensors that the step gives gradients to.
+  const std::vector<at::Tensor>& leaves() const { return watch_->leaves(); }
   /// Ends capture for good, and tells the user the first reason.
   void give_up(const std::string& reason);
 
  private:
   using Tensors = std::vector<at::Tensor>;
 
-  enum class Mode : uint8_t {
+  enum class CaptureMode : uint8_t {
     captures,
     only_runs,  ///< It records no more, and still weighs a window's batches as a recording does.
     off
@@ -41,39 +52,57 @@ class Capturer {
   /// Why the last recording was not kept. Two such in a row end the recording.
   enum class Setback : uint8_t { none, obstacle, new_leaves };
 
-  // Its outputs are the loss, the parts of `y_pred`, the count's tensor, and a gradient for each
-  // leaf.
-  struct Entry {
-    std::unique_ptr<Replay> replay;
-    std::shared_ptr<const void> shell;
-    std::optional<Count> count;  // Without its tensor.
-    uint64_t last_use = 0;
+  /// The step that is being taken.
+  struct CurrentStep {
+    StepBody body;
+    Tensors inputs;
+    Ending wanted;
+    std::optional<FusedUpdate> update;  // Set if the replay is to take the optimizer's step.
+    Prediction made;
+    Tensors outputs;  // Empty until the step has been computed.
+
+    Ending ending() const { return update ? wanted : Ending::gradients; }
   };
 
-  /// The batch's defined tensors and then the loss scale, if there is one. Sets `key_`.
+  /// Also sets `key_`.
   Tensors inputs_of(const Parts& batch);
-  Tensors run_passes(const Parts& batch, at::TensorList inputs, ForwardPass forward,
-                     Prediction& made, bool finds_leaves = false);
-  Tensors record(const Parts& batch, at::TensorList inputs, ForwardPass forward, Prediction& made);
-  Tensors check(Replay& replay, const Parts& batch, at::TensorList inputs, ForwardPass forward);
-  void make_room();
+  bool admits_shape();
+  /// The recording that can take this step, or null.
+  std::shared_ptr<RecordedStep> find_recording(CurrentStep& step);
+  void plan_update(CurrentStep& step, const RecordedStep& recorded);
+  /// Traces the step. Returns the recording to replay, which is `earlier` if that does the same, or
+  /// null if the traced run has to serve as the step.
+  std::shared_ptr<RecordedStep> record(CurrentStep& step, std::shared_ptr<RecordedStep> earlier,
+                                       Recheck check);
+  graph::Trace trace(CurrentStep& step, graph::TracedBody body, at::TensorList copies,
+                     RecordedStep& recorded);
+  std::shared_ptr<RecordedStep> recheck_results(CurrentStep& step,
+                                                std::shared_ptr<RecordedStep> earlier,
+                                                Recheck check);
+  void follow_change(const std::string& change, Recheck check);
+  void keep(const std::shared_ptr<RecordedStep>& recorded, const std::string& obstacle,
+            bool has_new_leaves);
+  void replay(CurrentStep& step, const RecordedStep& recorded, bool is_checked);
+  void count_miss();
   void stop_recording(const std::string& reason);
 
   ModelView model_;
   OptimizerRef optimizer_;
   TrainingSettings settings_;
   std::shared_ptr<GradScaler> scaler_;
+  std::shared_ptr<ShapeBudget> shapes_;
   c10::Device device_ = c10::kCPU;
   std::optional<ModelWatch> watch_;
-  Workspace workspace_;
-  std::map<std::vector<int64_t>, Entry> entries_;
-  std::vector<int64_t> key_;
+  std::unique_ptr<Replayer> replayer_;
+  std::map<std::vector<int64_t>, std::shared_ptr<RecordedStep>> recordings_;
+  RecheckSchedule rechecks_;
+  std::vector<int64_t> key_;  // Describes the batch and the modules' modes.
   at::Tensor scale_;
   double scale_value_ = 0;
   uint64_t steps_ = 0;
-  uint64_t recordings_ = 0;
+  uint64_t misses_ = 0;  // The steps that found no recording.
   int64_t trained_by_others_ = 0;
-  Mode mode_ = Mode::captures;
+  CaptureMode mode_ = CaptureMode::captures;
   Setback setback_ = Setback::none;
   bool has_warned_of_cost_ = false;
 };

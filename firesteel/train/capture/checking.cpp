@@ -7,7 +7,6 @@
 #include "firesteel/core/error.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/devices/device.h"
-#include "firesteel/train/capture/undo.h"
 
 namespace firesteel::detail::capture {
 namespace {
@@ -24,24 +23,16 @@ struct Sample {
   double length = 0;
 };
 
-void expect_alike(const Sample& plain, const Sample& replayed, double tolerance, double floor,
-                  const std::string& name) {
-  std::string difference;
-  if (plain.values.defined() != replayed.values.defined()) {
-    difference = "only one of them has it";
-  } else if (!plain.values.defined()) {
-    return;
-  } else if (plain.values.sizes() != replayed.values.sizes()) {
-    difference = concat("its shapes are ", plain.values.sizes(), " and ", replayed.values.sizes());
-  } else {
-    if (!std::isfinite(plain.length) && !std::isfinite(replayed.length)) return;
-    const double distance = Sample(plain.values - replayed.values).length;
-    if (std::isfinite(distance) && distance <= tolerance * (plain.length + floor)) return;
-    difference = concat("they are ", distance, " apart, at a norm of ", plain.length);
-  }
-  fail("check_capture", "the step and its replay differ in ", name, ": ", difference,
-       ". The model or the loss depends on something that is not a tensor, such as a counter or a"
-       " scheduled number; keep that in a tensor and change it in place, or set .capture = false");
+std::string difference_between(const Sample& plain, const Sample& replayed, double tolerance,
+                               double floor) {
+  if (plain.values.defined() != replayed.values.defined()) return "only one of them has it";
+  if (!plain.values.defined()) return "";
+  if (plain.values.sizes() != replayed.values.sizes())
+    return concat("its shapes are ", plain.values.sizes(), " and ", replayed.values.sizes());
+  if (!std::isfinite(plain.length) && !std::isfinite(replayed.length)) return "";
+  const double distance = Sample(plain.values - replayed.values).length;
+  if (std::isfinite(distance) && distance <= tolerance * (plain.length + floor)) return "";
+  return concat("they are ", distance, " apart, at a norm of ", plain.length);
 }
 
 // One launch computes them all, where reading each would launch a program of its own.
@@ -51,37 +42,51 @@ std::vector<Sample> samples_of(std::vector<at::Tensor> tensors, at::TensorList m
   return {tensors.begin(), tensors.end()};
 }
 
+// As a share of a tensor's norm. With `check_capture` on the CPU, both sides run the same kernels.
+double tolerance_for(const StepBody& body) {
+  const at::Tensor& leaf = body.watch.leaves()[0];
+  const bool is_coarse =
+      body.settings.amp_mode != AmpMode::off || c10::isReducedFloatingType(leaf.scalar_type());
+  return leaf.is_cpu() && body.settings.check_capture ? 1e-6 : is_coarse ? 5e-2 : 2e-3;
+}
+
 }  // namespace
 
-std::vector<at::Tensor> run_checked(Replay& replay, at::TensorList inputs, RecordedBody body,
-                                    const Check& check) {
+CheckedRun run_checked(Replay& replay, const graph::Effects& effects, const StepBody& body,
+                       at::TensorList inputs) {
   const ActivityScope by_design(ActivityScope::other);
-  const Effects effects = replay.effects();
-  Undo undo;
-  for (const at::Tensor& tensor : effects.changed) undo.save(tensor);
-  for (const at::Generator& generator : effects.generators) undo.save(generator);
-  const std::vector<Sample> plain = samples_of(body(), effects.changed);
+  const graph::Undo undo(effects);
+  Prediction made;
+  const std::vector<Sample> plain =
+      samples_of(body.run(inputs, made, /*finds_leaves=*/false), effects.changed);
   undo.restore();
-  std::vector<at::Tensor> outputs = replay.run(inputs);
+  std::vector<at::Tensor> outputs = replay.run(inputs, {});
   const std::vector<Sample> replayed = samples_of(outputs, effects.changed);
-  if (plain.size() != replayed.size()) {
-    fail("check_capture", "the step and its replay differ in the number of tensors in y_pred");
-  }
+  if (plain.size() != replayed.size()) return {{}, "the number of tensors in y_pred"};
 
+  const size_t first_gradient = outputs.size() - body.watch.leaves().size();
+  const auto name_of_tensor = [&](const at::Tensor& tensor) {
+    const std::string name = body.watch.name_of(tensor.storage());
+    return name.empty() ? concat("a tensor of shape ", tensor.sizes()) : name;
+  };
+  const auto name_of = [&](size_t i) -> std::string {
+    if (i >= outputs.size()) return name_of_tensor(effects.changed[i - outputs.size()]);
+    if (i >= first_gradient)
+      return "the gradient of " + name_of_tensor(body.watch.leaves()[i - first_gradient]);
+    return i == 0 ? "the loss" : i + 1 == first_gradient ? "the count" : "y_pred";
+  };
   // A gradient that should be zero, as a bias's before batch norm, is the others' rounding.
-  const size_t first_gradient = outputs.size() - check.gradients;
   double longest = 0;
   for (size_t i = first_gradient; i < outputs.size(); ++i) {
     if (std::isfinite(plain[i].length)) longest = std::max(longest, plain[i].length);
   }
   for (size_t i = 0; i < plain.size(); ++i) {
-    const bool is_output = i < outputs.size();
-    expect_alike(plain[i], replayed[i], check.tolerance,
-                 is_output && i >= first_gradient ? longest / 10 : 0,
-                 is_output ? check.name_of_output(i)
-                           : check.name_of_changed(effects.changed[i - outputs.size()]));
+    const bool is_gradient = i >= first_gradient && i < outputs.size();
+    const std::string found = difference_between(plain[i], replayed[i], tolerance_for(body),
+                                                 is_gradient ? longest / 10 : 0);
+    if (!found.empty()) return {{}, concat(name_of(i), ": ", found)};
   }
-  return outputs;
+  return {std::move(outputs), ""};
 }
 
 }  // namespace firesteel::detail::capture

@@ -1,21 +1,19 @@
 #pragma once
 
 #include "firesteel/devices/replay.h"
+#include "firesteel/train/capture/step_body.h"
 
 namespace firesteel::detail::capture {
 
-struct Check {
-  /// How far two tensors may lie apart, as a share of their length.
-  double tolerance;
-  /// So many of the outputs, the last, are gradients.
-  size_t gradients;
-  c10::function_ref<std::string(size_t)> name_of_output;
-  c10::function_ref<std::string(const at::Tensor&)> name_of_changed;
+struct CheckedRun {
+  std::vector<at::Tensor> outputs;  ///< The replay's.
+  /// As "the loss: they are 0.5 apart, at a norm of 2", or "" if the two agree within rounding.
+  std::string difference;
 };
 
-/// Runs `body`, takes its effects back, and runs the replay. Returns the replay's outputs, or
-/// throws if the two differ in those or in their effects.
-std::vector<at::Tensor> run_checked(Replay& replay, at::TensorList inputs, RecordedBody body,
-                                    const Check& check);
+/// Runs `body`, takes its `effects` back, and runs the replay, which ends with the gradients.
+/// Compares their outputs and their effects.
+CheckedRun run_checked(Replay& replay, const graph::Effects& effects, const StepBody& body,
+                       at::TensorList inputs);
 
 }  // namespace firesteel::detail::capture

@@ -3,6 +3,9 @@
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 
 #include <algorithm>
+#include <unordered_set>
+
+#include "firesteel/core/text.h"
 
 namespace firesteel::detail::capture {
 
@@ -23,7 +26,11 @@ std::vector<WeakLeaf> leaves_under(const at::Tensor& loss) {
 }
 
 void ModelWatch::see(std::string name, const at::Tensor& tensor) {
-  if (!tensor.defined() || !known_.insert(tensor.unsafeGetTensorImpl()).second) return;
+  if (!tensor.defined()) return;
+  const auto leaf = tensor.requires_grad() ? std::optional(leaves_.size()) : std::nullopt;
+  if (!known_.emplace(tensor.unsafeGetTensorImpl(), leaf).second) return;
+  if (tensor.has_storage())
+    seen_in_storage_.emplace(tensor.storage().unsafeGetStorageImpl(), seen_.size());
   seen_.push_back({tensor, std::move(name),
                    tensor.has_storage() ? tensor.storage() : c10::Storage(),
                    tensor.requires_grad()});
@@ -38,7 +45,10 @@ ModelWatch::ModelWatch(const ModelView& model, const torch::optim::Optimizer& op
     : optimized_(parameters_of(optimizer)) {
   for (const auto& item : model.named_parameters())
     see(concat('\'', item.key(), '\''), item.value());
-  for (size_t i = 0; i < optimized_.size(); ++i) see(concat("parameter ", i), optimized_[i]);
+  for (size_t i = 0; i < optimized_.size(); ++i) {
+    see(concat("parameter ", i), optimized_[i]);
+    of_optimizer_.push_back(known_.at(optimized_[i].unsafeGetTensorImpl()));
+  }
   if (model.module) {
     for (const auto& item : model.module->named_buffers()) {
       see(concat('\'', item.key(), '\''), item.value());
@@ -72,11 +82,9 @@ void ModelWatch::describe_modes(std::vector<int64_t>& key) const {
   for (const torch::jit::Module& script : scripts_) key.push_back(script.is_training());
 }
 
-std::string ModelWatch::name_of(const at::Tensor& tensor) const {
-  const auto found = std::ranges::find_if(seen_, [&](const Seen& seen) {
-    return seen.storage && seen.storage.is_alias_of(tensor.storage());
-  });
-  return found != seen_.end() ? found->name : concat("a tensor of shape ", tensor.sizes());
+std::string ModelWatch::name_of(const c10::Storage& storage) const {
+  const auto found = seen_in_storage_.find(storage.unsafeGetStorageImpl());
+  return found != seen_in_storage_.end() ? printable(seen_[found->second].name) : "";
 }
 
 }  // namespace firesteel::detail::capture

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <unordered_set>
+#include <unordered_map>
 
 #include "firesteel/optim/optimizer_ref.h"
 #include "firesteel/train/forward/model_view.h"
@@ -19,14 +19,17 @@ class ModelWatch {
 
   /// The parameters of either that get gradients, each once.
   const std::vector<at::Tensor>& leaves() const { return leaves_; }
+  /// For each of the optimizer's parameters, its index in `leaves`. A frozen one has none.
+  const std::vector<std::optional<size_t>>& leaves_of_optimizer() const { return of_optimizer_; }
+  bool knows(const WeakLeaf& leaf) const { return known_.contains(leaf._unsafe_get_target()); }
   /// Adds it to the end of `leaves` if it is new and still alive, as one of a second model is.
   void adopt(const WeakLeaf& leaf);
   /// Whether the optimizer has other parameters, or a tensor was frozen, thawed or moved.
   bool has_changed(const torch::optim::Optimizer& optimizer) const;
   /// Appends whether each module is in training mode.
   void describe_modes(std::vector<int64_t>& key) const;
-  /// For messages.
-  std::string name_of(const at::Tensor& tensor) const;
+  /// The name of the tensor in `storage`, for messages, or "" if it is none of the model's.
+  std::string name_of(const c10::Storage& storage) const;
 
  private:
   struct Seen {
@@ -39,9 +42,11 @@ class ModelWatch {
   void see(std::string name, const at::Tensor& tensor);
 
   std::vector<Seen> seen_;
-  std::unordered_set<const void*> known_;
+  std::unordered_map<const void*, std::optional<size_t>> known_;  // To its index in `leaves_`.
+  std::unordered_map<const void*, size_t> seen_in_storage_;
   std::vector<at::Tensor> leaves_;
   std::vector<at::Tensor> optimized_;
+  std::vector<std::optional<size_t>> of_optimizer_;
   std::vector<std::shared_ptr<torch::nn::Module>> modules_;
   std::vector<torch::jit::Module> scripts_;
 };

@@ -1,3 +1,3 @@
 firesteel_sources(
-  HEADERS convert_tensor.h forward.h model_view.h options.h outline.h parts.h
-  SOURCES model_view.cpp parts.cpp)
+  HEADERS convert_tensor.h forward.h model_view.h options.h outline.h parts.h settings.h
+  SOURCES model_view.cpp parts.cpp settings.cpp)

@@ -1,3 +1,3 @@
 firesteel_sources(
-  SOURCES arguments.cpp attention.cpp autocast.cpp autograd_threads.cpp base_ops.cpp fallback.cpp
-    guard.cpp kernel.cpp recorder.cpp registry.cpp replay.cpp storage.cpp transfer.cpp)
+  SOURCES arguments.cpp attention.cpp autocast.cpp autograd_threads.cpp base_ops.cpp draft.cpp fallback.cpp
+    guard.cpp hints.cpp kernel.cpp registry.cpp step_ends.cpp storage.cpp transfer.cpp)

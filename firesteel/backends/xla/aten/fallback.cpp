@@ -5,11 +5,12 @@
 
 #include <algorithm>
 
-#include "firesteel/backends/xla/aten/recorder.h"
+#include "firesteel/backends/xla/aten/draft.h"
 #include "firesteel/backends/xla/aten/transfer.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -99,7 +100,7 @@ bool mutates(const c10::Argument& argument) {
 
 void account_for(const c10::OperatorHandle& op, std::string_view reason) {
   const std::string name = c10::toString(op.operator_name());
-  const std::string policy = pjrt::environment_variable("FIRESTEEL_XLA_FALLBACK").value_or("warn");
+  const std::string policy = optional_variable("FIRESTEEL_XLA_FALLBACK").value_or("warn");
   if (policy == "error") {
     fail(name, "it would run on the CPU, because ", reason,
          ", and FIRESTEEL_XLA_FALLBACK is error");
@@ -139,9 +140,7 @@ bool is_composite(const c10::OperatorHandle& op) {
 }
 
 void fall_back(const c10::OperatorHandle& op, torch::jit::Stack& stack, std::string_view reason) {
-  if (Recorder* const recorder = Recorder::current()) {
-    recorder->give_up(concat(op.operator_name(), " runs on the CPU"));
-  }
+  refuse_in_draft(op.operator_name(), " runs on the CPU");
   const ActivityScope warned_of_below(ActivityScope::other);
   const c10::FunctionSchema& schema = op.schema();
   const size_t count = schema.arguments().size();

@@ -3,7 +3,6 @@
 #include <ATen/EmptyTensor.h>
 
 #include "firesteel/backends/xla/aten/autograd_threads.h"
-#include "firesteel/backends/xla/aten/recorder.h"
 #include "firesteel/backends/xla/lazy/math.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/driver.h"
@@ -18,7 +17,6 @@ void delete_cell(void* cell) { delete static_cast<StorageCell*>(cell); }
 c10::DataPtr new_cell(DeviceIndex device) {
   give_autograd_threads();
   auto* const cell = new StorageCell(device);
-  if (Recorder* const recorder = Recorder::current()) recorder->note_new(*cell);
   return {cell, cell, delete_cell, c10::Device(c10::kXLA, device)};
 }
 
@@ -39,11 +37,6 @@ c10::Allocator* cell_allocator() {
 StridedView view_of(const at::Tensor& tensor) {
   return {tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset(),
           static_cast<int64_t>(tensor.storage().nbytes())};
-}
-
-const StorageContents& contents_of(const at::Tensor& tensor) {
-  Recorder* const recorder = Recorder::current();
-  return recorder != nullptr ? recorder->contents_of(tensor) : cell_of(tensor).contents();
 }
 
 // Each of the two flags is its own inverse, so this serves reads and writes.
@@ -113,14 +106,14 @@ StorageCell& cell_of(const c10::Storage& storage) {
 Lazy read(const at::Tensor& tensor) {
   driver().note_read(tensor);
   if (tensor._is_zerotensor()) return zeros(tensor.sizes(), tensor.scalar_type());
-  return apply_flags(tensor, read_view(contents_of(tensor), view_of(tensor)));
+  return apply_flags(tensor, read_view(cell_of(tensor).contents(), view_of(tensor)));
 }
 
 void write(const at::Tensor& tensor, const Lazy& value) {
   if (tensor.numel() == 0) return;
   driver().note_write(tensor);
-  cell_of(tensor).set(write_view(contents_of(tensor), view_of(tensor), apply_flags(tensor, value)));
-  if (Recorder* const recorder = Recorder::current()) recorder->note_write(tensor);
+  StorageCell& cell = cell_of(tensor);
+  cell.set(write_view(cell.contents(), view_of(tensor), apply_flags(tensor, value)));
 }
 
 at::Tensor view_like(const at::Tensor& like, const c10::Storage& storage) {

@@ -3,8 +3,9 @@
 #include <ATen/ATen.h>
 #include <ATen/MemoryOverlap.h>
 
-#include "firesteel/backends/xla/aten/recorder.h"
+#include "firesteel/backends/xla/aten/draft.h"
 #include "firesteel/backends/xla/aten/step_ends.h"
+#include "firesteel/backends/xla/lazy/constants.h"
 #include "firesteel/backends/xla/lazy/shape.h"
 #include "firesteel/backends/xla/lazy/xla_thread.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
@@ -46,11 +47,11 @@ void gather_from_hosts(StorageCell& cell) {
 }  // namespace
 
 c10::Storage storage_to_host(const at::Tensor& tensor) {
+  refuse_in_draft("an operator in it reads a tensor of shape ", tensor.sizes(), " on the host");
   StorageContents contents;
   {
     const GraphLock lock(graph_mutex());
     warn_if_in_step(tensor);
-    if (Recorder* const recorder = Recorder::current()) recorder->note_read(tensor);
     StorageCell& cell = cell_of(tensor);
     gather_from_hosts(cell);
     cell.compute();
@@ -89,6 +90,12 @@ at::Tensor to_host(const at::Tensor& tensor) {
 Lazy upload(const at::Tensor& host, DeviceIndex device) {
   if (host.numel() == 0) return zeros(host.sizes(), host.scalar_type());
   const at::Tensor dense = host.resolve_conj().resolve_neg().contiguous();
+  if (xla_thread().draft != nullptr) {
+    if (dense.nbytes() > kMostHostBytes || dense.is_complex())
+      refuse_in_draft("it copies a large or a complex tensor from the host");
+    return table(dense.sizes(), dense.scalar_type(),
+                 {static_cast<const std::byte*>(dense.const_data_ptr()), dense.nbytes()});
+  }
   const int parts = xla_thread().upload_parts;
   const bool in_parts = parts > 1 && dense.dim() > 0 && dense.size(0) % parts == 0;
   return upload({dense.scalar_type(), Shape(dense.sizes())}, dense.const_data_ptr(),

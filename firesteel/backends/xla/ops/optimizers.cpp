@@ -1,11 +1,15 @@
 #include <cmath>
 
+#include "firesteel/backends/xla/aten/draft.h"
 #include "firesteel/backends/xla/ops/support/families.h"
 
 namespace firesteel::detail::xla {
 namespace {
 
 using Mutables = const std::vector<Mutable>&;
+
+double rest_of_one(double share) { return 1 - share; }
+double logarithm_of(double beta) { return std::log(beta); }
 
 // What the fused optimizers share. With `found_inf` set, nothing changes.
 class FusedStep {
@@ -14,14 +18,17 @@ class FusedStep {
             Lazy grad_scale, const Lazy& found_inf)
       : dtype_(parameters.empty() ? c10::kFloat : opmath(parameters[0].get().dtype())),
         grads_(grads),
-        rate_(reshape(rate.to(dtype_), {})),
+        rate_(rate.boxed().isDouble() ? number("lr", rate.boxed().toDouble())
+                                      : reshape(rate.to(dtype_), {})),
         maximize_(maximize),
         grad_scale_(std::move(grad_scale)),
         skips_(found_inf.defined() ? reshape(found_inf, {}) == 1 : Lazy()) {
     require(parameters.size() == grads.size(), "one gradient for each parameter");
   }
 
-  Lazy number(double value) const { return input(value, dtype_); }
+  Lazy number(std::string_view name, double value, RateFormula formula = nullptr) const {
+    return rate_input(name, value, dtype_, formula);
+  }
   Lazy scalar(const Lazy& value) const { return reshape(value, {}).to(dtype_); }
   const Lazy& rate() const { return rate_; }
 
@@ -52,9 +59,9 @@ void sgd_step(Mutables parameters, Mutables grads, Mutables velocities, double w
               bool is_first, Arg grad_scale, Arg found_inf) {
   require(velocities.empty() || velocities.size() == parameters.size(), "state for each parameter");
   const FusedStep step(parameters, grads, rate, maximize, grad_scale, found_inf);
-  const Lazy decay = step.number(weight_decay);
-  const Lazy kept = step.number(momentum);
-  const Lazy taken = step.number(is_first ? 1 : 1 - dampening);
+  const Lazy decay = step.number("weight_decay", weight_decay);
+  const Lazy kept = step.number("momentum", momentum);
+  const Lazy taken = step.number("dampening", dampening, rest_of_one);
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Lazy p = widen(parameters[i].get());
     Lazy g = weight_decay == 0 ? step.gradient(i) : step.gradient(i) + decay * p;
@@ -77,22 +84,22 @@ void adam_step(Mutables parameters, Mutables grads, Mutables means, Mutables squ
               (!amsgrad || maxima.size() == size),
           "state for each parameter");
   const FusedStep step(parameters, grads, rate, maximize, grad_scale, found_inf);
-  const Lazy share1 = step.number(1 - beta1);
-  const Lazy share2 = step.number(1 - beta2);
-  const Lazy kept2 = step.number(beta2);
-  const Lazy floor = step.number(eps);
-  const Lazy decay =
-      kDecoupled ? 1 - step.rate() * step.number(weight_decay) : step.number(weight_decay);
+  const Lazy share1 = step.number("beta1", beta1, rest_of_one);
+  const Lazy share2 = step.number("beta2", beta2, rest_of_one);
+  const Lazy kept2 = step.number("beta2", beta2);
+  const Lazy floor = step.number("eps", eps);
+  const Lazy decay = kDecoupled ? 1 - step.rate() * step.number("weight_decay", weight_decay)
+                                : step.number("weight_decay", weight_decay);
   Lazy stride;
   Lazy inverse_root;
   for (size_t i = 0; i < size; ++i) {
     if (i == 0 || counts[i].node() != counts[i - 1].node()) {
       // 1 - beta^t, in a form that float32 keeps precise for a beta near 1.
-      const auto correction = [&](double beta) {
-        return -expm1(step.scalar(counts[i]) * step.number(std::log(beta)));
+      const auto correction = [&](const char* name, double beta) {
+        return -expm1(step.scalar(counts[i]) * step.number(name, beta, logarithm_of));
       };
-      stride = step.rate() / correction(beta1);
-      inverse_root = rsqrt(correction(beta2));
+      stride = step.rate() / correction("beta1", beta1);
+      inverse_root = rsqrt(correction("beta2", beta2));
     }
     Lazy p = widen(parameters[i].get());
     Lazy g = step.gradient(i);
@@ -117,9 +124,9 @@ void adagrad_step(Mutables parameters, Mutables grads, Mutables sums, const Lazi
   require(sums.size() == parameters.size() && counts.size() == parameters.size(),
           "state for each parameter");
   const FusedStep step(parameters, grads, rate, maximize, grad_scale, found_inf);
-  const Lazy slowing = step.number(rate_decay);
-  const Lazy decay = step.number(weight_decay);
-  const Lazy floor = step.number(eps);
+  const Lazy slowing = step.number("lr_decay", rate_decay);
+  const Lazy decay = step.number("weight_decay", weight_decay);
+  const Lazy floor = step.number("eps", eps);
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Lazy p = widen(parameters[i].get());
     const Lazy g = weight_decay == 0 ? step.gradient(i) : step.gradient(i) + decay * p;

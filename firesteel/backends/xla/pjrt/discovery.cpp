@@ -2,13 +2,14 @@
 
 #include <dlfcn.h>
 
-#include <charconv>
 #include <cstdlib>
 #include <string_view>
 
 #include "firesteel/backends/xla/pjrt/libtpu.h"
 #include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
+#include "firesteel/io/number_text.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla::pjrt {
 namespace {
@@ -30,20 +31,13 @@ NamedValues cpu_options() {
 
 }  // namespace
 
-std::optional<std::string> environment_variable(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
-}
-
 std::optional<int64_t> positive_environment_variable(const char* name) {
-  const auto text = environment_variable(name);
+  const auto text = optional_variable(name);
   if (!text) {
     return std::nullopt;
   }
-  int64_t value = 0;
-  const char* const last = text->data() + text->size();
-  const auto [end, error] = std::from_chars(text->data(), last, value);
-  if (error != std::errc() || end != last || value < 1) {
+  const int64_t value = parse_number<int64_t>(*text).value_or(0);
+  if (value < 1) {
     fail("xla", "expected ", name, " to be a whole number of at least 1, but got '", *text, "'");
   }
   return value;
@@ -58,12 +52,12 @@ files::path plugin_folder() {
 files::path cpu_plugin_path() { return plugin_folder() / "xla_cpu_pjrt.so"; }
 
 bool wants_tpu() {
-  const auto platform = environment_variable("PJRT_DEVICE");
+  const auto platform = optional_variable("PJRT_DEVICE");
   return platform ? *platform == "TPU" : !tpu_chips().empty();
 }
 
 PluginChoice choose_plugin() {
-  if (const auto named = environment_variable("FIRESTEEL_XLA_PLUGIN")) {
+  if (const auto named = optional_variable("FIRESTEEL_XLA_PLUGIN")) {
     // Whatever its name, it may be libtpu.
     prepare_libtpu_environment();
     if (name_contains(*named, "libtpu")) return {*named, libtpu_client_options(), true};
@@ -74,7 +68,7 @@ PluginChoice choose_plugin() {
     prepare_libtpu_environment();
     return {find_libtpu(), libtpu_client_options(), true};
   }
-  if (const auto platform = environment_variable("PJRT_DEVICE"); platform && *platform != "CPU") {
+  if (const auto platform = optional_variable("PJRT_DEVICE"); platform && *platform != "CPU") {
     fail("xla", "expected PJRT_DEVICE to be CPU or TPU, but got '", *platform,
          "'. For another platform, set FIRESTEEL_XLA_PLUGIN to its plugin");
   }

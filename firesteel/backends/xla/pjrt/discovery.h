@@ -9,9 +9,6 @@
 /// Which plugin to load, decided from the environment and the machine. Nothing here loads one.
 namespace firesteel::detail::xla::pjrt {
 
-/// The variable's value, unless it is unset or empty.
-std::optional<std::string> environment_variable(const char* name);
-
 /// The variable as a whole number of at least 1, if it is set. Throws if it is anything else.
 std::optional<int64_t> positive_environment_variable(const char* name);
 

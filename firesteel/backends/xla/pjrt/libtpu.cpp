@@ -7,6 +7,7 @@
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla::pjrt {
 namespace {
@@ -17,16 +18,16 @@ constexpr std::string_view kHowToGetLibtpu =
 
 std::vector<std::filesystem::path> libtpu_patterns() {
   std::vector<std::filesystem::path> patterns{plugin_folder() / "libtpu.so"};
-  const std::string home = environment_variable("HOME").value_or("");
+  const std::string home = optional_variable("HOME").value_or("");
   for (const std::filesystem::path prefix :
-       {environment_variable("VIRTUAL_ENV").value_or(""),
-        environment_variable("CONDA_PREFIX").value_or(""), home.empty() ? home : home + "/.local",
+       {optional_variable("VIRTUAL_ENV").value_or(""),
+        optional_variable("CONDA_PREFIX").value_or(""), home.empty() ? home : home + "/.local",
         std::string("/usr/local"), std::string("/usr")}) {
     if (prefix.empty()) continue;
     patterns.push_back(prefix / "lib/python3*/*-packages/libtpu/libtpu.so");
     patterns.push_back(prefix / "lib/libtpu.so");
   }
-  std::istringstream folders(environment_variable("LD_LIBRARY_PATH").value_or(""));
+  std::istringstream folders(optional_variable("LD_LIBRARY_PATH").value_or(""));
   for (std::string folder; std::getline(folders, folder, ':');) {
     if (folder.starts_with('/')) patterns.emplace_back(folder + "/libtpu.so");
   }
@@ -38,7 +39,7 @@ void set_default(const char* name, const char* value) { setenv(name, value, /*re
 }  // namespace
 
 std::filesystem::path find_libtpu() {
-  if (const auto named = environment_variable("TPU_LIBRARY_PATH")) {
+  if (const auto named = optional_variable("TPU_LIBRARY_PATH")) {
     if (std::error_code ignored; std::filesystem::is_regular_file(*named, ignored)) return *named;
     fail("xla", "libtpu is not at TPU_LIBRARY_PATH, '", *named, "'. ", kHowToGetLibtpu);
   }

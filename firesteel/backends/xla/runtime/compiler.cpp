@@ -5,11 +5,12 @@
 #include <set>
 
 #include "firesteel/backends/xla/pjrt/discovery.h"
-#include "firesteel/backends/xla/runtime/activity.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/disk_cache.h"
 #include "firesteel/backends/xla/runtime/program_text.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
+#include "firesteel/devices/activity.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -32,8 +33,8 @@ Fingerprint compiler_identity() {
                       plugin.api().pjrt_api_version.minor_version, '|',
                       std::filesystem::file_size(plugin.path(), unknown), '|',
                       device_at(0).description.kind, '|', client().devices().size(), '|',
-                      pjrt::environment_variable("XLA_FLAGS").value_or(""), '|',
-                      pjrt::environment_variable("LIBTPU_INIT_ARGS").value_or("")));
+                      optional_variable("XLA_FLAGS").value_or(""), '|',
+                      optional_variable("LIBTPU_INIT_ARGS").value_or("")));
   if (client().platform() == "cpu") identity.add(processor_features());
   return identity;
 }
@@ -53,7 +54,7 @@ std::optional<pjrt::Executable> load(const DiskCache& cache, const Fingerprint& 
   const std::optional<std::string> bytes = cache.load(key);
   if (!bytes) return std::nullopt;
   try {
-    const XlaActivityScope activity(XlaActivity::load);
+    const DeviceActivityScope activity(DeviceActivity::load);
     return client().deserialize(*bytes);
   } catch (const Error&) {
     return std::nullopt;
@@ -77,7 +78,7 @@ pjrt::Executable compile(const Linearization& trace, DeviceIndex device) {
     return *std::move(loaded);
   }
   try {
-    const XlaActivityScope activity(XlaActivity::compile);
+    const DeviceActivityScope activity(DeviceActivity::compile);
     pjrt::Executable executable = client().compile(text, options);
     ++counters().compiles;
     if (const auto bytes = cache ? executable.serialize() : std::nullopt) cache->store(key, *bytes);

@@ -12,6 +12,7 @@
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/core/error.h"
 #include "firesteel/io/durable_file.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -53,14 +54,14 @@ void make_private_folder(const files::path& folder) {
 std::optional<DiskCache> DiskCache::from_environment() {
   const int64_t limit =
       pjrt::positive_environment_variable("FIRESTEEL_XLA_CACHE_BYTES").value_or(kDefaultCacheBytes);
-  if (const auto named = pjrt::environment_variable("FIRESTEEL_XLA_CACHE")) {
+  if (const auto named = optional_variable("FIRESTEEL_XLA_CACHE")) {
     if (*named == "off") return std::nullopt;
     return DiskCache(files::absolute(*named), limit);
   }
-  if (const auto caches = pjrt::environment_variable("XDG_CACHE_HOME")) {
+  if (const auto caches = optional_variable("XDG_CACHE_HOME")) {
     return DiskCache(files::absolute(*caches) / "firesteel/xla", limit);
   }
-  if (const auto home = pjrt::environment_variable("HOME")) {
+  if (const auto home = optional_variable("HOME")) {
     return DiskCache(files::absolute(*home) / ".cache/firesteel/xla", limit);
   }
   return std::nullopt;

@@ -10,6 +10,7 @@
 #include "firesteel/backends/xla/runtime/replicas.h"
 #include "firesteel/backends/xla/stablehlo/writer.h"
 #include "firesteel/io/durable_file.h"
+#include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla {
 namespace {
@@ -192,7 +193,7 @@ class ProgramWriter {
 };
 
 void dump(const std::string& text, const Linearization& trace) {
-  const auto folder = pjrt::environment_variable("FIRESTEEL_XLA_DUMP");
+  const auto folder = optional_variable("FIRESTEEL_XLA_DUMP");
   if (!folder) return;
   std::error_code ignored;
   std::filesystem::create_directories(*folder, ignored);

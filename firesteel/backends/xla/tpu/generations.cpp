@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
 #include "firesteel/core/error.h"
+#include "firesteel/io/number_text.h"
 
 namespace firesteel::detail {
 namespace {
@@ -52,10 +52,8 @@ Slice parse_slice(std::string_view text) {
         return !known.topology.empty() && (name == known.topology || name == known.version);
       });
   const std::string_view digits = text.substr(std::min(dash + 1, text.size()));
-  int64_t units = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), units);
-  if (generation == kTpuGenerations.end() || error != std::errc() || end != digits.end() ||
-      units < 1) {
+  const int64_t units = parse_number<int64_t>(digits).value_or(0);
+  if (generation == kTpuGenerations.end() || units < 1) {
     fail(
         "TPU slice",
         "expected one such as v2-8, v3-8, v4-8, v5e-4, v5litepod-4, v5p-8, v6e-1 or tpu7x-8, got '",

@@ -7,6 +7,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "firesteel/io/number_text.h"
+#include "firesteel/io/process/environment.h"
+
 namespace firesteel::detail {
 namespace {
 
@@ -15,10 +18,7 @@ namespace files = std::filesystem;
 // Google makes other PCI devices too, so the vendor alone says nothing.
 constexpr std::string_view kGoogleVendor = "0x1ae0";
 
-files::path system_root() {
-  const char* const root = std::getenv("FIRESTEEL_TEST_ROOT");
-  return root != nullptr ? root : "/";
-}
+files::path system_root() { return optional_variable("FIRESTEEL_TEST_ROOT").value_or("/"); }
 
 // Entries may vanish or be forbidden, and neither is an error here.
 std::vector<files::path> entries_of(const files::path& folder) {
@@ -80,7 +80,7 @@ std::optional<int> tpu_holder() {
   if (const auto holder = lock_holder()) return holder;
   if (tpu_chips().empty()) return std::nullopt;
   for (const files::path& process : entries_of(system_root() / "proc")) {
-    const auto id = static_cast<int>(std::strtol(process.filename().c_str(), nullptr, 10));
+    const int id = parse_number<int>(process.filename().string()).value_or(0);
     if (id > 0 && id != getpid() && std::ranges::any_of(entries_of(process / "fd"), is_chip_file))
       return id;
   }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "firesteel/backends/xla/aten/recorder.h"
+#include "firesteel/backends/xla/aten/draft.h"
 
 namespace firesteel::detail::xla {
 namespace {

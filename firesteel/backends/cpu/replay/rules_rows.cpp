@@ -1,0 +1,188 @@
+// The operators that work on the rows of a contiguous matrix.
+
+#include <ATen/core/Reduction.h>
+
+#include <algorithm>
+
+#include "firesteel/backends/cpu/indexed.h"
+#include "firesteel/backends/cpu/replay/lowering.h"
+
+namespace firesteel::detail::cpu {
+namespace {
+
+constexpr at::MemoryFormat kRowMajor = at::MemoryFormat::Contiguous;
+
+bool can_lay_out(const at::Tensor& tensor) {
+  return is_plain_float(tensor) && (tensor.dim() <= 4 || tensor.is_contiguous());
+}
+
+bool are_indices(const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kLong && tensor.is_contiguous();
+}
+
+bool lower_sum(Lowering& lowering, const Call& call) {
+  const at::Tensor in = call.tensor("self");
+  const at::Tensor& result = call.results[0];
+  if (!are_laid_out({in, result}) || call["dim"].isNone() || result.numel() == 1) return false;
+  const std::vector<int64_t> axes = call["dim"].toIntVector();
+  const auto is_leading = [&](int64_t axis) {
+    return c10::maybe_wrap_dim(axis, in.dim()) < std::ssize(axes);
+  };
+  if (!std::ranges::all_of(axes, is_leading)) return false;
+  auto& task =
+      lowering.launch(lowering.kernels().sum_rows, {in.numel() / result.numel(), result.numel()});
+  lowering.write(task.out, result);
+  lowering.read(task.in, in);
+  return true;
+}
+
+Rule softmax(bool logarithm) {
+  return [=](Lowering& lowering, const Call& call) {
+    const at::Tensor gradient = call.tensor("grad_output");
+    const at::Tensor in = call.tensor(gradient.defined() ? "output" : "self");
+    if (!are_laid_out({in, gradient, call.results[0]}) || in.dim() == 0 ||
+        c10::maybe_wrap_dim(call["dim"].toInt(), in.dim()) != in.dim() - 1) {
+      return false;
+    }
+    auto& task = lowering.launch(lowering.kernels().softmax,
+                                 {in.numel() / in.size(-1), in.size(-1), logarithm});
+    lowering.write(task.out, call.results[0]);
+    lowering.read(task.in, in);
+    lowering.read(task.gradient, gradient);
+    lowering.allow_in_place();
+    return true;
+  };
+}
+
+bool lower_nll_loss(Lowering& lowering, const Call& call) {
+  const at::Tensor in = call.tensor("self");
+  const at::Tensor gradient = call.tensor("grad_output");
+  const int64_t reduction = call["reduction"].toInt();
+  if (in.dim() != 2 || !are_laid_out({in, call.results[0]}) || call.tensor("weight").defined() ||
+      !are_indices(call.tensor("target")) || reduction == at::Reduction::None) {
+    return false;
+  }
+  auto& task = lowering.launch(
+      gradient.defined() ? likelihood_backward : likelihood,
+      {in.size(0), in.size(1), call["ignore_index"].toInt(), reduction == at::Reduction::Mean});
+  lowering.write(task.out, call.results[0]);
+  lowering.read(task.targets, call.tensor("target"));
+  if (gradient.defined()) {
+    lowering.read(task.in, gradient);
+    lowering.read(task.count, call.tensor("total_weight"));
+  } else {
+    lowering.read(task.in, in);
+    lowering.write(task.count, call.results[1]);
+  }
+  return true;
+}
+
+bool lower_embedding(Lowering& lowering, const Call& call) {
+  constexpr int64_t kMostOnOneThread = 1 << 20;
+  const bool backward = call.tensor("grad_output").defined();
+  const at::Tensor in = call.tensor(backward ? "grad_output" : "weight");
+  const at::Tensor& result = call.results[0];
+  const at::Tensor& table = backward ? result : in;
+  const at::Tensor indices = call.tensor("indices");
+  if (!are_laid_out({in, result}) || !are_indices(indices) || result.numel() > kMostOnOneThread ||
+      call["scale_grad_by_freq"].toBool()) {
+    return false;
+  }
+  auto& task =
+      lowering.launch(backward ? embed_backward : embed,
+                      {indices.numel(), table.size(0), table.size(1), call["padding_idx"].toInt()});
+  lowering.write(task.out, result);
+  lowering.read(task.in, in);
+  lowering.read(task.indices, indices);
+  return true;
+}
+
+void bind_gradients(Lowering& lowering, Normalization& task, const Call& call,
+                    const at::Tensor& gradient) {
+  lowering.write(task.in_gradient, call.results[0]);
+  lowering.write(task.weight_gradient, call.results[1]);
+  lowering.write(task.bias_gradient, call.results[2]);
+  lowering.read(task.out_gradient, gradient);
+  if (call.results[0].defined()) lowering.allow_in_place();
+}
+
+void bind_results(Lowering& lowering, Normalization& task, const Call& call,
+                  const at::Tensor& out) {
+  task.epsilon = call["eps"].toDouble();
+  lowering.write(task.out, out);
+  lowering.write(task.mean, call.results[1]);
+  lowering.write(task.inverse_deviation, call.results[2]);
+  lowering.read(task.bias, call.tensor("bias"));
+}
+
+bool lower_layer_norm(Lowering& lowering, const Call& call) {
+  const at::Tensor in = call.tensor("input");
+  at::Tensor gradient = call.tensor("grad_out");
+  const bool backward = gradient.defined();
+  if (!are_laid_out({in, call.tensor("weight"), call.tensor("bias"), call.results[0]}) ||
+      (backward && !can_lay_out(gradient))) {
+    return false;
+  }
+  if (backward) gradient = lowering.laid_out(gradient, kRowMajor);
+  const int64_t columns = c10::multiply_integers(call["normalized_shape"].toIntVector());
+  const Kernels& kernels = lowering.kernels();
+  auto& task = lowering.launch(backward ? kernels.layer_norm_backward : kernels.layer_norm,
+                               {in.numel() / columns, columns});
+  if (backward) {
+    bind_gradients(lowering, task, call, gradient);
+    lowering.read(task.mean, call.tensor("mean"));
+    lowering.read(task.inverse_deviation, call.tensor("rstd"));
+  } else {
+    bind_results(lowering, task, call, call.results[0]);
+  }
+  lowering.read(task.in, in);
+  lowering.read(task.weight, call.tensor("weight"));
+  return true;
+}
+
+// The rows are the pixels of channels-last images, or the samples of a matrix.
+bool lower_batch_norm(Lowering& lowering, const Call& call) {
+  const at::Tensor in = call.tensor("input");
+  at::Tensor gradient = call.tensor("grad_out");
+  const bool backward = gradient.defined();
+  const at::MemoryFormat format = in.dim() == 4 ? at::MemoryFormat::ChannelsLast : kRowMajor;
+  if (!call[backward ? "train" : "training"].toBool() || (in.dim() != 2 && in.dim() != 4) ||
+      !are_laid_out({in, call.results[0]}, format) || (backward && !can_lay_out(gradient)) ||
+      !are_laid_out({call.tensor("weight"), call.tensor("bias"), call.tensor("running_mean"),
+                     call.tensor("running_var")})) {
+    return false;
+  }
+  if (backward) gradient = lowering.laid_out(gradient, format);
+  const Kernels& kernels = lowering.kernels();
+  auto& task = lowering.launch(backward ? kernels.batch_norm_backward : kernels.batch_norm,
+                               {in.numel() / in.size(1), in.size(1)});
+  if (backward) {
+    bind_gradients(lowering, task, call, gradient);
+    lowering.read(task.mean, call.tensor("save_mean"));
+    lowering.read(task.inverse_deviation, call.tensor("save_invstd"));
+  } else {
+    at::Tensor out = call.results[0];
+    task.relu = lowering.absorb_relu(out);
+    task.momentum = call["momentum"].toDouble();
+    bind_results(lowering, task, call, out);
+    lowering.write(task.running_mean, call.tensor("running_mean"));
+    lowering.write(task.running_variance, call.tensor("running_var"));
+  }
+  lowering.read(task.in, in);
+  lowering.read(task.weight, call.tensor("weight"));
+  return true;
+}
+
+}  // namespace
+
+void add_row_rules(Rules& rules) {
+  rules["sum.dim_IntList"] = lower_sum;
+  rules["_softmax"] = rules["_softmax_backward_data"] = softmax(false);
+  rules["_log_softmax"] = rules["_log_softmax_backward_data"] = softmax(true);
+  rules["nll_loss_forward"] = rules["nll_loss_backward"] = lower_nll_loss;
+  rules["embedding"] = rules["embedding_dense_backward"] = lower_embedding;
+  rules["native_layer_norm"] = rules["native_layer_norm_backward"] = lower_layer_norm;
+  rules["native_batch_norm"] = rules["native_batch_norm_backward"] = lower_batch_norm;
+}
+
+}  // namespace firesteel::detail::cpu

@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES function_replay.cpp replayer.cpp)

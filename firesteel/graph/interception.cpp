@@ -1,0 +1,98 @@
+#include "firesteel/graph/interception.h"
+
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+#include <c10/util/ScopeExit.h>
+
+#include <atomic>
+#include <mutex>
+
+namespace firesteel::detail::graph {
+namespace {
+
+// The dispatcher gives a kernel nothing but its arguments.
+thread_local const Interceptor* current_interceptor = nullptr;
+
+bool has_python_mode() { return c10::impl::TorchDispatchModeTLS::stack_len() > 0; }
+
+void intercepting_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                         torch::jit::Stack* stack);
+
+class TraceKernels {
+ public:
+  // Never destroyed, since other threads may call operators until the process ends.
+  static TraceKernels& get() {
+    static auto* const instance = new TraceKernels;
+    return *instance;
+  }
+
+  void register_missing() {
+    const std::scoped_lock lock(mutex_);
+    if (!has_new.exchange(false)) return;
+    for (const c10::OperatorName& name : dispatcher_.getAllOpNames()) {
+      const auto op = dispatcher_.findSchema(name);
+      if (!op || op->hasKernelForDispatchKey(kTraceKey)) continue;
+      handles_.push_back(dispatcher_.registerImpl(
+          name, kTraceKey, c10::KernelFunction::makeFromBoxedFunction<intercepting_kernel>(),
+          std::nullopt, nullptr, "Firesteel's tracer"));
+    }
+  }
+
+  std::atomic<bool> has_new = true;
+  /// LibTorch's own, which serves Python's tensor subclasses and modes.
+  const c10::SafeKernelFunction fallback = c10::Dispatcher::singleton()
+                                               .findSchemaOrThrow("aten::neg", "")
+                                               .getComputedKernelForDispatchKey(kTraceKey);
+
+ private:
+  // The dispatcher holds its lock while it calls this, so the kernel cannot be registered here.
+  struct DefinitionListener final : c10::OpRegistrationListener {
+    explicit DefinitionListener(std::atomic<bool>& flag) : flag(flag) {}
+    void onOperatorRegistered(const c10::OperatorHandle& /*op*/) override { flag = true; }
+    void onOperatorDeregistered(const c10::OperatorHandle& /*op*/) override {}
+
+    std::atomic<bool>& flag;
+  };
+
+  TraceKernels() {
+    handles_.push_back(
+        dispatcher_.addRegistrationListener(std::make_unique<DefinitionListener>(has_new)));
+  }
+
+  c10::Dispatcher& dispatcher_ = c10::Dispatcher::singleton();
+  std::mutex mutex_;
+  std::vector<c10::RegistrationHandleRAII> handles_;
+};
+
+void intercepting_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                         torch::jit::Stack* stack) {
+  // A thread that a traced function starts inherits the key, and has no interceptor.
+  if (!c10::impl::tls_is_dispatch_key_included(kTraceKey) || has_python_mode()) {
+    return TraceKernels::get().fallback.callBoxed(op, keys, stack);
+  }
+  const Untraced only_outermost;
+  const auto run_kernel = [&] {
+    op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kTraceKey),
+                       stack);
+  };
+  current_interceptor != nullptr ? (*current_interceptor)(op, *stack, run_kernel) : run_kernel();
+}
+
+}  // namespace
+
+bool can_intercept() {
+  return current_interceptor == nullptr && !has_python_mode() &&
+         !c10::impl::tls_is_dispatch_key_excluded(kTraceKey);
+}
+
+void intercept(Interceptor interceptor, c10::function_ref<void()> body) {
+  TraceKernels::get().register_missing();
+  current_interceptor = &interceptor;
+  const auto stop = c10::make_scope_exit([] { current_interceptor = nullptr; });
+  const BackwardOnThisThread here;
+  const c10::impl::IncludeDispatchKeyGuard intercepting(kTraceKey);
+  body();
+}
+
+bool has_new_operators() { return TraceKernels::get().has_new; }
+
+}  // namespace firesteel::detail::graph

@@ -1,0 +1,38 @@
+#pragma once
+
+// What the tracer must know of a call, and the operator's schema does not say in one word.
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <vector>
+
+namespace firesteel::detail::graph {
+
+/// The tensors in these values and in their lists, undefined ones included.
+std::vector<at::Tensor> tensors_in(c10::ArrayRef<c10::IValue> values);
+
+/// Whether a graph holds `tensor` as a constant and not as an operand: it is undefined, a C++
+/// number that LibTorch wrapped, or one of LibTorch's unchangeable zeros.
+bool is_constant(const at::Tensor& tensor);
+
+/// `tensors_in`, less the constants.
+std::vector<at::Tensor> operands_in(c10::ArrayRef<c10::IValue> values);
+
+/// A call with its real arguments.
+struct LiveCall {
+  const c10::OperatorHandle& op;
+  std::vector<c10::IValue> arguments;
+
+  /// None, if the operator has no such argument.
+  const c10::IValue& operator[](std::string_view argument) const;
+  /// Whether this is a form of that operator, as in `is("aten::add")`.
+  bool is(std::string_view name) const { return op.operator_name().name == name; }
+
+  /// The arguments whose values it changes.
+  std::vector<at::Tensor> changed() const;
+  /// Whether the number that it returns follows from sizes and strides alone.
+  bool asks_for_layout() const;
+  bool has_data_dependent_shape() const;
+};
+
+}  // namespace firesteel::detail::graph
