@@ -1,3 +1,4 @@
+firesteel_program(bench_capture capture/main.cpp)
 firesteel_program(bench_checkpoint checkpoint/main.cpp)
 firesteel_program(bench_metrics metrics/main.cpp)
 firesteel_program(bench_steps steps/main.cpp steps/workloads.cpp)

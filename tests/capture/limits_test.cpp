@@ -115,9 +115,11 @@ TEST(CaptureLimits, CheckpointedBatchNormIsRight) {
 }
 
 TEST(CaptureLimits, AFourierTransformIsRight) {
-  expect_replayed({.middle = [](const at::Tensor& x) {
+  const Variation spectrum{.middle = [](const at::Tensor& x) {
     return at::view_as_real(at::fft_rfft(x)).flatten(1).slice(1, 0, 8) * 0.3;
-  }});
+  }};
+  // XLA does not lower all of its backward pass.
+  device().is_xla() ? expect_uncaptured(spectrum, "runs on the CPU") : expect_replayed(spectrum);
 }
 
 TEST(Capture, IsSharedByXlaReplicas) {

@@ -72,7 +72,8 @@ TEST(Update, TakesEveryRateOfAdamWAsAnInput) {
   EXPECT_EQ((expect_like_plain_loop<AdamW, optim::AdamW, AdamWOptions>(
                 AdamWOptions(0.1).eps(1e-3).weight_decay(0.1), retune_adam<AdamWOptions>)),
             1U);
-  EXPECT_LE(xla_report().compiles + xla_report().cache_hits - programs, 1);
+  // One program is the trainer's check of the first weights.
+  EXPECT_LE(xla_report().compiles + xla_report().cache_hits - programs, 2);
 }
 
 TEST(Update, TakesEveryRateOfTheOthersAsAnInput) {
@@ -180,7 +181,8 @@ TEST(Update, IsOneProgramForEachOfManyStepsInAnIteration) {
   const XlaReport before = xla_report();
   engine.run(std::vector{0});
   const XlaReport after = xla_report();
-  EXPECT_EQ(after.executions - before.executions, 32);
+  // One more is the trainer's check of the weights.
+  EXPECT_EQ(after.executions - before.executions, 33);
   EXPECT_LE(after.compiles + after.cache_hits - before.compiles - before.cache_hits, 2);
 }
 
