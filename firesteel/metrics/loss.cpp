@@ -23,7 +23,7 @@ MetricDefinition mean_loss(Loss::Function loss, LossOptions options) {
     at::Tensor y = widen_if_real(input.y);
     // An epoch that was begun in format 1 goes on counting samples.
     const bool counts_samples = state.contains("count") && !state.contains("is_sum");
-    const auto [mean, own] =
+    const auto [mean, own, is_second_call] =
         reader.read([&] { return loss(y_pred, y); }, &y_pred, &y, !count_of && !counts_samples);
     if (own) count = own->tensor.defined() ? Value(own->tensor) : Value(own->number);
     if (mean.numel() != 1) {

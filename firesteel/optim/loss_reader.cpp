@@ -155,14 +155,17 @@ LossReader::Reading LossReader::read(c10::function_ref<at::Tensor()> loss, const
   const bool may_broadcast = y_pred != nullptr && y != nullptr && y_pred->defined() &&
                              y->defined() && !y_pred->is_nested() && !y->is_nested() &&
                              differ_in_ones(y_pred->sizes(), y->sizes());
-  if (may_broadcast && !broadcasts_) {
+  const bool is_probed = may_broadcast && !broadcasts_;
+  if (is_probed) {
     BroadcastWatch watch(*y_pred, *y);
     Reading reading = read_loss(loss, wants_count);
     broadcasts_ = watch.has_seen;
     if (!watch.has_seen) return reading;
   }
   if (may_broadcast && *broadcasts_) *y = y->reshape(y_pred->sizes());
-  return read_loss(loss, wants_count);
+  Reading reading = read_loss(loss, wants_count);
+  reading.is_second_call = is_probed;
+  return reading;
 }
 
 }  // namespace firesteel::detail

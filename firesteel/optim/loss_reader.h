@@ -17,6 +17,8 @@ class FIRESTEEL_API LossReader {
     at::Tensor loss;
     /// Empty if it was not asked for, or the loss is not a known one.
     std::optional<Count> count;
+    /// Whether the loss was called once before, to find that it broadcasts. No later read does so.
+    bool is_second_call = false;
   };
 
   /// `loss` reads `y_pred` and `y`, which are null unless each is a single tensor. If it would

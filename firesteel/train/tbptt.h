@@ -52,7 +52,7 @@ class TbpttFunctions {
     const auto [y_pred, after] =
         hidden ? call_forward(model_, piece.data, *hidden) : call_forward(model_, piece.data);
     const at::Tensor& predicted = y_pred;
-    auto [loss, count] = reader_.read(
+    auto [loss, count, is_second_call] = reader_.read(
         [&]() -> at::Tensor { return call_forward(loss_fn_, predicted, piece.target); }, &predicted,
         &piece.target, /*wants_count=*/true);
     return {std::move(loss), std::move(count), predicted.detach(), detached(after)};

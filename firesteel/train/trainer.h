@@ -38,11 +38,11 @@ struct TrainingFunctions {
   template <class Inputs>
   Prediction forward(Inputs inputs, const Sharing& sharing, bool wants_count) {
     auto y_pred = predict(options, model, inputs.first, sharing);
-    auto [loss, count] =
+    auto [loss, count, is_second_call] =
         reader.read([&]() -> at::Tensor { return call_spread(loss_fn, inputs.second, y_pred); },
                     if_tensor(y_pred), if_tensor(inputs.second), wants_count);
     const auto kept = std::make_shared<decltype(y_pred)>(detached(std::move(y_pred)));
-    return {std::move(loss), take_parts(*kept), kept, std::move(count)};
+    return {std::move(loss), take_parts(*kept), kept, std::move(count), is_second_call};
   }
 
   /// A forward pass on the batch of an outline. A step learns its batch's type only when it is

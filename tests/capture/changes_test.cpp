@@ -148,6 +148,23 @@ TEST(Penalty, WithABackwardOfItsOwnCountsAsPartOfTheLoss) {
   }
 }
 
+// The first step calls this loss twice, to find that it would broadcast.
+TEST(Changes, AFirstStepThatAlignsItsTargetsIsNotRepeated) {
+  const at::Tensor weight = torch::ones({1, 1}, torch::device(device()).requires_grad(true));
+  const at::Tensor losses_made = torch::zeros({}, device());
+  int calls = 0;
+  const auto loss = [&](const at::Tensor& y_pred, const at::Tensor& y) {
+    losses_made.add_(1);
+    return at::mse_loss(y_pred, y);
+  };
+  const std::vector<torch::data::Example<>> data(20, {torch::ones({3, 1}), torch::zeros({3})});
+  create_supervised_trainer([&](const at::Tensor& x) { return ++calls, x.mm(weight); },
+                            SGD({weight}, 0.1), loss, {.capture = true})
+      .run(data);
+  EXPECT_EQ(calls, calls_of(2));
+  EXPECT_EQ(losses_made.item<double>(), 21);
+}
+
 TEST(Uncaptured, OneHotIsNamed) {
   if (!device().is_cpu()) GTEST_SKIP() << "one_hot reads its labels only on the CPU";
   const auto training = captured_like_plain(

@@ -77,7 +77,7 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
   try {
     traced = trace(step, body, copies, *recorded);
   } catch (const c10::OutOfMemoryError&) {
-    // A check is not worth the run, and the replay has its memory already.
+    // A traced run may need more memory than the replay does, and a check is not worth the run.
     if (!earlier) throw;
     scope->forget_run();
     plan_update(step, *earlier);
@@ -116,7 +116,8 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
     step.update.reset();
     step.outputs = std::move(traced.outputs);
   }
-  keep(recorded, traced.obstacle, leaves().size() > known_leaves);
+  const bool has_new_leaves = leaves().size() > known_leaves;
+  if (has_new_leaves || !step.made.is_unlike_later) keep(recorded, traced.obstacle, has_new_leaves);
   return recorded;
 }
 

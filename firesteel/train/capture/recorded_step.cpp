@@ -11,7 +11,6 @@ bool RecordedStep::is_stale() const {
          std::ranges::any_of(replays, [](const auto& one) { return one && one->is_stale(); });
 }
 
-// The trainer's first step may call the loss twice, to look for a wrong broadcast.
 std::string RecordedStep::difference_to(const RecordedStep& now) const {
   const auto live = [](graph::BoundGraph bound) {
     graph::remove_dead_nodes(bound.graph, {});

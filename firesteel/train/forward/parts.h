@@ -94,6 +94,8 @@ struct Prediction {
   std::shared_ptr<const void> shell;
   /// What the loss divides by, if that is needed and known.
   std::optional<Count> count{};
+  /// Whether this pass did something that later ones will not, so that a trace of it serves once.
+  bool is_unlike_later = false;
 };
 
 /// From the parts of `(x, y)`, through the model and the loss.
