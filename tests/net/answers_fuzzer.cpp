@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "firesteel/formats/hub/answers.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/logging/mlflow/answers.h"
 #include "tests/support/fuzz.h"
 
@@ -20,7 +21,8 @@ HttpResponse response_in(std::string_view text) {
     if (colon == line.npos) break;
     response.headers[std::string(line.substr(0, colon))] = line.substr(colon + 1);
   }
-  response.status = static_cast<long>(whole_number(response.header("status")).value_or(200) % 1000);
+  response.status =
+      static_cast<long>(parse_number<uint64_t>(response.header("status")).value_or(200) % 1000);
   response.body = text;
   return response;
 }
