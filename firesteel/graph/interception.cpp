@@ -1,5 +1,6 @@
 #include "firesteel/graph/interception.h"
 
+#include <ATen/record_function.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/util/ScopeExit.h>
 
@@ -13,6 +14,13 @@ namespace {
 thread_local const Interceptor* current_interceptor = nullptr;
 
 bool has_python_mode() { return c10::impl::TorchDispatchModeTLS::stack_len() > 0; }
+
+// Autograd takes a composite apart, so one gets here whole only where autograd is off, as in
+// inference mode. Its parts are intercepted in its place, since one of them may read a value.
+bool falls_apart(const c10::OperatorHandle& op, c10::DispatchKeySet keys) {
+  return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         !op.hasKernelForDispatchKey(c10::highestPriorityBackendTypeId(keys));
+}
 
 void intercepting_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                          torch::jit::Stack* stack);
@@ -69,12 +77,15 @@ void intercepting_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys
   if (!c10::impl::tls_is_dispatch_key_included(kTraceKey) || has_python_mode()) {
     return TraceKernels::get().fallback.callBoxed(op, keys, stack);
   }
-  const Untraced only_outermost;
   const auto run_kernel = [&] {
     op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kTraceKey),
                        stack);
   };
-  current_interceptor != nullptr ? (*current_interceptor)(op, *stack, run_kernel) : run_kernel();
+  if (current_interceptor == nullptr || falls_apart(op, keys)) return run_kernel();
+  const Untraced only_outermost;
+  const at::DisableRecordFunctionGuard
+      unwatched;  // Watching the inner calls would double the cost.
+  (*current_interceptor)(op, *stack, run_kernel);
 }
 
 }  // namespace

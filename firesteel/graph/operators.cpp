@@ -29,6 +29,13 @@ std::vector<at::Tensor> operands_in(c10::ArrayRef<c10::IValue> values) {
   return tensors;
 }
 
+bool reads_sizes_on_host(const OperatorCall& call) {
+  const std::string& name = call.signature.name;
+  return name == "_pack_padded_sequence" || call["batch_sizes"].isTensor() ||
+         call["tensor_indices_or_sections"].isTensor() ||
+         (name == "ctc_loss" && call["input_lengths"].isTensor());
+}
+
 const c10::IValue& LiveCall::operator[](std::string_view argument) const {
   static const c10::IValue none;
   const auto index = op.schema().argumentIndexWithName(argument);

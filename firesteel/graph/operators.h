@@ -6,6 +6,8 @@
 
 #include <vector>
 
+#include "firesteel/graph/watch/operator_watch.h"
+
 namespace firesteel::detail::graph {
 
 /// The tensors in these values and in their lists, undefined ones included.
@@ -17,6 +19,10 @@ bool is_constant(const at::Tensor& tensor);
 
 /// `tensors_in`, less the constants.
 std::vector<at::Tensor> operands_in(c10::ArrayRef<c10::IValue> values);
+
+/// Whether the operator takes lengths or positions from a tensor's memory, in a way that calls no
+/// other operator and so leaves no trace. `ctc_loss` does.
+bool reads_sizes_on_host(const OperatorCall& call);
 
 /// A call with its real arguments.
 struct LiveCall {

@@ -1,5 +1,6 @@
 #include "firesteel/graph/traced_memory.h"
 
+#include <c10/core/InferenceMode.h>
 #include <c10/core/impl/COW.h>
 
 #include <algorithm>
@@ -73,6 +74,7 @@ void TracedMemory::before_write(const at::Tensor& tensor) {
   TensorType type = TensorType::of(tensor);
   type.requires_grad = false;
   if (!known.input || (known.undo_views > 0 && type == known.last_saved)) return;
+  const c10::InferenceMode outside(false);  // The undo runs outside it too.
   trace_.undo.save(type.over(known.real));
   ++known.undo_views;
   known.last_saved = std::move(type);

@@ -16,14 +16,26 @@
 namespace firesteel::detail::graph {
 namespace {
 
-// A composite such as `one_hot` falls apart above the tracer, which sees only its parts.
-struct CallerWatch final : OperatorWatch {
+// A composite such as `one_hot` falls apart above the tracer, which sees only its parts. This sees
+// the whole call.
+class CallerWatch final : public OperatorWatch {
+ public:
+  explicit CallerWatch(TracedMemory& memory) : memory_(memory) {}
+
+  /// The operator that the function has called and that is still running, or "".
+  std::string_view name;
+
+ private:
   void before(const OperatorCall& call) override {
     if (call.is_outermost) name = call.signature.name;
+    if (reads_sizes_on_host(call)) {
+      memory_.give_up(
+          concat("it reads sizes from a tensor on the host (", call.signature.name, ")"));
+    }
   }
-  void after(c10::ArrayRef<c10::IValue> /*results*/) override { name.clear(); }
+  void after(c10::ArrayRef<c10::IValue> /*results*/) override { name = ""; }
 
-  std::string name;
+  TracedMemory& memory_;
 };
 
 class Tracer {
@@ -33,7 +45,6 @@ class Tracer {
     trace.graph.device = options.device;
     trace.bindings.generator = options.generator;
     trace.undo.save(options.generator);
-    if (options.names_callers) caller_.emplace();
   }
 
   void run(at::TensorList inputs, TracedBody body) {
@@ -49,6 +60,7 @@ class Tracer {
     if (!draws_.can_be_replayed()) {
       memory_.give_up("it sets the random generator, or draws from it with no operator");
     }
+    check_generators();
     if (is_tracing()) memory_.finish(trace_.outputs, options_);
   }
 
@@ -58,6 +70,21 @@ class Tracer {
   Stage stage() const {
     if (is_updating_) return Stage::update;
     return torch::autograd::get_current_graph_task_id() < 0 ? Stage::forward : Stage::backward;
+  }
+
+  // One that only the trace holds was made by the function, which would seed it anew in each run.
+  void check_generators() {
+    std::unordered_map<const c10::GeneratorImpl*, size_t> uses;
+    for (const Node& node : trace_.graph.nodes) {
+      for (const Argument& argument : node.arguments) {
+        if (argument.constant.isGenerator())
+          ++uses[argument.constant.toGenerator().unsafeGetGeneratorImpl()];
+      }
+    }
+    for (const at::Generator& generator : trace_.undo.effects().generators) {
+      if (generator.getIntrusivePtr().use_count() == uses[generator.unsafeGetGeneratorImpl()] + 1)
+        memory_.give_up("it makes a random generator of its own");
+    }
   }
 
   // The update and the next run change the inputs, and must not change an output with them.
@@ -105,8 +132,9 @@ class Tracer {
   template <class... Words>
   void give_up(const LiveCall& call, const Words&... words) {
     const std::string& name = call.op.operator_name().name;
-    const bool has_caller = caller_ && !caller_->name.empty() && !name.ends_with(caller_->name);
-    memory_.give_up(concat(words..., " (", has_caller ? caller_->name + " calls " : "", name, ")"));
+    const bool has_caller = !name.ends_with(caller_.name);
+    memory_.give_up(
+        concat(words..., " (", has_caller ? concat(caller_.name, " calls ") : "", name, ")"));
   }
 
   void check_layouts(const LiveCall& call, at::TensorList tensors) {
@@ -235,7 +263,7 @@ class Tracer {
   Trace& trace_;
   TracedMemory memory_;
   DrawFinder draws_;
-  std::optional<CallerWatch> caller_;
+  CallerWatch caller_{memory_};
   bool is_updating_ = false;
 };
 

@@ -24,9 +24,6 @@ struct TraceOptions {
   std::function<void(at::TensorList outputs)> update;
   /// The name of the input that lies in a storage, or "".
   std::function<std::string(const c10::Storage&)> name_of;
-  /// Makes an obstacle name the operator that the function itself called, such as `one_hot`, and
-  /// not just the one inside it. Tracing is then slower.
-  bool names_callers = false;
 };
 
 inline constexpr const char* kChangesBatch = "it changes its batch in place";

@@ -145,6 +145,7 @@ void TrainingCore::attach(EngineBase& engine) {
   const auto begin_run = [self](EngineBase& running) {
     self->settle_model();
     self->accumulator_->use(self->sharing_);
+    if (self->capturer_) self->capturer_->begin_run(TrialScope::current());
     if (self->device_) announce_training(*self->device_);
     if (running.state().iteration == 0) self->accumulator_->discard();
   };

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "firesteel/handlers/checkpoint/resume.h"
+#include "firesteel/handlers/lr_finder.h"
 #include "tests/capture/dump.h"
 #include "tests/capture/training.h"
 
@@ -17,7 +18,7 @@ using ::testing::Not;
 struct Constant {
   explicit Constant(const std::function<at::Tensor()>& value)
       : trainer(create_supervised_trainer(
-            [this](const at::Tensor& x) { return ++calls, x * weight; }, SGD({weight}, 0.1),
+            [this](const at::Tensor& x) { return ++calls, x * weight; }, optimizer,
             [value](const at::Tensor& y_pred, const at::Tensor& /*y*/) {
               return y_pred.sum() * 0 + value();
             },
@@ -34,6 +35,7 @@ struct Constant {
   }
 
   at::Tensor weight = torch::ones({1}, torch::device(device()).requires_grad(true));
+  SGD optimizer{std::vector{weight}, 0.1};
   SupervisedEngine trainer;
   std::vector<double> losses;
   int calls = 0;
@@ -78,6 +80,63 @@ TEST(Changes, OneThatIsFoundLateIsTakenAndReported) {
   EXPECT_EQ(training.losses.at(7), 2);
   EXPECT_THAT(training.warnings, HasSubstr("'fill_value' of full was 1., and is now 2."));
   EXPECT_THAT(training.warnings, HasSubstr("The last 3 epochs were not checked"));
+}
+
+TEST(Changes, OneBetweenRunsOrAfterATrial) {
+  double k = 1;
+  Constant training([&] { return torch::full({}, k, device()); });
+  training.run(5, 1);
+  k = 2;
+  training.run(6, 1);
+  EXPECT_EQ(training.losses.at(5), 2);
+
+  Constant searched([&] { return torch::full({}, k, device()); });
+  const std::vector<torch::data::Example<>> data(1, {torch::ones({1}), torch::ones({1})});
+  FastaiLRFinder({.num_iter = 20}).run(searched.trainer, searched.optimizer, data);
+  searched.losses.clear();
+  searched.trainer.on(events::epoch_completed, [&] { ++k; });
+  searched.run(3, 1);
+  EXPECT_THAT(searched.losses, ElementsAre(2, 3, 4)) << searched.error;
+}
+
+TEST(Changes, OneThatOnlyTheLastBatchShows) {
+  double factor = 1;
+  expect_replayed({.middle = [&](const at::Tensor& x) { return x.size(0) == 5 ? x : x * factor; },
+                   .set_up =
+                       [&](Training& t) {
+                         factor = 1;
+                         t.add_batch(3);
+                         t.trainer.on(events::epoch_completed, [&] { factor = 3; });
+                       }},
+                  3);
+}
+
+TEST(Changes, AFirstCallThatDoesMoreIsNoErrorIfItsReplaysWereRight) {
+  const at::Tensor table = torch::zeros({}, device());
+  int calls = 0;
+  Constant filled([&] { return calls++ == 0 ? table.fill_(7) : table; });
+  filled.run(1, 40);
+  EXPECT_THAT(filled.losses, ElementsAre(7)) << filled.error;
+  EXPECT_LT(filled.calls, 8);
+
+  calls = 0;
+  Constant counted([&] { return calls++ == 0 ? table.add_(1) : table; });
+  counted.run(1, 40);
+  EXPECT_THAT(counted.error, HasSubstr("it called add_.Scalar"));
+}
+
+TEST(Changes, ALaterReadOnTheHostEndsCaptureIfTheReplaysWereRight) {
+  const at::Tensor k = torch::full({}, 2., device());
+  int calls = 0;
+  Constant logged([&] { return calls++ > 0 && k.item<double>() < 0 ? -k : k; });
+  logged.run(1, 20);
+  EXPECT_THAT(logged.losses, ElementsAre(2)) << logged.error;
+  EXPECT_THAT(logged.warnings, HasSubstr("runs uncaptured"));
+
+  calls = 0;
+  Constant changed([&] { return calls++ > 0 && k.item<double>() > 0 ? -k : k; });
+  changed.run(1, 20);
+  EXPECT_THAT(changed.error, HasSubstr("now it reads a tensor's value on the host"));
 }
 
 TEST(Changes, OneWithinAnEpochIsAnError) {
@@ -182,7 +241,7 @@ TEST(ManyShapes, ThatComeAFewTimesAreMostlyNotRecorded) {
   if (device().is_xla()) GTEST_SKIP() << "each shape would be compiled";
   const GraphDump dump;
   const auto training = captured_like_plain({.set_up = [](Training& t) { use_sizes(t, 60); }});
-  EXPECT_EQ(dump.after().size(), 4U);
+  EXPECT_EQ(dump.after().size(), 1U);
   EXPECT_THAT(training->warnings, HasSubstr("give the batches fewer shapes"));
 }
 
@@ -190,10 +249,10 @@ TEST(ManyShapes, ThatKeepComingAreAllRecordedInTheEnd) {
   if (device().is_xla()) GTEST_SKIP() << "each shape would be compiled";
   Training training({.capture = true});
   use_sizes(training, 12);
-  training.run(32);
-  const int calls = training.model->calls;
-  training.run(40);
-  EXPECT_EQ(training.outputs.size(), 480U);
+  int calls = 0;
+  training.trainer.on(events::epoch_completed.once(40), [&] { calls = training.model->calls; });
+  training.run(50);
+  EXPECT_EQ(training.outputs.size(), 600U);
   EXPECT_EQ(training.model->calls, calls);
 }
 
@@ -201,15 +260,15 @@ TEST(ManyShapes, ResumeWithTheSameBits) {
   if (device().is_xla()) GTEST_SKIP() << "each shape would be compiled";
   Training whole({.capture = true});
   use_sizes(whole, 12);
-  whole.run(10);
+  whole.run(16);
   const TemporaryFolder folder;
-  for (const int64_t epochs : {7, 10}) {
+  for (const int64_t epochs : {10, 16}) {
     Training part({.capture = true});
     use_sizes(part, 12);
     save_and_resume(part.trainer, folder.path(), {.quiet = true});
     part.run(epochs);
-    if (epochs == 7) continue;
-    whole.outputs.erase(whole.outputs.begin(), whole.outputs.begin() + 84);
+    if (epochs == 10) continue;
+    whole.outputs.erase(whole.outputs.begin(), whole.outputs.begin() + 120);
     expect_same_training(part, whole, 0);
   }
 }

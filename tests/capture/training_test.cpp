@@ -27,7 +27,7 @@ TEST(Capture, RecordsOnceAndTrainsAlike) {
 }
 
 TEST(Capture, RecordsOnceForEachShape) {
-  expect_replayed({.set_up = [](Training& t) { t.add_batch(9); }}, 2);
+  expect_replayed({.set_up = [](Training& t) { t.add_batch(9); }}, 2, 2);
 }
 
 TEST(Capture, TakesBatchesThatAreViews) {
@@ -65,7 +65,7 @@ TEST(Capture, AccumulatesUnevenBatchesAndClips) {
              t.add_batch(9);
              std::swap(t.data[1], t.data[3]);
            }},
-      2);
+      2, 2);
 }
 
 TEST(Capture, WeighsByACountFromTheDeviceEvenOfZero) {
@@ -125,6 +125,33 @@ TEST(Capture, RecordsAgainWhenAParameterIsFrozenThawedOrMoved) {
                      t.model->last->weight.set_data(t.model->last->weight.detach() * 2);
                    })},
                   2, 0);
+}
+
+TEST(Capture, TakesBackABufferThatIsWrittenInInferenceMode) {
+  expect_replayed({.set_up = [](Training& t) {
+    const at::Tensor mean = t.model->register_buffer("mean", torch::zeros({8}, device()));
+    t.model->middle = [mean](const at::Tensor& x) {
+      const c10::InferenceMode inference;
+      mean.lerp_(x.mean(0), 0.1);
+      return x;
+    };
+  }});
+}
+
+TEST(Capture, RecordsAgainWhenALayerIsReplaced) {
+  const auto replace = [](Training& t) {
+    nn::Linear layer(8, 8);
+    layer->to(device());
+    const bool is_new = !t.model->named_children().contains("extra");
+    is_new ? t.model->register_module("extra", layer) : t.model->replace_module("extra", layer);
+    t.model->middle = [layer](const at::Tensor& x) mutable { return layer(x); };
+  };
+  expect_replayed({.set_up =
+                       [&](Training& t) {
+                         replace(t);
+                         t.trainer.on(events::iteration_completed.once(4), [&] { replace(t); });
+                       }},
+                  2);
 }
 
 TEST(Capture, GivesGradientsToParametersOutsideTheOptimizer) {
@@ -203,7 +230,7 @@ TEST(Capture, ReplaysAScriptModule) {
   const GraphDump dump;
   EXPECT_TRUE(close(train(true), train(false), 1e-3, 1e-4));
   EXPECT_THAT(dump.after("trace"), ::testing::Each(dump.after("trace").at(0)));
-  EXPECT_THAT(error_of([&] { train(true, 20); }), ::testing::HasSubstr("its replay in the loss"));
+  EXPECT_THAT(error_of([&] { train(true, 20); }), ::testing::HasSubstr("was 1, and is now 2"));
 }
 
 TEST(Capture, ReplaysCheckpointedActivations) {
@@ -257,7 +284,7 @@ TEST(Capture, TakesAndGivesTuplesWithNumbers) {
       TrainerOptions{.capture = true,
                      .output_transform = [](const auto& /*x*/, const auto& /*y*/, const Pair& out,
                                             const auto& /*loss*/) { return std::get<1>(out); }});
-  for (const auto& [x, factor] : {std::pair(1., 2.), {2., 3.}, {3., 2.}}) {
+  for (const auto& [x, factor] : {std::pair(1., 2.), {0., 2.}, {2., 3.}, {3., 2.}}) {
     trainer.step({{torch::full({1}, x), factor}, torch::zeros({1})});
     EXPECT_EQ(trainer.state().output.item<double>(), x * factor);
   }

@@ -13,9 +13,37 @@ namespace {
 
 using torch::Tensor;
 
+// Two models that each take two steps in an iteration. With no engine, only the first, with no
+// sync.
+void train_two(torch::Device device, bool has_engine) {
+  std::vector<std::function<void()>> steps;
+  for (int i = 0; i < 2; ++i) {
+    torch::nn::Linear model(torch::nn::LinearOptions(64, 32).bias(false));
+    model->to(device);
+    steps.emplace_back(
+        [model, device, optimizer = std::make_shared<fs::Adam>(model->parameters())]() mutable {
+          for (int pass = 0; pass < 2; ++pass) {
+            optimizer->zero_grad();
+            model(torch::ones({256, 64}, device)).square().mean().backward();
+            optimizer->step();
+          }
+        });
+  }
+  const auto iterate = [&](int /*batch*/) {
+    for (const auto& step : steps) step();
+    return 0;
+  };
+  if (has_engine) {
+    fs::make_engine<int>(iterate).run(std::vector<int>(10));
+  } else {
+    for (int i = 0; i < 10; ++i) steps[0]();
+  }
+}
+
 void train(const std::filesystem::path& folder, const std::set<std::string>& words) {
   const torch::Device device = fs::device("auto");
   std::cout << fs::describe(device) << '\n';
+  if (words.contains("two")) return train_two(device, words.contains("engine"));
   torch::nn::Linear model(torch::nn::LinearOptions(64, 32).bias(false));
   model->to(device);
   // Each of these writes the parameter in a graph of its own, and none is a step.

@@ -56,6 +56,19 @@ def test_the_program_ends_at_its_third_step(plan, words):
     assert calls == ("capture" in words)
 
 
+def test_an_iteration_of_several_steps_is_planned_whole(plan):
+    step, _ = plan("two", "engine")
+    assert step["parameter_bytes"] == 2 * WEIGHT_BYTES
+    assert step["state_bytes"] == 4 * WEIGHT_BYTES
+    assert sum(program["runs"] for program in step["programs"]) == 3  # Two steps share one.
+
+
+def test_a_loop_that_marks_no_step_is_planned(plan):
+    step, _ = plan("two")
+    assert step["parameter_bytes"] == WEIGHT_BYTES
+    assert [program["runs"] for program in step["programs"]] == [1]
+
+
 def test_the_device_is_the_planned_one_and_reads_give_zero(plan):
     step, done = plan("read")
     assert done.stdout.startswith("TPU v5e, chip 0 (xla:0)")

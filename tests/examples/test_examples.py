@@ -60,7 +60,8 @@ def test_the_saved_policy_balances_the_pole(device, tmp_path):
 def test_the_gan_starts_to_learn(device, tmp_path):
     result = train("gan", device, tmp_path, "--limit=512", "--epochs=1")
     assert result["distance"] < result["untrained_distance"]
-    assert result["compiles"] <= 4 + 2  # The weights of each model are checked by a program.
+    # Each model's step is a program of its own, and so is the check of its weights.
+    assert result["compiles"] <= 5 + 2
 
 
 @full_on_xla

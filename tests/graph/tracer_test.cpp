@@ -96,7 +96,7 @@ TEST(Tracer, RecordsTheUpdateWithoutRunningIt) {
 
 TEST(Tracer, NamesWhatCannotBeAGraph) {
   const auto obstacle = [](const Function& function) {
-    return traced(function, torch::ones({3}), {.names_callers = true}).obstacle;
+    return traced(function, torch::ones({3})).obstacle;
   };
   EXPECT_THAT(
       obstacle([](const at::Tensor& x) -> Tensors { return {at::one_hot(x.to(at::kLong))}; }),
@@ -110,6 +110,34 @@ TEST(Tracer, NamesWhatCannotBeAGraph) {
                 return {at::rand_like(x)};
               }),
               HasSubstr("sets the random generator"));
+}
+
+TEST(Tracer, FindsReadsThatAreHiddenInAnOperator) {
+  const auto obstacle = [](const std::function<at::Tensor(const at::Tensor&)>& function) {
+    return traced([&](const at::Tensor& x) -> Tensors { return {function(x)}; },
+                  torch::ones({1}, at::kLong))
+        .obstacle;
+  };
+  const at::Tensor scores = torch::zeros({4, 1, 3});
+  EXPECT_THAT(obstacle([&](const at::Tensor& n) { return at::ctc_loss(scores, n, n, n); }),
+              HasSubstr("reads sizes from a tensor on the host (ctc_loss)"));
+  EXPECT_THAT(obstacle([&](const at::Tensor& n) { return scores.tensor_split(n)[0]; }),
+              HasSubstr("(tensor_split)"));
+  EXPECT_THAT(obstacle([&](const at::Tensor& n) {
+                return torch::nn::utils::rnn::pack_padded_sequence(scores, n).data();
+              }),
+              HasSubstr("(_pack_padded_sequence)"));
+  EXPECT_THAT(obstacle([&](const at::Tensor& n) {
+                const c10::InferenceMode inference;
+                return scores.narrow(0, n[0], 1);
+              }),
+              HasSubstr("narrow calls aten::_local_scalar_dense"));
+  EXPECT_THAT(obstacle([](const at::Tensor& /*n*/) {
+                return at::rand({2}, at::detail::createCPUGenerator(1));
+              }),
+              HasSubstr("a random generator of its own"));
+  const at::Generator lasting = at::detail::createCPUGenerator(1);
+  EXPECT_EQ(obstacle([&](const at::Tensor& /*n*/) { return at::rand({2}, lasting); }), "");
 }
 
 TEST(Tracer, LeavesTheFakeKeyToLibTorch) {

@@ -49,6 +49,20 @@ void Capturer::stop_recording(const std::string& reason) {
   if (settings_.accumulation_steps > 1) mode_ = CaptureMode::only_runs;
 }
 
+// A check costs about 4 replays where the CPU's kernels take the time, and up to 40 where the calls
+// do.
+void Capturer::begin_epoch() {
+  constexpr size_t kLargeBytes = size_t{64} << 10U;
+  uint64_t steps_to_pay = 0;
+  for (const auto& entry : recordings_) {
+    const graph::Graph& step = entry.second->traced.graph;
+    size_t bytes = 0;
+    for (const graph::MemoryBlock& block : step.blocks) bytes += block.bytes;
+    steps_to_pay += device_.is_cpu() && bytes >= kLargeBytes * step.nodes.size() ? 400 : 4000;
+  }
+  rechecks_.begin_epoch(steps_to_pay);
+}
+
 void Capturer::follow_other_steps(at::TensorList parameters) {
   const int64_t trained = std::ranges::count_if(parameters, &at::Tensor::requires_grad);
   if (std::exchange(trained_by_others_, trained) != trained) watch_.reset();

@@ -27,7 +27,8 @@ class Capturer {
   Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
            std::shared_ptr<GradScaler> scaler, std::shared_ptr<ShapeBudget> shapes);
 
-  void begin_epoch() { rechecks_.begin_epoch(); }
+  void begin_run(bool is_trial) { rechecks_.begin_run(is_trial); }
+  void begin_epoch();
   /// Records anew when the engine's other steps train more or fewer tensors, which a lambda may
   /// use. Finding those again is then no sign of a step that changes each time.
   void follow_other_steps(at::TensorList parameters);
@@ -76,10 +77,15 @@ class Capturer {
                                        Recheck check);
   graph::Trace trace(CurrentStep& step, graph::TracedBody body, at::TensorList copies,
                      RecordedStep& recorded);
-  std::shared_ptr<RecordedStep> recheck_results(CurrentStep& step,
-                                                std::shared_ptr<RecordedStep> earlier,
-                                                Recheck check);
-  void follow_change(const std::string& change, Recheck check);
+  /// Goes on from a check that found `change`, and whose run was taken back. `now` is its trace, or
+  /// null if it met an obstacle. Returns what `record` does.
+  std::shared_ptr<RecordedStep> settle_doubt(CurrentStep& step,
+                                             std::shared_ptr<RecordedStep> earlier,
+                                             RecordedStep* now, const std::string& change,
+                                             Recheck check);
+  /// Whether the replay of `earlier` gives what the step gives now. It has no effect.
+  bool gives_same_results(const CurrentStep& step, RecordedStep& earlier);
+  void follow_change(const std::string& change, Recheck check, uint64_t traced_epoch);
   void keep(const std::shared_ptr<RecordedStep>& recorded, const std::string& obstacle,
             bool has_new_leaves);
   void replay(CurrentStep& step, const RecordedStep& recorded, bool is_checked);

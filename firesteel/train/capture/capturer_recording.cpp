@@ -35,8 +35,7 @@ graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, at::Tens
       graph::trace({.device = device_,
                     .generator = replayer_->generator(),
                     .update = trace_update,
-                    .name_of = [this](const c10::Storage& it) { return watch_->name_of(it); },
-                    .names_callers = setback_ != Setback::none},
+                    .name_of = [this](const c10::Storage& it) { return watch_->name_of(it); }},
                    copies, body);
   if (step.made.parts.is_opaque) {
     traced.obstacle = "y_pred is more than tensors, numbers, strings and containers";
@@ -55,6 +54,7 @@ graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, at::Tens
     recorded.traced = {std::move(traced.graph), std::move(traced.bindings)};
     recorded.effects = traced.undo.effects();
     recorded.has_script = traced.has_script;
+    recorded.is_first_call = steps_ == 1;
     recorded.shell = step.made.shell;
     recorded.count = step.made.count;
     recorded.epoch = rechecks_.epoch();
@@ -72,6 +72,8 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
   const auto body = [&] { return step.body.run(copies, step.made, /*finds_leaves=*/true); };
   const size_t known_leaves = leaves().size();
   auto recorded = std::make_shared<RecordedStep>();
+  // An obstacle leaves the trace's own undo incomplete.
+  const graph::Undo before_check(earlier ? earlier->effects : graph::Effects());
   std::unique_ptr<TraceScope> scope = replayer_->prepare_trace();
   graph::Trace traced;
   try {
@@ -81,6 +83,7 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
     if (!earlier) throw;
     scope->forget_run();
     plan_update(step, *earlier);
+    earlier->epoch = rechecks_.epoch();
     return earlier;
   }
   const auto take_back = [&] {
@@ -90,21 +93,23 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
   };
 
   if (earlier) {
+    const bool is_graph = traced.obstacle.empty();
     const std::string change =
-        traced.obstacle.empty() ? earlier->difference_to(*recorded) : "now " + traced.obstacle;
+        is_graph ? earlier->difference_to(*recorded) : "now " + traced.obstacle;
     if (change.empty()) {
       earlier->epoch = rechecks_.epoch();
+      earlier->is_first_call = false;
       take_back();
       return earlier;
     }
-    if (earlier->has_script && traced.obstacle.empty()) {
+    if (check == Recheck::mid_epoch || (is_graph && earlier->may_equal(*recorded))) {
       take_back();
+      before_check.restore();
       scope.reset();
-      return recheck_results(step, std::move(earlier), check);
+      return settle_doubt(step, std::move(earlier), is_graph ? recorded.get() : nullptr, change,
+                          check);
     }
-    earlier.reset();
-    if (check == Recheck::mid_epoch && traced.obstacle.empty()) take_back();
-    follow_change(change, check);
+    follow_change(change, check, std::exchange(earlier, nullptr)->epoch);
   }
   if (traced.obstacle.empty())
     traced.obstacle = recorded->compile(step.ending(), *replayer_, copies, body);
@@ -121,29 +126,34 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
   return recorded;
 }
 
-// Where TorchScript may have rewritten the graph, only other results show that the step has
-// changed.
-std::shared_ptr<RecordedStep> Capturer::recheck_results(CurrentStep& step,
-                                                        std::shared_ptr<RecordedStep> earlier,
-                                                        Recheck check) {
-  std::string difference;
-  if (earlier->compile(Ending::gradients, *replayer_, step.inputs, {}).empty()) {
-    const graph::Undo undo(earlier->effects);
-    difference =
-        run_checked(earlier->replay(Ending::gradients), earlier->effects, step.body, step.inputs)
-            .difference;
-    undo.restore();
-  }
-  if (difference.empty()) {
+// Where the graphs cannot tell whether the earlier replays were right, the results do.
+std::shared_ptr<RecordedStep> Capturer::settle_doubt(CurrentStep& step,
+                                                     std::shared_ptr<RecordedStep> earlier,
+                                                     RecordedStep* now, const std::string& change,
+                                                     Recheck check) {
+  const bool is_same =
+      (now == nullptr || earlier->may_equal(*now)) && gives_same_results(step, *earlier);
+  if (is_same && now != nullptr && earlier->has_script) {
+    earlier->rewritten = std::move(now->traced);
     earlier->epoch = rechecks_.epoch();
     return earlier;
   }
+  if (!is_same) follow_change(change, check, earlier->epoch);
   earlier.reset();
-  follow_change("it differs from its replay in " + difference, check);
+  recordings_.erase(key_);
   return record(step, nullptr, Recheck::none);
 }
 
-void Capturer::follow_change(const std::string& change, Recheck check) {
+bool Capturer::gives_same_results(const CurrentStep& step, RecordedStep& earlier) {
+  if (!earlier.compile(Ending::gradients, *replayer_, step.inputs, {}).empty()) return false;
+  const graph::Undo undo(earlier.effects);
+  const CheckedRun checked =
+      run_checked(earlier.replay(Ending::gradients), earlier.effects, step.body, step.inputs);
+  undo.restore();
+  return checked.difference.empty();
+}
+
+void Capturer::follow_change(const std::string& change, Recheck check, uint64_t traced_epoch) {
   recordings_.clear();
   if (check == Recheck::mid_epoch) {
     fail("capture", "expected the step to do the same each time, but it has changed since it was",
@@ -151,10 +161,11 @@ void Capturer::follow_change(const std::string& change, Recheck check) {
          ". The replays since then have used the old step. Keep what changes",
          " in a tensor and change that in place, or set .capture = false");
   }
-  if (const uint64_t unchecked = rechecks_.note_change(); unchecked > 0) {
+  rechecks_.note_change();
+  if (const uint64_t unchecked = rechecks_.epoch() - traced_epoch - 1; unchecked > 0) {
     warn("capture: the step has changed, and is recorded again: ", change, ". The last ", unchecked,
-         " epochs were not checked, and replayed the old step. Keep what changes in a tensor and",
-         " change that in place, so that it takes effect at once");
+         " epochs were not checked, and may have replayed the old step after the change. Keep what",
+         " changes in a tensor and change that in place, so that it takes effect at once");
   }
 }
 

@@ -75,6 +75,9 @@ CheckedRun run_checked(Replay& replay, const graph::Effects& effects, const Step
       return "the gradient of " + name_of_tensor(body.watch.leaves()[i - first_gradient]);
     return i == 0 ? "the loss" : i + 1 == first_gradient ? "the count" : "y_pred";
   };
+  // Where the two run different kernels, all of a tensor near zero may be rounding, as a loss is
+  // once the model fits.
+  const double least = body.settings.check_capture ? 0 : 1e-2;
   // A gradient that should be zero, as a bias's before batch norm, is the others' rounding.
   double longest = 0;
   for (size_t i = first_gradient; i < outputs.size(); ++i) {
@@ -83,7 +86,7 @@ CheckedRun run_checked(Replay& replay, const graph::Effects& effects, const Step
   for (size_t i = 0; i < plain.size(); ++i) {
     const bool is_gradient = i >= first_gradient && i < outputs.size();
     const std::string found = difference_between(plain[i], replayed[i], tolerance_for(body),
-                                                 is_gradient ? longest / 10 : 0);
+                                                 least + (is_gradient ? longest / 10 : 0));
     if (!found.empty()) return {{}, concat(name_of(i), ": ", found)};
   }
   return {std::move(outputs), ""};

@@ -53,7 +53,8 @@ ModelWatch::ModelWatch(const ModelView& model, const torch::optim::Optimizer& op
     for (const auto& item : model.module->named_buffers()) {
       see(concat('\'', item.key(), '\''), item.value());
     }
-    modules_ = model.module->modules(/*include_self=*/false);
+    for (const auto& child : model.module->modules(/*include_self=*/false))
+      modules_.push_back(child);
     modules_.push_back(model.module);
   } else if (model.script) {
     for (const auto& [name, value] : model.script->named_buffers()) {
@@ -71,14 +72,16 @@ bool ModelWatch::has_changed(const torch::optim::Optimizer& optimizer) const {
       ++known;
     }
   }
-  return known != optimized_.end() || std::ranges::any_of(seen_, [](const Seen& seen) {
+  const auto is_gone = [](const auto& module) { return module.expired(); };
+  return known != optimized_.end() || std::ranges::any_of(modules_, is_gone) ||
+         std::ranges::any_of(seen_, [](const Seen& seen) {
            return seen.tensor.requires_grad() != seen.requires_grad ||
                   (seen.storage && !seen.tensor.storage().is_alias_of(seen.storage));
          });
 }
 
 void ModelWatch::describe_modes(std::vector<int64_t>& key) const {
-  for (const auto& module : modules_) key.push_back(module->is_training());
+  for (const auto& module : modules_) key.push_back(module.lock()->is_training());
   for (const torch::jit::Module& script : scripts_) key.push_back(script.is_training());
 }
 

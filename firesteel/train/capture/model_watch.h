@@ -24,7 +24,8 @@ class ModelWatch {
   bool knows(const WeakLeaf& leaf) const { return known_.contains(leaf._unsafe_get_target()); }
   /// Adds it to the end of `leaves` if it is new and still alive, as one of a second model is.
   void adopt(const WeakLeaf& leaf);
-  /// Whether the optimizer has other parameters, or a tensor was frozen, thawed or moved.
+  /// Whether the optimizer has other parameters, a module is gone, or a tensor was frozen, thawed
+  /// or moved.
   bool has_changed(const torch::optim::Optimizer& optimizer) const;
   /// Appends whether each module is in training mode.
   void describe_modes(std::vector<int64_t>& key) const;
@@ -47,7 +48,7 @@ class ModelWatch {
   std::vector<at::Tensor> leaves_;
   std::vector<at::Tensor> optimized_;
   std::vector<std::optional<size_t>> of_optimizer_;
-  std::vector<std::shared_ptr<torch::nn::Module>> modules_;
+  std::vector<std::weak_ptr<torch::nn::Module>> modules_;
   std::vector<torch::jit::Module> scripts_;
 };
 

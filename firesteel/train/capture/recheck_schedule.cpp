@@ -4,34 +4,36 @@
 #include <utility>
 
 namespace firesteel::detail::capture {
+namespace {
 
-void RecheckSchedule::begin_epoch() {
-  constexpr uint64_t kFirstEpochs = 4;
-  constexpr uint64_t kStepsForACheck = 4096;
-  ++epoch_;
-  epoch_began_at_ = steps_;
-  is_due_ = checks_each_epoch_ || epoch_ <= kFirstEpochs || std::has_single_bit(epoch_) ||
-            steps_ - epoch_checked_at_ >= kStepsForACheck;
-  if (!is_due_) ++unchecked_epochs_;
+bool is_on_ladder(uint64_t count) { return count <= 4 || std::has_single_bit(count); }
+
+}  // namespace
+
+void RecheckSchedule::begin_run(bool is_trial) {
+  if (std::exchange(follows_trial_, is_trial) || is_trial || is_on_ladder(++runs_))
+    ladder_epoch_ = 0;
 }
 
-void RecheckSchedule::count_step() { ++steps_; }
+void RecheckSchedule::begin_epoch(uint64_t steps_to_pay) {
+  constexpr uint64_t kLeastChecks = 2;
+  constexpr uint64_t kStepsForOneMore = 64;
+  ++epoch_;
+  epoch_began_at_ = steps_;
+  const uint64_t passed = steps_ - checked_epoch_began_at_;
+  const bool is_due = is_on_ladder(++ladder_epoch_) || checks_each_epoch_ || passed >= steps_to_pay;
+  checks_left_ = is_due ? kLeastChecks + passed / kStepsForOneMore : 0;
+  if (is_due) checked_epoch_began_at_ = steps_;
+}
 
 Recheck RecheckSchedule::check_for(uint64_t traced_epoch) {
-  if (is_due_ && traced_epoch < epoch_) {
-    is_due_ = false;
-    epoch_checked_at_ = steps_;
-    unchecked_before_ = std::exchange(unchecked_epochs_, 0);
+  if (checks_left_ > 0 && traced_epoch < epoch_) {
+    --checks_left_;
     return Recheck::epoch_start;
   }
   if (steps_ < next_mid_epoch_ || steps_ == epoch_began_at_ + 1) return Recheck::none;
   next_mid_epoch_ = 4 * steps_;
   return Recheck::mid_epoch;
-}
-
-uint64_t RecheckSchedule::note_change() {
-  checks_each_epoch_ = true;
-  return unchecked_before_;
 }
 
 }  // namespace firesteel::detail::capture

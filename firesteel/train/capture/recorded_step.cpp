@@ -12,11 +12,22 @@ bool RecordedStep::is_stale() const {
 }
 
 std::string RecordedStep::difference_to(const RecordedStep& now) const {
+  const graph::BoundGraph& before = rewritten ? *rewritten : traced;
+  if (graph::first_difference(before, now.traced).empty()) return "";
   const auto live = [](graph::BoundGraph bound) {
     graph::remove_dead_nodes(bound.graph, {});
     return bound;
   };
-  return graph::first_difference(live(traced), live(now.traced));
+  return graph::first_difference(live(before), live(now.traced));
+}
+
+bool RecordedStep::may_equal(const RecordedStep& now) const {
+  const auto calls = [](const RecordedStep& step) {
+    return std::ranges::count_if(step.traced.graph.nodes, [](const graph::Node& node) {
+      return node.stage != graph::Stage::update;
+    });
+  };
+  return has_script || (is_first_call && calls(*this) > calls(now));
 }
 
 std::string RecordedStep::compile(Ending ending, Replayer& replayer, at::TensorList inputs,

@@ -22,6 +22,9 @@ struct RecordedStep {
   /// The first difference between the two steps, or "". Calls whose results are unused do not
   /// count.
   std::string difference_to(const RecordedStep& now) const;
+  /// Whether the graph of `now` may differ although the step has not changed, so that only the two
+  /// steps' results can tell.
+  bool may_equal(const RecordedStep& now) const;
 
   /// Makes the replay with that ending, unless there is one. Returns the obstacle, or "".
   std::string compile(Ending ending, Replayer& replayer, at::TensorList inputs,
@@ -31,6 +34,10 @@ struct RecordedStep {
   graph::BoundGraph traced;
   graph::Effects effects;
   bool has_script = false;  ///< As `graph::Trace::has_script`.
+  /// Whether this is the step's first call, which may also fill a buffer or check something once.
+  bool is_first_call = false;
+  /// A later trace that TorchScript has rewritten, and that gave the same results. Checks use it.
+  std::optional<graph::BoundGraph> rewritten;
   /// What the outputs do not hold: `y_pred` without its tensors, and the count without its tensor.
   std::shared_ptr<const void> shell;
   std::optional<Count> count;

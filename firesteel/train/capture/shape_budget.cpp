@@ -13,18 +13,33 @@ int64_t ShapeBudget::shape_of(std::span<const int64_t> description) {
   return static_cast<int64_t>(hash);
 }
 
+int64_t ShapeBudget::count(int64_t shape) {
+  constexpr size_t kMostCounted = 1024;
+  if (counts_.size() >= kMostCounted && !counts_.contains(shape))
+    std::erase_if(counts_, [&](const auto& entry) { return !holds(entry.first); });
+  const int64_t times = ++counts_[shape];
+  new_shapes_ += times == 1 ? 1 : 0;
+  new_in_a_row_ = times == 1 ? new_in_a_row_ + 1 : 0;
+  return times;
+}
+
 bool ShapeBudget::admits(int64_t shape, bool is_free) {
-  constexpr int64_t kFirstShapes = 4;
-  constexpr int64_t kRepeatsForAShape = 16;
+  constexpr int64_t kFewShapes = 8;
+  constexpr int64_t kOften = 8;
+  constexpr int64_t kFirstAdmissions = 4;
+  constexpr int64_t kReplaysForAShape = 16;
   constexpr int64_t kStepsForAShape = 128;
   ++steps_;
+  const bool is_rare = count(shape) < kOften;
+  const bool has_many = new_shapes_ > kFewShapes;
+  if (!is_free && has_many && is_rare) return false;
   if (const auto found = std::ranges::find(shapes_, shape); found != shapes_.end()) {
     std::rotate(found, found + 1, shapes_.end());
-    ++repeats_;
+    ++replays_;
     return true;
   }
-  const int64_t allowed = kFirstShapes + repeats_ / kRepeatsForAShape + steps_ / kStepsForAShape;
-  if (!is_free && admissions_ >= allowed) return false;
+  const int64_t paid = kFirstAdmissions + replays_ / kReplaysForAShape + steps_ / kStepsForAShape;
+  if (!is_free && (has_many ? admissions_ >= paid : new_in_a_row_ > 1)) return false;
   ++admissions_;
   if (shapes_.size() >= kMostShapes) shapes_.erase(shapes_.begin());
   shapes_.push_back(shape);
@@ -34,15 +49,27 @@ bool ShapeBudget::admits(int64_t shape, bool is_free) {
 bool ShapeBudget::holds(int64_t shape) const { return std::ranges::count(shapes_, shape) > 0; }
 
 Dict ShapeBudget::state_dict() const {
-  return {
-      {"shapes", shapes_}, {"steps", steps_}, {"repeats", repeats_}, {"admissions", admissions_}};
+  std::vector<int64_t> counts;  // Each shape, and then its count.
+  for (const auto& [shape, times] : counts_) counts.insert(counts.end(), {shape, times});
+  return {{"counts", counts},
+          {"admitted", shapes_},
+          {"steps", steps_},
+          {"replays", replays_},
+          {"admissions", admissions_},
+          {"new", new_shapes_},
+          {"new in a row", new_in_a_row_}};
 }
 
 void ShapeBudget::load_state_dict(const Dict& state) {
-  shapes_ = state.get<std::vector<int64_t>>("shapes");
+  const auto counts = state.get<std::vector<int64_t>>("counts");
+  counts_.clear();
+  for (size_t i = 0; i + 1 < counts.size(); i += 2) counts_[counts[i]] = counts[i + 1];
+  shapes_ = state.get<std::vector<int64_t>>("admitted");
   steps_ = state.get<int64_t>("steps");
-  repeats_ = state.get<int64_t>("repeats");
+  replays_ = state.get<int64_t>("replays");
   admissions_ = state.get<int64_t>("admissions");
+  new_shapes_ = state.get<int64_t>("new");
+  new_in_a_row_ = state.get<int64_t>("new in a row");
 }
 
 }  // namespace firesteel::detail::capture

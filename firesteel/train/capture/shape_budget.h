@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -7,9 +8,8 @@
 
 namespace firesteel::detail::capture {
 
-/// Decides which shapes of batch are recorded. A recording costs several steps, which a shape that
-/// comes only a few times never earns back. So the first few shapes are recorded at once, and each
-/// further one only when enough steps have passed to pay for it. The rest run uncaptured meanwhile.
+/// Decides which shapes of batch are replayed. A recording costs several steps, which a shape that
+/// comes only a few times never earns back. The rules are in docs/capture.md, under "Many shapes".
 ///
 /// A replay rounds differently from an uncaptured step. So a checkpoint holds this state, and a
 /// resumed run decides as the unbroken one does.
@@ -29,10 +29,16 @@ class ShapeBudget {
   void load_state_dict(const Dict& state);
 
  private:
-  std::vector<int64_t> shapes_;  // The one that was used last is at the end.
+  /// Returns how often the shape has come, this time included.
+  int64_t count(int64_t shape);
+
+  std::map<int64_t, int64_t> counts_;
+  std::vector<int64_t> shapes_;  // The admitted ones. The one that was used last is at the end.
   int64_t steps_ = 0;
-  int64_t repeats_ = 0;  // The steps whose shape had been admitted before.
+  int64_t replays_ = 0;
   int64_t admissions_ = 0;
+  int64_t new_shapes_ = 0;
+  int64_t new_in_a_row_ = 0;
 };
 
 }  // namespace firesteel::detail::capture

@@ -18,8 +18,14 @@ namespace {
 
 /// The memory in which a trainer's replays keep their planned buffers.
 struct Workspace {
+  void free() {
+    memory.clear();
+    bytes = 0;
+  }
+
   c10::DataPtr memory;
   size_t bytes = 0;
+  bool has_traced = false;
 };
 
 void point(const c10::Storage& stand_in, const void* memory) {
@@ -103,8 +109,9 @@ class CpuReplay final : public Replay {
   void point_at_memory(at::TensorList inputs) {
     c10::Allocator* const allocator = c10::GetCPUAllocator();
     if (workspace_.bytes < plan_.bytes) {
-      workspace_ = {};
-      workspace_ = {allocator->allocate(plan_.bytes), plan_.bytes};
+      workspace_.free();
+      workspace_.memory = allocator->allocate(plan_.bytes);
+      workspace_.bytes = plan_.bytes;
     }
     if (auto* const memory = static_cast<char*>(workspace_.memory.get()); memory != planned_at_) {
       for (const auto& [stand_in, offset] : plan_.offsets) point(stand_in, memory + offset);
@@ -162,23 +169,30 @@ class CpuReplay final : public Replay {
   torch::jit::Stack stack_;
 };
 
-// A traced run and a replay each need memory for all activations. They do not hold it together.
+// A traced run and a replay each need memory for all activations, and do not hold it together. But
+// where more is kept than the replays use, uncaptured steps are running too, and need it again.
 class CpuTraceScope final : public TraceScope {
  public:
-  explicit CpuTraceScope(Workspace& workspace) : is_large_(workspace.bytes >= kLargeBytes) {
-    if (!is_large_) return;
-    workspace = {};
+  explicit CpuTraceScope(Workspace& workspace)
+      : is_first_(!std::exchange(workspace.has_traced, true)),
+        has_freed_(workspace.bytes >= kLargeBytes &&
+                   std::cmp_less_equal(kept_cpu_memory(), workspace.bytes)) {
+    if (!has_freed_) return;
+    workspace.free();
     release_cpu_memory();
   }
 
   void forget_run() override {
-    if (is_large_ || kept_cpu_memory() >= static_cast<int64_t>(kLargeBytes)) release_cpu_memory();
+    if (has_freed_ || (is_first_ && std::cmp_greater_equal(kept_cpu_memory(), kLargeBytes)))
+      release_cpu_memory();
   }
 
  private:
+  // Less than this is not worth the page faults of taking it anew.
   static constexpr size_t kLargeBytes = size_t{16} << 20U;
 
-  bool is_large_;
+  bool is_first_;
+  bool has_freed_;
 };
 
 class CpuReplayer final : public Replayer {

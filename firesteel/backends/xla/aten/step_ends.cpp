@@ -31,7 +31,7 @@ bool may_begin_step(PendingGraph& graph) {
 void end_step_before(PendingGraph& graph, const at::Tensor& argument) {
   if (graph.backward_passes() == 0 || !is_parameter(argument)) return;
   if (graph.backward_passes() >= kMostBackwardPasses || cell_of(argument).is_pending()) {
-    graph.end(Cut::step);
+    graph.end(Cut::next_step);
   }
 }
 

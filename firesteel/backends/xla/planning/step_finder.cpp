@@ -39,14 +39,24 @@ void StepFinder::note_write(const at::Tensor& tensor) {
 
 std::optional<PlannedStep> StepFinder::add(const Linearization& trace,
                                            const std::vector<StorageCell*>& cells, Cut cut) {
+  // A loop with no engine may never say where an iteration ends. One has when it repeats an update.
+  const bool is_in_engine = ActivityScope::current() == ActivityScope::step;
+  const auto is_repeat = [&](const StorageCell* cell) {
+    return trainable_.contains(cell) && counted_.contains(cell);
+  };
+  std::optional<PlannedStep> earlier;
+  if (cut == Cut::next_step && !is_in_engine && std::ranges::any_of(cells, is_repeat)) {
+    earlier = end_iteration();
+    trains_ = true;
+  }
   count_updates(trace, cells);
   int64_t other_bytes = counters().memory.at(cells[0]->device()).bytes;
   for (const LazyNode* buffer : trace.buffers)
     other_bytes -= buffer->payload_as<DeviceBuffer>().bytes_each();
   iteration_.push_back({program_text(trace), trace.parameter_count(), trace.replicas, other_bytes});
   const bool is_mid_step =
-      cut == Cut::size || (cut == Cut::read && ActivityScope::current() == ActivityScope::step);
-  if (is_mid_step || (cut != Cut::step && !trains_)) return std::nullopt;
+      cut == Cut::size || cut == Cut::next_step || (cut == Cut::read && is_in_engine);
+  if (is_mid_step || (cut != Cut::step && !trains_)) return earlier;
   return end_iteration();
 }
 
@@ -60,9 +70,12 @@ void StepFinder::count_updates(const Linearization& trace, const std::vector<Sto
   for (const LazyNode* buffer : trace.buffers) arguments.insert(serial_of(*buffer));
   int64_t parameter_bytes = 0;
   int64_t state_bytes = 0;
+  std::vector<const StorageCell*> updated;
   for (const StorageCell* cell : cells) {
     trains_ = trains_ || gradients.contains(cell);
     if (gradients.contains(cell) || !arguments.contains(cell->replaced())) continue;
+    if (counted_.contains(cell)) continue;
+    updated.push_back(cell);
     (trainable_.contains(cell) ? parameter_bytes : state_bytes) +=
         bytes_of(cell->contents().value.type());
   }
@@ -70,6 +83,7 @@ void StepFinder::count_updates(const Linearization& trace, const std::vector<Sto
   if (parameter_bytes > 0 && (trains_ || !step_.programs.empty() || calls_captured_step(trace))) {
     step_.parameter_bytes += parameter_bytes;
     step_.state_bytes += state_bytes;
+    counted_.insert(updated.begin(), updated.end());
     trains_ = true;
   }
 }
@@ -96,6 +110,7 @@ std::optional<PlannedStep> StepFinder::end_iteration() {
     }
   }
   if (step_.parameter_bytes == 0) return std::nullopt;
+  counted_.clear();
   return std::exchange(step_, {});
 }
 

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "firesteel/backends/xla/planning/plan_files.h"
 #include "firesteel/backends/xla/runtime/cell.h"
@@ -10,7 +11,8 @@
 namespace firesteel::detail::xla {
 
 /// Finds the optimizer steps among the graphs that a program ends. A step is every iteration that
-/// writes a parameter or a gradient, from one update of parameters to the next.
+/// writes a parameter or a gradient, from one update of parameters to the next. An iteration that
+/// takes several optimizer steps, as that of a GAN does, is one step here.
 ///
 /// A parameter is a leaf that requires a gradient. A graph updates one if it computes the new value
 /// from the old, and either there has been a gradient since the last update, or the graph calls a
@@ -36,6 +38,7 @@ class StepFinder {
   std::vector<PlannedStep::Program> iteration_;
   bool trains_ = false;  // This iteration has written a gradient or a parameter.
   PlannedStep step_;
+  std::unordered_set<const void*> counted_;  // The cells whose bytes `step_` has.
   // The process's counts when the last iteration ended.
   int64_t reads_ = 0;
   std::map<std::string, int64_t> fallbacks_;

@@ -139,7 +139,7 @@ void PendingGraph::remove(StorageCell& cell) {
 }
 
 void PendingGraph::begin_training_step() {
-  if (has_training_step_) end(Cut::step);
+  if (has_training_step_) end(Cut::next_step);
   has_training_step_ = true;
 }
 

@@ -42,7 +42,8 @@ std::vector<pjrt::Buffer> take_donated(const Linearization& trace) {
 
 Executor::CachedProgram& Executor::program_for(const Linearization& trace, Cut cut) {
   auto found = programs_.find(trace.fingerprint);
-  if (cut == Cut::step || ActivityScope::current() == ActivityScope::step) {
+  if (cut == Cut::step || cut == Cut::next_step ||
+      ActivityScope::current() == ActivityScope::step) {
     watch_.observe(trace, found == programs_.end());
   }
   if (found == programs_.end()) {

@@ -11,7 +11,12 @@
 namespace firesteel::detail::xla {
 
 /// Why a graph ends.
-enum class Cut : uint8_t { step, read, size };
+enum class Cut : uint8_t {
+  step,       ///< An iteration has ended, or the program has called `sync`.
+  next_step,  ///< Another training step begins before that.
+  read,
+  size,
+};
 
 /// Runs traces on one device and its replicas, and keeps their programs. It is used under the graph
 /// lock.
