@@ -49,7 +49,7 @@ void Capturer::stop_recording(const std::string& reason) {
   if (settings_.accumulation_steps > 1) mode_ = CaptureMode::only_runs;
 }
 
-// A check costs about 4 replays where the CPU's kernels take the time, and up to 40 where the calls
+// A check costs up to 8 replays where the CPU's kernels take the time, and up to 40 where the calls
 // do.
 void Capturer::begin_epoch() {
   constexpr size_t kLargeBytes = size_t{64} << 10U;
@@ -58,7 +58,7 @@ void Capturer::begin_epoch() {
     const graph::Graph& step = entry.second->traced.graph;
     size_t bytes = 0;
     for (const graph::MemoryBlock& block : step.blocks) bytes += block.bytes;
-    steps_to_pay += device_.is_cpu() && bytes >= kLargeBytes * step.nodes.size() ? 400 : 4000;
+    steps_to_pay += device_.is_cpu() && bytes >= kLargeBytes * step.nodes.size() ? 800 : 4000;
   }
   rechecks_.begin_epoch(steps_to_pay);
 }

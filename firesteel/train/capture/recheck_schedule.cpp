@@ -11,8 +11,9 @@ bool is_on_ladder(uint64_t count) { return count <= 4 || std::has_single_bit(cou
 }  // namespace
 
 void RecheckSchedule::begin_run(bool is_trial) {
-  if (std::exchange(follows_trial_, is_trial) || is_trial || is_on_ladder(++runs_))
-    ladder_epoch_ = 0;
+  const bool is_checked =
+      std::exchange(follows_trial_, is_trial) || is_trial || is_on_ladder(++runs_);
+  ladder_epoch_ = is_checked ? 0 : epoch_;
 }
 
 void RecheckSchedule::begin_epoch(uint64_t steps_to_pay) {

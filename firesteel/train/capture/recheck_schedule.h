@@ -14,7 +14,8 @@ enum class Recheck : uint8_t {
 /// is 1, 2, 3, 4, 8, 16 and so on. A check is due:
 ///
 /// - at the start of the runs on the ladder, and of the run after a trial;
-/// - at the start of the epochs on the ladder, counted from the last such run;
+/// - at the start of the epochs on the ladder, counted within such a run, and otherwise over all
+/// runs;
 /// - at the start of any epoch, if enough steps have passed to pay for it, or a check at an epoch's
 ///   start has found a change;
 /// - within an epoch, at the trainer's steps 16, 64, 256 and so on.
