@@ -149,7 +149,7 @@ TEST(Changes, OneWithinAnEpochIsAnError) {
 }
 
 TEST(Changes, ALongRunIsTracedInUnderOneStepOfAHundred) {
-  const at::Tensor k = torch::ones({}, device());
+  at::Tensor k = torch::ones({}, device());
   Constant training([&] { return k; });
   training.run(20, 100);
   EXPECT_EQ(training.losses.size(), 20U) << training.error;

@@ -31,7 +31,7 @@ struct RandomModel : nn::Module {
   }
 
   template <class Module>
-  Module add(Module module) {
+  Module add(const Module& module) {
     return register_module(std::to_string(children().size()), module);
   }
 

@@ -156,7 +156,7 @@ TEST(Update, LeavesTheClippedGradientsAndFollowsALoadedState) {
 }
 
 TEST(Update, DoesNotChangeAPredictionThatIsAWeight) {
-  const at::Tensor weight = torch::ones({2}, torch::device(device()).requires_grad(true));
+  at::Tensor weight = torch::ones({2}, torch::device(device()).requires_grad(true));
   auto trainer =
       create_supervised_trainer([&](const at::Tensor& /*x*/) { return weight; },
                                 SGD({weight}, 0.25), torch::nn::MSELoss(), {.capture = true});

@@ -222,7 +222,7 @@ std::string difference(const Function& before, const Function& now) {
 }
 
 TEST(Difference, NamesTheOperatorAndTheValue) {
-  const auto times = [](auto factor) -> Function {
+  const auto times = [](const auto& factor) -> Function {
     return [=](const at::Tensor& x) -> Tensors { return {x.sin() * factor}; };
   };
   const at::Tensor k = torch::ones({2});

@@ -153,10 +153,9 @@ bool Capturer::admits_shape() {
 }
 
 void Capturer::count_miss() {
-  if (++misses_ <= ShapeBudget::kMostShapes || 4 * misses_ <= steps_ ||
-      std::exchange(has_warned_of_cost_, true)) {
-    return;
-  }
+  ++misses_;
+  if (misses_ <= ShapeBudget::kMostShapes || 4 * misses_ <= steps_) return;
+  if (std::exchange(has_warned_of_cost_, true)) return;
   warn("capture: ", misses_, " of ", steps_, " steps found no recording, so capture gains little;",
        " give the batches fewer shapes, and change the model's tensors in place");
 }
