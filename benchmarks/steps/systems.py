@@ -55,6 +55,7 @@ def start(system: str, workload: str, device: str, stack: ExitStack, timeout: fl
     settings = {
         "OMP_NUM_THREADS": str(THREADS),
         "PJRT_DEVICE": "CPU",
+        "FIRESTEEL_XLA_CACHE": "off",  # The peers compile in every process too.
         "CPU_NUM_DEVICES": "1",  # As the peers have by default.
         "JAX_PLATFORMS": "cpu",
         "TPU_SKIP_MDS_QUERY": "1",

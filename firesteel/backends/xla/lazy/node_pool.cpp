@@ -1,37 +1,9 @@
 #include "firesteel/backends/xla/lazy/node_pool.h"
 
-#include <c10/macros/Macros.h>
-
-#include <array>
-
 namespace firesteel::detail::xla {
 namespace {
 
-// A thread that finds it in use goes to the allocator, so none ever waits.
-class NodePool {
- public:
-  void* take() {
-    if (in_use_.test_and_set(std::memory_order_acquire)) return nullptr;
-    void* const block = count_ > 0 ? blocks_[--count_] : nullptr;
-    in_use_.clear(std::memory_order_release);
-    return block;
-  }
-
-  bool keep(void* block) {
-    if (C10_ASAN_ENABLED || in_use_.test_and_set(std::memory_order_acquire)) return false;
-    const bool has_room = count_ < blocks_.size();
-    if (has_room) blocks_[count_++] = block;
-    in_use_.clear(std::memory_order_release);
-    return has_room;
-  }
-
- private:
-  std::atomic_flag in_use_;
-  size_t count_ = 0;
-  std::array<void*, 8192> blocks_{};
-};
-
-constinit NodePool node_pool;
+constinit BlockPool node_pool;
 
 }  // namespace
 

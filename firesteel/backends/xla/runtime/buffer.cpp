@@ -14,6 +14,7 @@
 namespace firesteel::detail::xla {
 namespace {
 
+constinit BlockPool buffer_pool;
 using Element = stablehlo::ElementType;
 
 std::atomic<uint64_t> buffers_made{0};
@@ -60,6 +61,15 @@ DeviceBuffer::DeviceBuffer(Handles handles, const LazyType& type, BufferPlacemen
       serial_(++buffers_made) {
   ++counters().live_buffers;
   count_bytes(0, bytes_each_);
+}
+
+void* DeviceBuffer::operator new(size_t bytes) {
+  void* const block = buffer_pool.take();
+  return block != nullptr ? block : ::operator new(bytes);
+}
+
+void DeviceBuffer::operator delete(void* block) noexcept {
+  if (!buffer_pool.keep(block)) ::operator delete(block);
 }
 
 DeviceBuffer::~DeviceBuffer() {

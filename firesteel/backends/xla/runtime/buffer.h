@@ -14,7 +14,7 @@ struct BufferPlacement {
   bool in_parts = false;  ///< Each replica has an equal part of the rows, and not all of them.
 };
 
-class DeviceBuffer : public Payload {
+class DeviceBuffer final : public Payload {
  public:
   /// One for each replica of this process. None while a step is planned, and not run.
   using Handles = c10::SmallVector<pjrt::Buffer, 1>;
@@ -23,6 +23,10 @@ class DeviceBuffer : public Payload {
   ~DeviceBuffer() override;
   DeviceBuffer(const DeviceBuffer&) = delete;
   DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+
+  // From a pool, as the nodes are.
+  static void* operator new(size_t bytes);
+  static void operator delete(void* block) noexcept;
 
   /// Copies a whole array to the replicas that lack it. It needs the graph lock.
   void replicate(int replicas) const;

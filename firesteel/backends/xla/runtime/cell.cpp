@@ -148,10 +148,12 @@ void PendingGraph::end(Cut cut) {
   if (cut == Cut::step) has_training_step_ = false;
   if (oldest_ == nullptr) return;
   std::vector<StorageCell*> cells;
-  std::vector<Linearization::Root> roots;
+  cells.reserve(std::exchange(last_cell_count_, 0));
+  StepList<Linearization::Root> roots;
   while (StorageCell* const cell = oldest_) {
     remove(*cell);
     cells.push_back(cell);
+    ++last_cell_count_;
     roots.push_back({cell->contents_.value.node(), cell->replaced_});
   }
   if (std::ranges::all_of(roots, [](const auto& root) { return is_one_number(*root.node); })) {

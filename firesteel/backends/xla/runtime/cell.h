@@ -90,6 +90,7 @@ class PendingGraph {
   Executor executor_;
   StorageCell* oldest_ = nullptr;
   StorageCell* newest_ = nullptr;
+  size_t last_cell_count_ = 0;  // Of the graph before, which the next is likely to repeat.
   int64_t nodes_ = 0;
   uint32_t depth_ = 0;
   int64_t uploaded_bytes_ = 0;

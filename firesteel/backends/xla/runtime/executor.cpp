@@ -13,13 +13,15 @@
 namespace firesteel::detail::xla {
 namespace {
 
-// One program runs and one waits, while the host records a third.
-constexpr size_t kMostRunning = 2;
-// A small program can end before a waiting host has woken up, and the device would then be idle. So
-// more of those may wait, since they hold little memory.
-constexpr size_t kMostSmallRunning = 4;
-constexpr int64_t kMostBytesOfSmallProgram = 1 << 24;
 constexpr size_t kMostPrograms = 256;
+
+// How many runs of a program may be unfinished. One runs and one waits while the host records a
+// third. A small program ends before a waiting host has woken up, and the device would then be
+// idle. So as many more may wait as fit in a little memory.
+size_t most_running_of(int64_t program_bytes) {
+  constexpr int64_t kBytesOfAll = int64_t{64} << 20;
+  return std::clamp<int64_t>(kBytesOfAll / std::max<int64_t>(program_bytes, 1), 2, 24);
+}
 
 // For a buffer that is in parts among other replicas than a program's, which is rare.
 Lazy whole_copy_of(const LazyNode& buffer, BufferPlacement placement) {
@@ -50,7 +52,7 @@ Executor::CachedProgram& Executor::program_for(const Linearization& trace, Cut c
     CachedProgram program{.executable = compile(trace, device_)};
     if (const auto memory = program.executable.memory()) {
       program.fresh_bytes = memory->total() - memory->arguments;
-      program.is_small = memory->total() <= kMostBytesOfSmallProgram;
+      program.most_running = most_running_of(memory->total());
     }
     if (is_tpu()) {
       program.flops =
@@ -123,7 +125,7 @@ Lazies Executor::run(const Linearization& trace, Cut cut) {
   const std::vector<PJRT_Buffer*> arguments = place_arguments(trace, program, devices, copies);
 
   const DeviceActivityScope activity(DeviceActivity::execute);
-  drain((program.is_small ? kMostSmallRunning : kMostRunning) - 1);
+  drain(program.most_running - 1);
   auto launch = program.executable.launch(arguments, devices, trace.kept);
   ++counters().executions;
   for (size_t i = 0; i < devices; ++i) counters().flops.at(device_ + i) += program.flops;

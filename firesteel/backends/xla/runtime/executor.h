@@ -38,7 +38,7 @@ class Executor {
   struct CachedProgram {
     pjrt::Executable executable;
     int64_t fresh_bytes = 0;  // What a run allocates.
-    bool is_small = false;
+    size_t most_running = 2;
     double flops = 0;
     uint64_t last_run = 0;
     std::array<Pack, kPackDtypes.size()> packs{};  // Those of the last run, which often repeat.

@@ -1,7 +1,5 @@
 #include "firesteel/backends/xla/runtime/linearization.h"
 
-#include <c10/util/flat_hash_map.h>
-
 #include <algorithm>
 #include <bit>
 #include <ranges>
@@ -34,13 +32,13 @@ Linearization::Linearization(LazyList results, LazyList arguments) {
   }
 }
 
-Linearization::Linearization(const std::vector<Root>& roots, DeviceIndex device) {
+Linearization::Linearization(c10::ArrayRef<Root> roots, DeviceIndex device) {
   const uint64_t traversal = next_traversal();
   for (const Root& root : roots) {
     visit(root.node, traversal);
     ++root.node->mark.references;
   }
-  std::vector<int64_t> output_at(nodes.size(), -1);
+  StepList<int64_t> output_at(nodes.size(), -1);
   for (const Root& root : roots) {
     int64_t& output = output_at[root.node->mark.position];
     if (output < 0) {
@@ -93,7 +91,7 @@ void Linearization::visit(const LazyNode* root, uint64_t traversal) {
   }
 }
 
-void Linearization::plan_donation(const std::vector<Root>& roots) {
+void Linearization::plan_donation(c10::ArrayRef<Root> roots) {
   // A node that is held from outside this graph outlives it, and so does all that it is made of.
   for (const LazyNode* node : std::views::reverse(nodes)) {
     LazyNode::TraversalMark& mark = node->mark;
@@ -102,17 +100,19 @@ void Linearization::plan_donation(const std::vector<Root>& roots) {
     for (const Lazy& operand : node->operands) operand.node()->mark.escapes = true;
   }
 
-  ska::flat_hash_map<uint64_t, int64_t> parameter_of;
-  parameter_of.reserve(buffers.size());
+  using SerialAndIndex = std::pair<uint64_t, int64_t>;
+  StepList<SerialAndIndex> parameters;
   for (const LazyNode* buffer : buffers)
-    parameter_of.emplace(serial_of(*buffer), parameter_of.size());
+    parameters.emplace_back(serial_of(*buffer), parameters.size());
+  std::ranges::sort(parameters);
   donated_to.assign(buffers.size(), -1);
-  std::vector<bool> taken(outputs.size());
+  StepList<bool> taken(outputs.size(), false);
   const bool has_splits = replicas > 1;
   for (size_t i = 0; i < roots.size(); ++i) {
-    const auto found = parameter_of.find(roots[i].replaces);
+    const auto* const found =
+        std::ranges::lower_bound(parameters, roots[i].replaces, {}, &SerialAndIndex::first);
     const size_t output = output_of_root[i];
-    if (found == parameter_of.end() || taken[output]) continue;
+    if (found == parameters.end() || found->first != roots[i].replaces || taken[output]) continue;
     const int64_t parameter = found->second;
     const LazyNode* const buffer = buffers[parameter];
     if (donated_to[parameter] >= 0 || buffer->type != outputs[output]->type ||

@@ -16,6 +16,11 @@ inline constexpr std::array kPackDtypes{c10::kInt, c10::kLong, c10::kDouble};
 
 size_t pack_of(ScalarType dtype);
 
+/// A small step's lists fit in this without the allocator, whose lock the plugin's threads often
+/// hold.
+template <class T>
+using StepList = c10::SmallVector<T, 64>;
+
 /// A pending graph in the order of a program. Its parameters are `buffers`, then the packs that are
 /// not empty. The caller holds the graph lock, and keeps the roots alive.
 struct Linearization {
@@ -28,17 +33,17 @@ struct Linearization {
   /// For a function, which is never run itself: only `nodes`, `outputs` and `replicas` are set. The
   /// graph below `arguments` is left out.
   Linearization(LazyList results, LazyList arguments);
-  Linearization(const std::vector<Root>& roots, c10::DeviceIndex device);
+  Linearization(c10::ArrayRef<Root> roots, c10::DeviceIndex device);
 
   size_t parameter_count() const;
   /// The contents of a pack.
   std::string pack_bytes(size_t pack) const;
 
-  std::vector<const LazyNode*> nodes;  ///< Operands first. `mark.position` is the index here.
-  std::vector<const LazyNode*> buffers;
-  std::array<std::vector<const LazyNode*>, kPackDtypes.size()> scalars;
-  std::vector<const LazyNode*> outputs;
-  std::vector<size_t> output_of_root;
+  StepList<const LazyNode*> nodes;  ///< Operands first. `mark.position` is the index here.
+  StepList<const LazyNode*> buffers;
+  std::array<StepList<const LazyNode*>, kPackDtypes.size()> scalars;
+  StepList<const LazyNode*> outputs;
+  StepList<size_t> output_of_root;
 
   /// On how many devices it runs: as many as anything in it is split among, or else as many as hold
   /// a buffer that it updates.
@@ -46,7 +51,7 @@ struct Linearization {
   std::vector<bool> output_in_parts;
 
   /// For each buffer, the output that may take its memory, or -1.
-  std::vector<int64_t> donated_to;
+  StepList<int64_t> donated_to;
   /// The donated buffers that something else still uses, and that are therefore copied. They are
   /// not part of the fingerprint, so keeping a copy of a weight causes no compile.
   std::vector<int64_t> kept;
@@ -57,7 +62,7 @@ struct Linearization {
  private:
   void visit(const LazyNode* root, uint64_t traversal);
   void place_outputs(c10::DeviceIndex device);
-  void plan_donation(const std::vector<Root>& roots);
+  void plan_donation(c10::ArrayRef<Root> roots);
 };
 
 }  // namespace firesteel::detail::xla

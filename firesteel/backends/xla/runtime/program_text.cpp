@@ -88,7 +88,7 @@ class ProgramWriter {
     return stored == type ? id : apply("stablehlo.bitcast_convert", id, stored);
   }
 
-  void unpack(const std::vector<const LazyNode*>& scalars, ScalarType packed) {
+  void unpack(const StepList<const LazyNode*>& scalars, ScalarType packed) {
     if (scalars.empty()) return;
     const Writer::Id pack = parameter({packed, {std::ssize(scalars)}});
     for (int64_t i = 0; i < std::ssize(scalars); ++i) {
