@@ -107,6 +107,16 @@ TEST(Capture, HandlersSeeAndChangeTheGradients) {
   }});
 }
 
+TEST(Capture, RecordsAModelOnTheStackOnce) {
+  Network model;
+  model.middle = std::identity();
+  model.to(device());
+  auto trainer = create_supervised_trainer(model, SGD(model.parameters(), 0.1),
+                                           nn::CrossEntropyLoss(), {.capture = true});
+  for (int i = 0; i < 4; ++i) trainer.step({torch::randn({5, 6}), torch::randint(3, {5})});
+  EXPECT_EQ(model.calls, calls_of(1, 0));
+}
+
 TEST(Capture, RecordsAgainForAnotherMode) {
   expect_replayed({.set_up = halfway([](Training& t) { t.model->norm->eval(); })}, 2, 0);
 }

@@ -53,9 +53,12 @@ ModelWatch::ModelWatch(const ModelView& model, const torch::optim::Optimizer& op
     for (const auto& item : model.module->named_buffers()) {
       see(concat('\'', item.key(), '\''), item.value());
     }
-    for (const auto& child : model.module->modules(/*include_self=*/false))
-      modules_.push_back(child);
-    modules_.push_back(model.module);
+    auto all = model.module->modules(/*include_self=*/false);
+    all.push_back(model.module);
+    for (const std::shared_ptr<torch::nn::Module>& module : all) {
+      modules_.push_back(module.get());
+      if (module.use_count() > 0) owned_.emplace_back(module);
+    }
   } else if (model.script) {
     for (const auto& [name, value] : model.script->named_buffers()) {
       see(concat('\'', name, '\''), value);
@@ -73,7 +76,7 @@ bool ModelWatch::has_changed(const torch::optim::Optimizer& optimizer) const {
     }
   }
   const auto is_gone = [](const auto& module) { return module.expired(); };
-  return known != optimized_.end() || std::ranges::any_of(modules_, is_gone) ||
+  return known != optimized_.end() || std::ranges::any_of(owned_, is_gone) ||
          std::ranges::any_of(seen_, [](const Seen& seen) {
            return seen.tensor.requires_grad() != seen.requires_grad ||
                   (seen.storage && !seen.tensor.storage().is_alias_of(seen.storage));
@@ -81,7 +84,7 @@ bool ModelWatch::has_changed(const torch::optim::Optimizer& optimizer) const {
 }
 
 void ModelWatch::describe_modes(std::vector<int64_t>& key) const {
-  for (const auto& module : modules_) key.push_back(module.lock()->is_training());
+  for (const auto& module : modules_) key.push_back(module->is_training());
   for (const torch::jit::Module& script : scripts_) key.push_back(script.is_training());
 }
 

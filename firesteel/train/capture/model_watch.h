@@ -48,7 +48,9 @@ class ModelWatch {
   std::vector<at::Tensor> leaves_;
   std::vector<at::Tensor> optimized_;
   std::vector<std::optional<size_t>> of_optimizer_;
-  std::vector<std::weak_ptr<torch::nn::Module>> modules_;
+  std::vector<const torch::nn::Module*> modules_;
+  // Those of `modules_` that a shared pointer owns. The user keeps the others alive.
+  std::vector<std::weak_ptr<torch::nn::Module>> owned_;
   std::vector<torch::jit::Module> scripts_;
 };
 
