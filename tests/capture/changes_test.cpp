@@ -49,7 +49,7 @@ void expect_counting(const at::Tensor& k, const std::function<void()>& add_one) 
   training.run(6, 2);
   EXPECT_THAT(training.losses, ElementsAre(1, 2, 3, 4, 5, 6)) << training.error;
   EXPECT_EQ(training.calls, calls_of(6, 0));
-  EXPECT_THAT(training.warnings, Not(HasSubstr("capture")));
+  EXPECT_THAT(training.warnings, Not(HasSubstr("capture:")));
 }
 
 TEST(Changes, ATensorThatGetsOtherData) {

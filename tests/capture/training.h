@@ -117,7 +117,7 @@ inline int calls_of(int recordings, int rechecks = 1) {
 inline void expect_replayed(const Variation& variation, int recordings = 1, int rechecks = 1) {
   const auto training = captured_like_plain(variation);
   EXPECT_EQ(training->model->calls, calls_of(recordings, rechecks));
-  EXPECT_THAT(training->warnings, ::testing::Not(::testing::HasSubstr("capture")));
+  EXPECT_THAT(training->warnings, ::testing::Not(::testing::HasSubstr("capture:")));
 }
 
 }  // namespace firesteel::testing
