@@ -83,8 +83,8 @@ void intercepting_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys
   };
   if (current_interceptor == nullptr || falls_apart(op, keys)) return run_kernel();
   const Untraced only_outermost;
-  const at::DisableRecordFunctionGuard
-      unwatched;  // Watching the inner calls would double the cost.
+  // Watching the inner calls would double the cost.
+  const at::DisableRecordFunctionGuard unwatched;
   (*current_interceptor)(op, *stack, run_kernel);
 }
 

@@ -29,17 +29,22 @@ std::vector<at::Tensor> operands_in(c10::ArrayRef<c10::IValue> values) {
   return tensors;
 }
 
+bool is_same_view(const at::Tensor& a, const at::Tensor& b) {
+  return TensorType::of(a).is_layout_of(*b.unsafeGetTensorImpl());
+}
+
+const c10::IValue& argument_named(std::string_view name, const c10::OperatorHandle& op,
+                                  c10::ArrayRef<c10::IValue> arguments) {
+  static const c10::IValue none;
+  const auto index = op.schema().argumentIndexWithName(name);
+  return index ? arguments[*index] : none;
+}
+
 bool reads_sizes_on_host(const OperatorCall& call) {
   const std::string& name = call.signature.name;
   return name == "_pack_padded_sequence" || call["batch_sizes"].isTensor() ||
          call["tensor_indices_or_sections"].isTensor() ||
          (name == "ctc_loss" && call["input_lengths"].isTensor());
-}
-
-const c10::IValue& LiveCall::operator[](std::string_view argument) const {
-  static const c10::IValue none;
-  const auto index = op.schema().argumentIndexWithName(argument);
-  return index ? arguments[*index] : none;
 }
 
 // Batch norm's schemas do not say that it changes its running statistics.
@@ -65,8 +70,7 @@ bool LiveCall::asks_for_layout() const {
   if (is("aten::equal")) {
     const at::Tensor& a = arguments[0].toTensor();
     const at::Tensor& b = arguments[1].toTensor();
-    return a.sizes() != b.sizes() ||
-           (a.is_alias_of(b) && TensorType::of(a).is_layout_of(*b.unsafeGetTensorImpl()));
+    return a.sizes() != b.sizes() || (a.is_alias_of(b) && is_same_view(a, b));
   }
   return is("aten::_fused_sdp_choice") || is("aten::_has_same_storage_numel") ||
          is("aten::is_pinned") || is("aten::is_same_size") || is("aten::is_set_to") ||

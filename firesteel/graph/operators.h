@@ -20,6 +20,13 @@ bool is_constant(const at::Tensor& tensor);
 /// `tensors_in`, less the constants.
 std::vector<at::Tensor> operands_in(c10::ArrayRef<c10::IValue> values);
 
+/// Whether the two have one dtype, and the same sizes, strides and offset.
+bool is_same_view(const at::Tensor& a, const at::Tensor& b);
+
+/// The one of `arguments` that has this name in the operator's schema, or None if there is none.
+const c10::IValue& argument_named(std::string_view name, const c10::OperatorHandle& op,
+                                  c10::ArrayRef<c10::IValue> arguments);
+
 /// Whether the operator takes lengths or positions from a tensor's memory, in a way that calls no
 /// other operator and so leaves no trace. `ctc_loss` does.
 bool reads_sizes_on_host(const OperatorCall& call);
@@ -30,7 +37,9 @@ struct LiveCall {
   std::vector<c10::IValue> arguments;
 
   /// None, if the operator has no such argument.
-  const c10::IValue& operator[](std::string_view argument) const;
+  const c10::IValue& operator[](std::string_view argument) const {
+    return argument_named(argument, op, arguments);
+  }
   /// Whether this is a form of that operator, as in `is("aten::add")`.
   bool is(std::string_view name) const { return op.operator_name().name == name; }
 

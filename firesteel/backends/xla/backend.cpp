@@ -2,8 +2,6 @@
 
 #include <torch/library.h>
 
-#include <cstdlib>
-
 #include "firesteel/backends/xla/aten/hints.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/planning/planning_driver.h"
@@ -134,7 +132,7 @@ class XlaBackend final : public Backend {
 
 // The one place where the back end asks whether it is to run programs or to plan them.
 bool register_xla() {
-  if (is_planning()) install_planning_driver(std::getenv(kPlanFolderVariable));
+  if (is_planning()) install_planning_driver(environment_variable(kPlanFolderVariable));
   return register_backend(new XlaBackend);
 }
 

@@ -94,7 +94,6 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
 }
 
 CapturedStep Capturer::run(const Parts& batch, ForwardPass forward, Ending wanted) {
-  ++steps_;
   rechecks_.count_step();
   CurrentStep step{{settings_, optimizer_, *watch_, batch, forward, scaler_ != nullptr},
                    inputs_of(batch),
@@ -154,9 +153,10 @@ bool Capturer::admits_shape() {
 
 void Capturer::count_miss() {
   ++misses_;
-  if (misses_ <= ShapeBudget::kMostShapes || 4 * misses_ <= steps_) return;
+  const uint64_t steps = rechecks_.steps();
+  if (misses_ <= ShapeBudget::kMostShapes || 4 * misses_ <= steps) return;
   if (std::exchange(has_warned_of_cost_, true)) return;
-  warn("capture: ", misses_, " of ", steps_, " steps found no recording, so capture gains little;",
+  warn("capture: ", misses_, " of ", steps, " steps found no recording, so capture gains little;",
        " give the batches fewer shapes, and change the model's tensors in place");
 }
 
@@ -188,10 +188,9 @@ void Capturer::replay(CurrentStep& step, const RecordedStep& recorded, bool is_c
     CheckedRun checked = run_checked(replay, recorded.effects, step.body, step.inputs);
     if (!checked.difference.empty()) {
       fail("check_capture", "the step and its replay differ in ", checked.difference,
-           ". The model or the loss depends on something that is not a tensor, such as a counter "
-           "or a"
-           " scheduled number; keep that in a tensor and change it in place, or set .capture = "
-           "false");
+           ". The model or the loss depends on something that is not a tensor, such as a"
+           " counter or a scheduled number; keep that in a tensor and change it in place, or"
+           " set .capture = false");
     }
     step.outputs = std::move(checked.outputs);
   } else {

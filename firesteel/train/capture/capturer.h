@@ -105,7 +105,6 @@ class Capturer {
   std::vector<int64_t> key_;  // Describes the batch and the modules' modes.
   at::Tensor scale_;
   double scale_value_ = 0;
-  uint64_t steps_ = 0;
   uint64_t misses_ = 0;  // The steps that found no recording.
   int64_t trained_by_others_ = 0;
   CaptureMode mode_ = CaptureMode::captures;

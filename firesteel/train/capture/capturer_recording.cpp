@@ -54,7 +54,7 @@ graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, at::Tens
     recorded.traced = {std::move(traced.graph), std::move(traced.bindings)};
     recorded.effects = traced.undo.effects();
     recorded.has_script = traced.has_script;
-    recorded.is_first_call = steps_ == 1;
+    recorded.is_first_call = rechecks_.steps() == 1;
     recorded.shell = step.made.shell;
     recorded.count = step.made.count;
     recorded.epoch = rechecks_.epoch();

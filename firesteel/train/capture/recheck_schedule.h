@@ -28,7 +28,8 @@ class RecheckSchedule {
   void begin_epoch(uint64_t steps_to_pay);
   /// Call it once in each step, before `check_for`.
   void count_step() { ++steps_; }
-  /// Counts the epochs of all runs.
+  /// These two count over all runs.
+  uint64_t steps() const { return steps_; }
   uint64_t epoch() const { return epoch_; }
 
   /// The check that is due for a recording that was traced last in `traced_epoch`. It counts as

@@ -1,6 +1,7 @@
 #include "firesteel/backends/cpu/replay/call.h"
 
 #include "firesteel/graph/interpreter.h"
+#include "firesteel/graph/operators.h"
 
 namespace firesteel::detail::cpu {
 
@@ -8,14 +9,8 @@ c10::Storage new_stand_in(size_t bytes) {
   return {c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(nullptr, c10::kCPU)};
 }
 
-bool is_same_view(const at::Tensor& a, const at::Tensor& b) {
-  return graph::TensorType::of(a).is_layout_of(*b.unsafeGetTensorImpl());
-}
-
 const c10::IValue& Call::operator[](std::string_view argument) const {
-  static const c10::IValue none;
-  const auto index = node->op.schema().argumentIndexWithName(argument);
-  return index ? arguments[*index] : none;
+  return graph::argument_named(argument, node->op, arguments);
 }
 
 at::Tensor Call::tensor(std::string_view argument) const {

@@ -20,8 +20,6 @@ inline BufferId buffer_of(const at::Tensor& tensor) {
 /// A storage with no memory.
 c10::Storage new_stand_in(size_t bytes);
 
-bool is_same_view(const at::Tensor& a, const at::Tensor& b);
-
 /// A node of the graph, with stand-ins for its operands.
 struct Call {
   const graph::Node* node;

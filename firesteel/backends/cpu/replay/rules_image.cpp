@@ -96,8 +96,8 @@ at::Tensor maxima_of(const Lowering& lowering, const at::Tensor& image, const at
   if (pooling == nullptr || pooling->name != "max_pool2d_with_indices") return {};
   const at::Tensor pooled = pooling->tensor("self");
   const at::Tensor& maxima = pooling->results[0];
-  const bool holds = pooled.is_alias_of(image) && is_same_view(pooled, image) &&
-                     is_same_view(pooling->results[1], indices) &&
+  const bool holds = pooled.is_alias_of(image) && graph::is_same_view(pooled, image) &&
+                     graph::is_same_view(pooling->results[1], indices) &&
                      lowering.writer_of(image) < pooling && lowering.writer_of(maxima) == pooling;
   return holds ? maxima : at::Tensor();
 }
