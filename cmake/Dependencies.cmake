@@ -22,8 +22,8 @@ function(firesteel_fetch_unless_found what prefix_variable)
   endforeach()
 endfunction()
 
-set(headers nlohmann/json.hpp zlib.h png.h jpeglib.h webp/demux.h tiffio.h utf8proc.h xxhash.h sha2.h
-  curl/curl.h hwy/highway.h)
+set(headers nlohmann/json.hpp zlib.h png.h jpeglib.h webp/demux.h tiffio.h utf8proc.h pcre2.h
+  xxhash.h sha2.h curl/curl.h hwy/highway.h)
 if(FIRESTEEL_BUILD_CLI OR FIRESTEEL_BUILD_EXAMPLES OR FIRESTEEL_BUILD_TESTS)
   list(APPEND headers CLI/CLI.hpp)
 endif()
@@ -78,6 +78,7 @@ set(linked_libraries ${ZLIB_LIBRARY_RELEASE} ${PNG_LIBRARY_RELEASE} ${JPEG_LIBRA
   ${TIFF_LIBRARY_RELEASE} ${Iconv_LIBRARY})
 firesteel_find_library(firesteel_webp webp/demux.h webpdemux webp)
 firesteel_find_library(firesteel_utf8proc utf8proc.h utf8proc)
+firesteel_find_library(firesteel_pcre2 pcre2.h pcre2-8)
 firesteel_find_library(firesteel_xxhash xxhash.h)
 firesteel_find_library(firesteel_highway hwy/highway.h)
 firesteel_find_library(firesteel_protozero protozero/pbf_writer.hpp)

@@ -58,6 +58,7 @@ requirements:
     - libutf8proc
     - libwebp-base
     - nlohmann_json
+    - pcre2
     - xxhash
     - zlib
   ignore_run_exports:
