@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "firesteel/core/api.h"
+#include "firesteel/core/value.h"
 
 namespace firesteel {
 namespace detail {
@@ -16,6 +16,7 @@ namespace detail {
 FIRESTEEL_API at::Tensor stack_samples(at::TensorList samples);
 FIRESTEEL_API std::vector<at::Tensor> stack_fields(
     const std::vector<std::vector<at::Tensor>>& samples);
+FIRESTEEL_API Dict stack_named(const std::vector<Dict>& samples);
 FIRESTEEL_API at::Tensor stack_numbers(const std::vector<int64_t>& numbers, at::ScalarType type);
 FIRESTEEL_API at::Tensor stack_numbers(const std::vector<double>& numbers, at::ScalarType type);
 
@@ -35,8 +36,8 @@ auto parts_of(std::vector<Sample>& samples, const Part& part) {
 }  // namespace detail
 
 /// Makes a batch of samples. Tensors are stacked; integers become an int64 tensor, reals a float32
-/// one and bools a bool one; Examples, pairs, tuples and vectors of tensors are collated part by
-/// part, and a pair of tensors becomes an Example. Anything else stays a vector.
+/// one and bools a bool one; Examples, pairs, tuples, Dicts and vectors of tensors are collated
+/// part by part, and a pair of tensors becomes an Example. Anything else stays a vector.
 struct DefaultCollate {
   template <class Sample>
   // NOLINTNEXTLINE(performance-unnecessary-value-param): most branches move from it.
@@ -45,6 +46,8 @@ struct DefaultCollate {
       return detail::stack_samples(samples);
     } else if constexpr (std::same_as<Sample, std::vector<at::Tensor>>) {
       return detail::stack_fields(samples);
+    } else if constexpr (std::same_as<Sample, Dict>) {
+      return detail::stack_named(samples);
     } else if constexpr (std::is_floating_point_v<Sample>) {
       return detail::stack_numbers(std::vector<double>(samples.begin(), samples.end()), at::kFloat);
     } else if constexpr (std::is_integral_v<Sample>) {

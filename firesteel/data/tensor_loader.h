@@ -58,6 +58,28 @@ class FIRESTEEL_API TensorLoader : public detail::LoaderBase {
   std::vector<at::Tensor> tensors_;
 };
 
+/// As TensorListLoader, for tensors by name, such as `read_npz` returns. Each batch has the same
+/// names.
+class FIRESTEEL_API TensorDictLoader : public detail::LoaderBase {
+ public:
+  using Batch = Dict;
+  using Iterator = detail::PassIterator<Batch>;
+
+  explicit TensorDictLoader(const Dict& tensors, const TensorLoaderOptions& options = {});
+
+  Iterator begin();
+  Iterator resume_at(int64_t index);
+
+ private:
+  std::vector<std::string> names_;
+  std::vector<at::Tensor> tensors_;
+};
+
+/// Shuffles the rows of tensors by name, and cuts them into parts, which are copies. The
+/// `fractions` add up to 1.
+FIRESTEEL_API std::vector<Dict> random_split(const Dict& tensors,
+                                             const std::vector<double>& fractions, uint64_t seed);
+
 namespace detail {
 
 /// The number of rows that all of `tensors` have. Throws if they differ.
