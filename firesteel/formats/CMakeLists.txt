@@ -1,7 +1,7 @@
 firesteel_sources(
-  HEADERS npy.h
-  SOURCES checksum.cpp npy.cpp packed_value.cpp safetensors_reader.cpp safetensors_writer.cpp
-    state_codec.cpp zip.cpp)
+  HEADERS content_hash.h json_file.h npy.h
+  SOURCES checksum.cpp content_hash.cpp json_file.cpp npy.cpp packed_value.cpp safetensors_reader.cpp
+    safetensors_writer.cpp state_codec.cpp zip.cpp)
 
 target_link_libraries(firesteel PRIVATE firesteel_xxhash)
 

@@ -47,6 +47,15 @@ TEST(Csv, ASecondFileTakesTheCodesOfTheFirst) {
   EXPECT_EQ(test.categories, train.categories);
 }
 
+TEST(Csv, FindsColumnsOfWordsButNotOfSpoiltNumbers) {
+  const fs::CsvOptions finding{.find_categorical = true};
+  const fs::Table table = table_of("size,kind\n3,oak\n4,elm\n5,oak\n", finding);
+  EXPECT_TRUE(close(table.values, torch::tensor({{3.0, 1.0}, {4.0, 0.0}, {5.0, 1.0}})));
+  EXPECT_THAT(table.categories.at("kind"), ElementsAre("elm", "oak"));
+  EXPECT_THAT(error_of([&] { table_of("n,price\n1,$3\n2,$4\n", finding); }), HasSubstr("'$3'"));
+  EXPECT_THAT(error_of([&] { table_of("n,m\n1,2\n2,x\n3,4\n4,5\n", finding); }), HasSubstr("'x'"));
+}
+
 TEST(Csv, FindsAColumnByEitherSpellingOfAnAccent) {
   const fs::Table table = table_of("x,caf\u00e9,x\n1,2,3\n");
   EXPECT_TRUE(close(table.column("cafe\u0301"), torch::tensor({2.0})));

@@ -71,7 +71,9 @@ class CsvReader {
     for (const Source& source : sources_) {
       const std::string& name = table.names.emplace_back(source.column->name);
       if (!source.labels) continue;
-      table.categories[*spellings.at(name)] = source.labels->assign_codes(name, options_);
+      const auto spelled = spellings.find(name);
+      table.categories[spelled == spellings.end() ? name : *spelled->second] =
+          source.labels->assign_codes(name, options_);
     }
     if (options_.dtype == at::kFloat) fill(table.values.mutable_data_ptr<float>());
     if (options_.dtype == at::kDouble) fill(table.values.mutable_data_ptr<double>());

@@ -42,6 +42,8 @@ struct CsvOptions {
   std::optional<bool> keep_empty_rows;
   /// A name that iconv knows, such as "windows-1252" or "UTF-16". It is never guessed.
   std::string encoding = "UTF-8";
+  /// Takes each column whose first rows hold words and no numbers as categorical.
+  bool find_categorical = false;
 };
 
 struct FIRESTEEL_API Table {

@@ -88,6 +88,23 @@ void apply_column_options(CsvLayout& layout, const CsvOptions& options) {
   }
 }
 
+// A column with only such cells as $3 or 12 kg is not one of labels.
+void find_label_columns(CsvLayout& layout, const CsvSample& sample, const CsvOptions& options) {
+  std::vector<bool> has_word(layout.columns.size());
+  std::vector<bool> has_number(layout.columns.size());
+  for (const SampledRecord& record : sample.records) {
+    if (record.offset < layout.rows.offset || layout.shape.is_comment(record)) continue;
+    for (size_t i = 0; i < std::min(record.cells.size(), has_word.size()); ++i) {
+      const CsvCell& cell = record.cells[i];
+      if (is_number_cell(cell.text)) has_number[i] = true;
+      if (is_text_cell(cell, options) && !is_spoilt_number(cell.text)) has_word[i] = true;
+    }
+  }
+  for (size_t i = 0; i < has_word.size(); ++i) {
+    if (has_word[i] && !has_number[i]) layout.columns[i].categorical = true;
+  }
+}
+
 // The line of dashes that Markdown, databases and people put under a header.
 bool is_rule(const SampledRecord& record, const CsvLayout& layout) {
   const bool has_markdowns_edge = layout.delimiter == '|' && record.cells[0].text.empty() &&
@@ -164,6 +181,7 @@ CsvLayout find_csv_layout(std::string_view text, const CsvOptions& options) {
   if (header.record != nullptr && header.record != &sample.records.back()) {
     check_line_under_header(header.record[1], layout, options);
   }
+  if (options.find_categorical) find_label_columns(layout, sample, options);
   return layout;
 }
 
