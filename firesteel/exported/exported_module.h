@@ -13,8 +13,11 @@
 
 namespace firesteel {
 namespace detail {
-class ExportedPrograms;
+struct ExportedPrograms;
+namespace graph {
+struct ModelGraph;
 }
+}  // namespace detail
 
 /// An input or an output of an exported model, as its file describes it.
 struct ExportedTensor {
@@ -37,6 +40,9 @@ struct ExportedOptions {
   /// The namespaces of operators that the model may call beside `aten`, such as "torchvision". Your
   /// program must have registered them.
   std::vector<std::string> operators;
+  /// The export drops the backward pass of a Python `autograd.Function`, so a gradient through one
+  /// is refused. Set this if the derivative of its forward pass is right.
+  bool differentiate_functions = false;
 };
 
 /// A model that `load_exported` has read. Its submodules, parameters and buffers have their names
@@ -67,6 +73,9 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   /// As `Module::parameters`, with a tied weight only once. `named_parameters` has all its names.
   std::vector<at::Tensor> parameters(bool recurse = true) const;
 
+  /// In a model that was exported in training mode, a layer that was then in evaluation mode stays
+  /// so until its own `train()` is called.
+  void train(bool on = true) override;
   /// Throws what `forward` would in that mode, if the export cannot switch to it.
   void check_mode(bool training) const;
 
@@ -75,8 +84,7 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   /// earlier choice, and throws if a name fits no layer that runs.
   void checkpoint_activations(const std::vector<std::string>& layers);
 
-  using ExportedLayer::to;
-  /// Throws if the graph names a floating dtype, which a cast of the weights would not change.
+  /// A dtype applies to the floating tensors. Throws if the graph names a floating dtype, which a cast of the weights would not change.
   void to(c10::Device device, c10::ScalarType dtype, bool non_blocking = false) override;
   void to(c10::ScalarType dtype, bool non_blocking = false) override;
   void to(c10::Device device, bool non_blocking = false) override;
@@ -85,11 +93,22 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   std::shared_ptr<torch::nn::Module> clone(
       const std::optional<c10::Device>& device = std::nullopt) const override;
 
-  /// For `clone`.
+  /// \cond
   explicit ExportedModuleImpl(std::shared_ptr<detail::ExportedPrograms> programs);
+  /// The graph that runs in training mode.
+  const detail::graph::ModelGraph& graph() const;
+  /// \endcond
 
  private:
+  void clone_(Module& other, const std::optional<c10::Device>& device) override;
+  void move_tensors(const at::TensorOptions& options, bool non_blocking);
+  void set_modes(c10::function_ref<bool(size_t)> is_training);
+  std::vector<bool> modes_for(bool training) const;
+  std::vector<bool> current_modes() const;
+
   std::shared_ptr<detail::ExportedPrograms> programs_;
+  std::vector<ExportedLayer*> layers_;  // One for each of the graph's.
+  std::vector<std::shared_ptr<ExportedLayer>> held_;  // All but the model itself.
 };
 
 /// The holder of an ExportedModuleImpl, as `torch::nn::Linear` is of a `LinearImpl`.

@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS exported_layer.h exported_module.h
+  SOURCES exported_call.cpp exported_module.cpp exported_programs.cpp)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "firesteel/formats/pt2/pt2_arguments.h"
+#include "firesteel/formats/pt2/pt2_layers.h"
+
+namespace firesteel::detail::pt2 {
+
+/// Reads the nodes of a program, and finds the operator of each.
+class BodyReader {
+ public:
+  /// `namespaces` are those whose operators may be called, beside "aten".
+  BodyReader(graph::ModelGraph& graph, LayerTree& layers, std::string home,
+             const std::vector<std::string>& namespaces)
+      : graph_(graph), layers_(layers), home_(std::move(home)), namespaces_(namespaces) {}
+
+  /// `calls` are the layers that are running when the body begins.
+  graph::ModelBody read(const Dict& json, SlotNames& names, std::vector<graph::LayerCall> calls = {});
+
+  /// A node that names a floating dtype, as `ModelGraph::describe` gives it. Empty if none does.
+  const std::string& names_dtype() const { return names_dtype_; }
+
+ private:
+  void read_node(graph::ModelNode& node, const Dict& json, SlotNames& names);
+  void read_call(graph::ModelNode& node, const Value::List& inputs, const SlotNames& names);
+  void read_region(graph::ModelNode& node, const Value::List& inputs, const SlotNames& names);
+  c10::OperatorHandle find_operator(const std::string& name) const;
+
+  graph::ModelGraph& graph_;
+  LayerTree& layers_;
+  std::string home_;
+  const std::vector<std::string>& namespaces_;
+  std::string names_dtype_;
+  bool has_placed_error_ = false;
+};
+
+}  // namespace firesteel::detail::pt2
