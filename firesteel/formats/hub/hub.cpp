@@ -2,9 +2,11 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "firesteel/formats/hub/cache.h"
 #include "firesteel/formats/hub/client.h"
+#include "firesteel/formats/hub/optional_file.h"
 #include "firesteel/io/input_file.h"
 
 namespace firesteel {
@@ -28,6 +30,13 @@ class Pins {
     return pin.commit;
   }
 
+  /// Whether the hub has answered for any file of the revision.
+  bool has_answered(const std::string& key, bool does_now = false) {
+    const std::scoped_lock lock(mutex_);
+    if (does_now) answered_.insert(key);
+    return answered_.contains(key);
+  }
+
   /// True once for a commit that came from the hub, which the cache is then to record.
   bool take_news(const std::string& key) {
     const std::scoped_lock lock(mutex_);
@@ -42,6 +51,7 @@ class Pins {
 
   std::mutex mutex_;
   std::map<std::string, Pin> pins_;
+  std::set<std::string> answered_;
 };
 
 /// A model at one revision, for one call of `pretrained_file`.
@@ -63,14 +73,30 @@ class Revision {
       if (!commit_.empty() && Pins::all().take_news(key_)) cache_.remember(name_, commit_);
       return path;
     } catch (const Failure& failure) {
-      fail(kWho, in_quotes(model_), " is not a folder, and its ", in_quotes(wanted_),
-           " at revision ", in_quotes(name_),
-           " is not cached and cannot be downloaded: ", failure.what(), note_on_former_copy());
+      give_up(failure);
+    }
+  }
+
+  std::optional<Path> fetch_if_there(const std::string& file) {
+    wanted_ = file;
+    const bool has_answered = Pins::all().has_answered(key_);
+    if (!has_answered && !is_commit(name_)) return last_copy(file);
+    try {
+      return from_hub(file, /*patient=*/has_answered);
+    } catch (const Failure& failure) {
+      if (is_announced_ || (has_answered && !is_missing(failure))) give_up(failure);
+      return std::nullopt;
     }
   }
 
  private:
   using Kind = Failure::Kind;
+
+  [[noreturn]] void give_up(const Failure& failure) const {
+    fail(kWho, in_quotes(model_), " is not a folder, and its ", in_quotes(wanted_), " at revision ",
+         in_quotes(name_), " is not cached and cannot be downloaded: ", failure.what(),
+         note_on_former_copy());
+  }
 
   Path file_or_index(const std::string& file) {
     const std::string index = index_for(file);
@@ -113,6 +139,7 @@ class Revision {
     if (!client_) client_.emplace(model_);
     const Announced announced = client_->ask(commit_.empty() ? name_ : commit_, file, patient);
     is_announced_ = true;
+    Pins::all().has_answered(key_, /*does_now=*/true);
     if (commit_.empty()) {
       commit_ = Pins::all().commit(key_, announced.commit, /*is_current=*/true);
       // Another thread was first, and got another answer.
@@ -225,6 +252,16 @@ std::filesystem::path pretrained_file(const std::string& model, const std::strin
                  "control character, got ", in_quotes(file), " and ", in_quotes(options.revision));
   }
   return hub::Revision(model, options).fetch(file);
+}
+
+std::optional<std::filesystem::path> detail::optional_pretrained_file(const std::string& model,
+                                                                      const std::string& file,
+                                                                      const HubOptions& options) {
+  if (std::error_code ignored; !std::filesystem::is_directory(model, ignored)) {
+    return hub::Revision(model, options).fetch_if_there(file);
+  }
+  const auto path = std::filesystem::path(model) / file;
+  return hub::is_file(path) ? std::optional(path) : std::nullopt;
 }
 
 }  // namespace firesteel

@@ -74,9 +74,9 @@ class FIRESTEEL_API Tokenizer {
   std::shared_ptr<const detail::tokenizer::TokenizerParts> parts_;
 };
 
-/// Reads a tokenizer in the format of Hugging Face's `tokenizers` package. `source` is a name on the
-/// hub, such as "openai-community/gpt2", a folder with a tokenizer.json, or that file. Throws if the
-/// file has a part that Firesteel does not know, and names it.
+/// Reads a tokenizer in the format of Hugging Face's `tokenizers` package. `source` is a name on
+/// the hub, such as "openai-community/gpt2", a folder with a tokenizer.json, or that file. Throws
+/// if the file has a part that Firesteel does not know, and names it.
 FIRESTEEL_API Tokenizer load_tokenizer(const std::string& source, const HubOptions& options = {});
 
 }  // namespace firesteel

@@ -1,0 +1,1 @@
+firesteel_sources(SOURCES bpe.cpp model.cpp unigram.cpp vocabulary.cpp word_piece.cpp)
