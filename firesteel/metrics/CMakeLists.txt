@@ -1,6 +1,6 @@
 firesteel_sources(
-  HEADERS accuracy.h classification_options.h input.h loss.h metric.h running_average.h state.h
-    usage.h
+  HEADERS accuracy.h classification_options.h input.h loss.h metric.h model_loss.h
+    running_average.h state.h usage.h
   SOURCES accuracy.cpp attach.cpp common.cpp goals.cpp labels.cpp loss.cpp metric.cpp node.cpp
     running_average.cpp state.cpp state_io.cpp)
 

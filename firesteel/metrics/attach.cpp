@@ -9,6 +9,7 @@
 #include "firesteel/engine/metric_names.h"
 #include "firesteel/engine/seen_samples.h"
 #include "firesteel/metrics/node.h"
+#include "firesteel/metrics/step_notes.h"
 
 namespace firesteel {
 namespace {
@@ -97,12 +98,30 @@ void track_metric(EngineBase& engine, const std::string& name, const MetricNode:
                       {.is_in_use = [handle] { return handle.attached(); }});
 }
 
+// Tells the step what it has to keep for this metric.
+void note_needs(const MetricNode& node, detail::StepNotes& notes) {
+  constexpr std::string_view kOfTheLoss[]{"Average", "Frequency", "GeometricAverage", "ModelLoss",
+                                          "RunningAverage"};
+  notes.wants_losses |= node.name() == "ModelLoss";
+  // A transform has the name of the metric that it feeds, and may read anything.
+  const bool transforms = node.children().size() == 1 && node.children()[0]->name() == node.name();
+  notes.wants_prediction |= transforms || std::ranges::count(kOfTheLoss, node.name()) == 0;
+  for (const MetricNode::Pointer& child : node.children()) note_needs(*child, notes);
+}
+
 }  // namespace
 
-MetricHandle Metric::attach_to(EngineBase& engine, detail::InputReader read,
+MetricHandle Metric::attach_to(EngineBase& engine, detail::InputReader read_output,
                                const std::string& name,
                                const std::optional<MetricUsage>& usage) const {
   if (name.empty()) detail::fail(node_->name() + "::attach", "expected a name, got an empty one");
+  const auto notes = detail::part_of<detail::StepNotes>(engine);
+  note_needs(*node_, *notes);
+  const auto read = [read_output, notes](EngineBase& self) {
+    MetricInput input = read_output(self);
+    input.notes = notes.get();
+    return input;
+  };
   const auto names = detail::part_of<MetricNames>(engine);
   const auto owner = std::make_shared<MetricNames::Owner>(MetricNames::Owner{
       .name = name,

@@ -13,6 +13,8 @@
 namespace firesteel {
 namespace detail {
 
+struct StepNotes;
+
 FIRESTEEL_API at::Tensor host_scalar(double value);
 
 /// Refers to an object of any type, for the length of one update.
@@ -60,6 +62,7 @@ struct MetricInput {
   bool value_is_loss = false;
   /// The step had several predictions or targets, so `y_pred` is undefined until one is chosen.
   bool has_several_heads = false;
+  const detail::StepNotes* notes = nullptr;  ///< Of the step, if the metric is attached.
 
   /// Reads a number, a tensor, a pair or tuple `(y_pred, y)`, or any struct, Dict or map with
   /// members named `y_pred`, `y`, `mask`, `groups` or `loss`. The result must not outlive `source`.

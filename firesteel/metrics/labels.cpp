@@ -5,6 +5,8 @@
 #include <cstring>
 #include <limits>
 
+#include "firesteel/metrics/step_notes.h"
+
 namespace firesteel::detail {
 namespace {
 
@@ -109,6 +111,18 @@ at::Tensor read_predictions(MetricState& state, const at::Tensor& y_pred, const 
   return (scores > options.threshold).to(at::kLong);
 }
 
+// A masked language model is asked for a few tokens that it is shown, and never for this many.
+void reject_unshifted(MetricState& state, const at::Tensor& labels, const at::Tensor& token_ids) {
+  constexpr int64_t kNoAccident = 8;
+  const at::Tensor counted = labels >= 0;
+  const at::Tensor differs = (labels != token_ids).logical_and(counted).any();
+  state.reject(
+      (counted.sum() >= kNoAccident).logical_and(~differs),
+      "labels that line up with the logits, but they repeat the input's tokens, as a causal "
+      "model's do before it shifts them; put the shifted labels in the batch as 'target', "
+      "or shift them with with_transform");
+}
+
 }  // namespace
 
 ClassificationOptions checked(const ClassificationOptions& options, std::string_view metric) {
@@ -179,6 +193,10 @@ at::Tensor read_targets(MetricState& state, const MetricInput& input, int64_t cl
   const at::Tensor labels = input.y.to(at::kLong);
   at::Tensor keep = mask_of(input, labels.sizes());
   if (ignore_index) keep = both(keep, labels != *ignore_index);
+  if (const StepNotes* const notes = input.notes; notes != nullptr && input.y.is_same(notes->y)) {
+    if (notes->is_as_scored) keep = both(keep, labels != -100);
+    if (notes->token_ids.defined()) reject_unshifted(state, labels, notes->token_ids);
+  }
   at::Tensor valid = is_label(labels, classes);
   if (input.y.is_floating_point()) valid = valid.logical_and(labels == input.y);
   state.reject(both(keep, ~valid), wanted_labels("y", classes));

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "firesteel/metrics/metric.h"
+#include "firesteel/metrics/model_loss.h"
 
 namespace firesteel {
 
@@ -19,6 +20,9 @@ class FIRESTEEL_API Loss : public Metric {
   using Function = std::function<at::Tensor(const at::Tensor& y_pred, const at::Tensor& y)>;
 
   explicit Loss(Function loss, LossOptions options = {});
+  /// The loss that the model computes itself, on a supervised trainer or evaluator. That of a
+  /// language model is then the mean over all counted tokens.
+  explicit Loss(const ModelLoss& loss, LossOptions options = {});
 };
 
 }  // namespace firesteel

@@ -6,6 +6,7 @@
 
 #include "firesteel/graph/watch/operator_watch.h"
 #include "firesteel/graph/watch/tensor_watch.h"
+#include "firesteel/optim/loss_watch.h"
 
 namespace firesteel::detail {
 namespace {
@@ -13,73 +14,6 @@ namespace {
 bool is_one_of(const std::string& name, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, name) > 0;
 }
-
-// The calls of operators that take a `reduction`.
-class LossWatch final : public OperatorWatch {
- public:
-  std::optional<Count> count_of(const at::Tensor& loss) {
-    stop();
-    if (calls_ != 1) return std::nullopt;
-    // A sum that is divided afterwards is a mean of who knows what.
-    if (reduction_ == at::Reduction::Sum) {
-      return result_.is_same(loss) && !is_result_changed_ ? std::optional(Count::of_sum())
-                                                          : std::nullopt;
-    }
-    if (is_one_of(name_, {"cross_entropy_loss", "nll_loss_nd", "nll_loss", "nll_loss2d"}))
-      return count_of_labels();
-    if (!is_one_of(name_,
-                   {"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy",
-                    "binary_cross_entropy_with_logits", "soft_margin_loss", "poisson_nll_loss",
-                    "hinge_embedding_loss", "kl_div"})) {
-      return std::nullopt;
-    }
-    return std::max(input_.numel(), target_.numel());
-  }
-
- private:
-  Count count_of_labels() const {
-    if (target_.is_floating_point())
-      return target_.numel() / std::max<int64_t>(input_.size(input_.dim() > 1 ? 1 : 0), 1);
-    const at::Tensor counted = target_.ne(ignored_);
-    if (!weight_.defined()) return counted.sum();
-    const at::Tensor labels = target_.to(at::kLong).masked_fill(~counted, 0).flatten();
-    return (weight_.detach().to(at::kFloat).index_select(0, labels) * counted.flatten()).sum();
-  }
-
-  void before(const OperatorCall& call) override {
-    is_result_changed_ |= result_.defined() && !call.arguments.empty() &&
-                          call.signature.is_written[0] && call.arguments[0].isTensor() &&
-                          call.arguments[0].toTensor().is_same(result_);
-    if (!call.is_outermost || !call["reduction"].isInt() ||
-        call["reduction"].toInt() == at::Reduction::None || !call.arguments[0].isTensor()) {
-      return;
-    }
-    const auto tensor = [&](const char* name) {
-      return call[name].isTensor() ? call[name].toTensor() : at::Tensor();
-    };
-    ++calls_;
-    awaits_result_ = true;
-    name_ = call.signature.name;
-    reduction_ = call["reduction"].toInt();
-    input_ = call.arguments[0].toTensor();
-    target_ = tensor("target");
-    weight_ = tensor("weight");
-    ignored_ = call["ignore_index"].isInt() ? call["ignore_index"].toInt() : -100;
-  }
-
-  void after(c10::ArrayRef<c10::IValue> results) override {
-    if (std::exchange(awaits_result_, false) && !results.empty() && results[0].isTensor())
-      result_ = results[0].toTensor();
-  }
-
-  int calls_ = 0;
-  bool awaits_result_ = false;
-  bool is_result_changed_ = false;
-  std::string name_;
-  int64_t reduction_ = 0;
-  int64_t ignored_ = 0;
-  at::Tensor input_, target_, weight_, result_;
-};
 
 // As [N, 1] and [N] do, or [N, 1, H, W] and [N, H, W].
 bool differ_in_ones(at::IntArrayRef a, at::IntArrayRef b) {
@@ -145,7 +79,9 @@ LossReader::Reading read_loss(c10::function_ref<at::Tensor()> loss, bool wants_c
   if (!wants_count) return {loss()};
   LossWatch watch;
   const at::Tensor value = loss();
-  return {value, watch.count_of(value)};
+  watch.stop();
+  const LossWatch::LossCall* const call = watch.call_behind(value);
+  return {value, call != nullptr ? call->count(value) : std::nullopt};
 }
 
 }  // namespace

@@ -21,27 +21,67 @@ class EvaluationStep {
 
   void attach(EngineBase& engine) const { core_.attach(engine); }
 
+  template <class Batch>
+  using Check = FitCheck<misfit_of_model<LossPlace::either, Model, Options, Batch>(), Model, Batch>;
+
   // Const, so that a lambda can capture the step and call it.
   template <class Batch>
   auto operator()(EngineBase& engine, const Batch& batch) const {
-    const std::optional<c10::Device> device = core_.device(engine.state());
-    auto inputs = prepare(options_, batch, device, core_.sharing());
-    const auto& x = inputs.first;
-    std::optional<decltype(predict(options_, model_, x, core_.sharing()))> y_pred;
-    c10::SmallVector<at::Tensor, 4> tensors;
-    for_each_tensor(x, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-    core_.step(tensors, [&] { y_pred = predict(options_, model_, x, core_.sharing()); });
-    if (engine.is_shared()) EvaluationCore::count_samples(engine, samples_of(batch, inputs));
-    engine.state().has_several_heads =
-        !is_given(options_.output_transform) &&
-        (has_several_tensors(*y_pred) || has_several_tensors(inputs.second));
-    return call_option(options_.output_transform, kStandardOutput, x, inputs.second, *y_pred);
+    static_cast<void>(sizeof(Check<Batch>));
+    if constexpr (misfit_of_model<LossPlace::either, Model, Options, Batch>() == Misfit::none) {
+      const std::optional<c10::Device> device = core_.device(engine.state());
+      auto inputs = prepare<IsFixed<Model>>(options_, batch, device, core_.sharing());
+      auto output = step(engine, inputs);
+      if (engine.is_shared()) EvaluationCore::count_samples(engine, samples_of(batch, inputs));
+      return output;
+    } else {
+      return SupervisedOutput();
+    }
   }
 
  private:
-  static constexpr auto kStandardOutput = [](const auto& /*x*/, const auto& y, const auto& y_pred) {
-    return SupervisedOutput{.y_pred = first_tensor(y_pred), .y = first_tensor(y)};
-  };
+  template <class Inputs>
+  auto step(EngineBase& engine, const Inputs& inputs) const {
+    const auto& x = inputs.first;
+    const auto& y = inputs.second;
+    using Predicted = PredictionOf<LossPlace::either, Model, Options, Inputs>;
+    constexpr bool kNamesOutputs =
+        std::same_as<Predicted, Dict> ||
+        std::same_as<decltype(run_model<LossPlace::either>(options_, model_, x, y)), Dict>;
+    // A model of one tensor is watched only for a metric that takes this tensor as the loss.
+    const bool is_watched = kNamesOutputs || metric_needs(engine).losses;
+    const int64_t samples = samples_in(x, y);
+    std::optional<Predicted> y_pred;
+    Dict summary;
+    const auto run = [&](Dict* named) {
+      y_pred.emplace(split_like(x, core_.sharing(),
+                                predict<LossPlace::either>(options_, model_, inputs, named)));
+    };
+    c10::SmallVector<at::Tensor, 4> tensors;
+    for_each_tensor(x, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
+    core_.step(tensors, [&] {
+      if (!is_watched) return run(nullptr);
+      const auto model = [&] {
+        Dict named;
+        run(&named);
+        return named;
+      };
+      const OutputRequest request{.y = first_tensor(y),
+                                  .samples = samples,
+                                  .has_own_prediction = is_given(options_.model_transform)};
+      summary = split_like(x, core_.sharing(), read_outputs(model, request).summary);
+    });
+    engine.state().has_several_heads =
+        !is_given(options_.output_transform) &&
+        (has_several_heads<Model>(*y_pred) || has_several_tensors(y));
+    SupervisedOutput standard{.y_pred = first_tensor(*y_pred), .y = first_tensor(y)};
+    if (is_watched || std::same_as<typename Inputs::first_type, Dict>) {
+      if (!is_watched) summary["y_pred"] = standard.y_pred;
+      standard = standard_output(
+          engine, {std::move(summary), inputs_for_metrics(x), standard.y, {}, samples});
+    }
+    return make_output<Model>(options_.output_transform, standard, x, y, *y_pred);
+  }
 
   // It takes the tensors as they came where it can, since those are usually on the host.
   template <class Batch, class Inputs>
@@ -75,8 +115,9 @@ auto supervised_evaluation_step(Model&& model, Options options = {}) {
 template <class Batch = torch::data::Example<>, class Model, class Options = EvaluatorOptions<>>
 auto create_supervised_evaluator(Model&& model, const MetricSet& metrics = {},
                                  Options options = {}) {
-  auto engine = make_engine<Batch>(
-      supervised_evaluation_step(std::forward<Model>(model), std::move(options)));
+  auto step = supervised_evaluation_step(std::forward<Model>(model), std::move(options));
+  static_cast<void>(sizeof(typename decltype(step)::template Check<Batch>));
+  auto engine = make_engine<Batch>(std::move(step));
   metrics.attach(engine);
   return engine;
 }

@@ -34,10 +34,13 @@ void add_surprisals(std::optional<int64_t> ignore_index, std::optional<int64_t> 
   detail::require_pair(input);
   if (has_vocabulary_last(state, input, vocabulary_dim)) input.y_pred = input.y_pred.movedim(-1, 1);
   const int64_t vocabulary = detail::require_class_scores(input);
+  // Along the dimension whose scores lie side by side, so that the logits are not copied.
+  const int64_t along = input.y_pred.stride(1) == 1 ? -1 : 1;
   const at::Tensor tokens =
-      detail::read_targets(state, input, vocabulary, ignore_index).unsqueeze(1);
-  const at::Tensor logits = detail::widen(input.y_pred);
-  detail::add_terms(state, -logits.log_softmax(1).gather(1, tokens.clamp_min(0)), tokens >= 0);
+      detail::read_targets(state, input, vocabulary, ignore_index).unsqueeze(along);
+  const at::Tensor logits = detail::widen(input.y_pred).movedim(1, along);
+  detail::add_terms(state, -logits.log_softmax(along).gather(along, tokens.clamp_min(0)),
+                    tokens >= 0);
 }
 
 // Each code point as its bytes, so that a text that is not valid UTF-8 is still compared.

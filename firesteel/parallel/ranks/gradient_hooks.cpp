@@ -4,6 +4,8 @@
 #include <torch/csrc/autograd/function_hook.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include <algorithm>
+
 namespace firesteel::detail {
 namespace {
 
@@ -32,6 +34,23 @@ void on_gradient(const at::Tensor& parameter, std::function<bool()> listener) {
     hook = std::move(listeners);
   }
   static_cast<GradientListeners&>(*hook).listeners.push_back(std::move(listener));
+}
+
+bool has_user_hooks(const at::Tensor& parameter) {
+  const torch::autograd::AutogradMeta* const meta =
+      torch::autograd::impl::get_autograd_meta(parameter);
+  if (meta == nullptr) return false;
+  // A hook that was removed leaves an empty function in the list.
+  const auto is_set = [](const auto& hook) { return static_cast<bool>(hook); };
+  if (meta->cpp_hooks_list_ ? std::ranges::any_of(*meta->cpp_hooks_list_, is_set)
+                            : !meta->hooks_.empty()) {
+    return true;
+  }
+  const PostAccumulateGradHook* const last = meta->post_acc_grad_hooks_.get();
+  const auto* const own = dynamic_cast<const GradientListeners*>(last);
+  if (own != nullptr ? own->earlier != nullptr : last != nullptr) return true;
+  const auto sink = torch::autograd::impl::try_get_grad_accumulator(parameter);
+  return sink && (!sink->pre_hooks().empty() || !sink->post_hooks().empty());
 }
 
 void after_backward(std::function<void()> action) {

@@ -1,14 +1,18 @@
 #include "firesteel/train/capture/capturer.h"
 
 #include <ATen/ATen.h>
+#include <ATen/autocast_mode.h>
+#include <torch/csrc/autograd/anomaly_mode.h>
 
 #include <algorithm>
 
 #include "firesteel/devices/backend.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/optim/ties.h"
+#include "firesteel/parallel/ranks/gradient_hooks.h"
 #include "firesteel/parallel/ranks/sync_batch_norm.h"
 #include "firesteel/train/capture/checking.h"
+#include "firesteel/train/forward/fixed_model.h"
 
 namespace firesteel::detail::capture {
 namespace {
@@ -38,7 +42,8 @@ Capturer::Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings set
 
 void Capturer::give_up(const std::string& reason) {
   if (std::exchange(mode_, CaptureMode::off) != CaptureMode::captures) return;
-  warn("capture: the training step runs uncaptured, because ", reason);
+  if (!settings_.captures_by_default)
+    warn("capture: the training step runs uncaptured, because ", reason);
   recordings_.clear();
 }
 
@@ -90,7 +95,24 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
       give_up(kTalksToRanks);
     }
   }
-  return mode_ != CaptureMode::off && !watch_->leaves().empty();
+  if (mode_ == CaptureMode::off || watch_->leaves().empty()) return false;
+  follow_conditions();
+  return !settings_.captures_by_default || !(torch::autograd::AnomalyMode::is_enabled() ||
+                                             std::ranges::any_of(watch_->leaves(), has_user_hooks));
+}
+
+// All that decides the operators of a fixed model and a built-in loss, beside the batch, the modes
+// and the weights. It stays out of `key_`, which must be the same in every process.
+void Capturer::follow_conditions() {
+  const auto* const fixed = dynamic_cast<const FixedModel*>(model_.module.get());
+  if (fixed == nullptr) return;
+  const bool casts = at::autocast::is_autocast_enabled(device_.type());
+  std::vector<int64_t> now{
+      fixed->revision(), at::globalContext().deterministicAlgorithms(),
+      casts ? static_cast<int64_t>(at::autocast::get_autocast_dtype(device_.type())) : -1};
+  for (const std::byte byte : settings_.loss_bytes) now.push_back(std::to_integer<int64_t>(byte));
+  if (now != conditions_) recordings_.clear();
+  conditions_ = std::move(now);
 }
 
 CapturedStep Capturer::run(const Parts& batch, ForwardPass forward, Ending wanted) {
@@ -102,8 +124,9 @@ CapturedStep Capturer::run(const Parts& batch, ForwardPass forward, Ending wante
     if (settings_.check_capture || !replayer_->takes_update()) step.wanted = Ending::gradients;
     std::shared_ptr<RecordedStep> recorded = find_recording(step);
     const bool is_checked = recorded && settings_.check_capture;
-    const Recheck check =
-        recorded && !is_checked ? rechecks_.check_for(recorded->epoch) : Recheck::none;
+    const Recheck check = recorded && !is_checked && !settings_.captures_by_default
+                              ? rechecks_.check_for(recorded->epoch)
+                              : Recheck::none;
     if (!recorded) count_miss();
     if (!recorded || check != Recheck::none) recorded = record(step, std::move(recorded), check);
     if (recorded) replay(step, *recorded, is_checked);
@@ -155,7 +178,7 @@ void Capturer::count_miss() {
   ++misses_;
   const uint64_t steps = rechecks_.steps();
   if (misses_ <= ShapeBudget::kMostShapes || 4 * misses_ <= steps) return;
-  if (std::exchange(has_warned_of_cost_, true)) return;
+  if (settings_.captures_by_default || std::exchange(has_warned_of_cost_, true)) return;
   warn("capture: ", misses_, " of ", steps, " steps found no recording, so capture gains little;",
        " give the batches fewer shapes, and change the model's tensors in place");
 }

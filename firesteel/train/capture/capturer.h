@@ -65,6 +65,8 @@ class Capturer {
     Ending ending() const { return update ? wanted : Ending::gradients; }
   };
 
+  /// Drops the recordings of a fixed model that would now call other operators.
+  void follow_conditions();
   /// Also sets `key_`.
   Tensors inputs_of(const Parts& batch);
   bool admits_shape();
@@ -103,6 +105,7 @@ class Capturer {
   std::map<std::vector<int64_t>, std::shared_ptr<RecordedStep>> recordings_;
   RecheckSchedule rechecks_;
   std::vector<int64_t> key_;  // Describes the batch and the modules' modes.
+  std::vector<int64_t> conditions_;
   at::Tensor scale_;
   double scale_value_ = 0;
   uint64_t misses_ = 0;  // The steps that found no recording.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ class FIRESTEEL_API FixedModel {
 
   /// The names of the inputs that a call must give, by position.
   virtual std::vector<std::string> input_names() const = 0;
+  /// Changes whenever something else changes which operators a call runs.
+  virtual int64_t revision() const { return 0; }
 };
 
 }  // namespace firesteel::detail

@@ -1,95 +1,56 @@
 #pragma once
 
-// The typed part of a supervised step: from a batch to x and y, and from x to y_pred.
+// The typed part of a supervised step: from x to y_pred, and on to the step's output.
 
-#include <torch/nn/pimpl.h>
-
-#include <concepts>
-#include <tuple>
-#include <type_traits>
-#include <utility>
-
-#include "firesteel/train/forward/convert_tensor.h"
-#include "firesteel/train/forward/model_view.h"
-#include "firesteel/train/forward/options.h"
+#include "firesteel/train/forward/batch.h"
+#include "firesteel/train/forward/outline.h"
 
 namespace firesteel::detail {
 
 template <class T>
-inline constexpr bool kIsSharedPtr = false;
+concept TensorOrDict = std::same_as<T, at::Tensor> || std::same_as<T, Dict>;
+
 template <class T>
-inline constexpr bool kIsSharedPtr<std::shared_ptr<T>> = true;
-
-/// The form in which a step keeps a model or a loss: an nn::Module by holder or pointer, and all
-/// else by value. A bare nn::Module lvalue is borrowed, unless a shared_ptr owns it.
+inline constexpr bool kIsFixedInput = PlainValue<T>;
 template <class T>
-auto hold(T&& value) {
-  using Plain = std::remove_cvref_t<T>;
-  if constexpr (!std::derived_from<Plain, torch::nn::Module>) {
-    return std::decay_t<T>(std::forward<T>(value));
-  } else if constexpr (std::is_lvalue_reference_v<T>) {
-    return std::shared_ptr<Plain>(value.weak_from_this().lock(), &value);
+inline constexpr bool kIsFixedInput<std::vector<T>> = kIsFixedInput<T>;
+template <class T, size_t kSize>
+inline constexpr bool kIsFixedInput<std::array<T, kSize>> = kIsFixedInput<T>;
+template <class... T>
+inline constexpr bool kIsFixedInput<std::tuple<T...>> = (kIsFixedInput<T> && ...);
+template <class A, class B>
+inline constexpr bool kIsFixedInput<std::pair<A, B>> = kIsFixedInput<A> && kIsFixedInput<B>;
+
+template <class X, class Y>
+auto joined(const X& x, const Y& y) {
+  if constexpr (TupleLike<X>) {
+    return std::tuple_cat(x, std::tuple<Y>(y));
   } else {
-    return std::make_shared<Plain>(std::forward<T>(value));
+    return std::tuple<X, Y>(x, y);
   }
 }
 
-template <class Model>
-ModelView view_of(const Model& model) {
-  if constexpr (torch::detail::is_module_holder<Model>::value) {
-    return {.module = model.ptr()};
-  } else if constexpr (kIsSharedPtr<Model>) {
-    if (!model) fail("Supervised step", "expected a model, got a null pointer");
-    if constexpr (std::convertible_to<Model, std::shared_ptr<torch::nn::Module>>) {
-      return {.module = model};
-    } else {
-      return view_of(*model);
-    }
-  } else if constexpr (std::same_as<Model, torch::jit::Module>) {
-    return {.script = model};
+/// Whether a model that computes its loss is called with `y` after `x`.
+template <LossPlace kPlace, class Model, class X, class Y>
+consteval bool takes_target() {
+  using Both = decltype(joined(std::declval<X>(), std::declval<Y>()));
+  if constexpr (kPlace == LossPlace::outside || TakesAnything<Model>) {
+    return false;
+  } else if constexpr (!can_spread<Model, Both>()) {
+    return false;
+  } else if constexpr (kPlace == LossPlace::in_model) {
+    return true;
   } else {
-    return {};
+    return std::same_as<decltype(call_spread(std::declval<Model&>(), std::declval<Both>())), Dict>;
   }
 }
 
-template <class F, class... Args>
-concept Forwardable = requires(F& f, const Args&... args) {
-  f->forward(args...);
-} || std::invocable<F&, const Args&...> || requires(F& f, const Args&... args) { (*f)(args...); };
-
-template <class F, class... Args>
-auto call_forward(F& f, const Args&... args) {
-  static_assert(Forwardable<F, Args...>,
-                "the model must take the batch's inputs, and the loss (y_pred, y): as one argument "
-                "each, or a tuple spread into several");
-  if constexpr (requires { f->forward(args...); }) {
-    return f->forward(args...);
-  } else if constexpr (std::invocable<F&, const Args&...>) {
-    return std::invoke(f, args...);
-  } else {
-    return (*f)(args...);
-  }
-}
-
-/// Whether `F` is a module whose `forward` is a template that takes anything, as Sequential's is.
-template <class F>
-concept TakesAnything = requires(F& f) { f->forward(Tail::flush, Tail::flush, Tail::flush); };
-
-/// Calls `f(first..., last)`, with `last` spread if it is a tuple that `f` does not take whole.
-template <class F, class Last, class... First>
-auto call_spread(F& f, const Last& last, const First&... first) {
-  if constexpr (TupleLike<Last> && (TakesAnything<F> || !Forwardable<F, First..., Last>)) {
-    return std::apply([&](const auto&... parts) { return call_forward(f, first..., parts...); },
-                      last);
-  } else {
-    return call_forward(f, first..., last);
-  }
-}
-
-template <class Model, class X>
-auto call_model(Model& model, const X& x) {
+template <LossPlace kPlace, class Model, class X, class Y>
+auto call_model(Model& model, const X& x, const Y& y) {
   if constexpr (std::same_as<Model, std::shared_ptr<torch::jit::Module>>) {
-    return call_model(*model, x);
+    return call_model<kPlace>(*model, x, y);
+  } else if constexpr (std::same_as<Model, torch::jit::Module> && std::same_as<X, Dict>) {
+    return Unfit<Misfit::model>();
   } else if constexpr (std::same_as<Model, torch::jit::Module>) {
     std::vector<c10::IValue> inputs;
     if constexpr (TupleLike<X>) {
@@ -100,115 +61,204 @@ auto call_model(Model& model, const X& x) {
       inputs.emplace_back(x);
     }
     return model.forward(std::move(inputs));
-  } else {
+  } else if constexpr (IsFixed<Model> && kIsFixedInput<X>) {
+    return call_fixed(
+        *model, [&](const Dict& inputs) { return model->forward(inputs); }, batch_outline(x),
+        batch_outline(y), kPlace);
+  } else if constexpr (kPlace != LossPlace::in_model && can_spread<Model, X>()) {
     return call_spread(model, x);
-  }
-}
-
-template <class F>
-inline constexpr bool kIsOptionalFn =
-    std::same_as<F, CountFn> || std::same_as<F, PrepareBatchFn> || std::same_as<F, TensorFn> ||
-    std::same_as<F, TrainerOutputFn> || std::same_as<F, EvaluatorOutputFn>;
-
-/// Whether the user gave this function of the options.
-template <class F>
-bool is_given(const F& f) {
-  if constexpr (kIsOptionalFn<F>) return static_cast<bool>(f);
-  return true;
-}
-
-/// `f(args...)` for a function of the options, or `otherwise()` if the user gave none.
-template <class F, class Otherwise, class... Args>
-auto call_option(F& f, const Otherwise& otherwise, const Args&... args) {
-  if constexpr (!kIsOptionalFn<F>) {
-    return f(args...);
-  } else if constexpr (requires(bool given) { given ? f(args...) : otherwise(args...); }) {
-    return f ? f(args...) : otherwise(args...);
+  } else if constexpr (takes_target<kPlace, Model, X, Y>()) {
+    return call_spread(model, joined(x, y));
+  } else if constexpr (can_spread<Model, X>()) {
+    return call_spread(model, x);
   } else {
-    if (f) {
-      fail("Supervised step", "a function in the options takes or returns other types than this",
-           " batch and model have; write fs::TrainerOptions{...} or fs::EvaluatorOptions{...} so",
-           " that its types are deduced");
-    }
-    return otherwise(args...);
+    return Unfit<Misfit::model>();
   }
 }
 
-template <class Pair>
-auto split_batch(Pair pair) {
-  if constexpr (ExampleLike<Pair>) {
-    return std::pair(std::move(pair.data), std::move(pair.target));
-  } else if constexpr (std::same_as<Pair, std::vector<at::Tensor>>) {
-    if (pair.size() != 2) {
-      fail("Supervised step", "expected a batch of 2 tensors, x and y, got ", pair.size(),
-           "; give a prepare_batch that says which are which");
-    }
-    return std::pair(std::move(pair[0]), std::move(pair[1]));
-  } else {
-    static_assert(
-        requires { requires std::tuple_size<Pair>::value == 2; },
-        "a batch is an Example, a pair or a tuple of (x, y), or needs a prepare_batch");
-    return std::pair(std::move(std::get<0>(pair)), std::move(std::get<1>(pair)));
-  }
-}
-
-template <class T>
-T split_over(const Sharing& sharing, int64_t parts, T value) {
-  if (parts > 1) for_each_tensor(value, [&](at::Tensor& tensor) { sharing.split(parts, tensor); });
-  return value;
-}
-
-/// The batch's `(x, y)` on the device, split as `sharing` says. With no device, they stay where
-/// they are.
-template <class Options, class Batch>
-auto prepare(Options& options, const Batch& batch, std::optional<c10::Device> device,
-             const Sharing& sharing) {
-  const auto move = [&](const auto& value, c10::Device to, bool non_blocking) {
-    return device ? convert_tensor(value, to, non_blocking) : value;
-  };
-  const auto on_device = [&] {
-    return split_batch(call_option(options.prepare_batch, move, batch, device.value_or(c10::kCPU),
-                                   options.non_blocking));
-  };
-  const int64_t parts = sharing.parts_on(device);
-  if (parts == 1) return on_device();
-  std::optional<decltype(on_device())> inputs;
-  sharing.upload(parts, [&] { inputs.emplace(on_device()); });
-  return split_over(sharing, parts, std::move(*inputs));
-}
-
-template <class Options, class Model, class X>
-auto predict_whole(Options& options, Model& model, const X& x) {
-  const auto output = [&] {
-    using ModelFn = decltype(options.model_fn);
-    if constexpr (std::invocable<ModelFn&, Model&, const X&>) {
-      return options.model_fn(model, x);
+/// What the model, or the user's `model_fn`, returns.
+template <LossPlace kPlace, class Options, class Model, class X, class Y>
+auto run_model(Options& options, Model& model, const X& x, const Y& y) {
+  using ModelFn = decltype(options.model_fn);
+  if constexpr (std::invocable<ModelFn&, Model&, const X&>) {
+    return options.model_fn(model, x);
+  } else if constexpr (!kIsOptionalFn<ModelFn>) {
+    if constexpr (std::invocable<ModelFn&, const X&>) {
+      return options.model_fn(x);
     } else {
-      return call_option(
-          options.model_fn, [&](const auto& input) { return call_model(model, input); }, x);
+      return Unfit<Misfit::model_fn>();
     }
-  }();
-  using Transform = decltype(options.model_transform);
+  } else if constexpr (TakesAnything<Model> && std::same_as<X, Dict> &&
+                       kIsOptionalFn<decltype(options.prepare_batch)>) {
+    return Unfit<Misfit::model>();  // Its layers take tensors, and it would say so only when run.
+  } else {
+    using Output = decltype(call_model<kPlace>(model, x, y));
+    const auto own = [&](const auto& input) { return call_model<kPlace>(model, input, y); };
+    if constexpr (IsUnfit<Output>) {
+      return Unfit<kMisfitOf<Output>>();
+    } else if constexpr (std::same_as<Output, Dict> && std::same_as<X, at::Tensor>) {
+      return options.model_fn ? Dict{{"0", options.model_fn(x)}} : own(x);
+    } else {
+      return call_option(options.model_fn, own, x);
+    }
+  }
+}
+
+// The uses of a model's output, each of which says whether it takes a type.
+template <class F>
+struct AsTransform {
+  template <class T>
+  static constexpr bool kTakes = std::invocable<F&, const T&>;
+};
+template <class F, class Y>
+struct AsLoss {
+  template <class T>
+  static constexpr bool kTakes = can_spread<F, Y, T>();
+};
+template <class F, class X, class Y, class... LossValue>
+struct AsOutputTransform {
+  template <class T>
+  static constexpr bool kTakes =
+      std::invocable<F&, const X&, const Y&, const T&, const LossValue&...>;
+};
+
+/// Whether a function is given one tensor of a Dict. A generic lambda cannot be asked twice: it
+/// gets the tensor from an exported model, and the Dict from any other.
+template <class Use, class Model, class Output>
+consteval bool takes_one_output() {
+  if constexpr (!std::same_as<Output, Dict>) {
+    return false;
+  } else if constexpr (IsFixed<Model>) {
+    return Use::template kTakes<at::Tensor>;
+  } else {
+    return !Use::template kTakes<Dict>;
+  }
+}
+
+template <class Use, class Model, class Output>
+auto output_for(const Output& output) {
+  if constexpr (takes_one_output<Use, Model, Output>()) {
+    return require_prediction_in(output);
+  } else {
+    return output;
+  }
+}
+
+template <class Model, class Transform, class Output>
+auto transform_output(Transform& transform, const Output& output) {
   const auto same = [](const auto& value) { return value; };
-  if constexpr (std::same_as<decltype(output), const c10::IValue> &&
+  if constexpr (std::same_as<Output, c10::IValue> &&
                 (kIsOptionalFn<Transform> || !std::invocable<Transform&, const c10::IValue&>)) {
     if (!output.isTensor()) {
       fail("Supervised step", "expected the jit::Module to return a tensor, got a ",
            output.tagKind(), "; give a model_transform that takes an IValue");
     }
-    return call_option(options.model_transform, same, output.toTensor());
+    return transform_output<Model>(transform, output.toTensor());
+  } else if constexpr (kIsOptionalFn<Transform> && std::same_as<Output, Dict>) {
+    Dict changed = output;
+    if (transform) changed["logits"] = transform(require_prediction_in(output));
+    return changed;
+  } else if constexpr (kIsOptionalFn<Transform>) {
+    return call_option(transform, same, output);
   } else {
-    return call_option(options.model_transform, same, output);
+    using Use = AsTransform<Transform>;
+    if constexpr (Use::template kTakes<decltype(output_for<Use, Model>(output))>) {
+      return transform(output_for<Use, Model>(output));
+    } else {
+      return Unfit<Misfit::model_transform>();
+    }
   }
 }
 
-/// `y_pred`. It stays split as the batch is, or the step would end by gathering it.
-template <class Options, class Model, class X>
-auto predict(Options& options, Model& model, const X& x, const Sharing& sharing) {
+/// A model's result stays split as its batch is, or the step would end by gathering it.
+template <class X, class T>
+T split_like(const X& x, const Sharing& sharing, T value) {
   const at::Tensor input = first_tensor(x);
   const bool may_be_split = input.defined() && input.is_xla();
-  return split_over(sharing, may_be_split ? sharing.parts_on(input.device()) : 1,
-                    predict_whole(options, model, x));
+  return split_over(sharing, may_be_split ? sharing.parts_on(input.device()) : 1, std::move(value));
+}
+
+/// `y_pred`. `named`, unless it is null, gets that and the model's other outputs.
+template <LossPlace kPlace, class Options, class Model, class Inputs>
+auto predict(Options& options, Model& model, const Inputs& inputs, Dict* named = nullptr) {
+  using Output = decltype(run_model<kPlace>(options, model, inputs.first, inputs.second));
+  if constexpr (IsUnfit<Output>) {
+    return Unfit<kMisfitOf<Output>>();
+  } else {
+    const Output output = run_model<kPlace>(options, model, inputs.first, inputs.second);
+    using Predicted = decltype(transform_output<Model>(options.model_transform, output));
+    if constexpr (IsUnfit<Predicted>) {
+      return Unfit<kMisfitOf<Predicted>>();
+    } else if constexpr (kPlace == LossPlace::in_model && !std::same_as<Output, Dict> &&
+                         !TensorOrDict<Predicted>) {
+      return Unfit<Misfit::own_loss>();
+    } else {
+      Predicted y_pred = transform_output<Model>(options.model_transform, output);
+      if (named == nullptr) return y_pred;
+      if constexpr (std::same_as<Predicted, Dict>) {
+        *named = y_pred;
+        if constexpr (std::same_as<Output, Dict>) {
+          for (const auto& [name, value] : output) {
+            if (value.is_number() && !named->contains(name)) (*named)[name] = value;
+          }
+        }
+      } else if constexpr (std::same_as<Output, Dict>) {
+        *named = output;
+        (*named)["logits"] = first_tensor(y_pred);
+      } else {
+        *named = {{"0", first_tensor(y_pred)}};
+      }
+      return y_pred;
+    }
+  }
+}
+
+template <LossPlace kPlace, class Model, class Options, class Inputs>
+using PredictionOf = decltype(predict<kPlace>(std::declval<Options&>(), std::declval<Model&>(),
+                                              std::declval<const Inputs&>()));
+
+/// What keeps a step from getting as far as `y_pred`.
+template <LossPlace kPlace, class Model, class Options, class Batch>
+consteval Misfit misfit_of_model() {
+  using Inputs = InputsOf<Model, Options, Batch>;
+  if constexpr (IsUnfit<Inputs>) {
+    return kMisfitOf<Inputs>;
+  } else {
+    return kMisfitOf<PredictionOf<kPlace, Model, Options, Inputs>>;
+  }
+}
+
+template <class X>
+Value inputs_for_metrics(const X& x) {
+  if constexpr (std::same_as<X, Dict>) {
+    return x;
+  } else {
+    return first_tensor(x);
+  }
+}
+
+template <class Model, class Predicted>
+bool has_several_heads(const Predicted& y_pred) {
+  if constexpr (std::same_as<Predicted, Dict>) {
+    return !IsFixed<Model> && has_several_predictions(y_pred);
+  } else {
+    return has_several_tensors(y_pred);
+  }
+}
+
+/// `standard`, or what the user's `output_transform` makes of the rest.
+template <class Model, class F, class X, class Y, class Predicted, class... LossValue>
+auto make_output(F& transform, const SupervisedOutput& standard, const X& x, const Y& y,
+                 const Predicted& y_pred, const LossValue&... loss) {
+  if constexpr (kIsOptionalFn<F>) {
+    if (!transform) return standard;
+  }
+  const auto otherwise = [&](const auto&... /*ignored*/) { return standard; };
+  if constexpr (takes_one_output<AsOutputTransform<F, X, Y, LossValue...>, Model, Predicted>()) {
+    return call_option(transform, otherwise, x, y, prediction_in(y_pred), loss...);
+  } else {
+    return call_option(transform, otherwise, x, y, y_pred, loss...);
+  }
 }
 
 template <class T>

@@ -33,6 +33,23 @@ struct ScalerOption {
   std::shared_ptr<GradScaler> given;
 };
 
+/// A bool that knows whether it was set. Until then it reads as `kUnset`, and the trainer chooses.
+template <bool kUnset>
+struct OptionalFlag {
+  OptionalFlag() = default;
+  OptionalFlag(bool value) : given(value) {}
+
+  operator bool() const { return given.value_or(kUnset); }
+  template <std::same_as<Value> T>
+  operator T() const {
+    return static_cast<bool>(*this);
+  }
+  OptionalFlag& operator|=(bool other) { return *this = other || *this; }
+  OptionalFlag& operator&=(bool other) { return *this = other && *this; }
+
+  std::optional<bool> given;
+};
+
 namespace detail {
 
 // The types of the options' functions where a batch is an Example of two tensors.
@@ -67,8 +84,9 @@ struct TrainerOptions {
   /// How many XLA devices share each batch, from the model's on, or `all_devices`. By default, what
   /// `firesteel launch --replicas` says, or else 1.
   std::optional<int64_t> replicas{};
-  /// Records the step once for each shape of batch, and then replays it with no autograd.
-  bool capture = false;
+  /// Records the step once for each shape of batch, and then replays it with no autograd. By
+  /// default it is on for an exported model with its own loss or one of LibTorch's, and else off.
+  OptionalFlag<false> capture{};
   /// Runs each captured step both ways, and throws if they differ. It implies `capture`.
   bool check_capture = false;
   /// Stores the model's weights and the inputs of four dimensions with their channels last.
@@ -77,12 +95,13 @@ struct TrainerOptions {
   bool tune_cpu = true;
   /// If false, the gradients are dropped as soon as the optimizer has used them.
   bool keep_gradients = true;
-  /// If false, the tensors of `y_pred` are undefined in the step's output.
-  bool keep_y_pred = true;
+  /// If false, the tensors of `y_pred` are undefined in the step's output. By default they are
+  /// kept, but for a language model's logits under `ModelLoss` that no metric reads.
+  OptionalFlag<true> keep_y_pred{};
   /// `(x, y)` to how much the batch counts in its window. By default, what one of LibTorch's losses
   /// divides by, and for any other loss the length of `y`.
   CountFn count{};
-  /// `(batch, device, non_blocking)` to `(x, y)`, as an Example, a pair or a tuple.
+  /// `(batch, device, non_blocking)` to `(x, y)`, as an Example, a pair, a tuple or a Dict.
   PrepareBatch prepare_batch{};
   /// `(model, x)` or `(x)` to the model's output. By default, `forward`.
   ModelFn model_fn{};
