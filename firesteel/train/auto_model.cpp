@@ -14,8 +14,9 @@ namespace {
 
 // Such a layer has no tensor by which the operator could know it.
 void refuse_bare_batch_norms(const torch::nn::Module& module) {
-  if (module.name().starts_with("torch::nn::BatchNorm") && module.parameters().empty() &&
-      module.buffers().empty()) {
+  const bool is_batch_norm = module.name().starts_with("torch::nn::BatchNorm") ||
+                             module.name().starts_with("torch.nn.modules.batchnorm.");
+  if (is_batch_norm && module.parameters().empty() && module.buffers().empty()) {
     fail("auto_model", "sync_bn needs each batch norm to be affine or to track running statistics");
   }
   for (const auto& child : module.children()) refuse_bare_batch_norms(*child);
