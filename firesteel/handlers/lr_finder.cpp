@@ -10,6 +10,7 @@
 #include "firesteel/engine/trial.h"
 #include "firesteel/graph/watch/tensor_watch.h"
 #include "firesteel/handlers/schedulers/schedule.h"
+#include "firesteel/handlers/terminate_on_nan.h"
 
 namespace firesteel {
 namespace {
@@ -78,12 +79,19 @@ std::vector<double> rates_at(const LRFinderOptions& options, std::vector<double>
   return rates;
 }
 
-// The mean over the ranks of the output's loss.
-double loss_in(const EngineBase& trainer, const detail::ValueReader& read) {
+// The mean of the output's loss over the ranks that have one.
+std::optional<double> loss_in(const EngineBase& trainer, const detail::ValueReader& read) {
   const Value output = read(trainer);
   const bool is_named = output.kind() == Value::Kind::dict && output.as<Dict>().contains("loss");
-  const auto own = (is_named ? output.as<Dict>().at("loss") : output).as<double>("the loss");
-  return trainer.is_shared() ? distributed::all_reduce(own) / distributed::get_world_size() : own;
+  double sum = output.is_null()
+                   ? 0
+                   : (is_named ? output.as<Dict>().at("loss") : output).as<double>("the loss");
+  double count = output.is_null() ? 0 : 1;
+  if (trainer.is_shared()) {
+    sum = distributed::all_reduce(sum);
+    count = distributed::all_reduce(count);
+  }
+  return count > 0 ? std::optional(sum / count) : std::nullopt;
 }
 
 }  // namespace
@@ -117,10 +125,16 @@ void FastaiLRFinder::sweep(EngineBase& trainer, const OptimizerRef& optimizer,
       [&](const at::Tensor& tensor) { return !restored.contains(detail::storage_id(tensor)); });
   const auto rates = [&] { return rates_at(options_, before.rates(), std::ssize(results_)); };
   std::vector<double> losses;  // Of the open window.
+  int64_t without_loss = 0;
   bool has_stepped = false;
   const auto note = [&] {
-    if (trainer.last_event() == events::iteration_completed)
-      losses.push_back(loss_in(trainer, loss));
+    if (trainer.last_event() == events::iteration_completed) {
+      const std::optional<double> now = loss_in(trainer, loss);
+      if (now) losses.push_back(*now);
+      without_loss = now ? 0 : without_loss + 1;
+      if (without_loss == kLongestWindow)
+        detail::fail(kFinder, "expected a loss, got none in ", kLongestWindow, " iterations");
+    }
     if (losses.empty() || diverged || std::ssize(results_) == options_.num_iter) return;
     const std::vector<at::Tensor> parameters = parameters_of(*optimizer);
     const double mean =
@@ -164,6 +178,11 @@ void FastaiLRFinder::sweep(EngineBase& trainer, const OptimizerRef& optimizer,
   if (failure) std::rethrow_exception(failure);
   if (!diverged)
     detail::warn(kFinder, ": the loss never diverged; raise end_lr to see where it does");
+}
+
+Value FastaiLRFinder::labelled_loss(const SupervisedOutput& output) {
+  const bool is_nan = output.loss.defined() && std::isnan(output.loss.item<double>());
+  return is_nan && detail::loss_if_labelled(output).item<double>() == 0 ? Value() : output.loss;
 }
 
 bool FastaiLRFinder::record(std::vector<double> lrs, double loss) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "firesteel/checkpoint/saved_objects.h"
+#include "firesteel/core/supervised_output.h"
 #include "firesteel/handlers/subjects/output_value.h"
 
 namespace firesteel {
@@ -50,8 +51,12 @@ class FIRESTEEL_API FastaiLRFinder {
     auto& output = trainer.state().output;
     const auto restore = c10::make_scope_exit(
         [&output, earlier = std::exchange(output, {})]() mutable { output = std::move(earlier); });
-    sweep(trainer, optimizer, order,
-          detail::value_reader<std::remove_cvref_t<Engine>>(std::move(loss)),
+    detail::ValueReader read = detail::value_reader<std::remove_cvref_t<Engine>>(std::move(loss));
+    if constexpr (std::same_as<Loss, detail::LossOrWhole> &&
+                  std::same_as<decltype(output), SupervisedOutput&>) {
+      read = [&output](const EngineBase& /*engine*/) { return labelled_loss(output); };
+    }
+    sweep(trainer, optimizer, order, read,
           [&](const RunOptions& options) { trainer.run(data, options); });
   }
 
@@ -63,6 +68,8 @@ class FIRESTEEL_API FastaiLRFinder {
   void apply_suggested_lr(torch::optim::Optimizer& optimizer) const;
 
  private:
+  /// Null for a batch with no label, whose loss of NaN says nothing about the rate.
+  static Value labelled_loss(const SupervisedOutput& output);
   void sweep(EngineBase& trainer, const OptimizerRef& optimizer,
              const std::optional<AnyStateful>& order, const detail::ValueReader& loss,
              const std::function<void(const RunOptions&)>& run);

@@ -106,7 +106,7 @@ TerminateOnNan::TerminateOnNan(const TerminateOnNanOptions& options)
 
 // A mean over no labels is NaN, though the model is sound and its gradient is 0. All labels of such
 // a batch are the one that is ignored. Should the model be spoiled too, the next batch shows it.
-at::Tensor TerminateOnNan::loss_if_labelled(const SupervisedOutput& output) {
+at::Tensor detail::loss_if_labelled(const SupervisedOutput& output) {
   const auto& [loss, y_pred, y] = output;
   if (!loss.defined() || loss.numel() != 1 || !y.defined() || y.numel() == 0 ||
       y.scalar_type() != at::kLong || y.device() != loss.device())

@@ -13,6 +13,11 @@ struct TerminateOnNanOptions {
   int64_t check_every = 50;
 };
 
+namespace detail {
+/// The output's loss, or 0 if that is NaN only because its batch has no label.
+FIRESTEEL_API at::Tensor loss_if_labelled(const SupervisedOutput& output);
+}  // namespace detail
+
 /// Warns and terminates the engine when its output holds NaN or infinity. What is on the host is
 /// checked at once. What is on a device is checked there in every step, and the outcome is read
 /// now and then, so the run may go on for up to `check_every` iterations. Copies share their state.
@@ -25,7 +30,7 @@ class FIRESTEEL_API TerminateOnNan {
   void attach(Engine& engine, Transform transform = {}) const {
     if constexpr (std::same_as<Transform, detail::LossOrWhole> &&
                   std::same_as<typename Engine::Output, SupervisedOutput>) {
-      watch(engine, detail::value_reader<Engine>(&loss_if_labelled));
+      watch(engine, detail::value_reader<Engine>(&detail::loss_if_labelled));
     } else {
       watch(engine, detail::value_reader<Engine>(std::move(transform)));
     }
@@ -37,7 +42,6 @@ class FIRESTEEL_API TerminateOnNan {
  private:
   struct Streak;
 
-  static at::Tensor loss_if_labelled(const SupervisedOutput& output);
   void watch(EngineBase& engine, detail::ValueReader read) const;
 
   std::shared_ptr<Streak> streak_;

@@ -80,8 +80,14 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
     traced = trace(step, body, copies, *recorded);
   } catch (const c10::OutOfMemoryError&) {
     // A traced run may need more memory than the replay does, and a check is not worth the run.
-    if (!earlier) throw;
+    if (!earlier && !settings_.captures_by_default) throw;
     scope->forget_run();
+    if (!earlier) {
+      stop_recording("its recording ran out of memory");
+      step.update.reset();
+      step.outputs = step.body.run(step.inputs, step.made, /*finds_leaves=*/false);
+      return nullptr;
+    }
     plan_update(step, *earlier);
     earlier->epoch = rechecks_.epoch();
     return earlier;
