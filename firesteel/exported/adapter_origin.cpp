@@ -47,14 +47,16 @@ bool rewrites_base(const Dict& tensors, const std::string& b_name, size_t layer_
   const at::Tensor& b = parts[0];
   const at::Tensor& a = parts[1];
   // Transformers' Conv1D keeps its weight transposed.
-  return b.size(1) == a.size(0) && (is_taken_from(parts[2], a, b) || is_taken_from(parts[2].t(), a, b));
+  return b.size(1) == a.size(0) &&
+         (is_taken_from(parts[2], a, b) || is_taken_from(parts[2].t(), a, b));
 }
 
 }  // namespace
 
 std::shared_ptr<const AdapterOrigin> adapter_origin_of(const Dict& tensors) {
   const auto is_lora = [](const Dict::Entry& entry) {
-    return entry.first.find(".lora_") != std::string::npos;
+    return entry.first.find(".lora_B.") != std::string::npos ||
+           entry.first.find(".lora_embedding_B.") != std::string::npos;
   };
   if (std::ranges::none_of(tensors, is_lora)) return nullptr;
   const auto origin = std::make_shared<AdapterOrigin>();
@@ -63,7 +65,8 @@ std::shared_ptr<const AdapterOrigin> adapter_origin_of(const Dict& tensors) {
     const auto& tensor = value.as<at::Tensor>();
     origin->weights[name] = {content_key(tensor), tensor.scalar_type(), tensor.requires_grad()};
     const size_t layer_end = name.find(".lora_B.");
-    if (layer_end != std::string::npos && layers_to_try-- > 0 && rewrites_base(tensors, name, layer_end))
+    if (layer_end != std::string::npos && layers_to_try-- > 0 &&
+        rewrites_base(tensors, name, layer_end))
       origin->rewritten = name;
   }
   return origin;

@@ -57,23 +57,28 @@ void check_fixed(const ModelPort& port, const Value& value) {
 
 void take_input(const graph::ModelGraph& graph, const std::string& name, const Value& value,
                 graph::ModelValues& inputs) {
-  const auto is_named = [&](const ModelPort& port) { return port.name == name || port.path == name; };
+  const auto is_named = [&](const ModelPort& port) {
+    return port.name == name || port.path == name;
+  };
   size_t index = std::ranges::find_if(graph.inputs, is_named) - graph.inputs.begin();
   for (size_t i = 0; index == inputs.size() && i < inputs.size(); ++i) {
     if (name == std::to_string(i)) index = i;
   }
   const bool is_nested = value.kind() == Value::Kind::dict || value.kind() == Value::Kind::list;
   if (index < inputs.size() && !is_nested) {
-    if (!inputs[index].isNone()) refuse("got the input ", in_quotes(graph.inputs[index].name), " twice");
+    if (!inputs[index].isNone())
+      refuse("got the input ", in_quotes(graph.inputs[index].name), " twice");
     inputs[index] = input_of(graph.inputs[index], value);
   } else if (const auto fixed = std::ranges::find_if(graph.fixed_inputs, is_named);
              fixed != graph.fixed_inputs.end()) {
     check_fixed(*fixed, value);
   } else if (value.kind() == Value::Kind::dict) {
-    for (const auto& [key, item] : value.as<Dict>()) take_input(graph, concat(name, ".", key), item, inputs);
+    for (const auto& [key, item] : value.as<Dict>())
+      take_input(graph, concat(name, ".", key), item, inputs);
   } else if (value.kind() == Value::Kind::list) {
     size_t next = 0;
-    for (const Value& item : value.as<Value::List>()) take_input(graph, concat(name, ".", next++), item, inputs);
+    for (const Value& item : value.as<Value::List>())
+      take_input(graph, concat(name, ".", next++), item, inputs);
   } else {
     refuse("it has no input ", in_quotes(name), "; it was exported with ", names_of(graph.inputs));
   }
@@ -89,7 +94,8 @@ std::string how_to_free(const graph::ModelGraph& graph, const ModelPort& port, s
   for_each_node(graph.body, [&](const graph::ModelNode& node) {
     recurs |= dim < 2 && (node.is("aten::gru") || node.is("aten::lstm"));
   });
-  return concat(". If dimension ", dim, " should vary, export with torch.export.Dim.DYNAMIC for it in dynamic_shapes",
+  return concat(". If dimension ", dim,
+                " should vary, export with torch.export.Dim.DYNAMIC for it in dynamic_shapes",
                 recurs ? "; the length of a GRU or an LSTM also needs `with torch.export._patches."
                          "register_gru_while_loop_decomposition():`, or the same for lstm"
                        : "");
@@ -100,8 +106,8 @@ void check_tensor(const graph::ModelGraph& graph, const ModelPort& port, const a
   const auto wanted = [&] { return concat("expected the input ", in_quotes(port.name), " to "); };
   const bool is_floating = isFloatingType(port.dtype);
   const c10::ScalarType dtype = is_floating ? floats.value_or(port.dtype) : port.dtype;
-  if (tensor.scalar_type() != dtype &&
-      !(is_floating && tensor.is_floating_point() && at::autocast::is_autocast_enabled(device.type()))) {
+  if (tensor.scalar_type() != dtype && !(is_floating && tensor.is_floating_point() &&
+                                         at::autocast::is_autocast_enabled(device.type()))) {
     refuse(wanted(), "have the dtype ", c10::getDtypeNames(dtype).first, ", got ",
            c10::getDtypeNames(tensor.scalar_type()).first);
   }
@@ -109,7 +115,8 @@ void check_tensor(const graph::ModelGraph& graph, const ModelPort& port, const a
     refuse(wanted(), "be on ", device, ", as the model is, got one on ", tensor.device());
   const bool has_rank = tensor.dim() == std::ssize(port.sizes);
   size_t dim = 0;
-  while (has_rank && dim < port.sizes.size() && is_within(tensor.sizes()[dim], port.sizes[dim])) ++dim;
+  while (has_rank && dim < port.sizes.size() && is_within(tensor.sizes()[dim], port.sizes[dim]))
+    ++dim;
   if (!has_rank || dim < port.sizes.size()) {
     refuse(wanted(), "have the shape ", shape_of(port), ", got ", tensor.sizes(),
            has_rank ? how_to_free(graph, port, dim) : "");
@@ -146,15 +153,17 @@ void check_inputs(const graph::ModelGraph& graph, const graph::ModelValues& inpu
     if (takes_tensor(port)) {
       check_tensor(graph, port, inputs[i].toTensor(), device, floats);
     } else if (!is_within(inputs[i].toInt(), port.sizes[0])) {
-      refuse("expected the input ", in_quotes(port.name), " to be in ", shape_of(port), ", got ", inputs[i]);
+      refuse("expected the input ", in_quotes(port.name), " to be in ", shape_of(port), ", got ",
+             inputs[i]);
     }
   }
   for (const graph::SizeCondition& condition : graph.conditions) {
     if (condition.holds(inputs)) continue;
     std::vector<std::string> got;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      got.push_back(graph.inputs[i].name + " " +
-                    (inputs[i].isTensor() ? concat(inputs[i].toTensor().sizes()) : concat(inputs[i])));
+      got.push_back(
+          graph.inputs[i].name + " " +
+          (inputs[i].isTensor() ? concat(inputs[i].toTensor().sizes()) : concat(inputs[i])));
     }
     refuse("the export holds only where ", condition.text, ", and it got ", short_list(got));
   }

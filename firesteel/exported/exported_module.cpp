@@ -1,5 +1,6 @@
 #include "firesteel/exported/exported_module.h"
 
+#include "firesteel/checkpoint/modules/module_parts.h"
 #include "firesteel/core/refusal.h"
 #include "firesteel/exported/exported_call.h"
 #include "firesteel/exported/exported_programs.h"
@@ -33,8 +34,11 @@ void move_tensor(const at::Tensor& tensor, const at::TensorOptions& options, boo
 
 }  // namespace
 
-ExportedModuleImpl::ExportedModuleImpl(const std::filesystem::path& path, const ExportedOptions& options)
-    : ExportedModuleImpl(std::make_shared<detail::ExportedPrograms>(path, options)) {}
+ExportedModuleImpl::ExportedModuleImpl(const std::filesystem::path& path,
+                                       const ExportedOptions& options)
+    : ExportedModuleImpl(std::make_shared<detail::ExportedPrograms>(path, options)) {
+  programs_->adapter_origin = detail::adapter_origin_of(detail::tensors_by_name(*this));
+}
 
 ExportedModuleImpl::ExportedModuleImpl(std::shared_ptr<detail::ExportedPrograms> programs)
     : ExportedLayer(type_of(programs->all[0].graph->layers[0])), programs_(std::move(programs)) {
@@ -43,8 +47,8 @@ ExportedModuleImpl::ExportedModuleImpl(std::shared_ptr<detail::ExportedPrograms>
   layers_.push_back(this);
   for (size_t i = 1; i < model.layers.size(); ++i) {
     const detail::graph::ModelLayer& layer = model.layers[i];
-    held_.push_back(layers_[layer.parent]->register_module(last_part(layer.name),
-                                                           std::make_shared<ExportedLayer>(type_of(layer))));
+    held_.push_back(layers_[layer.parent]->register_module(
+        last_part(layer.name), std::make_shared<ExportedLayer>(type_of(layer))));
     layers_.push_back(held_.back().get());
   }
   for (size_t i = 0; i < model.weights.size(); ++i) {
@@ -52,8 +56,10 @@ ExportedModuleImpl::ExportedModuleImpl(std::shared_ptr<detail::ExportedPrograms>
     const at::Tensor& tensor = programs_->all[0].weights[i];
     ExportedLayer& layer = *layers_[weight.layer];
     const std::string name = last_part(weight.name);
-    if (weight.role == Role::parameter) layer.register_parameter(name, tensor, tensor.requires_grad());
-    if (weight.role == Role::buffer || weight.role == Role::transient_buffer) layer.register_buffer(name, tensor);
+    if (weight.role == Role::parameter)
+      layer.register_parameter(name, tensor, tensor.requires_grad());
+    if (weight.role == Role::buffer || weight.role == Role::transient_buffer)
+      layer.register_buffer(name, tensor);
     if (weight.role == Role::transient_buffer) layer.transient_buffers.insert(name);
   }
   set_modes([&](size_t layer) { return model.layers[layer].was_training; });
@@ -70,7 +76,8 @@ std::vector<bool> ExportedModuleImpl::modes_for(bool training) const {
   const std::vector<detail::graph::ModelLayer>& layers = graph().layers;
   std::vector<bool> modes;
   modes.reserve(layers.size());
-  for (const auto& layer : layers) modes.push_back(training && (layer.was_training || !layers[0].was_training));
+  for (const auto& layer : layers)
+    modes.push_back(training && (layer.was_training || !layers[0].was_training));
   return modes;
 }
 
@@ -95,7 +102,8 @@ std::vector<bool> ExportedModuleImpl::current_modes() const {
     const size_t place = seen[parent]++;
     if (place == 0) children[parent] = layers_[parent]->children();
     if (place >= children[parent].size() || children[parent][place].get() != layers_[i]) {
-      detail::refuse("its layer ", detail::in_quotes(layers[i].name), " has been replaced or removed, but its graph is",
+      detail::refuse("its layer ", detail::in_quotes(layers[i].name),
+                     " has been replaced or removed, but its graph is",
                      " fixed; change the layer in Python before the export");
     }
     modes[i] = layers_[i]->is_training();
@@ -108,7 +116,8 @@ Dict ExportedModuleImpl::forward(const Dict& inputs) {
     const detail::graph::ModelGraph& model = *programs_->in_mode(is_training()).graph;
     const auto values = programs_->run(current_modes(), detail::inputs_by_name(model, inputs));
     Dict outputs;
-    for (size_t i = 0; i < values.size(); ++i) outputs[model.outputs[i].name] = detail::value_of_output(values[i]);
+    for (size_t i = 0; i < values.size(); ++i)
+      outputs[model.outputs[i].name] = detail::value_of_output(values[i]);
     return outputs;
   });
 }
@@ -116,16 +125,24 @@ Dict ExportedModuleImpl::forward(const Dict& inputs) {
 at::Tensor ExportedModuleImpl::forward(const std::vector<at::Tensor>& inputs) {
   return as_model(*programs_, [&] {
     const detail::graph::ModelGraph& model = *programs_->in_mode(is_training()).graph;
-    for (const c10::IValue& value : programs_->run(current_modes(), detail::inputs_by_position(model, inputs))) {
+    for (const c10::IValue& value :
+         programs_->run(current_modes(), detail::inputs_by_position(model, inputs))) {
       if (value.isTensor()) return value.toTensor();
     }
     detail::refuse("none of its outputs is a tensor; call it with a Dict to get them");
   });
 }
 
-const detail::graph::ModelGraph& ExportedModuleImpl::graph() const { return *programs_->all[0].graph; }
+const detail::graph::ModelGraph& ExportedModuleImpl::graph() const {
+  return *programs_->all[0].graph;
+}
+const detail::AdapterOrigin* ExportedModuleImpl::adapter_origin() const {
+  return programs_->adapter_origin.get();
+}
 const std::vector<ExportedTensor>& ExportedModuleImpl::inputs() const { return programs_->inputs; }
-const std::vector<ExportedTensor>& ExportedModuleImpl::outputs() const { return programs_->outputs; }
+const std::vector<ExportedTensor>& ExportedModuleImpl::outputs() const {
+  return programs_->outputs;
+}
 
 std::vector<std::string> ExportedModuleImpl::input_names() const {
   std::vector<std::string> names;
@@ -152,14 +169,18 @@ void ExportedModuleImpl::move_tensors(const at::TensorOptions& options, bool non
   };
   if (options.has_dtype() && std::ranges::any_of(tensors, is_cast)) {
     const c10::ScalarType dtype = options.dtype().toScalarType();
-    if (!isFloatingType(dtype)) detail::fail(programs_->file_name, "to: expected a floating dtype, got ", dtype);
+    if (!isFloatingType(dtype))
+      detail::fail(programs_->file_name, "to: expected a floating dtype, got ", dtype);
     if (!programs_->names_dtype.empty()) {
-      detail::fail(programs_->file_name, "it cannot be cast to ", dtype, ", since ", programs_->names_dtype,
-                   " has its dtype from the export. Cast the model in Python before the export, or use amp_mode");
+      detail::fail(programs_->file_name, "it cannot be cast to ", dtype, ", since ",
+                   programs_->names_dtype,
+                   " has its dtype from the export. Cast the model in Python before the export, or "
+                   "use amp_mode");
     }
     programs_->floats = dtype;
     for (auto* ports : {&programs_->inputs, &programs_->outputs}) {
-      for (ExportedTensor& port : *ports) port.dtype = isFloatingType(port.dtype) ? dtype : port.dtype;
+      for (ExportedTensor& port : *ports)
+        port.dtype = isFloatingType(port.dtype) ? dtype : port.dtype;
     }
   }
   for (const at::Tensor& tensor : tensors) move_tensor(tensor, options, non_blocking);
@@ -177,7 +198,8 @@ void ExportedModuleImpl::to(c10::Device device, bool non_blocking) {
   move_tensors(at::device(device), non_blocking);
 }
 
-std::shared_ptr<torch::nn::Module> ExportedModuleImpl::clone(const std::optional<c10::Device>& device) const {
+std::shared_ptr<torch::nn::Module> ExportedModuleImpl::clone(
+    const std::optional<c10::Device>& device) const {
   auto programs = std::make_shared<detail::ExportedPrograms>(*programs_);
   programs->replace_tensors([&](const at::Tensor& tensor) {
     return tensor.detach()
@@ -193,7 +215,8 @@ std::shared_ptr<torch::nn::Module> ExportedModuleImpl::clone(const std::optional
 void ExportedModuleImpl::clone_(Module& other, const std::optional<c10::Device>& device) {
   const auto copy = std::dynamic_pointer_cast<ExportedModuleImpl>(other.clone(device));
   if (!copy || copy->layers_.size() != layers_.size() || &other == this) {
-    detail::fail(programs_->file_name, "expected the parent's reset() to load the same model again, as clone needs");
+    detail::fail(programs_->file_name,
+                 "expected the parent's reset() to load the same model again, as clone needs");
   }
   *this = *copy;
   layers_[0] = this;

@@ -84,7 +84,8 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   /// earlier choice, and throws if a name fits no layer that runs.
   void checkpoint_activations(const std::vector<std::string>& layers);
 
-  /// A dtype applies to the floating tensors. Throws if the graph names a floating dtype, which a cast of the weights would not change.
+  /// A dtype applies to the floating tensors. Throws if the graph names a floating dtype, which a
+  /// cast of the weights would not change.
   void to(c10::Device device, c10::ScalarType dtype, bool non_blocking = false) override;
   void to(c10::ScalarType dtype, bool non_blocking = false) override;
   void to(c10::Device device, bool non_blocking = false) override;
@@ -107,7 +108,7 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   std::vector<bool> current_modes() const;
 
   std::shared_ptr<detail::ExportedPrograms> programs_;
-  std::vector<ExportedLayer*> layers_;  // One for each of the graph's.
+  std::vector<ExportedLayer*> layers_;                // One for each of the graph's.
   std::vector<std::shared_ptr<ExportedLayer>> held_;  // All but the model itself.
 };
 

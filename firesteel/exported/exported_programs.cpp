@@ -52,18 +52,22 @@ void apply_mutations(const graph::ModelRun& run, const graph::ModelValues& slots
   const at::NoGradGuard no_grad;
   for (const auto& [target, output] : run.graph->mutations) {
     const at::Tensor& tensor = slots[target].toTensor();
-    if (!tensor.is_same(results[output].toTensor())) tensor.variable_data().copy_(results[output].toTensor());
+    if (!tensor.is_same(results[output].toTensor()))
+      tensor.variable_data().copy_(results[output].toTensor());
   }
 }
 
 }  // namespace
 
-ExportedPrograms::ExportedPrograms(const std::filesystem::path& path, const ExportedOptions& options)
-    : file_name(path.filename().string()), differentiates_functions(options.differentiate_functions) {
+ExportedPrograms::ExportedPrograms(const std::filesystem::path& path,
+                                   const ExportedOptions& options)
+    : file_name(path.filename().string()),
+      differentiates_functions(options.differentiate_functions) {
   pt2::Pt2File file = pt2::read_pt2(path, options.program, options.operators);
   for (pt2::Pt2Program& program : file.programs) {
     if (names_dtype.empty()) names_dtype = program.names_dtype;
-    all.push_back({std::make_shared<graph::ModelGraph>(std::move(program.graph)), std::move(program.weights)});
+    all.push_back({std::make_shared<graph::ModelGraph>(std::move(program.graph)),
+                   std::move(program.weights)});
   }
   inputs = described(all[0].graph->inputs);
   outputs = described(all[0].graph->outputs);
@@ -90,10 +94,11 @@ void ExportedPrograms::check_modes(const std::vector<bool>& is_training) const {
   for (const auto& [layer, bars_training, reason] : in_mode(is_training[0]).graph->obstacles) {
     if (is_training[layer] != bars_training) continue;
     if (bars_training) {
-      refuse("it cannot run in training mode, since it was exported in evaluation mode, and ", reason,
-             ". Call model.train() before the export, or ", kHowToExportBothModes);
+      refuse("it cannot run in training mode, since it was exported in evaluation mode, and ",
+             reason, ". Call model.train() before the export, or ", kHowToExportBothModes);
     }
-    refuse("it cannot run in evaluation mode, since ", reason, ". To evaluate it, ", kHowToExportBothModes);
+    refuse("it cannot run in evaluation mode, since ", reason, ". To evaluate it, ",
+           kHowToExportBothModes);
   }
 }
 
@@ -102,15 +107,17 @@ graph::ModelValues ExportedPrograms::run(std::vector<bool> is_training,
   check_modes(is_training);
   const BoundProgram& program = in_mode(is_training[0]);
   const graph::ModelGraph& graph = *program.graph;
-  const graph::ModelRun run{program.graph,           device_of(program, inputs), std::move(is_training),
-                            differentiates_functions, program.segments,           run_checkpointed};
+  const graph::ModelRun run{program.graph,          device_of(program, inputs),
+                            std::move(is_training), differentiates_functions,
+                            program.segments,       run_checkpointed};
   check_inputs(graph, inputs, run.device, floats);
 
   graph::ModelValues slots(graph.body.input_count);
   for (size_t i = 0; i < inputs.size(); ++i) slots[graph.inputs[i].value.slot] = inputs[i];
   for (size_t i = 0; i < program.weights.size(); ++i) {
     const at::Tensor& weight = program.weights[i];
-    const bool follows = graph.weights[i].role == graph::ModelWeight::Role::constant && weight.device() != run.device;
+    const bool follows = graph.weights[i].role == graph::ModelWeight::Role::constant &&
+                         weight.device() != run.device;
     slots[graph.weights[i].slot] = follows ? weight.to(run.device) : weight;
   }
   const graph::ModelValues results = run.run(graph.body, slots);
@@ -137,13 +144,14 @@ void ExportedPrograms::checkpoint_activations(const std::vector<std::string>& pa
       if (fits_pattern(layers[i].name, pattern)) is_chosen[i] = fits_any = true;
     }
     if (!fits_any) {
-      fail("checkpoint_activations", "expected the name of a layer that ", file_name, " calls, such as ",
-           quoted_list(running), ", got ", in_quotes(pattern),
+      fail("checkpoint_activations", "expected the name of a layer that ", file_name,
+           " calls, such as ", quoted_list(running), ", got ", in_quotes(pattern),
            "; for the layers of a ModuleList, add \".*\" to its name");
     }
   }
   for (BoundProgram& program : all)
-    program.segments = std::make_shared<graph::ModelSegments>(find_segments(*program.graph, is_chosen));
+    program.segments =
+        std::make_shared<graph::ModelSegments>(find_segments(*program.graph, is_chosen));
 }
 
 }  // namespace firesteel::detail

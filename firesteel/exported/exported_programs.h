@@ -1,5 +1,6 @@
 #pragma once
 
+#include "firesteel/exported/adapter_origin.h"
 #include "firesteel/exported/exported_module.h"
 #include "firesteel/graph/model/model_run.h"
 
@@ -34,6 +35,7 @@ struct ExportedPrograms {
   std::vector<ExportedTensor> inputs;
   std::vector<ExportedTensor> outputs;
   std::map<std::string, std::string> extra_files;
+  std::shared_ptr<const AdapterOrigin> adapter_origin;  ///< Null for a model with no LoRA.
   std::string names_dtype;  ///< A node that names a floating dtype. Empty if none does.
   std::optional<c10::ScalarType> floats;  ///< What the model has been cast to.
   bool differentiates_functions;

@@ -23,13 +23,15 @@ std::string read_central_directory(const InputFile& file) {
   const uint64_t tail_size = std::min(file.size(), kLocatorBytes + kEndBytes + 0xffff);
   const std::string tail = file.read(file.size() - tail_size, tail_size);
   const size_t end = tail.rfind("PK\x05\x06");
-  if (end == std::string::npos || tail.size() - end < kEndBytes) {
-    refuse("it is cut short: the directory at the end of the zip file is missing");
-  }
+  constexpr std::string_view kCutShort =
+      "it is cut short: the directory at the end of the zip file is missing";
+  if (end == std::string::npos || tail.size() - end < kEndBytes) refuse(kCutShort);
   uint64_t size = number_at<uint32_t>(tail, end + 12);
   uint64_t offset = number_at<uint32_t>(tail, end + 16);
   if (end >= kLocatorBytes && tail.compare(end - kLocatorBytes, 4, "PK\x06\x07") == 0) {
     const auto end64 = file.read(number_at<uint64_t>(tail, end - kLocatorBytes + 8), kEnd64Bytes);
+    // Otherwise this is the end of a member that is itself a zip file, as a .pt2 file has one.
+    if (!end64.starts_with("PK\x06\x06")) refuse(kCutShort);
     size = number_at<uint64_t>(end64, 40);
     offset = number_at<uint64_t>(end64, 48);
   }

@@ -13,7 +13,8 @@ std::string kind_of_other_zip(const ZipDirectory& members) {
   const auto has = [&](std::string_view end) {
     return std::ranges::any_of(members, [&](const auto& one) { return one.first.ends_with(end); });
   };
-  if (has("/constants.pkl")) return "TorchScript; load it with torch::jit::load, or export the model";
+  if (has("/constants.pkl"))
+    return "TorchScript; load it with torch::jit::load, or export the model";
   if (has("/data.pkl")) return "one of torch.save, which holds no graph; export the model";
   if (has("serialized_exported_program.json"))
     return "one of PyTorch 2.7 or earlier; export the model again with 2.9 or later";
@@ -35,7 +36,8 @@ Pt2Archive::Pt2Archive(const std::filesystem::path& path) : file_(path) {
     refuse(kWantedFile, kind_of_other_zip(members_));
   if (const std::string version = text("archive_version"); version != "0")
     refuse("its archive has the version ", in_quotes(version), ", and only '0' is known");
-  if (has("byteorder") && text("byteorder") != "little") refuse("its numbers are not little-endian");
+  if (has("byteorder") && text("byteorder") != "little")
+    refuse("its numbers are not little-endian");
 }
 
 std::vector<std::string> Pt2Archive::names(const std::string& start, std::string_view end) const {

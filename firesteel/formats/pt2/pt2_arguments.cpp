@@ -20,7 +20,9 @@ std::string_view tag_of_items(std::string_view tag) {
   return tag.ends_with('s') ? tag.substr(0, tag.size() - 1) : std::string_view();
 }
 
-bool is_union(std::string_view tag) { return tag.starts_with("as_sym_") || tag == "as_optional_tensor"; }
+bool is_union(std::string_view tag) {
+  return tag.starts_with("as_sym_") || tag == "as_optional_tensor";
+}
 
 double real_of(const Value& value) {
   if (value.kind() != Value::Kind::string) return value.as<double>("a float");
@@ -34,7 +36,8 @@ double real_of(const Value& value) {
 c10::MemoryFormat memory_format_of(int64_t number) {
   using enum c10::MemoryFormat;
   constexpr std::array kFormats = {Contiguous, ChannelsLast, ChannelsLast3d, Preserve};
-  if (number < 1 || number > std::ssize(kFormats)) refuse("the memory format ", number, " is unknown");
+  if (number < 1 || number > std::ssize(kFormats))
+    refuse("the memory format ", number, " is unknown");
   return kFormats[number - 1];
 }
 
@@ -135,8 +138,8 @@ ModelArgument SlotNames::read_one(std::string_view tag, const Value& value) cons
   }
   if (is_union(tag)) return read(value);
   if (tag == "as_tensor" || tag == "as_name") {
-    const std::string& name =
-        tag == "as_name" ? value.as<std::string>("a name") : text_at(value.as<Dict>("a tensor"), "name");
+    const std::string& name = tag == "as_name" ? value.as<std::string>("a name")
+                                               : text_at(value.as<Dict>("a tensor"), "name");
     return {.kind = ArgumentKind::slot, .slot = slot_of(name)};
   }
   if (tag == "as_device") return device(text_at(value.as<Dict>("a device"), "type"));
@@ -163,7 +166,8 @@ bool SlotNames::fit(ModelArgument& argument, const c10::TypePtr& type,
     }
     const c10::TypePtr item_type = type->containedType(0);
     argument.item_type = item_type->kind() == SymIntType ? c10::IntType::get() : item_type;
-    return std::ranges::all_of(argument.items, [&](ModelArgument& item) { return fit(item, item_type); });
+    return std::ranges::all_of(argument.items,
+                               [&](ModelArgument& item) { return fit(item, item_type); });
   }
   if (argument.kind == ArgumentKind::constant) return fit_constant(argument.constant, kind);
   if (argument.kind != ArgumentKind::slot)

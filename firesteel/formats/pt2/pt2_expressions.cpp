@@ -22,14 +22,15 @@ const std::vector<Operators> kInfixLevels = {
 constexpr size_t kComparisonLevel = 2;
 
 const std::map<std::string_view, std::string_view> kSympyFunctions = {
-    {"Add", "add"}, {"Mul", "mul"},       {"FloorDiv", "floordiv"}, {"Mod", "mod"},
-    {"Pow", "pow"}, {"PythonMod", "mod"}, {"Max", "max"},           {"Min", "min"},
-    {"Integer", "int"}};
+    {"Add", "add"}, {"Mul", "mul"}, {"FloorDiv", "floordiv"},
+    {"Mod", "mod"}, {"Pow", "pow"}, {"PythonMod", "mod"},
+    {"Max", "max"}, {"Min", "min"}, {"Integer", "int"}};
 
 // Each function returns whether it understood what it read.
 class ExpressionParser {
  public:
-  ExpressionParser(std::string_view text, const SizeLookup& lookup) : text_(text), lookup_(lookup) {}
+  ExpressionParser(std::string_view text, const SizeLookup& lookup)
+      : text_(text), lookup_(lookup) {}
 
   std::optional<graph::SizeCondition> parse() {
     if (!infix(0) || next_ != text_.size()) return {};
@@ -64,11 +65,13 @@ class ExpressionParser {
 
   bool infix(size_t level) {
     if (level == kInfixLevels.size()) return signed_power();
-    if (level == kComparisonLevel && take("not ")) return nested([&] { return infix(level); }) && apply("not", 1);
+    if (level == kComparisonLevel && take("not "))
+      return nested([&] { return infix(level); }) && apply("not", 1);
     if (!infix(level + 1)) return false;
     for (bool is_first = true;; is_first = false) {
       const Operators& signs = kInfixLevels[level];
-      const auto sign = std::ranges::find_if(signs, [&](const auto& one) { return take(one.first); });
+      const auto sign =
+          std::ranges::find_if(signs, [&](const auto& one) { return take(one.first); });
       if (sign == signs.end()) return true;
       if (level == kComparisonLevel && !is_first) return false;
       if (!infix(level + 1) || !apply(sign->second, 2)) return false;
@@ -175,7 +178,8 @@ class ExpressionParser {
 
 }  // namespace
 
-std::optional<graph::SizeCondition> parse_expression(std::string_view text, const SizeLookup& lookup) {
+std::optional<graph::SizeCondition> parse_expression(std::string_view text,
+                                                     const SizeLookup& lookup) {
   return ExpressionParser(text, lookup).parse();
 }
 

@@ -21,6 +21,7 @@ struct SizeLookup {
 
 /// The expression's terms, and its text with the sizes named as `lookup` names them. Empty if it
 /// has anything but numbers, known sizes and scalar functions.
-std::optional<graph::SizeCondition> parse_expression(std::string_view text, const SizeLookup& lookup);
+std::optional<graph::SizeCondition> parse_expression(std::string_view text,
+                                                     const SizeLookup& lookup);
 
 }  // namespace firesteel::detail::pt2

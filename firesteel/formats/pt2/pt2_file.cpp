@@ -17,9 +17,13 @@ std::vector<std::string> choose_programs(const Pt2Archive& archive, const std::s
   std::vector<std::string> all = archive.names("models/", ".json");
   if (all.empty()) {
     refuse("it holds no exported program",
-           archive.names("data/aotinductor/").empty() ? "" : ", only one that AOTInductor compiled for inference");
+           archive.names("data/aotinductor/").empty()
+               ? ""
+               : ", only one that AOTInductor compiled for inference");
   }
-  const auto has = [&](const std::string& name) { return std::ranges::find(all, name) != all.end(); };
+  const auto has = [&](const std::string& name) {
+    return std::ranges::find(all, name) != all.end();
+  };
   if (!wanted.empty()) {
     if (!has(wanted)) refuse("it has no program ", in_quotes(wanted), ", only ", quoted_list(all));
     return {wanted};
@@ -28,7 +32,8 @@ std::vector<std::string> choose_programs(const Pt2Archive& archive, const std::s
   const auto evaluation = std::ranges::find(all, false, mode_named);
   if (training != all.end() && evaluation != all.end()) return {*training, *evaluation};
   if (has("model")) return {"model"};
-  if (all.size() > 1) refuse("it has the programs ", quoted_list(all), "; choose one with .program");
+  if (all.size() > 1)
+    refuse("it has the programs ", quoted_list(all), "; choose one with .program");
   return all;
 }
 
@@ -62,13 +67,15 @@ bool has_same_bytes(const at::Tensor& a, const at::Tensor& b) {
 
 // The archive has a copy of each weight for each program.
 void share_weights(const Pt2Program& training, Pt2Program& evaluation) {
-  constexpr std::string_view kWanted = "expected its programs for training and evaluation to be of one model, but ";
+  constexpr std::string_view kWanted =
+      "expected its programs for training and evaluation to be of one model, but ";
   if (names_in(training.graph.layers) != names_in(evaluation.graph.layers))
     refuse(kWanted, "their modules differ");
   NamedWeights shared;
   for (size_t i = 0; i < training.weights.size(); ++i) {
     const graph::ModelWeight& weight = training.graph.weights[i];
-    if (weight.role != graph::ModelWeight::Role::constant) shared[weight.name] = training.weights[i];
+    if (weight.role != graph::ModelWeight::Role::constant)
+      shared[weight.name] = training.weights[i];
   }
   for (size_t i = 0; i < evaluation.weights.size(); ++i) {
     const graph::ModelWeight& weight = evaluation.graph.weights[i];

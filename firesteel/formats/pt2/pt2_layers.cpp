@@ -27,7 +27,8 @@ std::vector<PythonFrame> frames_of(std::string_view trace) {
     const size_t middle = row.rfind(kMiddle);
     if (row.starts_with(kStart) && middle != std::string_view::npos && middle >= kStart.size()) {
       const std::string_view rest = row.substr(middle + kMiddle.size());
-      frames.push_back({row.substr(kStart.size(), middle - kStart.size()), rest.substr(0, rest.find(','))});
+      frames.push_back(
+          {row.substr(kStart.size(), middle - kStart.size()), rest.substr(0, rest.find(','))});
     } else if (!frames.empty() && frames.back().code.empty()) {
       frames.back().code = row.substr(0, kMostCodeShown);
     }
@@ -83,7 +84,8 @@ graph::LayerId LayerTree::add(const std::string& name) {
   if (const auto found = ids_.find(name); found != ids_.end()) return found->second;
   if (name.starts_with('.') || name.ends_with('.') ||
       std::ranges::count(name, '.') >= static_cast<ptrdiff_t>(kMaxNesting)) {
-    refuse("the name ", in_quotes(name), " has an empty part, or more than ", kMaxNesting, " parts");
+    refuse("the name ", in_quotes(name), " has an empty part, or more than ", kMaxNesting,
+           " parts");
   }
   const size_t dot = name.rfind('.');
   const graph::LayerId parent = dot == std::string::npos ? 0 : add(name.substr(0, dot));
@@ -102,7 +104,8 @@ void LayerTree::place(graph::ModelNode& node, const Dict& metadata) {
     // A module that the model does not hold, such as a loss made in `forward`, is no layer.
     const auto layer = fields.size() == 3 ? ids_.find(fields[1]) : ids_.end();
     if (layer == ids_.end()) continue;
-    if (calls.size() == kMaxNesting) refuse("its modules nest deeper than ", kMaxNesting, " levels");
+    if (calls.size() == kMaxNesting)
+      refuse("its modules nest deeper than ", kMaxNesting, " levels");
     if (layers_[layer->second].type.empty()) layers_[layer->second].type = fields[2];
     const auto id = call_ids_.emplace(fields[0], call_ids_.size()).first;
     calls.push_back({layer->second, id->second});

@@ -41,8 +41,8 @@ bool is_passed_over(const std::string& name) {
 // The name in the table of scalar functions, or nothing for an operator.
 std::string_view scalar_name(std::string_view name, bool is_operator) {
   if (!is_operator) return name.substr(name.rfind('.') + 1);
-  for (const std::string_view size : {"sym_size.int", "sym_stride.int", "sym_numel.default",
-                                      "sym_storage_offset.default"}) {
+  for (const std::string_view size :
+       {"sym_size.int", "sym_stride.int", "sym_numel.default", "sym_storage_offset.default"}) {
     if (name.starts_with("aten.") && name.substr(5) == size) return size.substr(0, size.find('.'));
   }
   return {};
@@ -59,7 +59,8 @@ c10::OperatorHandle BodyReader::find_operator(const std::string& name) const {
   const std::string space = name.substr(0, first);
   const std::string overload = name.substr(last + 1);
   const auto op = c10::Dispatcher::singleton().findSchema(
-      {concat(space, "::", name.substr(first + 1, last - first - 1)), overload == "default" ? "" : overload});
+      {concat(space, "::", name.substr(first + 1, last - first - 1)),
+       overload == "default" ? "" : overload});
   if (!op && space == "aten")
     refuse("this LibTorch has no such operator; export the model with the same version of PyTorch");
   if (!op) {
@@ -75,7 +76,8 @@ c10::OperatorHandle BodyReader::find_operator(const std::string& name) const {
 void BodyReader::read_call(ModelNode& node, const Value::List& inputs, const SlotNames& names) {
   const auto substitute = kSubstitutes.find(node.name);
   const c10::OperatorHandle named = find_operator(node.name);
-  node.op = substitute == kSubstitutes.end() ? named : find_operator(std::string(substitute->second));
+  node.op =
+      substitute == kSubstitutes.end() ? named : find_operator(std::string(substitute->second));
   const c10::FunctionSchema& schema = node.op->schema();
   std::vector<const Value*> given(schema.arguments().size());
   for (const Value& input : inputs) {
@@ -95,9 +97,11 @@ void BodyReader::read_call(ModelNode& node, const Value::List& inputs, const Slo
     graph::ModelArgument& argument = node.arguments.emplace_back(names.read(*given[i]));
     const Tagged tagged(*given[i]);
     if (!names.fit(argument, declared.real_type(), declared.N())) {
-      refuse("'", declared.name(), "' is given ", in_quotes(tagged.tag), ", but this LibTorch has ", schema);
+      refuse("'", declared.name(), "' is given ", in_quotes(tagged.tag), ", but this LibTorch has ",
+             schema);
     }
-    if (names_dtype_.empty() && tagged.tag == "as_scalar_type" && isFloatingType(dtype_of(tagged.value)))
+    if (names_dtype_.empty() && tagged.tag == "as_scalar_type" &&
+        isFloatingType(dtype_of(tagged.value)))
       names_dtype_ = graph_.describe(node);
   }
 }

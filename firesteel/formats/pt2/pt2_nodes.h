@@ -14,7 +14,8 @@ class BodyReader {
       : graph_(graph), layers_(layers), home_(std::move(home)), namespaces_(namespaces) {}
 
   /// `calls` are the layers that are running when the body begins.
-  graph::ModelBody read(const Dict& json, SlotNames& names, std::vector<graph::LayerCall> calls = {});
+  graph::ModelBody read(const Dict& json, SlotNames& names,
+                        std::vector<graph::LayerCall> calls = {});
 
   /// A node that names a floating dtype, as `ModelGraph::describe` gives it. Empty if none does.
   const std::string& names_dtype() const { return names_dtype_; }

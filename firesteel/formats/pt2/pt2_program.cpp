@@ -15,7 +15,8 @@ namespace {
 
 using graph::ModelWeight;
 
-// A later minor version only adds to the schema, and what it adds is refused by name where it is met.
+// A later minor version only adds to the schema, and what it adds is refused by name where it is
+// met.
 constexpr int64_t kSchemaMajor = 8;
 
 void check_schema(const Dict& program) {
@@ -32,7 +33,8 @@ std::string home_device(const Dict& body) {
   for (const Value& input : list_at(body, "inputs")) {
     const Tagged tagged(input);
     if (tagged.tag != "as_tensor") continue;
-    const Dict& meta = object_at(object_at(body, "tensor_values"), text_at(tagged.value.as<Dict>(), "name"));
+    const Dict& meta =
+        object_at(object_at(body, "tensor_values"), text_at(tagged.value.as<Dict>(), "name"));
     const std::string& type = text_at(object_at(meta, "device"), "type");
     if (type != "cpu") return type;
   }
@@ -90,7 +92,8 @@ class ProgramReader {
   const Value::List& specs(std::string_view key, std::string_view of_body) const {
     const Value::List& all = list_at(object_at(module_, "signature"), key);
     if (all.size() != list_at(body_, of_body).size()) {
-      refuse("its graph has ", list_at(body_, of_body).size(), " ", of_body, ", and its signature ", all.size());
+      refuse("its graph has ", list_at(body_, of_body).size(), " ", of_body, ", and its signature ",
+             all.size());
     }
     return all;
   }
@@ -121,7 +124,8 @@ class ProgramReader {
         add_weight(constant, text_at(fields, "tensor_constant_name"), slot);
       } else if (spec.tag == "custom_obj") {
         refuse(in_quotes(text_at(fields, "custom_obj_name")), " is a pickled object of the class ",
-               in_quotes(text_at(object_at(fields, "arg"), "class_fqn")), ", and reading it would run code");
+               in_quotes(text_at(object_at(fields, "arg"), "class_fqn")),
+               ", and reading it would run code");
       } else if (spec.tag == "user_input" || spec.tag == "constant_input") {
         if (next_path == paths.size()) refuse("it has more inputs than names for them");
         add_input(paths[next_path++], fields.at(spec.tag == "user_input" ? "arg" : "value"), slot);
@@ -148,20 +152,24 @@ class ProgramReader {
       const Tagged spec(item);
       const Dict& fields = spec.value.as<Dict>("an output");
       if (spec.tag == "user_output") {
-        if (graph_.outputs.size() == paths.size()) refuse("it has more outputs than names for them");
+        if (graph_.outputs.size() == paths.size())
+          refuse("it has more outputs than names for them");
         const std::string& path = paths[graph_.outputs.size()];
-        graph_.outputs.push_back({path, path, {.kind = graph::ModelArgument::Kind::slot, .slot = index}});
+        graph_.outputs.push_back(
+            {path, path, {.kind = graph::ModelArgument::Kind::slot, .slot = index}});
         output_values_.push_back(value_name(fields.at("arg")));
       } else if (spec.tag == "buffer_mutation" || spec.tag == "parameter_mutation") {
         const std::string& name = text_at(fields, spec.tag.substr(0, spec.tag.find('_')) + "_name");
-        if (!weight_slots_.contains(name)) refuse("it changes ", in_quotes(name), ", which it does not have");
+        if (!weight_slots_.contains(name))
+          refuse("it changes ", in_quotes(name), ", which it does not have");
         graph_.mutations.push_back({weight_slots_[name], index});
       } else if (spec.tag == "user_input_mutation") {
         const graph::Slot slot = names_.slot_of(text_at(fields, "user_input_name"));
         if (slot >= graph_.body.input_count) refuse("it changes an input that it does not have");
         graph_.mutations.push_back({slot, index});
       } else {
-        refuse("an output of the kind ", in_quotes(spec.tag), " is not supported; export the forward pass alone");
+        refuse("an output of the kind ", in_quotes(spec.tag),
+               " is not supported; export the forward pass alone");
       }
       ++index;
     }

@@ -13,7 +13,8 @@ namespace {
 // broadcasting. The operators decide those anew at each run, so the assumption is not needed.
 bool only_rules_out_one(std::string_view guard) {
   const bool is_compound = guard.find(" and ") != std::string_view::npos;
-  return !is_compound && (guard.ends_with(" != 1") || guard.ends_with(" >= 2") || guard.starts_with("1 != "));
+  return !is_compound &&
+         (guard.ends_with(" != 1") || guard.ends_with(" >= 2") || guard.starts_with("1 != "));
 }
 
 bool is_about_layout(std::string_view guard) {
@@ -36,11 +37,14 @@ class SizeReader {
       port.dtype = dtype_of(meta->as<Dict>().at("dtype"));
       const Value::List& sizes = list_at(meta->as<Dict>(), "sizes");
       if (sizes.size() > kMaxDimensions)
-        refuse(in_quotes(port.name), " has ", sizes.size(), " dimensions; the limit is ", kMaxDimensions);
-      for (const Value& size : sizes) port.sizes.push_back(range_of(size, input, std::ssize(port.sizes)));
+        refuse(in_quotes(port.name), " has ", sizes.size(), " dimensions; the limit is ",
+               kMaxDimensions);
+      for (const Value& size : sizes)
+        port.sizes.push_back(range_of(size, input, std::ssize(port.sizes)));
     } else if (input) {
       const Value* size = object_at(body_, "sym_int_values").find(value);
-      if (size == nullptr) refuse("its input ", in_quotes(port.name), " is neither a tensor nor an int");
+      if (size == nullptr)
+        refuse("its input ", in_quotes(port.name), " is neither a tensor nor an int");
       port.sizes.push_back(range_of(*size, input, std::nullopt));
     }
   }
@@ -55,7 +59,8 @@ class SizeReader {
     };
     const SizeLookup lookup{by_path, by_symbol};
     for (const auto& [size, expression] : derived_) {
-      if (auto condition = parse_expression(expression, lookup)) require_equal(size, std::move(*condition));
+      if (auto condition = parse_expression(expression, lookup))
+        require_equal(size, std::move(*condition));
     }
     const Value* guards = program_.find("guards_code");
     if (guards == nullptr) return;
@@ -68,7 +73,8 @@ class SizeReader {
       } else if (std::exchange(is_understood, false)) {
         // It held for the example, and nothing is known of other sizes.
         for (const auto& [size, example] : examples_) {
-          require_equal(size, {concat(example, ", as in the example, since the assumption ", in_quotes(code), " cannot be checked"),
+          require_equal(size, {concat(example, ", as in the example, since the assumption ",
+                                      in_quotes(code), " cannot be checked"),
                                {{.constant = example}}});
         }
       }
@@ -102,7 +108,8 @@ class SizeReader {
     return named({found->second, dim});
   }
 
-  graph::SizeRange range_of(const Value& json, std::optional<size_t> input, std::optional<int64_t> dim) {
+  graph::SizeRange range_of(const Value& json, std::optional<size_t> input,
+                            std::optional<int64_t> dim) {
     const Tagged size(json);
     if (size.tag == "as_int") return {size.value.as<int64_t>("a size"), size.value.as<int64_t>()};
     if (!input) return {};
@@ -115,9 +122,11 @@ class SizeReader {
     const std::string& expression = text_at(fields, "expr_str");
     const std::string symbol =
         expression.starts_with(kSymbol)
-            ? expression.substr(kSymbol.size(), expression.find('\'', kSymbol.size()) - kSymbol.size())
+            ? expression.substr(kSymbol.size(),
+                                expression.find('\'', kSymbol.size()) - kSymbol.size())
             : "";
-    if (symbol.empty() || !symbols_.emplace(symbol, place).second) derived_.emplace_back(place, expression);
+    if (symbol.empty() || !symbols_.emplace(symbol, place).second)
+      derived_.emplace_back(place, expression);
 
     graph::SizeRange range{.min = 1};
     if (const Value* bounds = object_at(program_, "range_constraints").find(symbol)) {
@@ -126,7 +135,8 @@ class SizeReader {
       range.min = min.is_null() ? std::numeric_limits<int64_t>::min() : min.as<int64_t>("a bound");
       if (range.min == 2) range.min = 1;  // See `only_rules_out_one`.
       constexpr int64_t kAsGoodAsNone = int64_t{1} << 62;
-      if (!max.is_null() && max.as<int64_t>("a bound") < kAsGoodAsNone) range.max = max.as<int64_t>();
+      if (!max.is_null() && max.as<int64_t>("a bound") < kAsGoodAsNone)
+        range.max = max.as<int64_t>();
     }
     return range;
   }
@@ -135,7 +145,7 @@ class SizeReader {
   const Dict& program_;
   const Dict& body_;
   std::map<std::string, size_t> inputs_;
-  std::map<std::string, graph::InputSize, std::less<>> symbols_;  // Where each is first seen.
+  std::map<std::string, graph::InputSize, std::less<>> symbols_;   // Where each is first seen.
   std::vector<std::pair<graph::InputSize, std::string>> derived_;  // Those that follow from others.
   std::vector<std::pair<graph::InputSize, int64_t>> examples_;
 };
@@ -146,7 +156,8 @@ void read_sizes(graph::ModelGraph& graph, const Dict& program,
                 const std::vector<std::string>& input_values,
                 const std::vector<std::string>& output_values) {
   SizeReader reader(graph, program);
-  for (size_t i = 0; i < graph.inputs.size(); ++i) reader.describe(graph.inputs[i], input_values[i], i);
+  for (size_t i = 0; i < graph.inputs.size(); ++i)
+    reader.describe(graph.inputs[i], input_values[i], i);
   for (size_t i = 0; i < graph.outputs.size(); ++i)
     reader.describe(graph.outputs[i], output_values[i], std::nullopt);
   reader.add_conditions();

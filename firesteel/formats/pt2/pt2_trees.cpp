@@ -40,7 +40,8 @@ Value listed_keys(const Dict& tree, const Dict& graph_module) {
     const Value* keys = context.as<Dict>().find("dict_context");
     return keys == nullptr ? Value() : *keys;
   }
-  const bool is_dataclass = context.kind() == Value::Kind::list && !context.as<Value::List>().empty() &&
+  const bool is_dataclass = context.kind() == Value::Kind::list &&
+                            !context.as<Value::List>().empty() &&
                             context.as<Value::List>()[0].kind() == Value::Kind::list;
   return is_dataclass ? context.as<Value::List>()[0] : context;
 }
@@ -64,8 +65,8 @@ void add_paths(const Dict& tree, const std::string& path, const Value& listed,
   const std::vector<std::string> keys =
       keys_of(listed.is_null() ? listed_keys(tree, graph_module) : listed, children.size());
   for (size_t i = 0; i < children.size(); ++i) {
-    add_paths(children[i].as<Dict>("a tree"), path.empty() ? keys[i] : concat(path, ".", keys[i]), {},
-              graph_module, paths);
+    add_paths(children[i].as<Dict>("a tree"), path.empty() ? keys[i] : concat(path, ".", keys[i]),
+              {}, graph_module, paths);
   }
 }
 
@@ -78,7 +79,8 @@ std::vector<std::string> input_paths(const Dict& graph_module) {
   if (parts.size() != 2) refuse("its inputs are not a pair of positional and named ones");
   const Value* names = signature.find("forward_arg_names");
   std::vector<std::string> paths;
-  add_paths(parts[0].as<Dict>("a tree"), "", names == nullptr ? Value() : *names, graph_module, paths);
+  add_paths(parts[0].as<Dict>("a tree"), "", names == nullptr ? Value() : *names, graph_module,
+            paths);
   add_paths(parts[1].as<Dict>("a tree"), "", {}, graph_module, paths);
   return paths;
 }

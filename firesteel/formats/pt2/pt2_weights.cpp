@@ -64,7 +64,8 @@ uint64_t end_of(const StoredView& view, uint64_t stored) {
            " export it with real weights");
   }
   if (overflows || last >= stored / width || bytes > stored + kMostExpandedBytes)
-    refuse("its shape is ", c10::IntArrayRef(view.sizes), ", but the file has ", stored, " bytes of it");
+    refuse("its shape is ", c10::IntArrayRef(view.sizes), ", but the file has ", stored,
+           " bytes of it");
   return (last + 1) * width;
 }
 
@@ -89,7 +90,8 @@ void add_views(const at::Tensor& bytes, const NamesOfViews& views, NamedWeights&
   std::vector<Extent> extents;
   for (const auto& entry : views) {
     const StoredView& view = entry.first;
-    const uint64_t end = reading_weight(entry.second[0], [&] { return end_of(view, bytes.nbytes()); });
+    const uint64_t end =
+        reading_weight(entry.second[0], [&] { return end_of(view, bytes.nbytes()); });
     extents.push_back({end == 0 ? 0 : view.offset * c10::elementSize(view.dtype), end, &entry});
   }
   std::ranges::sort(extents, {}, [](const Extent& one) { return std::pair(one.start, one.end); });

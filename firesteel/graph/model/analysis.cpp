@@ -45,9 +45,7 @@ void follow_origins(ModelBody& body, std::vector<SlotOrigin> slots, OriginVisito
       follow_origins(inner, origins_of_operands(node, inner, slots), visit);
 
     SlotOrigin made{.follows_data = !takes_only_type(node) && reads_data(node, slots)};
-    const bool aliases = node.op && !node.op->schema().returns().empty() &&
-                         node.op->schema().returns()[0].alias_info() != nullptr;
-    if (aliases && !node.arguments.empty()) made.weight = origin_of(node.arguments[0], slots).weight;
+    if (const std::optional<Slot> viewed = node.viewed_slot()) made.weight = slots[*viewed].weight;
     for (const Slot slot : node.results) {
       if (slot != kNoSlot) slots[slot] = made;
     }
@@ -64,7 +62,8 @@ void for_each_node_with_origins(ModelGraph& graph, OriginVisitor visit) {
     slots[graph.weights[i].slot] = {i, role == Role::parameter || role == Role::buffer};
   }
   for (const ModelPort& input : graph.inputs) {
-    const bool is_table = input.dtype == at::ScalarType::Undefined || isIntegralType(input.dtype, true);
+    const bool is_table =
+        input.dtype == at::ScalarType::Undefined || isIntegralType(input.dtype, true);
     slots[input.value.slot].follows_data = !is_table;
   }
   follow_origins(graph.body, std::move(slots), visit);

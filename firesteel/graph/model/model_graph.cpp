@@ -26,6 +26,13 @@ const ModelArgument* ModelNode::find(std::string_view argument) const {
   return index ? &arguments[*index] : nullptr;
 }
 
+std::optional<Slot> ModelNode::viewed_slot() const {
+  if (!op || arguments.empty() || arguments[0].kind != ModelArgument::Kind::slot) return {};
+  const std::vector<c10::Argument>& returns = op->schema().returns();
+  if (returns.empty() || returns[0].alias_info() == nullptr) return {};
+  return arguments[0].slot;
+}
+
 std::vector<const ModelArgument*> ModelNode::operands_of(const ModelBody& body) const {
   std::vector<const ModelArgument*> all;
   for (const ModelArgument& argument : arguments) {

@@ -2,9 +2,9 @@
 
 // A model's forward pass as a list of ATen calls above autograd, with sizes that are computed.
 //
-// Each call reads *slots* and fills new ones, so each slot is filled once (SSA form). A slot holds a
-// tensor or a number. Views and writes in place are ordinary calls here, since autograd has to see
-// them. Tracing a run of this graph gives the step's `Graph`, in which they are resolved.
+// Each call reads *slots* and fills new ones, so each slot is filled once (SSA form). A slot holds
+// a tensor or a number. Views and writes in place are ordinary calls here, since autograd has to
+// see them. Tracing a run of this graph gives the step's `Graph`, in which they are resolved.
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -114,6 +114,8 @@ struct FIRESTEEL_API ModelNode {
   std::optional<size_t> index_of(std::string_view argument) const;
   /// The argument of that name, or null.
   const ModelArgument* find(std::string_view argument) const;
+  /// The slot of its first argument, if its results are that tensor or views of it.
+  std::optional<Slot> viewed_slot() const;
   /// The arguments that become the inputs of one of its bodies.
   std::vector<const ModelArgument*> operands_of(const ModelBody& body) const;
 };
@@ -121,7 +123,7 @@ struct FIRESTEEL_API ModelNode {
 struct ModelLayer {
   std::string name;  ///< As "encoder.layers.0". A parent comes before its children.
   LayerId parent = 0;
-  std::string type;  ///< Its class in Python, with the package. Empty if it made no call.
+  std::string type;          ///< Its class in Python, with the package. Empty if it made no call.
   bool was_training = true;  ///< Its mode at the export, as far as the graph shows it.
 };
 
@@ -141,11 +143,11 @@ struct SizeRange {
 
 /// An input or an output.
 struct ModelPort {
-  std::string name;  ///< What users call it.
-  std::string path;  ///< Python's argument and the keys within it, joined by dots.
+  std::string name;     ///< What users call it.
+  std::string path;     ///< Python's argument and the keys within it, joined by dots.
   ModelArgument value;  ///< A slot, or a constant that the export has fixed.
   c10::ScalarType dtype = c10::ScalarType::Undefined;  ///< `Undefined` if it is no tensor.
-  std::vector<SizeRange> sizes;  ///< A number input has one, for its value.
+  std::vector<SizeRange> sizes;                        ///< A number input has one, for its value.
 };
 
 /// After a run, a weight or an input takes a value that the run computed.

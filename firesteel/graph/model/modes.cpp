@@ -39,7 +39,8 @@ bool has_fixed_flag(const ModelNode& node, const ModelLayer& layer) {
   if (layer.type.starts_with("torch.nn.")) return false;
   if (std::ranges::count(code, '(') != std::ranges::count(code, ')')) return false;
   const size_t call = code.rfind(is_norm(node) ? "_norm" : "dropout");
-  if (call == std::string::npos || !mentions(std::string_view(code).substr(call), "(")) return false;
+  if (call == std::string::npos || !mentions(std::string_view(code).substr(call), "("))
+    return false;
   return !mentions(code, "train") || mentions(code, "training=True") ||
          mentions(code, "training=False");
 }
@@ -175,8 +176,8 @@ class ModeFinder {
 void find_modes(ModelGraph& graph, std::optional<bool> is_training) {
   using Origins = const std::vector<SlotOrigin>&;
   ModeFinder finder(graph);
-  for_each_node_with_origins(graph,
-                             [&](ModelNode& node, Origins slots) { finder.add_switch(node, slots); });
+  for_each_node_with_origins(
+      graph, [&](ModelNode& node, Origins slots) { finder.add_switch(node, slots); });
   finder.settle_modes(is_training);
   for_each_node_with_origins(
       graph, [&](ModelNode& node, Origins slots) { finder.add_obstacle(node, slots); });

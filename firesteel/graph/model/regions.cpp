@@ -25,9 +25,10 @@ ModelValues without_first(ModelValues values, ptrdiff_t count) {
 ModelValues run_under_autocast(const ModelRun& run, const ModelBody& body, ModelValues arguments) {
   namespace autocast = at::autocast;
   const c10::DeviceType device = arguments[0].toDevice().type();
-  const auto restore = c10::make_scope_exit(
-      [device, enabled = autocast::is_autocast_enabled(device),
-       dtype = autocast::get_autocast_dtype(device), cached = autocast::is_autocast_cache_enabled()] {
+  const auto restore =
+      c10::make_scope_exit([device, enabled = autocast::is_autocast_enabled(device),
+                            dtype = autocast::get_autocast_dtype(device),
+                            cached = autocast::is_autocast_cache_enabled()] {
         autocast::set_autocast_enabled(device, enabled);
         autocast::set_autocast_dtype(device, dtype);
         autocast::set_autocast_cache_enabled(cached);
@@ -59,7 +60,8 @@ ModelValues run_scan(const ModelRun& run, const ModelBody& body, ModelValues car
   for (size_t i = 0; i < length; ++i) {
     for (const std::vector<at::Tensor>& of_one : rows) {
       if (of_one.size() != length)
-        refuse("expected the tensors of a map or a scan to have one length, got ", length, " and ", of_one.size());
+        refuse("expected the tensors of a map or a scan to have one length, got ", length, " and ",
+               of_one.size());
       carried.emplace_back(of_one[i]);
     }
     carried = run.run(body, joined(std::move(carried), others));

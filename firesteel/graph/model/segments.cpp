@@ -31,6 +31,12 @@ ModelSegment segment_of(std::span<const ModelNode> nodes, const std::vector<bool
 void add_segments(const ModelBody& body, std::vector<bool> is_weight,
                   const std::vector<bool>& is_chosen, ModelSegments& segments) {
   is_weight.resize(body.slot_count);
+  for (const ModelNode& node : body.nodes) {
+    const std::optional<Slot> viewed = node.viewed_slot();
+    for (const Slot slot : node.results) {
+      if (viewed && slot != kNoSlot) is_weight[slot] = is_weight[*viewed];
+    }
+  }
   const auto chosen_call = [&](const ModelNode& node) -> std::optional<LayerCall> {
     const auto found =
         std::ranges::find_if(node.calls, [&](LayerCall call) { return is_chosen[call.layer]; });

@@ -10,7 +10,7 @@ namespace firesteel::detail::graph {
 struct ModelSegment {
   size_t node_count = 0;
   std::vector<Slot> activations;  ///< What it reads of earlier nodes and of the user's inputs.
-  std::vector<Slot> weights;      ///< What it reads of the model's weights.
+  std::vector<Slot> weights;      ///< What it reads of the model's weights and their views.
   std::vector<Slot> outputs;      ///< What later nodes read of it.
 };
 
