@@ -108,9 +108,10 @@ Document show_file(const Path& given) {
   const CheckpointSummary summary = inspect_weights(path);
   const bool checkpoint = summary.format != 0;
   Document tensors = Document::array();
-  for (const auto& [name, type, shape, bytes] : summary.tensors) {
+  for (const auto& [name, type, shape, bytes, file] : summary.tensors) {
     tensors.push_back(
         {{"name", name}, {"dtype", c10::toString(type)}, {"shape", shape}, {"bytes", bytes}});
+    if (!file.empty()) tensors.back()["file"] = file;
   }
   return {{"path", path.string()},
           {"format", checkpoint ? Document(summary.format) : Document()},
@@ -136,9 +137,13 @@ void print_file(const Document& document) {
   }
   print_table(facts);
   Table rows{{"TENSOR", "DTYPE", "SHAPE", "BYTES"}};
+  const bool has_frozen = std::any_of(document["tensors"].begin(), document["tensors"].end(),
+                                      [](const Document& one) { return one.contains("file"); });
+  if (has_frozen) rows.back().emplace_back("FILE");
   for (const Document& tensor : document["tensors"]) {
     rows.push_back({cell_of(tensor, "name"), cell_of(tensor, "dtype"), cell_of(tensor, "shape"),
                     cell_of(tensor, "bytes")});
+    if (has_frozen) rows.back().push_back(cell_of(tensor, "file"));
   }
   std::cout << '\n';
   print_table(rows);
@@ -210,10 +215,45 @@ void add_checkpoint_action(CLI::App& parent, const CheckpointAction& action) {
   });
 }
 
+struct PackArguments {
+  std::string source;
+  std::string out;
+  bool weights = false;
+};
+
+void pack_checkpoint(const PackArguments& given) {
+  const Path path =
+      std::filesystem::is_directory(given.source) ? newest_in(given.source) : Path(given.source);
+  if (std::filesystem::is_directory(path)) detail::fail(given.source, "it holds no checkpoint");
+  const Dict info = inspect_checkpoint(path).info;
+  std::error_code ignored;
+  if (std::filesystem::exists(given.out, ignored))
+    detail::fail("cannot write " + given.out, "it exists; name a new file");
+  if (given.weights) {
+    save_safetensors(given.out, load_weights(path));
+  } else {
+    save_checkpoint(given.out, load_checkpoint(path, {.map = true}), info);
+  }
+  std::cout << "packed " << detail::printable(path.string()) << " into "
+            << detail::printable(given.out) << '\n';
+}
+
+void add_pack_action(CLI::App& parent) {
+  const auto given = std::make_shared<PackArguments>();
+  CLI::App* command =
+      parent.add_subcommand("pack", "Make one whole file of a checkpoint and its frozen weights");
+  command->footer("Example: firesteel checkpoint pack runs/cpu/checkpoints whole.safetensors");
+  command->add_option("PATH", given->source, "A checkpoint, or a folder for its newest")
+      ->required();
+  command->add_option("OUT", given->out, "The new file")->required();
+  command->add_flag("--weights", given->weights, "Write only the model's weights, for Python");
+  command->callback([given] { pack_checkpoint(*given); });
+}
+
 }  // namespace
 
 void add_checkpoint_command(CLI::App& app) {
-  CLI::App& command = *app.add_subcommand("checkpoint", "List, show and verify checkpoints");
+  CLI::App& command = *app.add_subcommand("checkpoint", "List, show, verify and pack checkpoints");
   command.require_subcommand(1);
   command.footer("Example: firesteel checkpoint list runs/cpu/checkpoints");
   add_checkpoint_action(command, {"list", "List a folder's checkpoints, the newest last", "DIR",
@@ -224,6 +264,7 @@ void add_checkpoint_command(CLI::App& app) {
   add_checkpoint_action(command,
                         {"verify", "Check every byte of a file, or of a folder's files", "PATH",
                          "A file, or a folder of checkpoints", verify_files, print_verdicts});
+  add_pack_action(command);
 }
 
 }  // namespace firesteel::cli

@@ -30,7 +30,7 @@ int64_t count_above(const at::Tensor& tensor, Bits infinity, Refuse refuse) {
 
 int64_t count_refused(const at::Tensor& tensor, Refuse refuse) {
   if (tensor.is_sparse()) return count_refused(tensor._values(), refuse);
-  if (refuse == Refuse::nothing || tensor.layout() != at::kStrided) return 0;
+  if (refuse == Refuse::nothing || tensor.layout() != at::kStrided || tensor.is_meta()) return 0;
   switch (c10::toRealValueType(tensor.scalar_type())) {
     case at::kDouble:
       return count_above<int64_t>(tensor, 0x7ff0'0000'0000'0000, refuse);
@@ -85,6 +85,8 @@ void count_below(const Value& value, Refuse refuse, const std::string& place,
 }
 
 }  // namespace
+
+bool has_nan(const at::Tensor& tensor) { return count_refused(tensor, Refuse::nan) > 0; }
 
 void DivergenceCheck::allow(const Dict& state) {
   allowed_.clear();

@@ -8,6 +8,8 @@
 
 namespace firesteel::detail {
 
+bool has_nan(const at::Tensor& tensor);
+
 /// Keeps a diverged state out of checkpoints. It looks for a NaN in a module, an optimizer or a
 /// saved tensor, and for an infinite parameter. Accumulated gradients count too, unless a loss
 /// scaler would skip their step.

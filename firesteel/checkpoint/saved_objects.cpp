@@ -99,15 +99,18 @@ struct Adapter {
 
   AnyStateful operator()(const ModuleRef& module) const {
     const auto save = [module] {
-      return Dict{{"kind", "module"},
-                  {"parameters", detached(parameters_by_name(module))},
-                  {"buffers", detached(buffers_by_name(module))},
-                  {"evaluating", evaluating_modules(module)},
-                  {"frozen", frozen_parameters(module)}};
+      Dict state{{"kind", "module"},
+                 {"parameters", detached(parameters_by_name(module))},
+                 {"buffers", detached(buffers_by_name(module))},
+                 {"evaluating", evaluating_modules(module)},
+                 {"frozen", frozen_parameters(module)}};
+      if (const auto names = transient_buffers(module); !names.empty()) state["transient"] = names;
+      return state;
     };
     const auto load = [module, exact = tracked != nullptr](const Dict& state) {
       using Names = std::vector<std::string>;
-      load_or_refuse(tensors_by_name(module), flatten_module_state(state),
+      const Dict saved = flatten_module_state(state);
+      load_or_refuse(exact ? tensors_by_name(module) : tensors_to_load(module, saved), saved,
                      exact ? TensorLoad::Types::same : TensorLoad::Types::convertible, "model");
       if (!exact) return;
       set_evaluating_modules(module, state.get<Names>("evaluating"));

@@ -7,6 +7,8 @@
 #include <mutex>
 
 #include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/file/split_checkpoint.h"
+#include "firesteel/checkpoint/frozen_tensors.h"
 #include "firesteel/distributed/process_role.h"
 #include "firesteel/io/durable_file.h"
 #include "firesteel/io/file_lock.h"
@@ -111,6 +113,7 @@ DiskSaver::DiskSaver(const std::filesystem::path& folder, const DiskSaverOptions
                  "; make it, or pass .create_dir = true");
   }
   lock_ = lock_of(folder_);
+  frozen_ = detail::FrozenFolder::of(folder_);
   if (!options.require_empty) return;
   for (const StoredCheckpoint& stored : list_checkpoints(folder_)) {
     if (!stored.error.empty()) continue;
@@ -129,6 +132,15 @@ std::filesystem::path DiskSaver::path_of(const std::string& name) const {
 }
 
 void DiskSaver::save(const std::string& name, const Dict& state, const Dict& info) {
+  write(name, {state}, info);
+}
+
+// A forked child and its parent could each collect a file that the other is about to name.
+detail::FrozenFolder* DiskSaver::frozen() const {
+  return lock_ && lock_->holder() == ::getpid() ? frozen_.get() : nullptr;
+}
+
+void DiskSaver::write(const std::string& name, const detail::SplitState& split, const Dict& info) {
   const std::filesystem::path path = path_of(name);
   if (!lock_) return;
   // A forked child saves under its parent's lock. A daemon, whose parent has gone, needs its own.
@@ -136,12 +148,14 @@ void DiskSaver::save(const std::string& name, const Dict& state, const Dict& inf
   if (is_present(path) && !has_own_name(examine(path))) set_aside(path);
   Dict named = info;
   named["name"] = name;
-  save_checkpoint(path, state, named);
+  detail::save_split_checkpoint(path, split.state, named, split.stand_ins);
+  if (detail::FrozenFolder* files = frozen()) files->collect();
 }
 
 void DiskSaver::remove(const std::string& name) {
   const std::filesystem::path path = path_of(name);
   if (lock_ && has_own_name(examine(path))) detail::remove_file(path);
+  if (detail::FrozenFolder* files = frozen()) files->collect();
 }
 
 std::vector<StoredCheckpoint> DiskSaver::list() {
@@ -155,6 +169,17 @@ std::vector<StoredCheckpoint> DiskSaver::list() {
 
 Dict DiskSaver::load(const std::string& name) {
   return load_checkpoint(path_of(name), {.map = true});
+}
+
+// A class that derives from DiskSaver may copy each file elsewhere, or read the state.
+detail::FrozenFolder* detail::DiskSaverAccess::frozen_folder(CheckpointSaver& saver) {
+  return typeid(saver) == typeid(DiskSaver) ? dynamic_cast<DiskSaver&>(saver).frozen() : nullptr;
+}
+
+void detail::DiskSaverAccess::save(CheckpointSaver& saver, const std::string& name,
+                                   const SplitState& split, const Dict& info) {
+  if (split.stand_ins.empty()) return saver.save(name, split.state, info);
+  dynamic_cast<DiskSaver&>(saver).write(name, split, info);
 }
 
 }  // namespace firesteel

@@ -38,7 +38,10 @@ class FIRESTEEL_API CheckpointSaver {
 
 namespace detail {
 class FileLock;
-}
+class FrozenFolder;
+struct DiskSaverAccess;
+struct SplitState;
+}  // namespace detail
 
 struct DiskSaverOptions {
   bool create_dir = true;
@@ -61,10 +64,23 @@ class FIRESTEEL_API DiskSaver : public CheckpointSaver {
   std::string location() const override { return folder_.string(); }
 
  private:
+  friend struct detail::DiskSaverAccess;
+
   std::filesystem::path path_of(const std::string& name) const;
+  void write(const std::string& name, const detail::SplitState& split, const Dict& info);
+  detail::FrozenFolder* frozen() const;
 
   std::filesystem::path folder_;
   std::shared_ptr<detail::FileLock> lock_;
+  std::shared_ptr<detail::FrozenFolder> frozen_;
+};
+
+/// How a handler leaves frozen tensors out of its checkpoints.
+struct detail::DiskSaverAccess {
+  /// Null if `saver` must be given whole states.
+  static FrozenFolder* frozen_folder(CheckpointSaver& saver);
+  static void save(CheckpointSaver& saver, const std::string& name, const SplitState& split,
+                   const Dict& info);
 };
 
 }  // namespace firesteel

@@ -110,7 +110,8 @@ std::vector<at::Tensor> distinct_tensors(const Dict& state) {
   std::vector<at::Tensor> tensors;
   std::set<TensorIdentity> seen;
   with_tensors_changed(state, [&](const at::Tensor& tensor) {
-    if (tensor.layout() == at::kStrided && seen.insert(identity_of(tensor)).second) {
+    if (tensor.layout() == at::kStrided && !tensor.is_meta() &&
+        seen.insert(identity_of(tensor)).second) {
       tensors.push_back(tensor);
     }
     return tensor;
@@ -131,6 +132,7 @@ Dict host_snapshot(const Dict& state, SnapshotMemory& memory) {
     copies[identity_of(tensors[i])] = buffers[i].copy_(tensors[i]);
   }
   const auto copy_of = [&](const at::Tensor& tensor) {
+    if (tensor.is_meta()) return tensor;
     at::Tensor& copy = copies[identity_of(tensor)];
     if (!copy.defined()) copy = tensor.to(tensor.options().device(at::kCPU), false, /*copy=*/true);
     return copy;

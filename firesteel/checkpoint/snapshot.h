@@ -38,13 +38,14 @@ class SnapshotMemory {
   BackgroundWork touching_;
 };
 
-/// `state` with its tensors copied to the host, so that training may go on. Ties are kept.
+/// `state` with its tensors copied to the host, so that training may go on. Ties are kept, and
+/// meta tensors stay.
 Dict host_snapshot(const Dict& state);
 
 /// The same, in `memory`.
 Dict host_snapshot(const Dict& state, SnapshotMemory& memory);
 
-/// The dense tensors of `state`, with tied ones once.
+/// The dense tensors of `state`, that have values, with tied ones once.
 std::vector<at::Tensor> distinct_tensors(const Dict& state);
 
 }  // namespace firesteel::detail

@@ -4,6 +4,7 @@
 #include <c10/core/Device.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,6 +67,9 @@ class Backend {
   virtual bool has_streams() const { return false; }
   /// False if nothing runs, as under `firesteel plan`. Every read from the device then gives zero.
   virtual bool holds_values() const { return true; }
+  /// A number for the last write to the tensor's storage, by any means. No other write to any
+  /// storage has it. Empty where memory can be written through a pointer, so that nothing can tell.
+  virtual std::optional<uint64_t> last_write(const at::Tensor& /*tensor*/) const { return {}; }
   /// Launches the operators that a lazy back end has collected, and does not wait for them.
   virtual void sync(c10::DeviceIndex /*index*/) const {}
   /// Launches what is collected, and blocks until all work on the device is done.

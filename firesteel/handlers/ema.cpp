@@ -123,11 +123,20 @@ struct ModelAverage::Tensors {
     if (!means.empty()) at::_foreach_lerp_(means, ends, momentum);
   }
 
+  // The averages that are likely to stay as they are, which checkpoints then store once.
+  std::vector<std::string> frozen() const {
+    std::vector<std::string> names = frozen_parameters(model);
+    if (names.empty()) return names;
+    for (const auto& buffer : buffers_by_name(model)) names.push_back(buffer.first);
+    return names;
+  }
+
   Dict state_dict() const {
     return {{"updates", updates},
             {"momentum", options.momentum},
-            {"model", firesteel::state_dict(ema_model)},
+            {"model", detached(tensors_by_name(ema_model))},
             {"wide", wide},
+            {"frozen", frozen()},
             {"is_copy", is_copy()}};
   }
 

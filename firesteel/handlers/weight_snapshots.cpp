@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "firesteel/checkpoint/modules/module_parts.h"
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/handlers/subjects/follow.h"
 
@@ -50,7 +51,8 @@ void WeightSnapshots::attach(EngineBase& engine, const EventSet& on) const {
 
 void WeightSnapshots::publish() const {
   shared_->version = detail::version_of(shared_->model);
-  auto weights = std::make_shared<const Dict>(detail::host_snapshot(state_dict(shared_->model)));
+  auto weights =
+      std::make_shared<const Dict>(detail::host_snapshot(detail::tensors_by_name(shared_->model)));
   {
     const std::lock_guard lock(shared_->mutex);
     shared_->newest.weights.swap(weights);

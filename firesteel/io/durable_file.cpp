@@ -231,6 +231,13 @@ void create_folder_durably(const Path& folder) {
   sync_folder(folder_of(folder));
 }
 
+bool link_durably(const Path& file, const Path& link) {
+  const auto make = [&] { return ::link(file.c_str(), link.c_str()); };
+  if (attempt(FileOperation::create, link, make) < 0) return false;
+  sync_folder(folder_of(link));
+  return true;
+}
+
 void remove_file(const Path& path) {
   const auto result = attempt(FileOperation::remove, path, [&] { return ::unlink(path.c_str()); });
   if (result < 0 && errno != ENOENT) fail_on_file("remove", path);

@@ -51,6 +51,10 @@ class FIRESTEEL_API DurableFile {
 /// Creates `folder` and its parents, and syncs those that hold a new entry.
 FIRESTEEL_API void create_folder_durably(const std::filesystem::path& folder);
 
+/// Gives `file` the second name `link`, and syncs that one's folder. False if the system refuses,
+/// as it does across file systems.
+bool link_durably(const std::filesystem::path& file, const std::filesystem::path& link);
+
 /// Removes a file. One that is missing already is no error.
 FIRESTEEL_API void remove_file(const std::filesystem::path& path);
 

@@ -3,6 +3,7 @@
 #include <torch/library.h>
 
 #include "firesteel/backends/xla/aten/hints.h"
+#include "firesteel/backends/xla/aten/storage.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/planning/planning_driver.h"
 #include "firesteel/backends/xla/replay/replayer.h"
@@ -107,6 +108,11 @@ class XlaBackend final : public Backend {
 
   bool is_lazy() const override { return true; }
   bool holds_values() const override { return driver().holds_values(); }
+
+  std::optional<uint64_t> last_write(const at::Tensor& tensor) const override {
+    const GraphLock lock(graph_mutex());
+    return cell_of(tensor).last_write();
+  }
 
   void sync(c10::DeviceIndex index) const override {
     const GraphLock lock(graph_mutex());

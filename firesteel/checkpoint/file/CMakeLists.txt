@@ -1,3 +1,3 @@
 firesteel_sources(
   HEADERS checkpoint_file.h
-  SOURCES checkpoint_file.cpp state_layout.cpp)
+  SOURCES checkpoint_file.cpp frozen_references.cpp state_layout.cpp)

@@ -11,8 +11,8 @@
 
 namespace firesteel {
 
-/// The version of the format that is written. Every earlier one is read.
-inline constexpr int64_t kCheckpointFormat = 2;
+/// The newest version of the format. Every earlier one is read.
+inline constexpr int64_t kCheckpointFormat = 3;
 
 /// Writes `state` as one safetensors file, durably, and returns when it is on the disk. `info`
 /// holds no tensors, and can be read without the state.
@@ -25,7 +25,8 @@ struct ReadOptions {
   bool map = false;
 };
 
-/// The state, with its tensors on the CPU. Throws a FileError if a checksum is wrong.
+/// The whole state, with its tensors on the CPU, those in `frozen/` too. Throws a FileError if a
+/// checksum is wrong or a file is missing.
 FIRESTEEL_API Dict load_checkpoint(const std::filesystem::path& path,
                                    const ReadOptions& options = {});
 
@@ -38,6 +39,8 @@ struct CheckpointSummary {
     c10::ScalarType type;
     std::vector<int64_t> shape;
     int64_t bytes = 0;
+    /// The file in `frozen/` that holds it, from the checkpoint's folder. Empty for any other.
+    std::string file{};
   };
 
   int64_t format = 0;

@@ -14,6 +14,16 @@ const Dict* find_saved_object(const Dict& state, std::string_view name) {
   return nullptr;
 }
 
+Dict without_transient(const Dict& state) {
+  if (!is_state_of("module", state) || !state.contains("transient")) return state;
+  Dict buffers = state.get<Dict>("buffers");
+  for (const auto& name : state.get<std::vector<std::string>>("transient")) buffers.erase(name);
+  Dict weights = state;
+  weights["buffers"] = std::move(buffers);
+  weights.erase("transient");
+  return weights;
+}
+
 Dict flatten_module_state(const Dict& state) {
   if (!is_state_of("module", state)) return state;
   Dict flat = state.get<Dict>("parameters");

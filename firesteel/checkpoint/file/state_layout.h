@@ -10,6 +10,10 @@ namespace firesteel::detail {
 /// The object called `name`, in `state` itself or among what an engine in it tracks, or null.
 const Dict* find_saved_object(const Dict& state, std::string_view name);
 
+/// A module's state without its transient buffers, for a file of weights. Any other state is
+/// returned as it is.
+Dict without_transient(const Dict& state);
+
 /// A module's parameters and buffers in one Dict. Any other state is returned as it is.
 Dict flatten_module_state(const Dict& state);
 

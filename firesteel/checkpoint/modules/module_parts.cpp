@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "firesteel/checkpoint/modules/transient_buffers.h"
 #include "firesteel/core/error.h"
 
 namespace firesteel {
@@ -69,6 +70,30 @@ Dict detail::buffers_by_name(const ModuleRef& module) {
 Dict detail::tensors_by_name(const ModuleRef& module) {
   Dict tensors = parameters_by_name(module);
   for (const auto& [name, buffer] : buffers_by_name(module)) tensors[name] = buffer;
+  return tensors;
+}
+
+std::vector<std::string> detail::transient_buffers(const ModuleRef& module) {
+  std::vector<std::string> names;
+  const auto add = [&](const std::string& prefix, const torch::nn::Module& owner) {
+    const auto* marks = dynamic_cast<const TransientBuffers*>(&owner);
+    if (marks == nullptr || marks->transient_buffers.empty()) return;
+    for (const auto& buffer : owner.named_buffers(/*recurse=*/false)) {
+      if (marks->transient_buffers.contains(buffer.key())) names.push_back(prefix + buffer.key());
+    }
+  };
+  if (module.module() == nullptr) return names;
+  add("", *module.module());
+  for (const auto& child : module.module()->named_modules("", /*include_self=*/false))
+    add(child.key() + '.', *child.value());
+  return names;
+}
+
+Dict detail::tensors_to_load(const ModuleRef& module, const Dict& state) {
+  Dict tensors = tensors_by_name(module);
+  for (const std::string& name : transient_buffers(module)) {
+    if (!state.contains(name)) tensors.erase(name);
+  }
   return tensors;
 }
 

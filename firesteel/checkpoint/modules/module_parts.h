@@ -12,6 +12,11 @@ Dict buffers_by_name(const ModuleRef& module);
 /// The parameters, and then the buffers.
 Dict tensors_by_name(const ModuleRef& module);
 
+/// The names of the buffers that `TransientBuffers` marks.
+std::vector<std::string> transient_buffers(const ModuleRef& module);
+/// What loading `state` must fill: all tensors but the transient buffers that it lacks.
+Dict tensors_to_load(const ModuleRef& module, const Dict& state);
+
 /// The names of the submodules that are in evaluation mode. The module's own name is empty.
 std::vector<std::string> evaluating_modules(const ModuleRef& module);
 void set_evaluating_modules(const ModuleRef& module, const std::vector<std::string>& names);

@@ -27,7 +27,7 @@ Dict without(const Dict& tensors, const std::vector<std::string>& parts) {
 }  // namespace
 
 Dict state_dict(const ModuleRef& module) {
-  return detail::detached(detail::tensors_by_name(module));
+  return detail::detached(detail::tensors_to_load(module, {}));
 }
 
 Dict state_dict(const torch::nn::Module& module) {
@@ -42,8 +42,9 @@ LoadReport load_state_dict(const ModuleRef& module, const Dict& state, const Loa
                    detail::in_quotes(part));
     }
   }
-  const Dict targets = without(tensors, options.skip);
-  const auto [entries, under] = detail::find_weights(targets, state, options);
+  const auto [entries, under] = detail::find_weights(
+      without(detail::tensors_to_load(module, {}), options.skip), state, options);
+  const Dict targets = without(detail::tensors_to_load(module, entries), options.skip);
   const detail::TensorLoad load(targets, without(entries, options.skip),
                                 detail::TensorLoad::Types::convertible);
   LoadReport report = load.report();

@@ -42,7 +42,8 @@ class FIRESTEEL_API ModuleRef {
   std::shared_ptr<torch::jit::Module> script_;
 };
 
-/// The parameters and buffers by name. They are detached, and share the module's memory.
+/// The parameters and buffers by name, without those that `TransientBuffers` marks. They are
+/// detached, and share the module's memory.
 FIRESTEEL_API Dict state_dict(const ModuleRef& module);
 FIRESTEEL_API Dict state_dict(const torch::nn::Module& module);
 

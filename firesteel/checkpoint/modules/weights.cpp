@@ -81,7 +81,7 @@ Dict model_in(const Dict& checkpoint) {
                           ? &checkpoint
                           : detail::find_saved_object(checkpoint, "model");
   if (model == nullptr) detail::refuse("it holds no 'model'; read it with load_checkpoint");
-  return detail::flatten_module_state(*model);
+  return detail::flatten_module_state(detail::without_transient(*model));
 }
 
 Dict read_safetensors(const std::filesystem::path& path, const detail::InputFile& file,

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/file/state_layout.h"
 #include "firesteel/checkpoint/rank_states.h"
-#include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
@@ -53,7 +53,7 @@ struct Checkpoint::Core {
         detail::CheckpointSeries::Rules{names.series(is_scored()), options.n_saved,
                                         options.greater_or_equal, names.is_fixed(), options.write});
     if (score && options.goal) series->inventory().set_goal(*options.goal);
-    series->allow_non_finite([this] { return state_of_tensors(objects); });
+    series->note_beginning([this] { return state_of_tensors(objects); });
   }
 
   bool is_scored() const { return score.has_value(); }
@@ -90,7 +90,7 @@ struct Checkpoint::Core {
     const bool wanted = is_main && !is_nan && (!rating || series->admits(name, info));
     if (!wanted && !detail::saves_with_others()) return;
     const auto state = detail::state_of_job(objects, detail::state_of_objects(objects), wanted);
-    if (state) series->save(name, *state, std::move(info));
+    if (state) series->save(name, detail::without_transient(*state), std::move(info));
   }
 
   SavedObjects objects;
@@ -103,12 +103,12 @@ struct Checkpoint::Core {
 Checkpoint::Checkpoint(SavedObjects to_save, std::shared_ptr<CheckpointSaver> saver,
                        CheckpointOptions options)
     : core_(std::make_shared<Core>(std::move(to_save), std::move(saver), std::move(options))) {
-  core_->series->prepare([&] { return detail::expected_tensors(core_->objects); });
+  core_->series->prepare([&] { return state_of_tensors(core_->objects); },
+                         [&] { return detail::expected_tensors(core_->objects); });
   const auto prepare = [weak = std::weak_ptr(core_)](EngineBase& /*engine*/) {
     const auto core = weak.lock();
     if (!core) return;
-    core->series->prepare(
-        [&] { return detail::distinct_tensors(detail::state_of_objects(core->objects)); });
+    core->series->prepare([&] { return detail::state_of_objects(core->objects); });
   };
   for (const SavedObject& saved : core_->objects) {
     if (const auto* engine = std::get_if<EngineRef>(&saved.object)) {

@@ -6,7 +6,6 @@
 #include <cstdio>
 
 #include "firesteel/checkpoint/rank_states.h"
-#include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/core/console.h"
 #include "firesteel/distributed/collectives.h"
 #include "firesteel/engine/access.h"
@@ -72,7 +71,7 @@ class Resumer {
   void load() {
     if (TrialScope::active() || std::exchange(resumed_, true)) return;
     auto retry = c10::make_scope_exit([this] { resumed_ = false; });
-    series().allow_non_finite([this] { return state_of_objects({{"engine", engine_.get()}}); });
+    series().note_beginning([this] { return state_of_objects({{"engine", engine_.get()}}); });
     resume(engine_.get());
     retry.release();
   }
@@ -91,7 +90,7 @@ class Resumer {
   }
 
   void prepare(const EngineBase& engine) {
-    if (series_) series_->prepare([&] { return distinct_tensors(engine.state_dict()); });
+    if (series_) series_->prepare([&] { return engine.state_dict(); });
   }
 
   void save(EngineBase& engine, bool only_if_advanced) {
@@ -170,12 +169,14 @@ class Resumer {
       if (!stored.error.empty() && is_resume_file_name(stored.name)) names.push_back(stored.name);
     }
     std::ranges::reverse(names);
+    std::string cause;
     for (const std::string& name : names) {
       Dict state;
       try {
         state = series().saver().load(name);
       } catch (const FileError& error) {
         warn(error.what(), "; it is passed over");
+        if (cause.empty()) cause = error.what();
         series().distrust(name);
         continue;
       }
@@ -183,7 +184,7 @@ class Resumer {
     }
     if (!names.empty()) {
       fail(kResumer, "no checkpoint in ", series().saver().location(), " can be read; to start",
-           " anew, remove them or use another folder");
+           " anew, remove them or use another folder. The newest: ", cause);
     }
     return {};
   }

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "firesteel/checkpoint/snapshot.h"
+#include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/distributed/process_role.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
@@ -81,13 +82,30 @@ void CheckpointSeries::follow_restarts(const EngineBase& engine) {
   inventory_.take_over(saver_->list(), restarts);
 }
 
-void CheckpointSeries::allow_non_finite(const std::function<Dict()>& state) {
-  if (rules_.write.require_finite && process_role().keeps_records) rules_.divergence.allow(state());
+void CheckpointSeries::note_beginning(const std::function<Dict()>& state) {
+  if (!process_role().keeps_records || !(rules_.write.require_finite || frozen_folder() != nullptr))
+    return;
+  const Dict beginning = state();
+  if (rules_.write.require_finite) rules_.divergence.allow(beginning);
+  if (frozen_folder() != nullptr) rules_.frozen.note_beginning(beginning);
 }
 
-void CheckpointSeries::prepare(const std::function<std::vector<at::Tensor>()>& tensors) {
-  if (rules_.write.background && !has_saved_ && process_role().keeps_records)
-    memory_.prepare(tensors());
+FrozenFolder* CheckpointSeries::frozen_folder() const {
+  return rules_.write.share_frozen ? DiskSaverAccess::frozen_folder(*saver_) : nullptr;
+}
+
+void CheckpointSeries::prepare(const std::function<Dict()>& state,
+                               const std::function<std::vector<at::Tensor>()>& tensors) {
+  if (!rules_.write.background || has_saved_ || !process_role().keeps_records) return;
+  const Dict now = state();
+  std::vector<at::Tensor> copied = tensors ? tensors() : distinct_tensors(now);
+  if (frozen_folder() != nullptr) {
+    std::set<TensorIdentity> frozen;
+    for (const at::Tensor& tensor : FrozenTensors::candidates(now))
+      frozen.insert(identity_of(tensor));
+    std::erase_if(copied, [&](const at::Tensor& one) { return frozen.contains(identity_of(one)); });
+  }
+  memory_.prepare(copied);
 }
 
 void CheckpointSeries::save(const std::string& name, const Dict& state, Dict info) {
@@ -96,8 +114,11 @@ void CheckpointSeries::save(const std::string& name, const Dict& state, Dict inf
   const Kept kept = inventory_.entry_for(name, info, rules_.replaces);
   inventory_.describe(kept, info);
   info["time"] = seconds_since_1970();
-  if (!rules_.write.background) return write(kept, state, info);
-  write_in_background(kept, host_snapshot(state, memory_), std::move(info));
+  FrozenFolder* const folder = frozen_folder();
+  SplitState split = folder != nullptr ? rules_.frozen.split(state, *folder) : SplitState{state};
+  if (!rules_.write.background) return write(kept, split, info);
+  split.state = host_snapshot(split.state, memory_);
+  write_in_background(kept, std::move(split), std::move(info));
   EngineBase* const run = outermost_engine();
   if (run == nullptr) return;
   const Event now = run->last_event();
@@ -109,24 +130,24 @@ void CheckpointSeries::save(const std::string& name, const Dict& state, Dict inf
 
 // A thread's checkpoints reach the disk in the order that it saved them. A run that resumes after
 // an evaluation therefore finds the best model of that evaluation too.
-void CheckpointSeries::write_in_background(const Kept& kept, Dict state, Dict info) {
+void CheckpointSeries::write_in_background(const Kept& kept, SplitState split, Dict info) {
   std::promise<void> done;
   const std::shared_future<void> written = done.get_future();
   std::shared_future<void> earlier = exchange_last_write(written);
   at_exit_ = finish_at_exit([written] { written.wait(); });
-  auto job = [this, kept, state = std::move(state), info = std::move(info), done = std::move(done),
+  auto job = [this, kept, split = std::move(split), info = std::move(info), done = std::move(done),
               earlier = std::move(earlier)]() mutable {
     const auto finish = c10::make_scope_exit([&] {
-      state.clear();
+      split = {};
       done.set_value();
     });
     if (earlier.valid()) earlier.wait();
-    write(kept, state, info);
+    write(kept, split, info);
   };
   writing_.future() = std::async(std::launch::async, std::move(job));
 }
 
-void CheckpointSeries::write(const Kept& kept, const Dict& state, const Dict& info) {
+void CheckpointSeries::write(const Kept& kept, const SplitState& split, const Dict& info) {
   behind_ = true;
   const auto outcome = [&] {
     return concat(kept.name, " was not saved",
@@ -137,11 +158,11 @@ void CheckpointSeries::write(const Kept& kept, const Dict& state, const Dict& in
   };
   divergence_.clear();
   if (const auto place =
-          rules_.write.require_finite ? rules_.divergence.find(state) : std::nullopt) {
+          rules_.write.require_finite ? rules_.divergence.find(split.state) : std::nullopt) {
     return warn(divergence_ = concat(outcome(), in_quotes(*place), " is NaN or infinite"));
   }
   try {
-    saver_->save(kept.name, state, info);
+    DiskSaverAccess::save(*saver_, kept.name, split, info);
   } catch (...) {
     const std::string message = outcome() + message_of(std::current_exception());
     // The process may end before anyone waits for a write in the background.

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "firesteel/checkpoint/diverged.h"
+#include "firesteel/checkpoint/frozen_tensors.h"
 #include "firesteel/checkpoint/saver.h"
 #include "firesteel/checkpoint/snapshot.h"
 #include "firesteel/engine/engine_base.h"
@@ -29,6 +30,7 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
     bool replaces = false;
     WriteOptions write;
     DivergenceCheck divergence{};
+    FrozenTensors frozen{};
   };
 
   /// Takes over the checkpoints that an earlier run of the series left. It lists them unless they
@@ -44,14 +46,17 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
   /// Starts anew if `engine` has been restarted since the kept checkpoints were saved.
   void follow_restarts(const EngineBase& engine);
   /// Call it before training: non-finite values that the state holds already, as in a mask, will
-  /// not keep it from being saved. `state` is called only if `require_finite` is set.
-  void allow_non_finite(const std::function<Dict()>& state);
+  /// not keep it from being saved, and the first save can tell what is frozen from what changes.
+  /// `state` is called only if the options need it.
+  void note_beginning(const std::function<Dict()>& state);
   const Rules& rules() const { return rules_; }
   /// Waits for the write under way.
   CheckpointInventory& inventory();
   /// Allocates and touches the host memory for the first save in the background, so that the save
-  /// stalls less. `tensors` is called only if that save is still to come and needs such memory.
-  void prepare(const std::function<std::vector<at::Tensor>()>& tensors);
+  /// stalls less. The functions are called only if that save is still to come and needs such
+  /// memory. By default, `tensors` are those of `state`.
+  void prepare(const std::function<Dict()>& state,
+               const std::function<std::vector<at::Tensor>()>& tensors = {});
   /// Returns when `state` has been copied. `info` may hold a "score".
   void save(const std::string& name, const Dict& state, Dict info);
   /// Waits for the write under way, and throws its failure.
@@ -71,9 +76,10 @@ class CheckpointSeries : public std::enable_shared_from_this<CheckpointSeries> {
  private:
   using Kept = CheckpointInventory::Kept;
 
-  void write(const Kept& kept, const Dict& state, const Dict& info);
+  FrozenFolder* frozen_folder() const;
+  void write(const Kept& kept, const SplitState& split, const Dict& info);
   void remove_surplus();
-  void write_in_background(const Kept& kept, Dict state, Dict info);
+  void write_in_background(const Kept& kept, SplitState split, Dict info);
   void report_to(EngineBase& engine);
 
   std::shared_ptr<CheckpointSaver> saver_;

@@ -12,6 +12,9 @@ struct WriteOptions {
   bool require_finite = true;
   /// Makes a failed write end the run with its error. Otherwise it is a warning.
   bool stop_on_failure = true;
+  /// Stores large frozen weights once, in the subfolder `frozen`, which a checkpoint then needs. If
+  /// false, each checkpoint is one whole file.
+  bool share_frozen = true;
 };
 
 }  // namespace firesteel

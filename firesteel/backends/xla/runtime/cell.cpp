@@ -92,6 +92,8 @@ void StorageCell::set(StorageContents contents) {
   if (contents_.value.defined() && is_buffer(contents_.value)) {
     replaced_ = serial_of(*contents_.value.node());
   }
+  static uint64_t writes = 0;
+  last_write_ = ++writes;
   contents_ = std::move(contents);
   if (contents_.value.defined() && !is_buffer(contents_.value)) graph.add(*this);
 }

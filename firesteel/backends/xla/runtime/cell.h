@@ -28,6 +28,9 @@ class StorageCell {
   /// The serial of the buffer that was here before the pending value, or 0.
   uint64_t replaced() const { return replaced_; }
 
+  /// The number of the last `set` among those of all cells, or 0.
+  uint64_t last_write() const { return last_write_; }
+
   /// Whether the pending graph computes the contents.
   bool is_pending() const { return is_listed_; }
 
@@ -43,6 +46,7 @@ class StorageCell {
   DeviceIndex device_;
   StorageContents contents_;
   uint64_t replaced_ = 0;
+  uint64_t last_write_ = 0;
   StorageCell* older_ = nullptr;
   StorageCell* newer_ = nullptr;
   bool is_listed_ = false;
