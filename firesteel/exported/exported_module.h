@@ -13,6 +13,7 @@
 
 namespace firesteel {
 namespace detail {
+struct AdapterOrigin;
 struct ExportedPrograms;
 namespace graph {
 struct ModelGraph;
@@ -98,6 +99,8 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   explicit ExportedModuleImpl(std::shared_ptr<detail::ExportedPrograms> programs);
   /// The graph that runs in training mode.
   const detail::graph::ModelGraph& graph() const;
+  /// Null for a model with no LoRA.
+  const detail::AdapterOrigin* adapter_origin() const;
   /// \endcond
 
  private:

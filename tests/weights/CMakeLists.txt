@@ -3,8 +3,13 @@ firesteel_test(weights SOURCES
 
 add_executable(read_files read_files.cpp)
 firesteel_test_defaults(read_files)
-firesteel_python_test(weights.python cpu tests/weights --ignore tests/weights/test_frameworks.py)
+firesteel_python_test(weights.python cpu tests/weights
+  --ignore tests/weights/test_adapters.py --ignore tests/weights/test_frameworks.py)
 firesteel_python_test(weights.frameworks.full "cpu;full;needs-models" tests/weights/test_frameworks.py)
+
+add_executable(adapt_exported adapt_exported.cpp)
+firesteel_test_defaults(adapt_exported)
+firesteel_python_test(weights.adapters "cpu;needs-models" tests/weights/test_adapters.py)
 
 firesteel_fuzzer(weights SOURCES fuzz_weights.cpp
   READERS core/planning core/thread_state core/value core/tensors/host_tensor io/durable_file

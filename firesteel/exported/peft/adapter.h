@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ struct AdapterOptions {
   /// The base model's name on the hub, or its folder, for `base_model_name_or_path`. An export does
   /// not hold it, and `PeftModel.from_pretrained(base, folder)` does not need it.
   std::string base_model;
+  /// The submodule that is the PeftModel, or else the model that PEFT was given. All else is left
+  /// out. By default it is looked for.
+  std::optional<std::string> under;
 };
 
 /// The names of the PEFT adapters that take part in a model of `load_exported`, such as "default".
@@ -26,7 +30,8 @@ FIRESTEEL_API void check_adapter(const ModuleRef& model, const AdapterOptions& o
 /// Writes the LoRA adapter of a model that was exported with PEFT as `adapter_model.safetensors`
 /// and `adapter_config.json`, for `PeftModel.from_pretrained(base, folder)`. It makes the folder.
 /// The settings are read from the model's graph. It throws if one cannot be known, or if a
-/// parameter trains that an adapter cannot hold.
+/// parameter trains that an adapter cannot hold. In a job of several processes, only the main one
+/// writes.
 FIRESTEEL_API void save_adapter(const std::filesystem::path& folder, const ModuleRef& model,
                                 const AdapterOptions& options = {});
 
