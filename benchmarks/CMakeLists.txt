@@ -7,3 +7,4 @@ firesteel_program(bench_logging logging/main.cpp
 firesteel_program(bench_activations activations/main.cpp)
 firesteel_program(bench_xla xla/main.cpp steps/workloads.cpp)
 firesteel_program(bench_distributed distributed/main.cpp steps/workloads.cpp)
+firesteel_program(bench_tokenizer tokenizer/main.cpp)
