@@ -5,3 +5,5 @@ firesteel_sources(
   SOURCES auto_dataloader.cpp buckets.cpp collate.cpp dataset.cpp image_folder.cpp passes.cpp
     prefetch.cpp random.cpp replay_buffer.cpp sampler.cpp tensor_loader.cpp transforms.cpp
     utilities.cpp)
+
+add_subdirectory(text)

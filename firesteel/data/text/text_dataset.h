@@ -49,7 +49,7 @@ class FIRESTEEL_API TextDataset {
               const TextOptions& options = {});
 
   /// The number of samples.
-  int64_t size() const { return std::ssize(rows_); }
+  int64_t size() const { return std::ssize(*rows_); }
   TextSample get(int64_t index) const;
   /// The number of a sample's `input_ids`.
   int64_t length(int64_t index) const;
@@ -67,7 +67,7 @@ class FIRESTEEL_API TextDataset {
 
  private:
   std::shared_ptr<const detail::TokenStore> store_;
-  std::vector<int64_t> rows_;
+  std::shared_ptr<const std::vector<int64_t>> rows_;
 };
 
 /// Shuffles the samples and cuts them into parts. The `fractions` add up to 1.

@@ -35,13 +35,19 @@ struct RecordOptions {
   std::string encoding = "UTF-8";
 };
 
+class Records;
+
+/// Reads a file of JSON Lines or plain text, or those in a folder and its subfolders in the order
+/// of their names. Throws a FileError that names the file and the line, or if there is no record.
+FIRESTEEL_API Records read_records(const std::filesystem::path& path,
+                                   const RecordOptions& options = {});
+
 /// A list of records, each a Dict of fields, that knows where each came from. A copy is cheap, and
 /// several threads may read it at once.
 class FIRESTEEL_API Records {
  public:
   /// Records that the program has made.
   explicit Records(std::vector<Dict> records);
-  explicit Records(std::shared_ptr<const detail::RecordStore> store);
 
   int64_t size() const;
   Dict get(int64_t index) const;
@@ -49,12 +55,10 @@ class FIRESTEEL_API Records {
   std::string place(int64_t index) const;
 
  private:
+  friend Records read_records(const std::filesystem::path& path, const RecordOptions& options);
+  Records() = default;
+
   std::shared_ptr<const detail::RecordStore> store_;
 };
-
-/// Reads a file of JSON Lines or plain text, or those in a folder and its subfolders in the order
-/// of their names. Throws a FileError that names the file and the line, or if there is no record.
-FIRESTEEL_API Records read_records(const std::filesystem::path& path,
-                                   const RecordOptions& options = {});
 
 }  // namespace firesteel

@@ -67,7 +67,7 @@ class FIRESTEEL_API Tokenizer {
   /// The special tokens that `encode` puts after a text. There may be none.
   const std::vector<int64_t>& suffix_ids() const;
 
-  /// The source of the model's Jinja template for chats, if it has one. Firesteel does not run it.
+  /// The source of the model's Jinja template for chats, if it has one.
   const std::optional<std::string>& chat_template() const;
 
  private:

@@ -1,0 +1,3 @@
+firesteel_sources(
+  HEADERS records.h
+  SOURCES record_files.cpp record_spans.cpp records.cpp)
