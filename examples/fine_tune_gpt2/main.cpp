@@ -4,10 +4,10 @@
 #include <firesteel/firesteel.h>
 #include <torch/torch.h>
 
+#include <fstream>
 #include <sstream>
 
 #include "examples/fine_tune_gpt2/gpt2.h"
-#include "examples/fine_tune_gpt2/tokenizer.h"
 #include "examples/support/program.h"
 
 namespace fs = firesteel;
@@ -29,7 +29,9 @@ struct Flags {
 };
 
 // The text's paragraphs, in pieces of at most `context` tokens and the one before them.
-std::vector<Tensor> read_pieces(const Flags& flags, const Tokenizer& tokenizer) {
+std::vector<Tensor> read_pieces(const Flags& flags, const fs::Tokenizer& tokenizer) {
+  const std::optional<int64_t> start_of_text = tokenizer.bos_id();
+  TORCH_CHECK(start_of_text, "expected a bos_token_id in the config.json of ", flags.model);
   std::ifstream file(flags.text);
   std::vector<std::string> paragraphs(1);
   for (std::string line; std::getline(file, line);) {
@@ -41,7 +43,7 @@ std::vector<Tensor> read_pieces(const Flags& flags, const Tokenizer& tokenizer) 
   std::vector<Tensor> pieces;
   for (const std::string& paragraph : paragraphs) {
     std::vector<int64_t> tokens = tokenizer.encode(paragraph);
-    tokens.insert(tokens.begin(), tokenizer.end_of_text());
+    tokens.insert(tokens.begin(), *start_of_text);
     const Tensor all = torch::tensor(tokens);
     for (int64_t start = 0; start + 1 < all.size(0); start += flags.context) {
       pieces.push_back(all.slice(0, start, start + flags.context + 1));
@@ -54,14 +56,13 @@ std::vector<Tensor> read_pieces(const Flags& flags, const Tokenizer& tokenizer) 
 
 fs::Dict fine_tune(const Flags& flags, const Setup& setup) {
   const fs::AmpMode amp = fs::parse_amp_mode(flags.amp);
-  const Tokenizer tokenizer(fs::pretrained_file(flags.model, "merges.txt"));
-  const std::vector<Tensor> pieces = read_pieces(flags, tokenizer);
   Gpt2 model = pretrained_gpt2(flags.model);
+  const fs::Tokenizer tokenizer = fs::load_tokenizer(flags.model);
+  const std::vector<Tensor> pieces = read_pieces(flags, tokenizer);
   TORCH_CHECK(flags.context <= model->config.n_positions, "expected a --context of at most ",
               model->config.n_positions, ", got ", flags.context);
-  TORCH_CHECK(tokenizer.end_of_text() + 1 == model->config.vocab_size, "expected ",
-              model->config.vocab_size, " tokens from merges.txt, got ",
-              tokenizer.end_of_text() + 1);
+  TORCH_CHECK(tokenizer.size() <= model->config.vocab_size, "expected at most ",
+              model->config.vocab_size, " tokens in tokenizer.json, got ", tokenizer.size());
   model->to(setup.device);
 
   // One length for all batches, since XLA compiles a program for each shape.
@@ -96,7 +97,7 @@ fs::Dict fine_tune(const Flags& flags, const Setup& setup) {
 
   // A folder that Transformers, and this program, can load.
   fs::save_safetensors(setup.out / "model.safetensors", fs::state_dict(model));
-  for (const char* name : {"config.json", "merges.txt"}) {
+  for (const char* name : {"config.json", "tokenizer.json"}) {
     const std::string text =
         c10::str(std::ifstream(fs::pretrained_file(flags.model, name)).rdbuf());
     TORCH_CHECK(std::ofstream(setup.out / name) << text << std::flush, "cannot write ",

@@ -3,10 +3,10 @@
 //   example_probe gpt2 MODEL DEVICE TEXT_FILE OUT
 //   example_probe resnet MODEL DEVICE IMAGES_FILE OUT
 
+#include <fstream>
 #include <iostream>
 
 #include "examples/fine_tune_gpt2/gpt2.h"
-#include "examples/fine_tune_gpt2/tokenizer.h"
 #include "examples/transfer_learning/resnet.h"
 
 namespace fs = firesteel;
@@ -27,8 +27,7 @@ void probe(const std::vector<std::string>& words) {
         << fs::pretrained_file(name, words.at(2), {words.size() > 3 ? words[3] : "main"}).string();
   } else if (words[0] == "gpt2") {
     const std::string text = c10::str(std::ifstream(words.at(3)).rdbuf());
-    const auto tokens =
-        torch::tensor(Tokenizer(fs::pretrained_file(name, "merges.txt")).encode(text));
+    const auto tokens = torch::tensor(fs::load_tokenizer(name).encode(text));
     fs::save_safetensors(
         words.at(4), evaluate(pretrained_gpt2(name), tokens.unsqueeze(0), fs::device(words[2])));
   } else {

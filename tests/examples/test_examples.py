@@ -80,6 +80,14 @@ def test_the_whole_gan_comes_close_to_real_images(device, tmp_path):
     assert result["distance"] < result["untrained_distance"] / 10
 
 
+def byte_tokenizer(*more):
+    """GPT-2's tokenizer.json with only its first 256 tokens, and the end of a text."""
+    letters = map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)])
+    vocab = {token: index for index, token in enumerate([*letters, "<|endoftext|>", *more])}
+    cut = {"type": "ByteLevel", "add_prefix_space": False}
+    return json.dumps({"pre_tokenizer": cut, "model": {"vocab": vocab, "merges": []}})
+
+
 def tiny_gpt2(folder, dropout):
     """A model of bytes with random weights, in the layout of Transformers."""
     width = 16
@@ -91,12 +99,12 @@ def tiny_gpt2(folder, dropout):
     weights = {f"{name}.weight": 0.3 * torch.randn(shape) for name, shape in shapes.items()}
     weights |= {f"{k}.bias": torch.zeros(shape[-1]) for k, shape in shapes.items() if k[0] != "w"}
     config = {"model_type": "gpt2", "vocab_size": 257, "n_positions": 64, "n_embd": width}
-    config |= {"n_layer": 1, "n_head": 2}
+    config |= {"n_layer": 1, "n_head": 2, "bos_token_id": 256}
     config |= dict.fromkeys(["embd_pdrop", "attn_pdrop", "resid_pdrop"], dropout)
     folder.mkdir()
     save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
-    (folder / "merges.txt").write_text("#version: 0.2\n")
+    (folder / "tokenizer.json").write_text(byte_tokenizer())
     return "--model", folder, "--rate=0.01"
 
 
@@ -136,8 +144,8 @@ def test_a_window_of_uneven_texts_is_one_large_batch(device, tmp_path):
     [
         ("config.json", "<html>", [], "expected a JSON object"),
         ("config.json", '{"model_type": "bert"}', [], "got 'bert'"),
-        ("merges.txt", "", [], "#version"),
-        ("merges.txt", "#version: 0.2\nq z\n", [], "expected 257 tokens"),
+        ("tokenizer.json", "", [], "tokenizer.json"),
+        pytest.param("tokenizer.json", byte_tokenizer("qz"), [], "at most 257 tokens", id="larger"),
         ("model.safetensors", "", [], "model.safetensors"),
         ("text", "One paragraph.", ["--text=model/text"], "at least 8 paragraphs"),
         ("text", "", ["--text=absent"], "cannot read absent"),

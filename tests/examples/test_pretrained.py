@@ -22,7 +22,7 @@ def numbers(text):
 
 
 def test_distilgpt2_gives_the_logits_of_transformers(device, tmp_path):
-    for file in ["config.json", "merges.txt", "model.safetensors"]:
+    for file in ["config.json", "tokenizer.json", "model.safetensors"]:
         fetch(GPT2, file)
     tokens, logits = gpt2_output(GPT2, device, tmp_path)
     assert tokens.tolist() == numbers(TOKENS)
