@@ -13,5 +13,6 @@ void add_checkpoint_command(CLI::App& app);
 void add_device_commands(CLI::App& app);
 void add_launch_command(CLI::App& app);
 void add_report_command(CLI::App& app);
+void add_train_command(CLI::App& app);
 
 }  // namespace firesteel::cli

@@ -70,12 +70,14 @@ function(firesteel_test name)
 endfunction()
 
 # firesteel_python_test(NAME LABELS PYTEST_ARGUMENT...), with paths relative to the checkout. It runs
-# in FIRESTEEL_TEST_PYTHON, unless a label is `needs-trackers` or `needs-models`.
+# in FIRESTEEL_TEST_PYTHON, unless a label is `needs-trackers`, `needs-models` or `needs-timm`.
 function(firesteel_python_test name labels)
   if(needs-trackers IN_LIST labels)
     set(python ${FIRESTEEL_TRACKERS_PYTHON} "the trackers, TensorBoard and MLflow, are not installed")
   elseif(needs-models IN_LIST labels)
     set(python ${PROJECT_SOURCE_DIR}/.deps/models/bin/python "Transformers is not installed")
+  elseif(needs-timm IN_LIST labels)
+    set(python ${PROJECT_SOURCE_DIR}/.deps/timm/bin/python "timm is not installed")
   elseif(FIRESTEEL_TEST_PYTHON)
     set(python ${FIRESTEEL_TEST_PYTHON} -)
     list(APPEND labels needs-python)

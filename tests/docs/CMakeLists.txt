@@ -25,18 +25,26 @@ target_include_directories(docs_library SYSTEM PRIVATE
   $<FILTER:$<TARGET_PROPERTY:firesteel,INCLUDE_DIRECTORIES>,EXCLUDE,^/usr/include$>)
 target_compile_options(docs_library PRIVATE -fPIE -Wno-unused)
 
-set(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
-add_custom_command(OUTPUT docs_tutorial.cpp DEPENDS tutorial.awk ${tutorial}
-  COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.awk ${tutorial} > docs_tutorial.cpp VERBATIM)
-add_executable(docs_tutorial docs_tutorial.cpp)
-firesteel_test_defaults(docs_tutorial)
-set_target_properties(docs_tutorial PROPERTIES UNITY_BUILD OFF)
+# The pages whose programs are also run.
+foreach(page IN ITEMS first-program tutorial)
+  string(REPLACE - _ program docs_${page})
+  set(source ${PROJECT_SOURCE_DIR}/docs/${page}.md)
+  add_custom_command(OUTPUT ${program}.cpp DEPENDS program.awk ${source}
+    COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/program.awk ${source} > ${program}.cpp VERBATIM)
+  add_executable(${program} ${program}.cpp)
+  firesteel_test_defaults(${program})
+  set_target_properties(${program} PROPERTIES UNITY_BUILD OFF)
+endforeach()
 
-firesteel_python_test(docs.tutorial cpu tests/docs/test_tutorial.py)
+firesteel_python_test(docs.first_program cpu tests/docs/test_first_program.py)
 get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
 if(NOT has_gloo)
-  set_property(TEST docs.tutorial APPEND PROPERTY ENVIRONMENT FIRESTEEL_TEST_NO_GLOO=1)
+  set_property(TEST docs.first_program APPEND PROPERTY ENVIRONMENT FIRESTEEL_TEST_NO_GLOO=1)
 endif()
+firesteel_python_test(docs.tutorial "cpu;needs-models" tests/docs/test_tutorial.py -m "not full")
+firesteel_python_test(docs.tutorial.full "cpu;full;needs-models" tests/docs/test_tutorial.py -m full)
+set_property(TEST docs.tutorial.full APPEND PROPERTY ENVIRONMENT CMAKE=${CMAKE_COMMAND}
+  CMAKE_GENERATOR=${CMAKE_GENERATOR} CXX=${CMAKE_CXX_COMPILER} LIBTORCH=${FIRESTEEL_TORCH_PREFIX})
 firesteel_python_test(docs.manual "cpu;needs-doxygen" tests/docs/test_manual.py)
 firesteel_python_test(docs.environment cpu tests/docs/test_environment.py)
 firesteel_python_test(docs.help cpu tests/docs/test_help.py)

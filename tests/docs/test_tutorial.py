@@ -1,50 +1,95 @@
-"""The tutorial's program, with all of its blocks, does what docs/tutorial.md says."""
+"""Follows docs/tutorial.md: saves its files, and runs its commands."""
 
+import json
 import os
 import re
+import runpy
 import subprocess
+import sys
 from pathlib import Path
 
+import peft
 import pytest
-from safetensors.numpy import load_file
+import torch
+import transformers
+from pytest import approx
+
+from tests.command.support import END, write_byte_tokenizer
 
 BUILD = Path(os.environ["FIRESTEEL_BUILD_DIR"])
-PROGRAM = BUILD / "tests/bin/docs_tutorial"
+PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def output_of(folder, *command):
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def commands(tmp_path, monkeypatch):
+    """The shell's blocks after the one that installs, in a folder that has the page's files."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{BUILD}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}")
+    for name, text in re.findall(r"Save\sthis\sas\s`(.*?)`.*?```\w+\n(.*?)```", PAGE, re.S):
+        Path(name).write_text(text)
+    installing, *others = re.findall(r"```sh\n(.*?)```", PAGE, re.S)
+    assert "pip install" in installing
+    return others
 
 
-def final_accuracies(output):
-    return [float(number) for number in re.findall(r"\{accuracy: ([\d.]+)\}", output)]
+def shell(text):
+    return subprocess.run(
+        ["bash", "-ec", text], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
-def test_it_learns_and_leaves_its_files(tmp_path):
-    output = output_of(tmp_path, PROGRAM)
-    assert output.startswith("epoch 1: ")
-    [accuracy] = final_accuracies(output)
-    assert accuracy > 0.95
-    run = tmp_path / "runs/signs"
-    assert "<html" in (run / "report.html").read_text()
-    assert "test/accuracy" in (run / "metrics.csv").read_text()
-    [best] = run.glob("best/*.safetensors")
-    shapes = sorted(weight.shape for weight in load_file(best).values())
-    assert shapes == [(2,), (2, 64), (64,), (64, 2)]
+def tuned(folder):
+    base = transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype="float32")
+    return peft.PeftModel.from_pretrained(base, folder)
 
 
-def test_a_finished_run_trains_no_more(tmp_path):
-    first = output_of(tmp_path, PROGRAM)
-    assert output_of(tmp_path, PROGRAM).splitlines() == first.splitlines()[-1:]
+def loss_of(model):
+    """On the page's first record."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
+    record = json.loads(Path("dates.jsonl").read_text().splitlines()[0])
+    prompt, answer = (tokenizer(text).input_ids for text in record.values())
+    labels = torch.tensor([[-100] * len(prompt) + answer])
+    return model(input_ids=torch.tensor([prompt + answer]), labels=labels).loss.item()
 
 
-@pytest.mark.skipif(
-    "FIRESTEEL_TEST_NO_GLOO" in os.environ, reason="this build lacks Gloo's headers"
-)
-def test_it_runs_on_two_processes(tmp_path):
-    output = output_of(tmp_path, BUILD / "bin/firesteel", "launch", "--nproc", "2", "--", PROGRAM)
-    first, second = final_accuracies(output)
-    assert first == second > 0.95
-    assert (tmp_path / "runs/signs/report.html").exists()
+def check_both_have_learned(factor):
+    result = json.loads(Path("runs/dates/result.json").read_text())
+    assert result["epochs"] == 3 and result["resumed_from_iteration"] >= 46
+    assert result["perplexity"] == approx(torch.tensor(result["loss"]).exp().item(), rel=1e-3)
+    for folder in "runs/dates", "runs/program":
+        assert Path(folder, "report.html").exists()
+        model = tuned(folder)
+        with model.disable_adapter():
+            before = loss_of(model)
+        assert loss_of(model) < factor * before
+
+
+def test_with_a_tiny_model_in_a_folder_of_that_name(commands, capsys):
+    """To save time, the scripts run in this process, and the C++ program is built already."""
+    sizes = dict(hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2)
+    config = transformers.LlamaConfig(
+        **sizes, vocab_size=END + 1, eos_token_id=END, initializer_range=0.2
+    )
+    torch.manual_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(write_byte_tokenizer(Path(NAME)))
+    for block in commands:
+        if block.startswith("python"):
+            for script in re.findall(r"python (\S+)", block):
+                runpy.run_path(script)
+        else:
+            shell(str(BUILD / "tests/bin/docs_tutorial") if block.startswith("cmake") else block)
+    assert "March 14, 2031 is" in capsys.readouterr().out
+    check_both_have_learned(0.95)
+
+
+@pytest.mark.full
+def test_as_it_is_written(commands, tmp_path, monkeypatch):
+    cmake, prefix = Path(os.environ["CMAKE"]), tmp_path / "installed"
+    subprocess.run([cmake, "--install", BUILD, "--prefix", prefix], check=True)
+    monkeypatch.setenv("CMAKE_PREFIX_PATH", f"{prefix}:{os.environ['LIBTORCH']}")
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{cmake.parent}")
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    printed = [shell(block) for block in commands]
+    assert printed[-1].strip() == re.search(r"It prints `(.*?)`", PAGE)[1]
+    check_both_have_learned(0.1)

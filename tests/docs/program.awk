@@ -1,4 +1,4 @@
-# Puts the tutorial together as its reader does: the first ```cpp block is the program, and all
+# Puts a page together as its reader does: the first ```cpp block is the program, and all
 # later ones go where its comment says.
 
 /^```cpp/ { inside = 1; ++blocks; next }

@@ -1,0 +1,10 @@
+set(quick tests/command --ignore tests/command/test_smollm2.py --ignore tests/command/test_resnet18.py)
+firesteel_python_test(command.cpu cpu ${quick} -k "not xla")
+firesteel_python_test(command.xla xla ${quick} -k xla)
+get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
+if(NOT has_gloo)
+  set_property(TEST command.cpu APPEND PROPERTY ENVIRONMENT FIRESTEEL_TEST_NO_GLOO=1)
+endif()
+
+firesteel_python_test(command.smollm2 "cpu;full;needs-models" tests/command/test_smollm2.py -s)
+firesteel_python_test(command.resnet18 "cpu;full;needs-timm" tests/command/test_resnet18.py -s)
