@@ -150,6 +150,8 @@ std::vector<std::string> ExportedModuleImpl::input_names() const {
   return names;
 }
 
+int64_t ExportedModuleImpl::revision() const { return programs_->revision; }
+
 const std::map<std::string, std::string>& ExportedModuleImpl::extra_files() const {
   return programs_->extra_files;
 }

@@ -68,6 +68,7 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   const std::vector<ExportedTensor>& inputs() const;
   const std::vector<ExportedTensor>& outputs() const;
   std::vector<std::string> input_names() const override;
+  int64_t revision() const override;
   /// The texts that were given to `torch.export.save` as `extra_files`, by name.
   const std::map<std::string, std::string>& extra_files() const;
 

@@ -152,6 +152,7 @@ void ExportedPrograms::checkpoint_activations(const std::vector<std::string>& pa
   for (BoundProgram& program : all)
     program.segments =
         std::make_shared<graph::ModelSegments>(find_segments(*program.graph, is_chosen));
+  ++revision;
 }
 
 }  // namespace firesteel::detail

@@ -39,6 +39,7 @@ struct ExportedPrograms {
   std::string names_dtype;  ///< A node that names a floating dtype. Empty if none does.
   std::optional<c10::ScalarType> floats;  ///< What the model has been cast to.
   bool differentiates_functions;
+  int64_t revision = 0;  ///< Counts the calls of `checkpoint_activations`.
 };
 
 }  // namespace firesteel::detail

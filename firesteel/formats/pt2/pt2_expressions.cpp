@@ -27,9 +27,9 @@ const std::map<std::string_view, std::string_view> kSympyFunctions = {
     {"Max", "max"}, {"Min", "min"}, {"Integer", "int"}};
 
 // Each function returns whether it understood what it read.
-class ExpressionParser {
+class SizeParser {
  public:
-  ExpressionParser(std::string_view text, const SizeLookup& lookup)
+  SizeParser(std::string_view text, const SizeLookup& lookup)
       : text_(text), lookup_(lookup) {}
 
   std::optional<graph::SizeCondition> parse() {
@@ -180,7 +180,7 @@ class ExpressionParser {
 
 std::optional<graph::SizeCondition> parse_expression(std::string_view text,
                                                      const SizeLookup& lookup) {
-  return ExpressionParser(text, lookup).parse();
+  return SizeParser(text, lookup).parse();
 }
 
 }  // namespace firesteel::detail::pt2
