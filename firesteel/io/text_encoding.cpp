@@ -128,4 +128,10 @@ std::string folded(std::string_view text) {
   return is_ascii(text) ? lower_case(text) : normalized(text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
 }
 
+std::string folded_word(std::string_view text) {
+  std::string word = folded(text);
+  word.erase(word.find_last_not_of(" \t\r\n.") + 1);
+  return word.erase(0, word.find_first_not_of(" \t\r\n"));
+}
+
 }  // namespace firesteel::detail

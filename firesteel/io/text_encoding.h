@@ -18,4 +18,7 @@ std::string composed(std::string text);
 /// The text without differences of case or of width, such as full-width letters have.
 std::string folded(std::string_view text);
 
+/// `folded(text)`, without spaces around it or periods after it: a word, however it was typed.
+std::string folded_word(std::string_view text);
+
 }  // namespace firesteel::detail

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "firesteel/core/refusal.h"
-#include "firesteel/core/text.h"
 #include "firesteel/data/text/boundaries.h"
 #include "firesteel/io/json.h"
+#include "firesteel/io/text_encoding.h"
 
 namespace firesteel::detail {
 namespace {
@@ -15,15 +15,24 @@ using jinja::TextRange;
 constexpr size_t kMaxMessages = 10'000;
 constexpr size_t kMaxMessagesRenderedAgain = 200;
 
-std::string usual_role(const std::string& role) {
-  const std::string name = lower_case(role);
-  if (name == "human" || name == "user") return "user";
-  if (name == "gpt" || name == "assistant" || name == "model" || name == "bot") return "assistant";
-  return name == "system" ? name : role;
+// A role that nobody knows may be the assistant's, misspelled, whose turn would not be learned.
+std::string usual_role(const std::string& role, const jinja::Template& chat_template) {
+  std::string name = folded_word(role);
+  const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::find(names, name) != names.end();
+  };
+  if (is_one_of({"user", "human"})) return "user";
+  if (is_one_of({"assistant", "gpt", "model", "bot", "ai"})) return "assistant";
+  if (is_one_of({"system", "developer", "tool", "function", "ipython", "observation"})) return name;
+  if (!chat_template.has_string(role)) {
+    refuse("expected the role 'system', 'user', 'assistant' or 'tool', or one that the chat",
+           " template names, got ", in_quotes(role));
+  }
+  return role;
 }
 
 // ShareGPT's messages have 'from' and 'value'.
-Dict usual_message(const Value& given, size_t index) {
+Dict usual_message(const Value& given, size_t index, const jinja::Template& chat_template) {
   Dict message = given.kind() == Value::Kind::dict ? given.as<Dict>() : Dict();
   for (const auto& [name, other] : {std::pair{"role", "from"}, {"content", "value"}}) {
     if (!message.contains(name) && message.contains(other)) message[name] = message.at(other);
@@ -37,7 +46,7 @@ Dict usual_message(const Value& given, size_t index) {
     refuse("expected a 'role' and a 'content' in message ", index + 1, ", got ",
            in_quotes(concat(given)));
   }
-  message["role"] = usual_role(role->as<std::string>());
+  message["role"] = usual_role(role->as<std::string>(), chat_template);
   return message;
 }
 
@@ -56,7 +65,7 @@ class RenderedChat {
       refuse("expected a chat of 1 to ", kMaxMessages, " messages, got ", parts.messages.size());
     }
     for (size_t i = 0; i < parts.messages.size(); ++i) {
-      add(usual_message(parts.messages[i], i), parts.system, i >= parts.prompt_messages);
+      add(usual_message(parts.messages[i], i, template_), parts.system, i >= parts.prompt_messages);
     }
     // A table with tools of several shapes keeps them as JSON in a string.
     const bool is_json = parts.tools.kind() == Value::Kind::string;
@@ -64,6 +73,7 @@ class RenderedChat {
       variables_["tools"] = is_json ? parse_json(parts.tools.as<std::string>()) : parts.tools;
     }
     whole_ = template_.render(messages_, variables_);
+    if (!answers_.empty()) require_written(messages_[answers_.back()].as<Dict>());
   }
 
   const std::string& text() const { return whole_.text; }
@@ -80,6 +90,23 @@ class RenderedChat {
 
  private:
   size_t size() const { return messages_.size(); }
+
+  // A template for pictures may want a list of parts, and write nothing for a string. Only the last
+  // word is sought, since templates trim an answer and take its reasoning apart.
+  void require_written(const Dict& answer) const {
+    const Value* content = answer.find("content");
+    const Value* calls = answer.find("tool_calls");
+    if (content == nullptr || content->kind() != Value::Kind::string) return;
+    if (calls != nullptr && !calls->is_null()) return;
+    const std::string_view said = content->as<std::string>();
+    const auto is_letter = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; };
+    const auto last = std::find_if(said.rbegin(), said.rend(), is_letter);
+    const std::string_view word(std::find_if_not(last, said.rend(), is_letter).base(), last.base());
+    if (text().find(word.substr(0, 32)) == std::string::npos) {
+      refuse("the chat template leaves out the answer ", in_quotes(said),
+             R"(; it may want a content such as [{"type": "text", "text": "..."}])");
+    }
+  }
 
   // OpenAI's files give an answer that is not learned a weight of 0.
   void add(Dict message, const std::string& system, bool may_learn) {

@@ -7,6 +7,7 @@
 
 #include "firesteel/core/refusal.h"
 #include "firesteel/io/number_text.h"
+#include "firesteel/io/text_encoding.h"
 
 namespace firesteel::detail {
 namespace {
@@ -77,11 +78,16 @@ class LabelNumbering {
 
   void find_classes() {
     std::set<std::string> names;
+    std::map<std::string, std::string> by_word;
     for (const auto& label : encoded_.labels) {
       if (label.value.kind() != Value::Kind::string) {
         wrong(label, "a name, as other records have, or else .classes to say what numbers mean");
       }
-      names.insert(label.value.as<std::string>());
+      const auto& name = label.value.as<std::string>();
+      if (!names.insert(name).second) continue;
+      if (const auto [like, is_new] = by_word.emplace(folded_word(name), name); !is_new) {
+        wrong(label, in_quotes(like->second) + " as before, or else .classes that has both");
+      }
     }
     options_.classes.assign(names.begin(), names.end());
   }

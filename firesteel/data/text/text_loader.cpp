@@ -39,7 +39,7 @@ Sampler length_sampler(const TextDataset& dataset, int64_t batch_size, bool shuf
     std::vector<int64_t> order =
         shuffle ? random.permutation(size) : sequential_sampler().draw(size, random);
     const int64_t full = size / batch_size;
-    const int64_t run = shuffle ? kBatchesInRun * batch_size : size;
+    const int64_t run = shuffle ? kBatchesInRun * std::min(batch_size, size) : size;
     const int64_t end = shuffle ? full * batch_size : size;
     for (int64_t at = 0; at < end; at += run) {
       std::ranges::stable_sort(order.begin() + at, order.begin() + std::min(at + run, end),

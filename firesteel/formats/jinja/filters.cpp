@@ -59,14 +59,16 @@ Datum mapped(const Datum& value, const CallArguments& given, Fuel& fuel) {
   return Datum::of_items(std::move(items));
 }
 
-Datum as_integer(const Datum& value, const Datum& fallback) {
-  if (value.is_whole()) return Datum::of_int(value.whole);
+Datum as_number(const Datum& value, bool is_whole, const CallArguments& given) {
+  if (is_whole && value.is_whole()) return Datum::of_int(value.whole);
   std::optional<double> number;
   if (value.is_number()) number = value.number();
-  if (value.is(Datum::Type::string))
+  if (value.is(Datum::Type::string)) {
     number = parse_number<double>(stripped(value.text(), true, true));
-  if (!number || !std::isfinite(*number)) return fallback;
-  if (std::abs(*number) > 9e15) refuse("a number is too large for 'int'");
+  }
+  if (!number) return given.get(0, "default", is_whole ? Datum::of_int(0) : Datum::of_real(0));
+  if (!is_whole) return Datum::of_real(*number);
+  if (!(std::abs(*number) < 9e15)) refuse("a number is too large for 'int'");
   return Datum::of_int(static_cast<int64_t>(*number));
 }
 
@@ -95,9 +97,9 @@ std::optional<Datum> text_filter(std::string_view name, const Datum& value,
     return call_method(name == "trim" ? "strip" : name, Datum::of_text(printed(value)), given,
                        fuel);
   }
-  if (name == "int") {
+  if (name == "int" || name == "float") {
     given.allow(name, {"default"});
-    return as_integer(value, given.get(0, "default", Datum::of_int(0)));
+    return as_number(value, name == "int", given);
   }
   if (name != "join") return std::nullopt;
   given.allow(name, {"d", "attribute"});

@@ -14,9 +14,9 @@ using Words = std::initializer_list<std::string_view>;
 constexpr int kMaxSyntaxDepth = 200;
 constexpr int kMaxOpenBrackets = 50;
 
-class ExpressionParser {
+class TemplateExpressions {
  public:
-  explicit ExpressionParser(std::string_view source) : lexemes_(lexemes_of(source)) {}
+  explicit TemplateExpressions(std::string_view source) : lexemes_(lexemes_of(source)) {}
 
  protected:
   using enum Syntax::Kind;
@@ -88,7 +88,7 @@ class ExpressionParser {
   /// The operators from `level` on, which go from the loosest to the tightest.
   Syntax operation(int level) {
     if (level == 2 && take("not")) return nested([&] { return node(unary, "not", operation(2)); });
-    if (level == 2) return comparison();
+    if (level == 2) return comparison(operation(3));
     if (level == 7) return filtered(signed_value());
     Syntax left = operation(level + 1);
     while (level == 0   ? is_word({"or"})
@@ -131,15 +131,20 @@ class ExpressionParser {
            (is_word({"not"}) && is_word({"in"}, 1));
   }
 
-  Syntax comparison() {
-    Syntax left = operation(3);
+  // `a < b < c` becomes `a < b and b < c`. The middle is copied, so it must be small.
+  Syntax comparison(Syntax left) {
     if (!is_comparison()) return left;
     const bool is_negated = take("not");
     std::string sign = next();
-    Syntax right = operation(3);
-    if (is_comparison()) wrong("Firesteel lacks chains of comparisons, such as a < b < c");
-    Syntax result = node(binary, std::move(sign), std::move(left), std::move(right));
-    return is_negated ? node(unary, "not", std::move(result)) : std::move(result);
+    Syntax result = node(binary, std::move(sign), std::move(left), operation(3));
+    if (is_comparison() && result.parts[1].depth > 2) {
+      wrong("Firesteel lacks a < b < c for so long a b");
+    }
+    Syntax middle = is_comparison() ? result.parts[1] : constant({});
+    if (is_negated) result = node(unary, "not", std::move(result));
+    if (!is_comparison()) return result;
+    return nested(
+        [&] { return node(logical, "and", std::move(result), comparison(std::move(middle))); });
   }
 
   Syntax signed_value() {
@@ -189,6 +194,7 @@ class ExpressionParser {
 
   void arguments(Syntax& called) {
     while (!take(")")) {
+      if (is_word({"*", "**"})) wrong("Firesteel lacks arguments that begin with '*' or '**'");
       if (is_name() && is_word({"="}, 1)) {
         std::string key = next();
         next();
@@ -238,9 +244,9 @@ class ExpressionParser {
   int open_ = 0;
 };
 
-class StatementParser : ExpressionParser {
+class TemplateStatements : TemplateExpressions {
  public:
-  using ExpressionParser::ExpressionParser;
+  using TemplateExpressions::TemplateExpressions;
 
   /// Stops at the name of a tag that is one of `ends`, or with none at the end of the template.
   Syntax statements(Words ends) {
@@ -360,6 +366,6 @@ class StatementParser : ExpressionParser {
 
 }  // namespace
 
-Syntax parse_template(std::string_view source) { return StatementParser(source).statements({}); }
+Syntax parse_template(std::string_view source) { return TemplateStatements(source).statements({}); }
 
 }  // namespace firesteel::detail::jinja

@@ -291,6 +291,12 @@ class TemplateRun {
   int64_t line_ = 1;
 };
 
+bool holds_string(const Syntax& syntax, std::string_view text) {
+  if (syntax.value.is(Datum::Type::string)) return syntax.value.text() == text;
+  return std::ranges::any_of(syntax.parts,
+                             [&](const Syntax& part) { return holds_string(part, text); });
+}
+
 }  // namespace
 
 Template::Template(std::string_view source) {
@@ -300,6 +306,8 @@ Template::Template(std::string_view source) {
   if (!is_utf8(source)) refuse("the chat template is not UTF-8");
   root_ = std::make_shared<Syntax>(parse_template(source));
 }
+
+bool Template::has_string(std::string_view text) const { return holds_string(*root_, text); }
 
 Rendered Template::render(const Value::List& messages, const Dict& variables) const {
   Datum::Items chat;

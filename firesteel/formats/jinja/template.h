@@ -34,6 +34,8 @@ class Template {
   explicit Template(std::string_view source);
 
   Rendered render(const Value::List& messages, const Dict& variables) const;
+  /// Whether one of its constants is this string.
+  bool has_string(std::string_view text) const;
 
  private:
   std::shared_ptr<const Syntax> root_;

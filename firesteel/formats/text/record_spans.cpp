@@ -87,7 +87,10 @@ class JsonSplitter {
     try {
       parse_json(text_.substr(span.offset, span.size));
     } catch (const Error& error) {
-      refuse("line ", span.line, ": in the record that begins here, ", error.what());
+      refuse("line ", span.line, ": in the record that begins here, ", error.what(),
+             std::string_view(error.what()).starts_with("its JSON is broken")
+                 ? "; JSON has no NaN, Infinity, comment, single quote or comma before a bracket"
+                 : "");
     }
     return span;
   }
