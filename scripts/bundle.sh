@@ -21,6 +21,10 @@ run_bundle() {
     touch "$notes/.deps/xla/plugin-left-out"
     files+=(-C "$notes" .deps/xla/plugin-left-out)
   fi
+  # PCRE2 comes with libraries for wider characters, with tools, and with bzip2 for those.
+  for name in 'lib/libpcre2-[13p]*' 'bin/pcre2[gt]*' 'bin/b*z*' 'lib/libbz2*'; do
+    left_out+=("--exclude=libraries/$name")
+  done
   tar -czf "$BUNDLE.partial" -C "$ROOT" --exclude=share/doc --exclude=man --exclude=__pycache__ \
     "${left_out[@]}" "${files[@]}"
   rm -r "$notes"

@@ -28,7 +28,7 @@ def repeated(text: str, megabytes: int) -> str:
 
 
 def time_firesteel(program: str, path: str, texts: list[str]) -> list[float]:
-    """The seconds to load, and to encode each text."""
+    """The processor's seconds to load, and to encode each text."""
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, str(index)) for index in range(len(texts))]
         for file, text in zip(files, texts, strict=True):
@@ -38,12 +38,12 @@ def time_firesteel(program: str, path: str, texts: list[str]) -> list[float]:
 
 
 def time_package(path: str, text: str) -> list[float]:
-    start = time.perf_counter()
+    start = time.process_time()
     tokenizer = Tokenizer.from_file(path)
-    loaded = time.perf_counter()
+    loaded = time.process_time()
     # Its quickest call, which keeps no offsets.
     encodings = tokenizer.encode_batch_fast([text])
-    seconds = time.perf_counter() - loaded
+    seconds = time.process_time() - loaded
     assert len(encodings[0]) > 0
     return [loaded - start, seconds]
 

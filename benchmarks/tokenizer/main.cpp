@@ -1,7 +1,7 @@
-// bench_tokenizer TOKENIZER FILE... prints the seconds that loading takes, and then for each file
-// the seconds that encoding it takes and the number of its ids.
+// bench_tokenizer TOKENIZER FILE... prints the processor's seconds for loading, and then for each
+// file those for encoding it and the number of its ids.
 
-#include <chrono>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -9,20 +9,19 @@
 #include "firesteel/formats/tokenizer/tokenizer.h"
 
 int main(int argc, char** argv) {
-  using Clock = std::chrono::steady_clock;
-  const auto since = [](Clock::time_point start) {
-    return std::chrono::duration<double>(Clock::now() - start).count();
+  const auto since = [](std::clock_t start) {
+    return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   };
   if (argc < 2) {
     std::cerr << "usage: bench_tokenizer TOKENIZER FILE...\n";
     return 2;
   }
-  Clock::time_point start = Clock::now();
+  std::clock_t start = std::clock();
   const firesteel::Tokenizer tokenizer = firesteel::load_tokenizer(argv[1]);
   std::cout << since(start) << " 0\n";
   for (int i = 2; i < argc; ++i) {
     const std::string text = (std::ostringstream() << std::ifstream(argv[i]).rdbuf()).str();
-    start = Clock::now();
+    start = std::clock();
     const size_t count = tokenizer.encode(text).size();
     std::cout << since(start) << ' ' << count << '\n';
   }

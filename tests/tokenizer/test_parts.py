@@ -21,7 +21,10 @@ def replace(kind, pattern, content):
     return step("Replace", pattern={kind: pattern}, content=content)
 
 
-UNICODE_NORMALIZERS = [BERT, *map(step, "NFC NFD NFKC NFKD Lowercase StripAccents Nmt".split())]
+UNICODE_NORMALIZERS = [
+    BERT,
+    *map(step, ["NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt"]),
+]
 NORMALIZERS = [
     *UNICODE_NORMALIZERS,
     BERT | {"strip_accents": False},

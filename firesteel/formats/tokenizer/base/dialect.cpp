@@ -132,7 +132,7 @@ class DialectReader {
     }
     // Outside brackets, Oniguruma takes Latin-1's superscripts and fractions for parts of words.
     const std::string words = concat(kWordClass, R"(\xb2\xb3\xb9\xbc-\xbe)");
-    const std::string word = '[' + words + ']';
+    std::string word = '[' + words + ']';
     if (take("\\w")) return word;
     if (take("\\W")) return "[^" + words + ']';
     if (take("\\b")) return concat("(?(?<=", word, ")(?!", word, ")|(?=", word, "))");

@@ -74,7 +74,8 @@ DecodeStep read_word_piece_decoder(JsonSection& step) {
   return [prefix = step.text("prefix"), tidy = step.flag("cleanup")](TokenTexts& tokens, size_t) {
     for (size_t i = 0; i < tokens.size(); ++i) {
       std::string& token = tokens[i];
-      if (i > 0) token = token.starts_with(prefix) ? token.substr(prefix.size()) : ' ' + token;
+      const bool goes_on = token.starts_with(prefix);
+      if (i > 0) token.replace(0, goes_on ? prefix.size() : 0, goes_on ? "" : " ");
       if (tidy) tidy_spaces(token);
     }
   };
