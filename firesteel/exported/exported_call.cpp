@@ -157,6 +157,14 @@ void check_inputs(const graph::ModelGraph& graph, const graph::ModelValues& inpu
              inputs[i]);
     }
   }
+  for (const auto& [lost, kept] : graph.merged_inputs) {
+    if (inputs[lost].is(inputs[kept]) || inputs[lost].toTensor().equal(inputs[kept].toTensor()))
+      continue;
+    refuse("it was exported with one tensor for both ", in_quotes(graph.inputs[lost].name), " and ",
+           in_quotes(graph.inputs[kept].name),
+           ", so its graph cannot tell them apart, and they differ",
+           " now. Export it again with a clone() for one of them");
+  }
   for (const graph::SizeCondition& condition : graph.conditions) {
     if (condition.holds(inputs)) continue;
     std::vector<std::string> got;

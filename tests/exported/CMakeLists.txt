@@ -13,6 +13,6 @@ firesteel_python_test(exported.module cpu
 
 firesteel_fuzzer(pt2 SOURCES fuzz_pt2.cpp
   READERS core/thread_state core/value io/input_file io/json io/number_text io/process/forks
-    io/process/private_descriptor formats/zip formats/pt2/* graph/model/*
+    io/process/private_descriptor formats/zip formats/torch/pickle formats/pt2/* graph/model/*
   LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB
   SEEDS ${CMAKE_CURRENT_SOURCE_DIR}/seeds)

@@ -1,6 +1,6 @@
 // Gives each input to the reader of .pt2 files. Anything but a result or a refusal is a failure.
 // A zip file's checksums keep changed bytes from its members' readers, so the input is also taken
-// as the lines "program, index of weights, weight", and zipped.
+// as the lines "program, index of weights, weight, example", and zipped.
 
 #include <c10/util/StringUtil.h>
 #include <zlib.h>
@@ -52,12 +52,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   read_file(input);
   std::vector<std::string_view> lines = c10::split(input, '\n');
-  lines.resize(3);
+  lines.resize(4);
+  const std::string example = zipped({{"data.pkl", lines[3]}});
   read_file(zipped({{"archive_format", "pt2"},
                     {"archive_version", "0"},
                     {"models/model.json", lines[0]},
                     {"data/weights/model_weights_config.json", lines[1]},
                     {"data/weights/weight_0", lines[2]},
+                    {"data/sample_inputs/model.pt", example},
                     {"data/constants/model_constants_config.json", R"({"config": {}})"}}));
   return 0;
 }

@@ -10,27 +10,40 @@ from tests.exported.families import FAMILIES, MORE_FAMILIES
 CASES = [*FAMILIES, *(pytest.param(name, marks=pytest.mark.full) for name in MORE_FAMILIES)]
 
 
-@pytest.mark.parametrize("family", CASES)
-def test_family(cpp, family, device):
+def load(cpp, family, device):
     make, batch_of = (FAMILIES | MORE_FAMILIES)[family]
     model = make().train()
+    if family == "whisper":  # Its LayerDrop cannot be exported.
+        model.model.encoder.training = model.model.decoder.training = False
     example = batch_of(3, 9)
     with register_gru_while_loop_decomposition():
-        program = export(model, **example, dynamic=1 if "pixel_values" in example else 2)
-    cpp.load(program, device)
-
-    # Other devices draw other masks for dropout.
-    if device == "cpu" or family == "resnet":
-        cpp.agrees(model, batch_of(5, 12))
-    else:
-        got = cpp.forward(batch_of(5, 12))
-        assert torch.isfinite(got.outputs["loss"])
-        model.load_state_dict(got.buffers, strict=False)
-    cpp.train(False)
-    cpp.agrees(model.eval(), batch_of(2, 7))
-    cpp.agrees(model, batch_of(1, 6))
+        cpp.load(export(model, **example, dynamic=1 if "pixel_values" in example else 2), device)
+    return model, batch_of
 
 
+@pytest.mark.parametrize("family", CASES)
+def test_family(cpp, family, device):
+    model, batch_of = load(cpp, family, device)
+    # Other devices draw other masks for dropout, and XLA compiles for each mode and shape.
+    if device != "cpu" and family != "resnet":
+        cpp.train(False)
+        model.eval()
+    cpp.agrees(model, batch_of(5, 12))
+    if device == "cpu":
+        cpp.train(False)
+        cpp.agrees(model.eval(), batch_of(1, 6))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", FAMILIES)
+def test_training_on_one_sample(cpp, family, device):
+    model, batch_of = load(cpp, family, device)
+    got = cpp.forward(batch_of(1, 6))
+    assert got.gradients.keys() == dict(model.named_parameters(remove_duplicate=False)).keys()
+    assert all(gradient.isfinite().all() for gradient in got.gradients.values())
+
+
+@pytest.mark.full
 def test_rotary_positions_stay_exact_under_autocast(cpp, device):
     make, batch_of = FAMILIES["llama"]
     model = make().eval()
@@ -44,5 +57,4 @@ def test_rotary_positions_stay_exact_under_autocast(cpp, device):
     with torch.autocast("cpu", torch.bfloat16):
         python_error = (model(**batch).logits - exact).norm()
     got = cpp.forward(batch, amp="bf16", grad=False).outputs["logits"]
-    assert got.dtype == torch.bfloat16
-    assert (got - exact).norm() < 1.5 * python_error
+    assert python_error / 3 < (got - exact).norm() < 1.5 * python_error

@@ -166,6 +166,19 @@ def test_autocast_regions(cpp, device):
     assert [y.dtype for y in got.outputs.values()][1:] == [torch.bfloat16, torch.float, torch.float]
 
 
+def test_autocast_leaves_tables_of_positions_exact(cpp, device):
+    def rotates(net, x):
+        positions = torch.arange(x.shape[0], dtype=torch.float32)[:, None]
+        return net.fc(x) @ net.seen[:, None], positions @ net.frequencies
+
+    model = Net(rotates)
+    model.register_buffer("frequencies", torch.ones(1, 2), persistent=False)
+    cpp.load(export(model, rows(3)), device)
+    product, angles = cpp.forward({"x": rows(300)}, amp="bf16").outputs.values()
+    assert product.dtype == torch.bfloat16
+    assert angles[:, 0].tolist() == list(range(300))
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()

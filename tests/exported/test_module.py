@@ -173,6 +173,14 @@ def test_wrong_inputs(cpp):
             cpp.forward(inputs)
 
 
+def test_inputs_that_the_export_merged(cpp):
+    x = rows(3)
+    cpp.load(export(Two(), x, y=x))
+    cpp.agrees(Two(), [x, x.clone()])
+    with pytest.raises(RefusedError, match="one tensor for both 'x' and 'y'"):
+        cpp.forward([x, x + 1])
+
+
 def test_sizes_that_python_would_treat_otherwise_are_refused(cpp):
     model = Net(lambda net, x: net.fc(x) * (2 if x.shape[0] % 3 == 0 else 1))
     cpp.load(export(model, rows(3)))

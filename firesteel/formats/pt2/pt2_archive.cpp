@@ -58,13 +58,17 @@ const ZipMember& Pt2Archive::member(const std::string& name) const {
   return found->second;
 }
 
-std::string Pt2Archive::text(const std::string& name) const {
+std::string Pt2Archive::start(const std::string& name, uint64_t count) const {
   const ZipMember& found = member(name);
-  if (found.size > kMaxHeaderBytes)
-    refuse(in_quotes(name), " has ", found.size, " bytes; the limit is ", kMaxHeaderBytes);
-  std::string text(found.size, '\0');
-  ZipReader(file_, found).read_into(text.data(), found.size);
+  std::string text(std::min(count, found.size), '\0');
+  ZipReader(file_, found).read_into(text.data(), text.size());
   return text;
+}
+
+std::string Pt2Archive::text(const std::string& name) const {
+  if (const uint64_t size = member(name).size; size > kMaxHeaderBytes)
+    refuse(in_quotes(name), " has ", size, " bytes; the limit is ", kMaxHeaderBytes);
+  return start(name, kMaxHeaderBytes);
 }
 
 Value Pt2Archive::json(const std::string& name) const { return parse_json(text(name)); }

@@ -19,6 +19,8 @@ class Pt2Archive {
   bool has(const std::string& name) const { return members_.contains(root_ + name); }
   /// Refuses more than `kMaxHeaderBytes`.
   std::string text(const std::string& name) const;
+  /// Its first `count` bytes, or all if it has fewer.
+  std::string start(const std::string& name, uint64_t count) const;
   Value json(const std::string& name) const;
   /// As a tensor of bytes.
   at::Tensor bytes(const std::string& name) const;

@@ -29,8 +29,7 @@ const std::map<std::string_view, std::string_view> kSympyFunctions = {
 // Each function returns whether it understood what it read.
 class SizeParser {
  public:
-  SizeParser(std::string_view text, const SizeLookup& lookup)
-      : text_(text), lookup_(lookup) {}
+  SizeParser(std::string_view text, const SizeLookup& lookup) : text_(text), lookup_(lookup) {}
 
   std::optional<graph::SizeCondition> parse() {
     if (!infix(0) || next_ != text_.size()) return {};

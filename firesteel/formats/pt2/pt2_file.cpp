@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "firesteel/formats/pt2/pt2_example.h"
 #include "firesteel/formats/pt2/pt2_weights.h"
 
 namespace firesteel::detail::pt2 {
@@ -41,6 +42,7 @@ Pt2Program read_with_weights(const Pt2Archive& archive, const std::string& name,
                              const std::vector<std::string>& namespaces) {
   Pt2Program program{read_program(archive.json("models/" + name + ".json").as<Dict>("a program"),
                                   namespaces, mode_named(name))};
+  find_merged_inputs(program.graph, archive, name);
   const NamedWeights weights = read_weights(archive, name);
   for (const graph::ModelWeight& weight : program.graph.weights) {
     const auto found = weights.find(weight.name);

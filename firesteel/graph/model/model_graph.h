@@ -172,6 +172,8 @@ struct FIRESTEEL_API ModelGraph {
   std::vector<ModelPort> outputs;       ///< The `slot` of each is an index of the body's outputs.
   std::vector<ModelMutation> mutations;
   std::vector<SizeCondition> conditions;
+  /// Indices of `inputs`: the graph reads the second of a pair wherever Python read the first.
+  std::vector<std::pair<size_t, size_t>> merged_inputs;
 
   // The analyses fill these.
   std::vector<ModeObstacle> obstacles;
