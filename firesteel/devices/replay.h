@@ -53,6 +53,8 @@ class Replayer {
   /// Whether a graph may have an update, whose number inputs change from run to run.
   virtual bool takes_update() const = 0;
 
+  /// Says that a step will run uncaptured, and could use the memory that the replays hold.
+  virtual void lend_memory() {}
   virtual std::unique_ptr<TraceScope> prepare_trace() = 0;
   /// `inputs` are the user's inputs, and `body` is the function that was traced on them. It changes
   /// no input and no generator.

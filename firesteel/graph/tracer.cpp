@@ -1,6 +1,7 @@
 #include "firesteel/graph/tracer.h"
 
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
 
@@ -38,10 +39,32 @@ class CallerWatch final : public OperatorWatch {
   TracedMemory& memory_;
 };
 
+// Zeros with the shape of the call's result, if it is a product of fitting matrices on the CPU.
+at::Tensor zeros_for_product(const LiveCall& call) {
+  const bool has_bias = call.is("aten::addmm");
+  if ((!has_bias && !call.is("aten::mm") && !call.is("aten::bmm")) ||
+      !call.op.operator_name().overload_name.empty()) {
+    return {};
+  }
+  const at::Tensor& a = call.arguments[has_bias ? 1 : 0].toTensor();
+  const at::Tensor& b = call.arguments[has_bias ? 2 : 1].toTensor();
+  if (!a.is_cpu() || a.dtype() != b.dtype() || a.dim() != (call.is("aten::bmm") ? 3 : 2) ||
+      a.dim() != b.dim() || a.size(-1) != b.size(-2)) {
+    return {};
+  }
+  at::DimVector sizes(a.sizes());
+  sizes.back() = b.size(-1);
+  return at::zeros(sizes, a.options());
+}
+
 class Tracer {
  public:
-  Tracer(const TraceOptions& options, Trace& trace)
-      : options_(options), trace_(trace), memory_(trace), draws_(options.generator) {
+  Tracer(const TraceOptions& options, Trace& trace, bool skips_products)
+      : options_(options),
+        trace_(trace),
+        memory_(trace),
+        draws_(options.generator),
+        skips_products_(skips_products) {
     trace.graph.device = options.device;
     trace.bindings.generator = options.generator;
     trace.undo.save(options.generator);
@@ -111,8 +134,16 @@ class Tracer {
     const bool is_skipped = is_updating_ && schema.returns().empty();
     if (is_tracing()) check_arguments(call, arguments);
     if (is_tracing()) prepare(call, arguments, is_skipped ? at::TensorList() : changed);
+    // Past an obstacle, writes could not be taken back, and a loop on the zeros might never end.
+    TORCH_CHECK(is_tracing() || !trace_.is_hollow, trace_.obstacle);
+    const at::Tensor zeros =
+        skips_products_ && is_tracing() ? zeros_for_product(call) : at::Tensor();
     if (is_skipped) {
       torch::jit::drop(stack, call.arguments.size());
+    } else if (zeros.defined()) {
+      trace_.is_hollow = true;
+      torch::jit::drop(stack, call.arguments.size());
+      stack.emplace_back(zeros);
     } else if (op.hasTag(at::Tag::nondeterministic_seeded)) {
       node.draw = draws_.run(run_kernel);
     } else {
@@ -264,6 +295,7 @@ class Tracer {
   TracedMemory memory_;
   DrawFinder draws_;
   CallerWatch caller_{memory_};
+  bool skips_products_;
   bool is_updating_ = false;
 };
 
@@ -271,19 +303,25 @@ class Tracer {
 
 Trace trace(const TraceOptions& options, at::TensorList inputs, TracedBody body) {
   if (!can_intercept()) return {body(), "something else is tracing LibTorch's operators"};
-  for (bool is_retry = false;; is_retry = true) {
+  bool skips_products = options.skips_products;
+  for (bool is_retry = false;; skips_products = false) {
     Trace trace;
     try {
-      Tracer(options, trace).run(inputs, body);
-      return trace;
+      Tracer(options, trace, skips_products).run(inputs, body);
+      if (trace.obstacle.empty() || !trace.is_hollow) return trace;
     } catch (const c10::OutOfMemoryError&) {
       trace.undo.restore();
       throw;
     } catch (const c10::Error&) {
       // The function loaded a library and called one of its operators, which had no kernel yet.
-      if (is_retry || !has_new_operators() || !trace.obstacle.empty()) throw;
-      trace.undo.restore();
+      if (!trace.is_hollow &&
+          (std::exchange(is_retry, true) || !has_new_operators() || !trace.obstacle.empty())) {
+        throw;
+      }
+    } catch (const std::exception&) {
+      if (!trace.is_hollow) throw;
     }
+    trace.undo.restore();
   }
 }
 

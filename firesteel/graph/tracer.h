@@ -24,6 +24,9 @@ struct TraceOptions {
   std::function<void(at::TensorList outputs)> update;
   /// The name of the input that lies in a storage, or "".
   std::function<std::string(const c10::Storage&)> name_of;
+  /// Puts zeros in place of the CPU's matrix products, which are most of a large model's work. The
+  /// function must have no effects but those of its operators, since it is run again if that fails.
+  bool skips_products = false;
 };
 
 inline constexpr const char* kChangesBatch = "it changes its batch in place";
@@ -40,6 +43,8 @@ struct Trace {
   /// Whether TorchScript made some of the calls. Its executor rewrites a function after the first
   /// few runs, so two traces of one function may differ.
   bool has_script = false;
+  /// Whether products were skipped, so that the run must be taken back. It then has no obstacle.
+  bool is_hollow = false;
   /// Takes the run back.
   Undo undo;
 };

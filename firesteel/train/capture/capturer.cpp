@@ -97,8 +97,11 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
   }
   if (mode_ == CaptureMode::off || watch_->leaves().empty()) return false;
   follow_conditions();
-  return !settings_.captures_by_default || !(torch::autograd::AnomalyMode::is_enabled() ||
-                                             std::ranges::any_of(watch_->leaves(), has_user_hooks));
+  const bool needs_autograd =
+      settings_.captures_by_default && (torch::autograd::AnomalyMode::is_enabled() ||
+                                        std::ranges::any_of(watch_->leaves(), has_user_hooks));
+  if (needs_autograd && replayer_) replayer_->lend_memory();
+  return !needs_autograd;
 }
 
 // All that decides the operators of a fixed model and a built-in loss, beside the batch, the modes
@@ -131,6 +134,7 @@ CapturedStep Capturer::run(const Parts& batch, ForwardPass forward, Ending wante
     if (!recorded || check != Recheck::none) recorded = record(step, std::move(recorded), check);
     if (recorded) replay(step, *recorded, is_checked);
   } else {
+    if (replayer_ && settings_.captures_by_default) replayer_->lend_memory();
     step.outputs = step.body.run(step.inputs, step.made, /*finds_leaves=*/false);
   }
 
@@ -169,7 +173,11 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
 
 // A lazy device compiles each shape in any case, which costs far more than a recording.
 bool Capturer::admits_shape() {
-  if (shapes_->admits(ShapeBudget::shape_of(key_), backend_of(device_).is_lazy())) return true;
+  constexpr size_t kMostByDefault = 16;  // A recording of a deep model takes 15 MB or more.
+  const bool is_free = backend_of(device_).is_lazy();
+  const size_t most =
+      settings_.captures_by_default && !is_free ? kMostByDefault : ShapeBudget::kMostShapes;
+  if (shapes_->admits(ShapeBudget::shape_of(key_), is_free, most)) return true;
   count_miss();
   return false;
 }

@@ -35,7 +35,8 @@ graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, at::Tens
       graph::trace({.device = device_,
                     .generator = replayer_->generator(),
                     .update = trace_update,
-                    .name_of = [this](const c10::Storage& it) { return watch_->name_of(it); }},
+                    .name_of = [this](const c10::Storage& it) { return watch_->name_of(it); },
+                    .skips_products = settings_.captures_by_default},
                    copies, body);
   if (step.made.parts.is_opaque) {
     traced.obstacle = "y_pred is more than tensors, numbers, strings and containers";
@@ -120,12 +121,12 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
   if (traced.obstacle.empty())
     traced.obstacle = recorded->compile(step.ending(), *replayer_, copies, body);
   const bool is_replayed = traced.obstacle.empty();
-  if (is_replayed) {
-    take_back();
-  } else {
+  if (is_replayed || traced.is_hollow) take_back();
+  if (!is_replayed) {
     recorded.reset();
     step.update.reset();
-    step.outputs = std::move(traced.outputs);
+    step.outputs = traced.is_hollow ? step.body.run(step.inputs, step.made, /*finds_leaves=*/false)
+                                    : std::move(traced.outputs);
   }
   const bool has_new_leaves = leaves().size() > known_leaves;
   if (has_new_leaves || !step.made.is_unlike_later) keep(recorded, traced.obstacle, has_new_leaves);

@@ -23,7 +23,7 @@ int64_t ShapeBudget::count(int64_t shape) {
   return times;
 }
 
-bool ShapeBudget::admits(int64_t shape, bool is_free) {
+bool ShapeBudget::admits(int64_t shape, bool is_free, size_t most) {
   constexpr int64_t kFewShapes = 8;
   constexpr int64_t kOften = 8;
   constexpr int64_t kFirstAdmissions = 4;
@@ -41,7 +41,7 @@ bool ShapeBudget::admits(int64_t shape, bool is_free) {
   const int64_t paid = kFirstAdmissions + replays_ / kReplaysForAShape + steps_ / kStepsForAShape;
   if (!is_free && (has_many ? admissions_ >= paid : new_in_a_row_ > 1)) return false;
   ++admissions_;
-  if (shapes_.size() >= kMostShapes) shapes_.erase(shapes_.begin());
+  while (shapes_.size() >= most) shapes_.erase(shapes_.begin());
   shapes_.push_back(shape);
   return true;
 }

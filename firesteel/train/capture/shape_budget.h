@@ -21,8 +21,8 @@ class ShapeBudget {
   static int64_t shape_of(std::span<const int64_t> description);
 
   /// Counts a step, and returns whether its shape is recorded. With `is_free`, every shape is. A
-  /// new shape may push out the one that was used longest ago.
-  bool admits(int64_t shape, bool is_free);
+  /// new shape may push out the one that was used longest ago, so that `most` are held.
+  bool admits(int64_t shape, bool is_free, size_t most = kMostShapes);
   bool holds(int64_t shape) const;
 
   Dict state_dict() const;

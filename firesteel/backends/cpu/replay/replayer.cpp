@@ -16,6 +16,9 @@
 namespace firesteel::detail::cpu {
 namespace {
 
+// Less than this is not worth the page faults of taking it anew.
+constexpr size_t kLargeBytes = size_t{16} << 20U;
+
 /// The memory in which a trainer's replays keep their planned buffers.
 struct Workspace {
   void free() {
@@ -188,9 +191,6 @@ class CpuTraceScope final : public TraceScope {
   }
 
  private:
-  // Less than this is not worth the page faults of taking it anew.
-  static constexpr size_t kLargeBytes = size_t{16} << 20U;
-
   bool is_first_;
   bool has_freed_;
 };
@@ -201,6 +201,10 @@ class CpuReplayer final : public Replayer {
 
   at::Generator generator() const override { return at::detail::getDefaultCPUGenerator(); }
   bool takes_update() const override { return true; }
+
+  void lend_memory() override {
+    if (workspace_.bytes >= kLargeBytes) workspace_.free();
+  }
 
   std::unique_ptr<TraceScope> prepare_trace() override {
     return std::make_unique<CpuTraceScope>(workspace_);
