@@ -197,11 +197,10 @@ def stacked(net, x):
 
 def test_checkpointed_layers_change_no_result(cpp, device):
     model = Net(stacked, blocks=nn.ModuleList([Block(), Block()]))
-    program = export(model, rows(3))
     x = rows(6)
-    cpp.load(program, device)
+    cpp.load(export(model, rows(3)), device)
     whole = cpp.agrees(model, [x]) if device == "cpu" else cpp.forward([x])
-    cpp.load(program, device)
+    cpp.load(None, device)
     cpp("checkpoint", layers=["blocks.*"])
     checkpointed = cpp.forward([x])
     for part in ("outputs", "gradients", "buffers"):
