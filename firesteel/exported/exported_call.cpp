@@ -168,6 +168,7 @@ void check_inputs(const graph::ModelGraph& graph, const graph::ModelValues& inpu
   for (const graph::SizeCondition& condition : graph.conditions) {
     if (condition.holds(inputs)) continue;
     std::vector<std::string> got;
+    got.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       got.push_back(
           graph.inputs[i].name + " " +

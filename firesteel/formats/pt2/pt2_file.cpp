@@ -55,6 +55,7 @@ Pt2Program read_with_weights(const Pt2Archive& archive, const std::string& name,
 template <class Item>
 std::vector<std::string> names_in(const std::vector<Item>& items) {
   std::vector<std::string> names;
+  names.reserve(items.size());
   for (const Item& item : items) names.push_back(item.name);
   return names;
 }

@@ -122,6 +122,7 @@ void ModelRun::run_segment(std::span<const ModelNode> nodes, const ModelSegment&
   std::vector<at::Tensor> inputs;
   std::vector<Slot> input_slots;
   std::vector<std::pair<Slot, c10::IValue>> captured;
+  captured.reserve(segment.weights.size());
   for (const Slot slot : segment.weights) captured.emplace_back(slot, slots[slot]);
   for (const Slot slot : segment.activations) {
     if (slots[slot].isTensor()) {
