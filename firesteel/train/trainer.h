@@ -238,7 +238,7 @@ class TrainingStep {
       auto [y_pred, summary] =
           with_parts(*static_cast<const Made*>(made.shell.get()), made.parts.tensors);
       engine.state().has_several_heads = false;
-      const SupervisedOutput standard = standard_output(
+      SupervisedOutput standard = standard_output(
           engine, {std::move(summary), inputs_for_metrics(x), target, made.loss, count});
       if constexpr (kIsOptionalFn<decltype(options.output_transform)>) {
         if (!y_pred) return standard;

@@ -105,8 +105,8 @@ TEST(ModelLoss, TheModelMayReturnJustTheLossOrNameIt) {
   const auto data = uneven();
   const auto check = [&](const auto& wrap, const fs::ModelLoss& loss) {
     Bigram model;
-    const auto lambda = [&](const fs::Dict& x) {
-      return wrap(model.forward(x).get<Tensor>("loss"));
+    const auto lambda = [&](const auto& x) {
+      return wrap(model.forward(x).template get<Tensor>("loss"));
     };
     auto evaluator = fs::create_supervised_evaluator<fs::Dict>(lambda, {{"loss", fs::Loss(loss)}},
                                                                {.device = device()});
@@ -191,6 +191,10 @@ TEST(ModelLoss, BatchesGoByPosition) {
   fs::create_supervised_trainer(own, fs::SGD(model.parameters(), 1), fs::ModelLoss())
       .run(fs::testing::Batches{{ids, labels}});
   EXPECT_TRUE(close(model.table, after_one_large_batch(data)));
+  const auto named = [&](const auto& x, const auto& y) { return fs::Dict{{"loss", own(x, y)}}; };
+  auto evaluator = fs::create_supervised_evaluator(named);
+  EXPECT_TRUE(
+      close(evaluator.run(fs::testing::Batches{{ids, labels}}).output.loss, own(ids, labels)));
 }
 
 TEST(NamedBatches, EachFormOfFunctionGetsWhatItTakes) {

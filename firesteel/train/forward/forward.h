@@ -30,45 +30,53 @@ auto joined(const X& x, const Y& y) {
   }
 }
 
-/// Whether a model that computes its loss is called with `y` after `x`.
-template <LossPlace kPlace, class Model, class X, class Y>
-consteval bool takes_target() {
-  using Both = decltype(joined(std::declval<X>(), std::declval<Y>()));
-  if constexpr (kPlace == LossPlace::outside || TakesAnything<Model>) {
-    return false;
-  } else if constexpr (!can_spread<Model, Both>()) {
-    return false;
-  } else if constexpr (kPlace == LossPlace::in_model) {
-    return true;
+template <class Model, class Arguments>
+auto call_with_all(Model& model, const Arguments& arguments) {
+  return std::apply([&](const auto&... parts) { return call_forward(model, parts...); }, arguments);
+}
+
+// A concept stops at the first answer, so a generic lambda is never tried with what it cannot take.
+template <class Model, class X>
+concept TakesInputs = can_spread<Model, X>();
+template <class Model, class Both>
+concept TakesAll = takes_elements<Model, Both>(std::make_index_sequence<std::tuple_size_v<Both>>());
+
+/// Whether a model is called with `y` after `x`, to compute its loss. An evaluator does so only for
+/// a model that needs it and names its outputs.
+template <class Model, LossPlace kPlace, class X, class Both>
+concept TakesTarget =
+    (kPlace != LossPlace::outside) && !TakesAnything<Model> &&
+    ((kPlace == LossPlace::in_model && !std::same_as<X, Dict>) || !TakesInputs<Model, X>) &&
+    TakesAll<Model, Both> &&
+    (kPlace == LossPlace::in_model || requires(Model& model, const Both& both) {
+      { call_with_all(model, both) } -> std::same_as<Dict>;
+    });
+
+template <class X>
+auto call_script(torch::jit::Module& model, const X& x) {
+  std::vector<c10::IValue> inputs;
+  if constexpr (TupleLike<X>) {
+    std::apply([&](const auto&... parts) { (inputs.emplace_back(parts), ...); }, x);
+  } else if constexpr (std::same_as<X, std::vector<at::Tensor>>) {
+    inputs.assign(x.begin(), x.end());
   } else {
-    return std::same_as<decltype(call_spread(std::declval<Model&>(), std::declval<Both>())), Dict>;
+    inputs.emplace_back(x);
   }
+  return model.forward(std::move(inputs));
 }
 
 template <LossPlace kPlace, class Model, class X, class Y>
 auto call_model(Model& model, const X& x, const Y& y) {
   if constexpr (std::same_as<Model, std::shared_ptr<torch::jit::Module>>) {
     return call_model<kPlace>(*model, x, y);
-  } else if constexpr (std::same_as<Model, torch::jit::Module> && std::same_as<X, Dict>) {
-    return Unfit<Misfit::model>();
-  } else if constexpr (std::same_as<Model, torch::jit::Module>) {
-    std::vector<c10::IValue> inputs;
-    if constexpr (TupleLike<X>) {
-      std::apply([&](const auto&... parts) { (inputs.emplace_back(parts), ...); }, x);
-    } else if constexpr (std::same_as<X, std::vector<at::Tensor>>) {
-      inputs.assign(x.begin(), x.end());
-    } else {
-      inputs.emplace_back(x);
-    }
-    return model.forward(std::move(inputs));
+  } else if constexpr (std::same_as<Model, torch::jit::Module> && !std::same_as<X, Dict>) {
+    return call_script(model, x);
   } else if constexpr (IsFixed<Model> && kIsFixedInput<X>) {
     return call_fixed(
         *model, [&](const Dict& inputs) { return model->forward(inputs); }, batch_outline(x),
         batch_outline(y), kPlace);
-  } else if constexpr (kPlace != LossPlace::in_model && can_spread<Model, X>()) {
-    return call_spread(model, x);
-  } else if constexpr (takes_target<kPlace, Model, X, Y>()) {
-    return call_spread(model, joined(x, y));
+  } else if constexpr (TakesTarget<Model, kPlace, X, decltype(joined(x, y))>) {
+    return call_with_all(model, joined(x, y));
   } else if constexpr (can_spread<Model, X>()) {
     return call_spread(model, x);
   } else {
