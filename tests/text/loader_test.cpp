@@ -1,6 +1,7 @@
 // The suites whose names begin with "Shared" also run on two ranks.
 
 #include <firesteel/firesteel.h>
+#include <torch/torch.h>
 
 #include <set>
 

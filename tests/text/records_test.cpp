@@ -32,11 +32,19 @@ TEST(Records, AreTheSameHoweverTheFileWasSaved) {
   const std::string a = R"({"text": "é}\"\n"})";
   const std::string b = R"({"text": "\\", "more": [{}]})";
   const std::u16string wide = u"\ufeff{\"text\": \"é}\\\"\\n\"}\r\n{\"text\": \"\\\\\"}\r\n";
-  for (const std::string& bytes :
-       {a + "\n" + b + "\n", a + "\n" + b, "\ufeff" + a + "\r\n" + b + "\r\n", a + "\r" + b,
-        "\n" + a + " \n\t\n" + b + "\n\n", a + "\n\ufeff" + b, a + b, a + ",\n" + b + ",\n",
-        "[" + a + "," + b + "]", "[\n  {\n" + a.substr(1) + ",\n  " + b + "\n]\n",
-        as_utf16(wide, false), as_utf16(wide, true)}) {
+  const std::vector<std::string> files{a + "\n" + b + "\n",
+                                       a + "\n" + b,
+                                       "\ufeff" + a + "\r\n" + b + "\r\n",
+                                       a + "\r" + b,
+                                       "\n" + a + " \n\t\n" + b + "\n\n",
+                                       a + "\n\ufeff" + b,
+                                       a + b,
+                                       a + ",\n" + b + ",\n",
+                                       "[" + a + "," + b + "]",
+                                       "[\n  {\n" + a.substr(1) + ",\n  " + b + "\n]\n",
+                                       as_utf16(wide, false),
+                                       as_utf16(wide, true)};
+  for (const std::string& bytes : files) {
     EXPECT_THAT(texts_in(fs::read_records(written(folder / "a.JSONL", bytes))),
                 ElementsAre("é}\"\n", "\\"))
         << bytes;
