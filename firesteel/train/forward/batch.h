@@ -48,9 +48,21 @@ auto split_batch(Batch batch) {
   }
 }
 
+/// A tensor that is there twice, as `labels` is in x and as y, stays one tensor.
 template <class T>
 T split_over(const Sharing& sharing, int64_t parts, T value) {
-  if (parts > 1) for_each_tensor(value, [&](at::Tensor& tensor) { sharing.split(parts, tensor); });
+  if (parts == 1) return value;
+  std::vector<std::pair<at::Tensor, at::Tensor>> done;
+  for_each_tensor(value, [&](at::Tensor& tensor) {
+    for (const auto& [whole, split] : done) {
+      if (!whole.is_same(tensor)) continue;
+      tensor = split;
+      return;
+    }
+    const at::Tensor whole = tensor;
+    sharing.split(parts, tensor);
+    done.emplace_back(whole, tensor);
+  });
   return value;
 }
 
