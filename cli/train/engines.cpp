@@ -37,7 +37,7 @@ DictEngine preparing(DictEngine engine, const Data& data) {
 
 DictEngine make_trainer(const Flags& flags, const Model& model, const Objective& objective,
                         const Data& data, torch::optim::Optimizer& optimizer) {
-  const auto with = [&](auto loss, auto options) {
+  const auto with = [&](const auto& loss, auto options) {
     options.gradient_accumulation_steps = flags.accumulate;
     if (const double clip = flags.clip.value_or(data.is_text ? 1 : 0); clip > 0) {
       options.clip_grad_norm = clip;
@@ -57,7 +57,7 @@ DictEngine make_trainer(const Flags& flags, const Model& model, const Objective&
 DictEngine make_evaluator(const Flags& flags, const Model& model, const Objective& objective,
                           const Data& data) {
   const MetricSet metrics = objective.metrics(false, data.validation->samples);
-  const auto with = [&](auto options) {
+  const auto with = [&](const auto& options) {
     return preparing(
         create_supervised_evaluator<Dict>(model.module, metrics, filled_in(options, flags)), data);
   };

@@ -1,6 +1,7 @@
 #include "cli/train/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 
 #include "cli/commands.h"
 
@@ -25,8 +26,8 @@ class FlagGroup {
   template <class T>
   CLI::Option* number(const char* name, T& number, double below, const char* help) {
     return value(name, number, "X", help)->check([below](const std::string& text) -> std::string {
-      double given = 0;
-      if (CLI::detail::lexical_cast(text, given) && given >= 0 && given < below) return "";
+      const double given = std::strtod(text.c_str(), nullptr);
+      if (given >= 0 && given < below) return "";
       return (below == 1 ? "expected a number from 0 to below 1, got "
                          : "expected a number of at least 0, got ") +
              text;

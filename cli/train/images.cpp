@@ -130,8 +130,9 @@ Split split_of(const Flags& flags, const Model& model, const ImageRecipe& recipe
   if (!flags.loss.empty()) type = target_type(flags, model, {rows.numel()});
   const Dataset<Dict> samples =
       folder.dataset.subset(rows).map([recipe, augments, type, labels = model.labels](
-                                          const torch::data::Example<>& sample, Random& random) {
-        Dict named{{recipe.input.name, recipe.apply(sample.data, augments ? &random : nullptr)}};
+                                          torch::data::Example<> sample, Random& random) {
+        Dict named{{recipe.input.name,
+                    recipe.apply(std::move(sample.data), augments ? &random : nullptr)}};
         if (type) named[kTarget] = sample.target.to(*type);
         if (labels) {
           named[labels->name] = shaped_as(sample.target.unsqueeze(0), *labels)[0].to(labels->dtype);

@@ -38,11 +38,6 @@ std::string with_flags(std::string message) {
       message.replace(at, option.size() + (has_value ? 2 : 0), " --" + name);
     }
   }
-  for (const std::string_view type : {"fs::LongSamples::", "LongSamples::", "TextTask::"}) {
-    for (size_t at = 0; (at = message.find(type)) != std::string::npos;) {
-      message.erase(at, type.size());
-    }
-  }
   return message;
 }
 

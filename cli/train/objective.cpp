@@ -159,16 +159,16 @@ at::Tensor Objective::loss(const at::Tensor& prediction, const at::Tensor& targe
 
 MetricSet Objective::metrics(bool for_training, int64_t samples) const {
   MetricSet all;
+  const auto transform = [kind = kind, is_last = has_classes_last](const SupervisedOutput& output) {
+    const auto [y_pred, y] =
+        Objective{.kind = kind, .has_classes_last = is_last}.aligned(output.y_pred, output.y);
+    if (kind == Kind::classes) return std::pair(y_pred, y.is_floating_point() ? y.argmax(1) : y);
+    if (kind == Kind::numbers) return std::pair(y_pred.flatten(), y.flatten());
+    const at::Tensor says_yes = y_pred.gt(kind == Kind::logits ? 0 : 0.5);
+    return std::pair(says_yes.flatten().to(at::kLong), y.ge(0.5).flatten().to(at::kLong));
+  };
   const auto add = [&](const char* key, const Metric& metric) {
-    all.add(key, metric.with_transform([self = *this](const SupervisedOutput& output) {
-      auto [y_pred, y] = self.aligned(output.y_pred, output.y);
-      if (self.kind == Kind::classes)
-        return std::pair(y_pred, y.is_floating_point() ? y.argmax(1) : y);
-      if (self.kind == Kind::numbers) return std::pair(y_pred.flatten(), y.flatten());
-      const double threshold = self.kind == Kind::logits ? 0 : 0.5;
-      return std::pair(y_pred.gt(threshold).flatten().to(at::kLong),
-                       y.ge(0.5).flatten().to(at::kLong));
-    }));
+    all.add(key, metric.with_transform(transform));
   };
   if (name.empty()) {
     all.add("loss", Loss(ModelLoss()));

@@ -11,7 +11,7 @@ namespace {
 // Empty if the model has no adapter, or one that cannot be saved as such.
 std::optional<AdapterOptions> adapter_of(const Flags& flags, const Model& model) {
   if (!model.has_adapter) return {};
-  const AdapterOptions options{.base_model = flags.base_model};
+  AdapterOptions options{.base_model = flags.base_model};
   try {
     check_adapter(model.module, options);
     return options;
@@ -125,7 +125,7 @@ Dict choose_result(const Flags& flags, const Data& data, const StateBase& state,
   Dict result;
   for (const auto& [name, value] :
        validation != nullptr ? validation->metrics_at(iteration) : state.metrics) {
-    if (name == "confusion_matrix" || (validation == nullptr && name == "loss")) continue;
+    if (name == "confusion_matrix") continue;
     result[name == "epoch_loss" ? "loss" : name] = value.as<double>(name);
   }
   result["measured_on"] = validation != nullptr ? "validation" : "training";
@@ -155,7 +155,6 @@ int run(const Flags& flags) {
   manual_seed(flags.seed);
   const auto optimizer = make_optimizer(flags, model);
   DictEngine trainer = make_trainer(flags, model, objective, data, *optimizer);
-  RunningAverage().attach(trainer, "loss");
   for (const auto& [name, metric] : objective.metrics(true, data.training.samples)) {
     metric.attach(trainer, name == "loss" ? "epoch_loss" : name);
   }

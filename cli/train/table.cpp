@@ -35,6 +35,12 @@ std::vector<std::string> target_columns(const TableFlags& flags, const Table& ta
   return {table.names.back()};
 }
 
+// pandas and R write them in a first column with no name.
+bool has_row_names(const Table& table) {
+  return table.names.size() > 2 && among(table.names[0], {"0", "unnamed 0", "Unnamed: 0"}) &&
+         !(table.names[0] == "0" && table.names[1] == "1");
+}
+
 // Which columns go where, as the training file and the model decide it.
 class ColumnPlan {
  public:
@@ -43,6 +49,7 @@ class ColumnPlan {
     if (!flags.loss.empty() || model.labels) targets = target_columns(flags.table, table);
     table.columns(targets);
     columns = flags.table.columns.empty() ? table.names : flags.table.columns;
+    if (flags.table.columns.empty() && has_row_names(table)) columns.erase(columns.begin());
     std::erase_if(columns, [&](const std::string& name) { return among(name, targets); });
     for (const std::string& name : targets) {
       if (categories_.contains(name) && wants_numbers(flags, model)) {
@@ -113,7 +120,7 @@ class ColumnPlan {
   }
 
   at::Tensor wide_values(const Table& table) const {
-    const at::Tensor values = table.columns(rest_);
+    at::Tensor values = table.columns(rest_);
     if (!is_one_hot) return values;
     std::vector<at::Tensor> parts = values.split(1, 1);
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -144,8 +151,11 @@ Data read_table(const Flags& flags, const Model& model) {
   for (const std::string& name : flags.table.columns) {
     if (!among(name, options.columns)) options.columns.push_back(name);
   }
-  const Table table = read_csv(flags.data, options);
+  Table table = read_csv(flags.data, options);
   const ColumnPlan plan(flags, model, table);
+  std::erase_if(table.categories, [&](const auto& entry) {
+    return !among(entry.first, plan.columns) && !among(entry.first, plan.targets);
+  });
   if (!plan.targets.empty()) {
     say("predicting ", listed(plan.targets), " from ", listed(plan.columns));
   }
@@ -153,7 +163,9 @@ Data read_table(const Flags& flags, const Model& model) {
   std::optional<Dict> validation;
   if (!flags.validation.empty()) {
     options = csv_options(flags);
-    options.columns = table.names;
+    options.categorical.clear();
+    options.columns = plan.columns;
+    options.columns.insert(options.columns.end(), plan.targets.begin(), plan.targets.end());
     options.categories = table.categories;
     validation = plan.tensors_of(read_csv(flags.validation, options), flags.validation);
   }
@@ -166,6 +178,11 @@ Data read_table(const Flags& flags, const Model& model) {
     } else {
       categories[name] = labels;
     }
+  }
+  for (Trial& trial : data.training.trials) {
+    if (!data.classes.empty() || plan.targets.size() != 1 || wants_numbers(flags, model)) break;
+    trial.advice =
+        c10::str("if the targets are only names of classes, give --categorical ", plan.targets[0]);
   }
   data.description = {{"columns", plan.columns},
                       {"target", plan.targets},

@@ -166,13 +166,7 @@ TextDataset read_texts(const Flags& flags, const std::string& path, const Tokeni
   const TextUnit unit = flags.text.unit == "file"   ? TextUnit::file
                         : flags.text.unit == "line" ? TextUnit::line
                                                     : TextUnit::paragraph;
-  TextDataset texts(read_records(path, {.unit = unit, .encoding = flags.encoding}), tokenizer,
-                    options);
-  if (const TextCounts& counts = texts.counts(); counts.truncated + counts.skipped > 0) {
-    say("of the ", counts.records, " records of ", path, ", ", counts.truncated, " are cut and ",
-        counts.skipped, " left out");
-  }
-  return texts;
+  return {read_records(path, {.unit = unit, .encoding = flags.encoding}), tokenizer, options};
 }
 
 const char* name_of(TextTask task) {

@@ -1,4 +1,5 @@
-set(quick tests/command --ignore tests/command/test_smollm2.py --ignore tests/command/test_resnet18.py)
+set(quick test_arrays.py test_files.py test_runs.py test_text.py)
+list(TRANSFORM quick PREPEND tests/command/)
 firesteel_python_test(command.cpu cpu ${quick} -k "not xla")
 firesteel_python_test(command.xla xla ${quick} -k xla)
 get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
@@ -6,5 +7,6 @@ if(NOT has_gloo)
   set_property(TEST command.cpu APPEND PROPERTY ENVIRONMENT FIRESTEEL_TEST_NO_GLOO=1)
 endif()
 
+firesteel_python_test(command.transformers "cpu;full;needs-models" tests/command/test_transformers.py)
 firesteel_python_test(command.smollm2 "cpu;full;needs-models" tests/command/test_smollm2.py -s)
 firesteel_python_test(command.resnet18 "cpu;full;needs-timm" tests/command/test_resnet18.py -s)

@@ -170,6 +170,18 @@ def test_a_rate_that_is_no_number_is_a_wrong_call(points, out):
     assert "--lr" in refusal(points.file, points.data, out, f"{CLASSES} --lr nan", status=2)
 
 
+class Noisy(nn.Linear):
+    def forward(self, input):
+        return super().forward(input + torch.randn_like(input) if self.training else input)
+
+
+def test_only_validation_needs_a_model_that_can_switch_its_mode(points, out, tmp_path):
+    file = export(Noisy(4, 3), tmp_path / "noisy.pt2", {"input": torch.ones(2, 4)})
+    flags = f"{CLASSES} --validation-fraction 0.2"
+    assert "validation needs evaluation mode" in refusal(file, points.data, out, flags)
+    assert train(file, points.data, out, CLASSES)["iterations"] == 6
+
+
 def test_a_fixed_batch_size(points, out, tmp_path):
     file = export(points.model(), tmp_path / "fixed.pt2", {"input": torch.ones(8, 4)}, dynamic=())
     for flags in ["", "--batch-size 10", f"--drop-last --validation {points.held_out}"]:

@@ -32,10 +32,11 @@ def written(path, text):
 
 
 def test_a_table_and_one_with_other_columns_and_fewer_labels(points, out, tmp_path):
-    """The model takes 4 numbers, so the soil is one-hot."""
+    """The model takes 4 numbers, so the soil is one-hot. The first column is pandas' index."""
     other = written(tmp_path / "b.CSV", "\ufeffkind;id;age;soil;height\r\noak;x;2;sand;1,5\r\n")
     flags = f"{CLASSES} {PLAIN} --validation {other} --keep last"
-    result = train(points.file, written(tmp_path / "a.csv", TREES), out, flags)
+    indexed = "".join(f"{i or ''},{line}\n" for i, line in enumerate(TREES.splitlines()))
+    result = train(points.file, written(tmp_path / "a.csv", indexed), out, flags)
     batch = {
         "input": torch.tensor([[i / 4, i % 2, 1 - i % 2, i % 5] for i in range(12)]),
         "target": torch.tensor([2, 0, 1] * 4),
@@ -74,9 +75,11 @@ def test_chosen_columns_with_a_gap_predict_a_number(out, tmp_path):
     "text, flags, expected",
     [
         (TREES + "1,clay,2,yew\n", CLASSES, "has 4 classes, 'ash', 'elm', 'oak', 'yew'"),
+        ("a,b,c,d,e\n1,2,3,4,1\n2,3,4,5,3\n", CLASSES, "give --categorical e"),
         (TREES, "--loss mse", "the column 'kind'"),
         ("a,b,target\n1,2,0\n3,4,1\n", CLASSES, "has 2 columns for it, 'a', 'b'"),
     ],
+    ids=["classes", "numbers", "labels", "width"],
 )
 def test_a_table_that_does_not_fit(points, out, tmp_path, text, flags, expected):
     assert expected in refusal(points.file, written(tmp_path / "a.csv", text), out, flags)

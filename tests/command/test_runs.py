@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -29,6 +31,12 @@ CLASSES = "--loss cross_entropy"
 needs_gloo = pytest.mark.skipif(
     "FIRESTEEL_TEST_NO_GLOO" in os.environ, reason="this build lacks Gloo's headers"
 )
+
+
+def test_the_command_uses_only_the_public_api():
+    text = "".join(path.read_text() for path in Path(__file__).parents[2].glob("cli/train/*"))
+    assert set(re.findall(r"#include .(firesteel/.*).", text)) == {"firesteel/firesteel.h"}
+    assert "detail::" not in text
 
 
 def test_it_resumes_bit_for_bit_after_each_signal(points, out, tmp_path):

@@ -85,7 +85,7 @@ def next_token_loss(model, batch):
         (Shifting, "--batch-size 2 --accumulate 3", {"dynamic": [0], "length": 13}),
         (NotShifting, "", {}),
         (Causal, "--loss cross_entropy", {}),
-        pytest.param(Shifting, "--device xla", {}, id="xla"),
+        pytest.param(Shifting, "--device xla", {}, id="xla_replicas"),
     ],
 )
 def test_a_causal_model_learns_the_next_token_of_completions(
@@ -93,7 +93,8 @@ def test_a_causal_model_learns_the_next_token_of_completions(
 ):
     data = write_records(tmp_path / "sums.jsonl", PAIRS)
     file = exported(kind(), tmp_path, **shape)
-    result = train(file, data, out, f"{text} {flags} --validation {data}")
+    launch = "launch --replicas 2" if "xla" in flags else ""  # They split the 5 rows unevenly.
+    result = train(file, data, out, f"{text} {flags} --validation {data}", launch=launch)
     ids, labels = batch = causal_batch()
     model = plain_loop(kind(), [batch], next_token_loss, 3)
     assert_same_weights(loaded(kind(), out), model)

@@ -1,3 +1,3 @@
 firesteel_test(data THREADS SOURCES
-  data_loader_test.cpp huge_loader_test.cpp replay_buffer_test.cpp
+  data_loader_test.cpp huge_loader_test.cpp own_files_test.cpp replay_buffer_test.cpp
   tensor_loader_test.cpp transforms_test.cpp)

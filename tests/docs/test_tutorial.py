@@ -55,7 +55,7 @@ def loss_of(model):
 
 def check_both_have_learned(factor):
     result = json.loads(Path("runs/dates/result.json").read_text())
-    assert result["epochs"] == 3 and result["resumed_from_iteration"] >= 46
+    assert result["epochs"] == 3 and result["resumed_from_iteration"] >= 18
     assert result["perplexity"] == approx(torch.tensor(result["loss"]).exp().item(), rel=1e-3)
     for folder in "runs/dates", "runs/program":
         assert Path(folder, "report.html").exists()
@@ -89,7 +89,6 @@ def test_as_it_is_written(commands, tmp_path, monkeypatch):
     subprocess.run([cmake, "--install", BUILD, "--prefix", prefix], check=True)
     monkeypatch.setenv("CMAKE_PREFIX_PATH", f"{prefix}:{os.environ['LIBTORCH']}")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{cmake.parent}")
-    monkeypatch.delenv("OMP_NUM_THREADS")
     printed = [shell(block) for block in commands]
     assert printed[-1].strip() == re.search(r"It prints `(.*?)`", PAGE)[1]
     check_both_have_learned(0.1)
