@@ -189,6 +189,11 @@ TEST(Frozen, AMissingOrDamagedFileIsNamedAndTheNextSaveMendsIt) {
               AllOf(HasSubstr(name + ", which is missing"), HasSubstr("checkpoint pack")));
   const auto tensors = fs::inspect_weights(folder / "alone.safetensors").tensors;
   EXPECT_EQ(std::ranges::count(tensors, name, &fs::CheckpointSummary::Tensor::file), 2);
+  std::string edited = fs::testing::bytes_in(first);
+  edited[edited.find(name) + name.find('.') - 1] ^= 1;
+  fs::testing::write_bytes(folder / "alone.safetensors", edited);
+  EXPECT_THAT(error_of([&] { fs::inspect_checkpoint(folder / "alone.safetensors"); }),
+              HasSubstr("the checksum of its header is wrong"));
   std::filesystem::create_symlink(first, folder / "link.safetensors");
   EXPECT_TRUE(holds(folder / "link.safetensors", model));
 

@@ -5,6 +5,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "firesteel/checkpoint/file/checkpoint_file.h"
+#include "firesteel/checkpoint/file/frozen_references.h"
 #include "firesteel/checkpoint/modules/weights.h"
 #include "firesteel/core/tensors/host_tensor.h"
 #include "firesteel/formats/npy.h"
@@ -42,5 +43,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const fs::Dict tensors{{"i", at::zeros({1, 2}, at::kLong)}, {"v", at::ones({2})}};
   may_refuse<fs::Error>(
       [&] { fs::detail::decode_state({reinterpret_cast<const char*>(data), size}, tensors); });
+  may_refuse<fs::Error>([&] {
+    for (const auto& entry :
+         fs::detail::parse_references({reinterpret_cast<const char*>(data), size})) {
+      if (std::filesystem::path(entry.second.file).parent_path() != "frozen") std::abort();
+    }
+  });
   return 0;
 }

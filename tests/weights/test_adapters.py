@@ -9,10 +9,11 @@ import peft
 import pytest
 import torch
 import transformers as hf
+from safetensors import safe_open
 from safetensors.torch import load_file, load_model, save_file
 from torch import nn
 
-from tests.weights.read_files import BUILD
+from tests.weights.read_files import BUILD, assert_same, checkpoint_command
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -50,6 +51,12 @@ class Net(nn.Module):
         x = self.line(self.embed(input_ids).transpose(1, 2)).transpose(1, 2)
         x = self.norm(self.plane(x.unsqueeze(1))).tanh().mean(1)
         return self.head(self.block["fc"](self.fc(x).tanh()).tanh())
+
+
+def large():
+    model = Net()
+    model.embed = nn.Embedding(20_000, 16)
+    return model
 
 
 def first(output):
@@ -98,6 +105,7 @@ def case(base, targets=None, export=None, files=(), adapter="default", **lora):
 
 LAYERS = ["embed", "line", "plane", "fc"]
 PATTERNS = dict(rank_pattern={"1.self_attn.q_proj": 2}, alpha_pattern={"v_proj": 3})
+BLOCKS = peft.tuners.lora.config.BdLoraConfig(target_modules_bd_a=["fc"], nblocks=2)
 WORKING = {
     "llama": case(llama, task_type="CAUSAL_LM", lora_dropout=0.1, **PATTERNS),
     "conv1d": case(gpt2, ["c_attn", "wte"], adapter="lora_mine", bias="all", use_rslora=True, r=2),
@@ -111,6 +119,7 @@ WORKING = {
     "dora": case(Net, LAYERS, use_dora=True, lora_alpha=2.5),
     "lora bias": case(Net, ["line", "fc"], lora_bias=True, bias="all"),
     "one fc": case(Net, "fc|unused", files={"thaw": "base_model.model.head.weight"}),
+    "large": case(large, ["fc"]),
     "active": case(Net, ["fc"], export=second_adapter),
     "under": case(Net, ["fc"], export=with_scale, files={"under": "net"}),
 }
@@ -122,7 +131,11 @@ REFUSED = {
     "two": (case(Net, ["fc"], export=both_adapters), "'default', 'other'"),
     "merged": (case(Net, ["fc"], export=merged), "neither merged nor disabled"),
     "tokens": (case(Net, ["fc"], trainable_token_indices={"embed": [3]}), "trainable_tokens"),
-    "parameter": (case(Net, [], target_parameters=["fc.weight"]), "ParamWrapper"),
+    "variant": (
+        case(Net, ["fc"], nn.Module.eval, velora_config={"num_groups": 2}),
+        "variant of LoRA",
+    ),
+    "blocks": (case(Net, ["fc"], use_bdlora=BLOCKS), "BlockDiagonalLinear"),
     "replicated": (case(llama, layer_replication=[(0, 1), (0, 1)]), "layer_replication"),
     "ia3": (
         (Net, peft.IA3Config(target_modules=["fc"], feedforward_modules=[]), None, {}, "default"),
@@ -225,3 +238,24 @@ def test_the_whole_model_loads_strictly_in_python(runs, name, file):
 def test_transformers_weights_load_into_an_exported_model(runs):
     folder, _, pretrained = runs["plain"]
     assert_gives_the_output(pretrained, folder)
+
+
+def test_a_checkpoint_with_frozen_weights_is_read_as_documented_and_is_packed(runs, tmp_path):
+    folder, _, exported = runs["large"]
+    checkpoint = folder / "best/model_1.safetensors"
+    expected = load_file(folder / "model.safetensors")
+    tensors = load_file(checkpoint)
+    frozen = json.loads(safe_open(checkpoint, "pt").metadata()["firesteel.frozen"])
+    for name, place in frozen.items():
+        tensors[name] = load_file(folder / "best" / place["file"])[place["tensor"]]
+    assert_same(tensors, expected)
+    shown = checkpoint_command("show", checkpoint, "--json")["tensors"]
+    assert {one["name"] for one in shown if "file" in one} == set(frozen)
+
+    for name, flags in {"whole": [], "weights": ["--weights"]}.items():
+        checkpoint_command("pack", *flags, folder / "best", tmp_path / name)
+        assert "it exists" in checkpoint_command("pack", checkpoint, tmp_path / name, status=1)
+        load_model(copy.deepcopy(exported), tmp_path / name, strict=True)
+        assert_same(load_file(tmp_path / name), expected)
+    (tmp_path / "alone").write_bytes(checkpoint.read_bytes())
+    assert place["file"] in checkpoint_command("verify", tmp_path / "alone", status=1)

@@ -131,6 +131,7 @@ Dict adapter_config(const graph::ModelGraph& graph, const AdapterSettings& setti
   const LoraLayers& layers = settings.layers;
   const bool is_rslora = uses_rslora(layers);
   std::vector<std::string> saved;
+  saved.reserve(settings.modules_to_save.size());
   for (const std::string& name : settings.modules_to_save)
     saved.push_back(name.substr(settings.base.prefix.size()));
   Dict config{

@@ -86,7 +86,15 @@ std::vector<LoraLayer> lora_layers(const graph::ModelGraph& graph, const Dict& t
                                    const std::string& adapter, const std::string& prefix) {
   auto types = layer_types(graph);
   const auto parts = parts_by_layer(tensors, adapter, prefix);
-  for (const auto& entry : parts) require_plain_class(entry.first, types[entry.first]);
+  for (const auto& entry : parts) {
+    require_plain_class(entry.first, types[entry.first]);
+    for (const char* factor : {".lora_A.", ".lora_B."}) {
+      const std::string name = concat(entry.first, factor, adapter);
+      if (types[name].starts_with("peft."))
+        refuse("expected plain LoRA or DoRA, got ", in_quotes(types[name]), " at ",
+               in_quotes(name));
+    }
+  }
   const LoraUses uses = read_lora_uses(graph, tensors, adapter, prefix);
   std::vector<LoraLayer> layers;
   std::vector<LoraLayer> distinct;
@@ -101,7 +109,10 @@ std::vector<LoraLayer> lora_layers(const graph::ModelGraph& graph, const Dict& t
     const auto use = uses.find(b->second.unsafeGetTensorImpl());
     const bool is_dora = own.contains("lora_magnitude_vector.weight");
     if (use == uses.end()) {
-      if (!own.contains("lora_B.bias") && !b->second.cpu().any().item<bool>()) continue;
+      const auto is_zero = [](const at::Tensor& factor) {
+        return !factor.cpu().any().item<bool>();
+      };
+      if (!own.contains("lora_B.bias") && (is_zero(a->second) || is_zero(b->second))) continue;
       refuse("the exported call does not run the LoRA of ", in_quotes(name),
              ", so its lora_alpha is not known");
     }
