@@ -34,8 +34,8 @@ std::vector<uint32_t> example_tensors(std::string_view start) {
     const Pickle pickle = parse_pickle(start.substr(std::min(header, start.size())));
     uint64_t budget = kMostExampleBytes;
     add_example_tensors(pickle, pickle.root, 0, budget, tensors);
-  } catch (const PickleCutShort&) {
-    return {};
+  } catch (const Error&) {
+    return {};  // The model runs without its example.
   }
   return tensors;
 }
