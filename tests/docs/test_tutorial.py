@@ -80,7 +80,7 @@ def test_with_a_tiny_model_in_a_folder_of_that_name(commands, capsys):
         else:
             shell(str(BUILD / "tests/bin/docs_tutorial") if block.startswith("cmake") else block)
     assert "March 14, 2031 is" in capsys.readouterr().out
-    check_both_have_learned(0.95)
+    check_both_have_learned(0.995)
 
 
 @pytest.mark.full
