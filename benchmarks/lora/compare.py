@@ -33,10 +33,7 @@ def start(system: str, model: Path, batches: Path, stack: ExitStack) -> Worker:
     if system != "transformers":
         program = Path(os.environ["FIRESTEEL_BUILD_DIR"], "bin/bench_lora")
         command = [program, model, batches, *system.split("-")[1:]]
-    worker = Worker(system, command, SETTINGS, stack)
-    worker.steps = 3
-    worker.seconds_each(5)
-    return worker
+    return Worker(system, command, SETTINGS, stack)
 
 
 def measure(workload: str, model: Path, batches: Path, rounds: int) -> None:
@@ -45,6 +42,9 @@ def measure(workload: str, model: Path, batches: Path, rounds: int) -> None:
     save_file({str(i): torch.randint(1000, 20000, shape) for i, shape in shapes}, batches)
     with ExitStack() as stack:
         workers = [start(system, model, batches, stack) for system in SYSTEMS]
+        for worker in workers:
+            worker.steps = len(WORKLOADS[workload])
+            worker.seconds_each(2 * worker.steps - 1)  # Each shape has then come twice.
         table = [[worker.take_turn() / 1e3 for worker in workers] for _ in range(rounds)]
         for worker, times in zip(workers, zip(*table, strict=True), strict=True):
             step = f"{statistics.median(times):.0f} ({min(times):.0f} to {max(times):.0f})"

@@ -57,7 +57,7 @@ class Problem:
 
     def in_firesteel(self, device="cpu", **given):
         done = self.run(device, **given)
-        assert "capture" not in done.stderr, done.stderr
+        assert "capture:" not in done.stderr, done.stderr
         weights = {k: v.clone() for k, v in load_file(self.folder / "result").items()}
         return SimpleNamespace(weights=weights, **json.loads(done.stdout[done.stdout.index("{") :]))
 

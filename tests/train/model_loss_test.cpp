@@ -29,7 +29,7 @@ struct Bigram : torch::nn::Module {
   }
   fs::Dict forward(const fs::Dict& x) {
     ++calls;
-    const Tensor ids = x.get<Tensor>(x.contains("0") ? "0" : "input_ids");
+    const Tensor& ids = x.get<Tensor>(x.contains("0") ? "0" : "input_ids");
     const fs::Value* const labels = x.find(x.contains("0") ? "1" : "labels");
     if (labels == nullptr) return {{"hidden", ids * 0}, {"logits", logits(ids)}};
     return {{"loss", loss(ids, labels->as<Tensor>())}, {"logits", logits(ids)}};
@@ -62,6 +62,7 @@ std::vector<fs::Dict> uneven() {
 
 Tensor all_of(const std::vector<fs::Dict>& batches, const char* name) {
   std::vector<Tensor> parts;
+  parts.reserve(batches.size());
   for (const fs::Dict& batch : batches) parts.push_back(batch.get<Tensor>(name));
   return torch::cat(parts).to(device());
 }
@@ -78,7 +79,7 @@ Tensor after_one_large_batch(const std::vector<fs::Dict>& batches) {
 
 template <class Batch = fs::Dict, class Model, class Loss = fs::ModelLoss,
           class Options = fs::TrainerOptions<>>
-auto trainer_of(Model& model, Options options = {}, Loss loss = {}) {
+auto trainer_of(Model& model, const Options& options = {}, const Loss& loss = {}) {
   return fs::create_supervised_trainer<Batch>(model, fs::SGD(model.parameters(), 1), loss, options);
 }
 
