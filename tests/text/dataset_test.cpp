@@ -121,6 +121,9 @@ TEST(TextDataset, LearnsTheAnswersOfChatsInEachUsualForm) {
   EXPECT_EQ(fs::apply_chat_template(letters(), {fs::Dict{{"role", "user"}, {"content", "q"}}},
                                     {.add_generation_prompt = true, .chat_template = kTurns}),
             "<s>u\nq</s>\n<s>a\n");
+  EXPECT_EQ(
+      fs::apply_chat_template(letters(), {}, {.chat_template = "{{ cls_token }}{{ pad_token }}"}),
+      "<s><pad>");
 }
 
 TEST(TextDataset, NumbersClassesAlikeInTrainingAndValidation) {

@@ -41,7 +41,8 @@ inline Tokenizer letters(bool is_encoder = false) {
   }
   const TemporaryFolder folder;
   written(folder / "tokenizer.json", file.dump());
-  written(folder / "tokenizer_config.json", R"({"eos_token": "</s>", "pad_token": "<pad>"})");
+  written(folder / "tokenizer_config.json",
+          R"({"eos_token": "</s>", "pad_token": "<pad>", "cls_token": "<s>"})");
   return load_tokenizer(folder.path());
 }
 

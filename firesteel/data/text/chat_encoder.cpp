@@ -254,10 +254,9 @@ jinja::Template parsed_chat_template(const Tokenizer& tokenizer,
 
 Dict chat_variables(const Tokenizer& tokenizer) {
   Dict variables{{"add_generation_prompt", false}, {"tools", Value()}, {"documents", Value()}};
-  for (const auto& [name, id] : {std::pair{"bos_token", tokenizer.bos_id()},
-                                 {"eos_token", tokenizer.eos_id()},
-                                 {"pad_token", tokenizer.pad_id()}}) {
-    if (id) variables[name] = tokenizer.id_to_token(*id).value_or("");
+  for (const std::string role : {"bos", "eos", "pad", "unk", "sep", "cls", "mask"}) {
+    if (const auto id = tokenizer.special_id(role))
+      variables[role + "_token"] = tokenizer.id_to_token(*id).value_or("");
   }
   return variables;
 }

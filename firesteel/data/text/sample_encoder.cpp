@@ -18,7 +18,8 @@ bool has_next_token_label(const TextSample& sample) {
 }
 
 std::optional<int64_t> usual_mask_id(const Tokenizer& tokenizer) {
-  const std::optional<int64_t> id = tokenizer.token_to_id("[MASK]");
+  std::optional<int64_t> id = tokenizer.special_id("mask");
+  if (!id) id = tokenizer.token_to_id("[MASK]");
   return id ? id : tokenizer.token_to_id("<mask>");
 }
 

@@ -48,7 +48,7 @@ class FilesBeside {
   FilesBeside(std::string model, HubOptions options, const TokenizerParts& parts)
       : model_(std::move(model)), options_(std::move(options)), parts_(parts) {}
 
-  /// `role` is "bos", "eos" or "pad".
+  /// `role` is one of those of `Tokenizer::special_id`.
   std::optional<int64_t> id_of(const std::string& role) {
     // Transformers prefers the map, unless the settings are new enough to list the added tokens.
     const bool is_new = settings(kSettings).values.contains("added_tokens_decoder");
@@ -138,12 +138,11 @@ Tokenizer load_tokenizer(const std::string& source, const HubOptions& options) {
   if (path.filename() == "tokenizer.json") {
     tokenizer::FilesBeside beside(is_file ? files::absolute(path).parent_path().string() : source,
                                   options, *parts);
-    parts->bos_id = beside.id_of("bos");
-    parts->eos_id = beside.id_of("eos");
-    parts->pad_id = beside.id_of("pad");
+    for (const char* role : {"bos", "eos", "pad", "unk", "sep", "cls", "mask"})
+      parts->special_ids[role] = beside.id_of(role);
     parts->chat_template = beside.chat_template();
   }
-  if (!parts->pad_id) parts->pad_id = parts->frame.pad_id();
+  if (!parts->special_ids["pad"]) parts->special_ids["pad"] = parts->frame.pad_id();
   return Tokenizer(parts);
 }
 

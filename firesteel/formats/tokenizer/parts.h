@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "firesteel/formats/tokenizer/added_tokens.h"
 #include "firesteel/formats/tokenizer/framing.h"
 #include "firesteel/formats/tokenizer/models/model.h"
@@ -26,9 +28,7 @@ struct TokenizerParts {
   TokenDecoder decode;
 
   // From the files beside the tokenizer.json.
-  std::optional<int64_t> bos_id;
-  std::optional<int64_t> eos_id;
-  std::optional<int64_t> pad_id;
+  std::map<std::string, std::optional<int64_t>, std::less<>> special_ids;  ///< By role.
   std::optional<std::string> chat_template;
 };
 

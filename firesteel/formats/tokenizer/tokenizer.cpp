@@ -77,9 +77,14 @@ std::optional<std::string> Tokenizer::id_to_token(int64_t id) const {
   return token == nullptr ? std::nullopt : std::optional(*token);
 }
 
-std::optional<int64_t> Tokenizer::bos_id() const { return parts_->bos_id; }
-std::optional<int64_t> Tokenizer::eos_id() const { return parts_->eos_id; }
-std::optional<int64_t> Tokenizer::pad_id() const { return parts_->pad_id; }
+std::optional<int64_t> Tokenizer::special_id(std::string_view role) const {
+  const auto found = parts_->special_ids.find(role);
+  return found == parts_->special_ids.end() ? std::nullopt : found->second;
+}
+
+std::optional<int64_t> Tokenizer::bos_id() const { return special_id("bos"); }
+std::optional<int64_t> Tokenizer::eos_id() const { return special_id("eos"); }
+std::optional<int64_t> Tokenizer::pad_id() const { return special_id("pad"); }
 const std::vector<int64_t>& Tokenizer::prefix_ids() const { return parts_->frame.prefix(); }
 const std::vector<int64_t>& Tokenizer::suffix_ids() const { return parts_->frame.suffix(); }
 const std::optional<std::string>& Tokenizer::chat_template() const { return parts_->chat_template; }

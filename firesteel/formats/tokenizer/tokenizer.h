@@ -61,6 +61,8 @@ class FIRESTEEL_API Tokenizer {
   std::optional<int64_t> eos_id() const;
   /// The token that pads a batch, if the model's files name one.
   std::optional<int64_t> pad_id() const;
+  /// The same for any of the roles "bos", "eos", "pad", "unk", "sep", "cls" and "mask".
+  std::optional<int64_t> special_id(std::string_view role) const;
 
   /// The special tokens that `encode` puts before a text. There may be none.
   const std::vector<int64_t>& prefix_ids() const;
