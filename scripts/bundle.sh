@@ -25,6 +25,8 @@ run_bundle() {
   for name in 'lib/libpcre2-[13p]*' 'bin/pcre2[gt]*' 'bin/b*z*' 'lib/libbz2*'; do
     left_out+=("--exclude=libraries/$name")
   done
+  # Nothing links these.
+  left_out+=('--exclude=libhwy_contrib*' '--exclude=libturbojpeg*' '--exclude=libitm*' '--exclude=libquadmath*')
   tar -czf "$BUNDLE.partial" -C "$ROOT" --exclude=share/doc --exclude=man --exclude=__pycache__ \
     "${left_out[@]}" "${files[@]}"
   rm -r "$notes"
