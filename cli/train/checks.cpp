@@ -35,7 +35,7 @@ void run_trial(const Model& model, const Objective& objective, const Trial& tria
                const Dict& batch, const Dict& outputs) {
   at::Tensor loss;
   if (objective.name.empty()) {
-    loss = outputs.get<at::Tensor>("loss");
+    loss = outputs.get<at::Tensor>(model.loss);
     if (loss.numel() != 1) {
       reject("expected one number as the model's 'loss', got the shape ", loss.sizes(),
              "; export a model that returns its mean");
@@ -84,9 +84,8 @@ bool trains_on_one_sample(const Model& model, const Data& data) {
   };
   if (std::ranges::none_of(model.module->modules(), is_norm)) return true;
   try {
-    bool spoils_buffers = false;
-    model.try_on(model.trial_batch(data.training.trials[0].batch, 1), &spoils_buffers);
-    return !spoils_buffers;
+    model.try_on(model.trial_batch(data.training.trials[0].batch, 1));
+    return true;
   } catch (const std::exception&) {
     return false;
   }
@@ -125,6 +124,7 @@ Objective check_fit(const Flags& flags, const Model& model, const Data& data) {
     } else if (!objective) {
       objective = evaluates ? Objective::inside(model, evaluate_once(model, batch)) : Objective();
     }
+    objective->own_loss = model.loss;
     if (&trial == trials.data()) check_classes(data, *objective);
     run_trial(model, *objective, trial, batch, outputs);
   }
@@ -176,9 +176,15 @@ DataLoaderOptions choose_batches(const Flags& flags, const Model& model, const D
     reject(limit, ", and the last of ", data.training.name, " has ", last, "; ", kExportDynamic,
            rows > size ? ", or give --drop-last" : "");
   }
-  if ((size == 1 || (last == 1 && !options.drop_last)) && !trains_on_one_sample(model, data)) {
-    if (size == 1 || rows == 1) reject("the model's batch norm needs batches of 2 samples or more");
-    say("each epoch leaves out its last batch, of 1 sample, on which batch norm cannot train");
+  const auto leaves_one = [&](int64_t batch) { return batch > 0 && batch < 2 * ranks; };
+  if ((leaves_one(size) || (leaves_one(last) && !options.drop_last)) &&
+      !trains_on_one_sample(model, data)) {
+    if (leaves_one(std::min(size, rows))) {
+      reject("the model's batch norm needs batches of 2 samples or more",
+             ranks > 1 ? " on each rank" : "");
+    }
+    say("each epoch leaves out its last batch, of ", last, last == 1 ? " sample" : " samples",
+        ", on which batch norm cannot train");
     options.drop_last = true;
   }
   if (options.drop_last && rows < size) {

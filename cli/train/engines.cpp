@@ -47,7 +47,7 @@ DictEngine make_trainer(const Flags& flags, const Model& model, const Objective&
         create_supervised_trainer<Dict>(model.module, optimizer, loss, filled_in(options, flags)),
         data);
   };
-  if (objective.name.empty()) return with(ModelLoss(), TrainerOptions{});
+  if (objective.name.empty()) return with(ModelLoss(model.loss), TrainerOptions{});
   // These two functions do the same in each step, so it can be captured.
   return with(
       Loss::Function(std::bind_front(&Objective::loss, objective)),

@@ -92,6 +92,8 @@ void add_model_flags(FlagGroup add, train::Flags& flags) {
   add.value("--output", flags.output, "NAME",
             "The output that is the prediction; `logits` by default, or else the first");
   add.value("--program", flags.program, "NAME", "Which program to take from a file with several");
+  add.flag("--differentiate-functions", flags.differentiate_functions,
+           "Give a Python autograd.Function the derivative of its forward pass");
   add.list("--freeze", flags.freeze, "NAME,...",
            "Layers or parameters that do not learn. A * fits within one part of a name");
   add.list("--train-only", flags.train_only, "NAME,...", "Freeze all but these");

@@ -49,6 +49,7 @@ struct Flags {
   uint64_t seed = 0;
   std::optional<int64_t> batch_size;
   bool no_shuffle = false, drop_last = false, no_capture = false, deterministic = false;
+  bool differentiate_functions = false;
 
   std::string optimizer = "adamw";
   std::string schedule = "cosine";

@@ -79,14 +79,17 @@ std::optional<ExportedTensor> prediction_among(const std::vector<ExportedTensor>
   }
   if (!flags.loss.empty()) {
     reject("--loss needs an output with a row for each sample, and the model has only ",
-           described(outputs), "; return its loss as {\"loss\": ...}, and give no --loss");
+           described(outputs), "; if that is its loss, give no --loss");
   }
   return {};
 }
 
 }  // namespace
 
-Model::Model(const Flags& flags) : module(load_exported(flags.model, {.program = flags.program})) {
+Model::Model(const Flags& flags)
+    : module(load_exported(
+          flags.model,
+          {.program = flags.program, .differentiate_functions = flags.differentiate_functions})) {
   const std::vector<std::string> needed = module->input_names();
   for (const ExportedTensor& input : module->inputs()) {
     if (!among(input.name, needed)) continue;
@@ -96,7 +99,9 @@ Model::Model(const Flags& flags) : module(load_exported(flags.model, {.program =
     }
     inputs.push_back(input);
   }
-  const bool has_loss = first_named(module->outputs(), {"loss"}).has_value();
+  const auto first = first_named(module->outputs(), {"loss", "0"});
+  if (first && first->sizes.empty() && c10::isFloatingType(first->dtype)) loss = first->name;
+  const bool has_loss = first && first->name == loss;
   if (!has_loss && flags.loss.empty()) {
     reject("the model has no output 'loss', only ", described(module->outputs()),
            "; give --loss, such as cross_entropy or mse, or export it with its labels");
@@ -119,7 +124,7 @@ Model::Model(const Flags& flags) : module(load_exported(flags.model, {.program =
   has_adapter = !adapter_names(module).empty();
 }
 
-Dict Model::try_on(const Dict& batch, bool* spoils_buffers) const {
+Dict Model::try_on(const Dict& batch) const {
   const at::NoGradGuard no_grad;
   const std::vector<at::Tensor> buffers = module->buffers();
   std::vector<at::Tensor> before;
@@ -127,10 +132,7 @@ Dict Model::try_on(const Dict& batch, bool* spoils_buffers) const {
   for (const at::Tensor& buffer : buffers) before.push_back(buffer.clone());
   const auto restore = c10::make_scope_exit([&] {
     for (size_t i = 0; i < buffers.size(); ++i) {
-      if (at::equal(buffers[i], before[i])) continue;
-      if (spoils_buffers != nullptr && buffers[i].isnan().any().item<bool>())
-        *spoils_buffers = true;
-      buffers[i].copy_(before[i]);
+      if (!at::equal(buffers[i], before[i])) buffers[i].copy_(before[i]);
     }
   });
   Dict given;

@@ -16,9 +16,8 @@ struct Model {
   explicit Model(const Flags& flags);
 
   /// Runs it on its inputs in `batch`, with no gradients and the same dropout each time. The model
-  /// stays as it is. `spoils_buffers` is told whether training on that batch would leave a NaN in
-  /// one.
-  Dict try_on(const Dict& batch, bool* spoils_buffers = nullptr) const;
+  /// stays as it is.
+  Dict try_on(const Dict& batch) const;
   /// The parameters that are not frozen, each once.
   std::vector<at::Tensor> learning() const;
   /// The inputs other than `labels`.
@@ -29,6 +28,8 @@ struct Model {
   Dict trial_batch(const Dict& batch, int64_t rows = 2) const;
 
   ExportedModule module;
+  /// The output that is its own loss, if it has one: `loss`, or a first one of a single real.
+  std::string loss = "loss";
   /// Those that a call must give.
   std::vector<ExportedTensor> inputs;
   /// The input that gets the targets, as a model with its own loss has.

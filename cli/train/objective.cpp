@@ -77,8 +77,13 @@ Objective Objective::outside(const Flags& flags, const Model& model, const at::T
     reject_shapes("a class for each row of scores, or for cross_entropy its probabilities", "");
   }
   made.kind = Kind::classes;
-  made.has_classes_last =
-      last > 1 && fits(last) && (!fits(1) || is_text || !model.prediction->sizes[1].is_fixed());
+  const bool is_sequence = is_text || (last == 2 && takes_tokens(model)) ||
+                           (last > 1 && !model.prediction->sizes[1].is_fixed());
+  made.has_classes_last = last > 1 && fits(last) && (!fits(1) || is_sequence);
+  if (last > 1 && fits(1) && fits(last) && !is_sequence) {
+    say("the classes are taken to be in dimension 1 of ", shape_text(prediction),
+        ", as in PyTorch; if they are in the last, transpose the model's output");
+  }
   made.classes = prediction.size(made.has_classes_last ? last : 1);
   made.is_per_sample = last == 1;
   made.predicts_tokens = last == 2 && takes_tokens(model) && !target.is_floating_point();
@@ -171,7 +176,7 @@ MetricSet Objective::metrics(bool for_training, int64_t samples) const {
     all.add(key, metric.with_transform(transform));
   };
   if (name.empty()) {
-    all.add("loss", Loss(ModelLoss()));
+    all.add("loss", Loss(ModelLoss(own_loss)));
   } else {
     all.add("loss", Loss(std::bind_front(&Objective::loss, *this)));
   }

@@ -27,6 +27,7 @@ struct Objective {
 
   /// Empty for the model's own loss.
   std::string name;
+  std::string own_loss;  ///< The name of that output.
   double label_smoothing = 0;
   Kind kind = Kind::unknown;
   int64_t classes = 0;

@@ -47,8 +47,8 @@ bool shifts_labels(const Model& model) {
   const Dict batch = made_up_batch(model);
   const auto usual = outputs_with(model, batch, model.labels->name, 0, 3);
   const auto odd = outputs_with(model, batch, model.labels->name, 0, kNoToken);
-  return usual && odd && usual->contains("loss") &&
-         at::equal(usual->get<at::Tensor>("loss"), odd->get<at::Tensor>("loss"));
+  return usual && odd && usual->contains(model.loss) &&
+         at::equal(usual->get<at::Tensor>(model.loss), odd->get<at::Tensor>(model.loss));
 }
 
 // A decoder reads the labels, and a causal model's first prediction knows no later token.
@@ -88,6 +88,11 @@ ExportedTensor tokens_of(const Model& model) {
 }  // namespace
 
 TextModel::TextModel(const Flags& flags, const Model& model) : tokens(tokens_of(model)) {
+  if (!model.labels && flags.loss.empty()) {
+    reject(
+        "the model computes its loss with no input 'labels', so it would learn padding and prompts",
+        " too; export it with that input, or give --loss cross_entropy");
+  }
   const bool has_token_labels = model.labels && model.labels->sizes.size() == 2 &&
                                 model.labels->sizes[1].max != 1 &&
                                 !c10::isFloatingType(model.labels->dtype);
@@ -105,7 +110,7 @@ TextModel::TextModel(const Flags& flags, const Model& model) : tokens(tokens_of(
     task = TextTask::causal;
   } else if (has_token_labels || (model.prediction && model.prediction->sizes.size() == 3)) {
     task = language_task(model, tokens);
-  } else if (model.labels || !flags.loss.empty()) {
+  } else {
     task = wants_numbers(flags, model) ? TextTask::regression : TextTask::classification;
   }
 

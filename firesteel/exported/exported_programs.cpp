@@ -145,7 +145,8 @@ void ExportedPrograms::checkpoint_activations(const std::vector<std::string>& pa
     }
     if (!fits_any) {
       fail("checkpoint_activations", "expected the name of a layer that ", file_name,
-           " calls, such as ", quoted_list(running), ", got ", in_quotes(pattern),
+           running.empty() ? " calls (it calls none)" : " calls, such as " + quoted_list(running),
+           ", got ", in_quotes(pattern),
            "; for the layers of a ModuleList, add \".*\" to its name");
     }
   }

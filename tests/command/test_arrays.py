@@ -202,3 +202,33 @@ def test_batch_norm_trains_even_if_exported_for_evaluation_and_skips_a_lone_samp
     train(file, points.data, out, f"{CLASSES} {PLAIN} --batch-size 7")
     model = plain_loop(normed(), batches_of(points.training, 7)[:-1], points.loss, 3)
     assert_same_weights(loaded(normed(), out), model)
+
+
+@pytest.mark.parametrize("with_logits", [False, True])
+def test_a_first_output_of_one_number_is_the_loss(out, tmp_path, with_logits):
+    class Scored(nn.Linear):
+        def forward(self, x, y):
+            logits = super().forward(x)
+            loss = F.cross_entropy(logits, y)
+            return (loss, logits) if with_logits else loss
+
+    def loss_of(model, batch):
+        return F.cross_entropy(nn.Linear.forward(model, batch["x"]), batch["y"])
+
+    torch.manual_seed(0)
+    model, arrays = Scored(4, 3), {"x": torch.randn(10, 4), "y": torch.randint(3, (10,))}
+    file, data = export(model, tmp_path / "m.pt2", arrays), npz(tmp_path / "d.npz", **arrays)
+    result = train(file, data, out, f"{PLAIN} --epochs 1 --batch-size 4 --validation {data}")
+    plain_loop(model, batches_of(arrays, 4), loss_of)
+    assert_same_weights(loaded(Scored(4, 3), out), model)
+    assert result["loss"] == approx(loss_of(model, arrays).item(), rel=1e-5)
+
+
+def test_tags_have_their_classes_last_whatever_the_length(out, tmp_path):
+    torch.manual_seed(0)
+    model, tokens = nn.Embedding(5, 5), torch.randint(5, (8, 5))
+    arrays = {"input": tokens, "target": (tokens + 1) % 5}
+    file = export(model, tmp_path / "m.pt2", {"input": tokens})
+    train(file, npz(tmp_path / "d.npz", **arrays), out, f"{PLAIN} {CLASSES} --epochs 1")
+    plain_loop(model, [arrays], lambda m, b: F.cross_entropy(m(b["input"]).mT, b["target"]))
+    assert_same_weights(loaded(nn.Embedding(5, 5), out), model)

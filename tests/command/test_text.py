@@ -174,3 +174,13 @@ def test_an_encoder_and_a_decoder(text, out, tmp_path):
     train(file, write_records(tmp_path / "sums.jsonl", PAIRS), out, text)
     model = plain_loop(Translator(END + 1), [batch], lambda m, b: m(**b)["loss"], 3)
     assert_same_weights(loaded(Translator(END + 1), out), model)
+
+
+def test_a_loss_that_labels_cannot_reach_is_refused(text, out, tmp_path):
+    class LearnsAll(Causal):
+        def forward(self, input_ids):
+            return {"loss": F.cross_entropy(self.logits(input_ids)[:, :-1].mT, input_ids[:, 1:])}
+
+    file = export(LearnsAll(), tmp_path / "m.pt2", {"input_ids": causal_batch()[0]}, (0, 1))
+    data = write_records(tmp_path / "pairs.jsonl", PAIRS)
+    assert "would learn padding and prompts" in refusal(file, data, out, text)

@@ -86,7 +86,7 @@ EDITS = [
         PROGRAM,
         "torch.ops.aten.linear.default",
         "os.system",
-        "os.system.*not one that computes a size",
+        "os.system.*nor one that computes a size",
     ),
     (PROGRAM, "aten.linear", "aten.from_file", "may not open files"),
     (

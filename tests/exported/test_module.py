@@ -215,6 +215,16 @@ class Rounds(nn.Linear):
         return StraightThrough.apply(super().forward(x))
 
 
+def rounded(x):
+    return StraightThrough.apply(x)
+
+
+class RoundsThroughHelper(nn.Linear):
+    def forward(self, x):
+        y = super().forward(x)
+        return rounded(y)
+
+
 class Recomputes(nn.Linear):
     reentrant = True
 
@@ -235,13 +245,35 @@ def test_a_lost_backward_pass_is_refused(cpp):
     assert not cpp.forward([x]).gradients["weight"].any()
 
 
+def test_a_function_behind_a_helper_is_refused(cpp):
+    cpp.load(export(RoundsThroughHelper(4, 4), rows(3)))
+    with pytest.raises(RefusedError, match=r"autograd.Function \(.*`return rounded\(y\)`"):
+        cpp.forward([rows(2)])
+
+
+def test_batch_norm_refuses_one_sample(cpp):
+    cpp.load(export(nn.BatchNorm1d(4), rows(3)))
+    with pytest.raises(RefusedError, match="more than 1 value for each channel"):
+        cpp.forward([rows(1)])
+
+
+def test_the_guards_of_a_strict_export(cpp):
+    class Scales(nn.Linear):
+        def forward(self, times, x, y):
+            return super().forward(x) * y * times
+
+    model, sizes = Scales(4, 4), (None, {0: Dim.DYNAMIC}, {0: Dim.DYNAMIC})
+    cpp.load(torch.export.export(model, (2, rows(3), rows(3)), dynamic_shapes=sizes, strict=True))
+    cpp.agrees(model, {"times": 2, "x": rows(5), "y": rows(5)})
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_pythons_own_checkpointing(cpp, reentrant):
     model = Recomputes(4, 4)
     model.reentrant = reentrant
-    cpp.load(export(model, rows(3)))
+    cpp.load(export(model, rows(3)), differentiate=True)
     if reentrant:
-        with pytest.raises(RefusedError, match="autograd.Function"):
+        with pytest.raises(RefusedError, match="autograd.Function.*use_reentrant=False"):
             cpp.forward([rows(2)])
     else:
         cpp.agrees(model, [rows(2)])

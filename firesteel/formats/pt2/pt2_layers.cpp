@@ -13,6 +13,7 @@ struct PythonFrame {
   std::string_view file;
   std::string_view line;
   std::string_view code;
+  bool is_forward = false;
 
   std::string place() const { return concat(file.substr(file.find_last_of("/\\") + 1), ":", line); }
 };
@@ -27,8 +28,8 @@ std::vector<PythonFrame> frames_of(std::string_view trace) {
     const size_t middle = row.rfind(kMiddle);
     if (row.starts_with(kStart) && middle != std::string_view::npos && middle >= kStart.size()) {
       const std::string_view rest = row.substr(middle + kMiddle.size());
-      frames.push_back(
-          {row.substr(kStart.size(), middle - kStart.size()), rest.substr(0, rest.find(','))});
+      frames.push_back({row.substr(kStart.size(), middle - kStart.size()),
+                        rest.substr(0, rest.find(',')), "", rest.ends_with(", in forward")});
     } else if (!frames.empty() && frames.back().code.empty()) {
       frames.back().code = row.substr(0, kMostCodeShown);
     }
@@ -36,11 +37,26 @@ std::vector<PythonFrame> frames_of(std::string_view trace) {
   return frames;
 }
 
-// The trace has a frame for each function that is called `forward`, an autograd.Function's too.
-graph::PythonLine python_line(std::string_view trace) {
-  const auto has = [](std::string_view text, std::string_view part) {
-    return text.find(part) != std::string_view::npos;
-  };
+bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// The trace keeps the functions that are called `forward`. One that is no module's, that no line
+// calls by that name, and that has no `self`, is an autograd.Function's.
+bool ends_in_function(const std::vector<PythonFrame>& frames, size_t modules) {
+  size_t unexplained = 0;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    // A strict export keeps all frames, and adds some of Dynamo's.
+    if (!frames[i].is_forward || has(frames[i].file, "/torch/_dynamo/")) return false;
+    if (frames[i].code.empty()) return false;
+    if (i == 0 || !has(frames[i - 1].code, "forward(")) ++unexplained;
+  }
+  return modules > 0 && unexplained > modules && !has(frames.back().file, "/torch/") &&
+         !frames.back().file.starts_with('<') && !has(frames.back().code, "self");
+}
+
+// `modules` is the number of those that were running.
+graph::PythonLine python_line(std::string_view trace, size_t modules) {
   graph::PythonLine line;
   const std::vector<PythonFrame> frames = frames_of(trace);
   for (size_t i = 0; i < frames.size(); ++i) {
@@ -53,6 +69,10 @@ graph::PythonLine python_line(std::string_view trace) {
     const bool applies = i + 1 < frames.size() && has(frame.code, ".apply(");
     if (applies || frame.file.ends_with("/torch/utils/checkpoint.py"))
       line.function = concat(frame.place(), ": `", frame.code, "`");
+  }
+  if (line.function.empty() && ends_in_function(frames, modules)) {
+    const PythonFrame& caller = frames[frames.size() - 2];
+    line.function = concat(caller.place(), ": `", caller.code, "`");
   }
   return line;
 }
@@ -94,12 +114,13 @@ graph::LayerId LayerTree::add(const std::string& name) {
 }
 
 void LayerTree::place(graph::ModelNode& node, const Dict& metadata) {
+  std::vector<std::string_view> running;
+  if (const Value* stack = metadata.find("nn_module_stack"))
+    running = c10::split(stack->as<std::string>("a module stack"), ';');
   if (const Value* trace = metadata.find("stack_trace"))
-    node.python = python_line(trace->as<std::string>("a stack trace"));
-  const Value* stack = metadata.find("nn_module_stack");
-  if (stack == nullptr) return;
+    node.python = python_line(trace->as<std::string>("a stack trace"), running.size());
   std::vector<graph::LayerCall> calls;
-  for (const std::string_view call : c10::split(stack->as<std::string>("a module stack"), ';')) {
+  for (const std::string_view call : running) {
     const std::vector<std::string_view> fields = fields_of_call(call);
     // A module that the model does not hold, such as a loss made in `forward`, is no layer.
     const auto layer = fields.size() == 3 ? ids_.find(fields[1]) : ids_.end();

@@ -132,12 +132,14 @@ void BodyReader::read_region(ModelNode& node, const Value::List& inputs, const S
   for (const graph::ModelBody& body : node.bodies) {
     if (node.operands_of(body).size() != body.input_count)
       refuse("its graph takes ", body.input_count, " inputs, and is given fewer");
-    // A Function's forward pass may have turned gradients off, so that its nodes see none.
-    for (const ModelNode& inner : body.nodes) {
-      if (kind == NodeKind::grad_mode && node.python.function.empty())
-        node.python.function = inner.python.function;
-    }
   }
+  // A Function's forward pass may have turned gradients off, so that its nodes see none.
+  const std::vector<ModelNode>& inner = node.bodies[0].nodes;
+  const auto is_plain = [](const ModelNode& one) {
+    return one.kind != NodeKind::scalar && one.python.function.empty();
+  };
+  if (kind == NodeKind::grad_mode && !inner.empty() && std::ranges::none_of(inner, is_plain))
+    node.python.function = inner.back().python.function;
 }
 
 void BodyReader::read_node(ModelNode& node, const Dict& json, SlotNames& names) {
@@ -146,7 +148,8 @@ void BodyReader::read_node(ModelNode& node, const Dict& json, SlotNames& names) 
   if (const std::string_view scalar = scalar_name(node.name, is_operator); !scalar.empty()) {
     node.kind = NodeKind::scalar;
     node.function = graph::find_scalar_function(scalar, inputs.size());
-    if (node.function == nullptr) refuse("this Python function is not one that computes a size");
+    if (node.function == nullptr)
+      refuse("this is a Python function, and neither an operator nor one that computes a size");
     for (const Value& input : inputs) node.arguments.push_back(names.read(argument_in(input)));
   } else if (node.name.starts_with(kRegionPrefix)) {
     read_region(node, inputs, names);

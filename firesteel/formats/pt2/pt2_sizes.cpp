@@ -28,7 +28,11 @@ class SizeReader {
       : graph_(graph),
         program_(program),
         body_(object_at(object_at(program, "graph_module"), "graph")) {
-    for (size_t i = 0; i < graph.inputs.size(); ++i) inputs_[graph.inputs[i].path] = i;
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      inputs_[graph.inputs[i].path] = i;
+      // A strict export's guards count the arguments, whose slots follow those of the weights.
+      inputs_[concat("flat_args.", graph.inputs[i].value.slot - graph.weights.size())] = i;
+    }
   }
 
   // `input` is its index if it is an input.

@@ -15,6 +15,28 @@ bool needs_gradient(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined() && value.toTensor().requires_grad();
 }
 
+void check_function(const ModelNode& node, const ModelValues& arguments, bool differentiates) {
+  const bool has_derivative = node.kind != NodeKind::grad_mode;
+  if ((differentiates && has_derivative) || node.kind == NodeKind::scalar ||
+      !at::GradMode::is_enabled() || std::ranges::none_of(arguments, needs_gradient)) {
+    return;
+  }
+  refuse(
+      "it is part of a Python autograd.Function (", node.python.function, "), whose backward pass",
+      " the export has dropped. Write it with plain operations, as x + (x.round() - x).detach() is",
+      has_derivative ? "; or, if the derivative of its forward pass is what you want, set "
+                       ".differentiate_functions (--differentiate-functions for firesteel train)"
+                     : "; or, for torch.utils.checkpoint, pass use_reentrant=False");
+}
+
+// Python checks this before it calls the operator, which would write NaN to the running variance.
+void check_batch_norm(const at::Tensor& input) {
+  if (input.dim() > 1 && input.numel() == input.size(1) && input.numel() > 0) {
+    refuse("expected more than 1 value for each channel in training mode, got the shape ",
+           input.sizes(), "; each process needs 2 samples or more in each batch");
+  }
+}
+
 void store_results(const ModelNode& node, ModelValues& stack, ModelValues& slots) {
   size_t count = 0;
   const auto store = [&](c10::IValue value) {
@@ -59,13 +81,7 @@ c10::IValue ModelRun::value_of(const ModelArgument& argument, const ModelValues&
 }
 
 void ModelRun::run_node(const ModelNode& node, ModelValues& stack) const {
-  if (!node.python.function.empty() && !differentiates_functions && at::GradMode::is_enabled() &&
-      std::ranges::any_of(stack, needs_gradient)) {
-    refuse("it is part of a Python autograd.Function (", node.python.function, "), whose backward",
-           " pass the export has dropped. Write it with plain operations, as x + (x.round() - x)",
-           ".detach() is; or, if the derivative of its forward pass is what you want, load it with",
-           " .differentiate_functions = true");
-  }
+  if (!node.python.function.empty()) check_function(node, stack, differentiates_functions);
   if (node.kind == NodeKind::scalar) {
     stack.assign(1, node.function(stack));
     return;
@@ -78,6 +94,8 @@ void ModelRun::run_node(const ModelNode& node, ModelValues& stack) const {
   if (node.only_in_training && !trains) return stack.resize(1);
   if (const auto& mode = node.mode_switch)
     stack[mode->argument] = trains ? mode->in_training : mode->in_evaluation;
+  if (node.mode_switch && trains && node.is("aten::batch_norm"))
+    check_batch_norm(stack[0].toTensor());
   const c10::impl::ExcludeDispatchKeyGuard exact(
       node.ignores_autocast ? c10::autocast_dispatch_keyset : c10::DispatchKeySet());
   node.op->callBoxed(stack);
