@@ -182,12 +182,12 @@ def places_in(value):
 
 
 def test_seeded_edits_of_the_json_never_crash(cpp):
-    def forward(net, x):
+    def branches(net, x):
         with torch.no_grad():
             scale = x.abs().view(x.shape[0] * 2, 2).mean()
         return torch.cond(scale > 0, torch.sin, torch.cos, (net.norm(net.fc(x)),))
 
-    cpp.load(export(Net(forward, norm=nn.BatchNorm1d(4)), rows(3)))
+    cpp.load(export(Net(branches, norm=nn.BatchNorm1d(4)), rows(3)))
     members = members_of(cpp.path)
     chance = random.Random(0)
     loaded = 0
