@@ -12,8 +12,8 @@ EXPANDED = r"\$\{?(FIRESTEEL_\w+)"
 OF_CMAKE = r"\$ENV\{(FIRESTEEL_\w+)"
 SPELLINGS = {".cpp": QUOTED, ".h": QUOTED, ".py": QUOTED, ".sh": EXPANDED, ".cmake": OF_CMAKE}
 
-# Names of dtypes, of MLflow's errors and of a metric.
-NOT_VARIABLES = r"F8_\w+|RESOURCE_\w+|ROC_AUC"
+# Names of dtypes, of MLflow's errors, of a metric and of PEFT's tasks.
+NOT_VARIABLES = r"F8_\w+|RESOURCE_\w+|ROC_AUC|\w+_(LM|CLS)|FEATURE_EXTRACTION|QUESTION_ANS"
 READ_BY_OTHER_LIBRARIES = {
     *("LC_ALL", "LC_CTYPE", "LANG"),
     *("https_proxy", "no_proxy"),
