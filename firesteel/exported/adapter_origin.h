@@ -3,6 +3,8 @@
 // What `save_adapter` must know of a model as its file had it, since training and averaging change
 // both the weights and which of them need a gradient.
 
+#include <c10/core/ScalarType.h>
+
 #include <map>
 #include <memory>
 #include <string>
