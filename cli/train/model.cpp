@@ -90,9 +90,7 @@ Model::Model(const Flags& flags)
     : module(load_exported(
           flags.model,
           {.program = flags.program, .differentiate_functions = flags.differentiate_functions})) {
-  const std::vector<std::string> needed = module->input_names();
   for (const ExportedTensor& input : module->inputs()) {
-    if (!among(input.name, needed)) continue;
     if (input.sizes.empty()) {
       reject("the model's input '", input.name, "' is a single number, and data has a row for each",
              " sample; make it a constant in the model, and export that");
@@ -159,8 +157,7 @@ ExportedTensor::Size Model::batch_sizes() const {
   ExportedTensor::Size common{.min = 1};
   for (const ExportedTensor& input : inputs) {
     const ExportedTensor::Size& size = input.sizes[0];
-    // An export says 2 for a size that may be anything.
-    if (size.is_fixed() || size.min > 2) common.min = std::max(common.min, size.min);
+    common.min = std::max(common.min, size.min);
     if (size.max) common.max = std::min(*size.max, common.max.value_or(*size.max));
   }
   return common;
@@ -178,8 +175,7 @@ Dict Model::trial_batch(const Dict& batch, int64_t rows) const {
 }
 
 bool allows(const ExportedTensor::Size& size, int64_t value) {
-  const int64_t least = size.is_fixed() || size.min > 2 ? size.min : 0;
-  return value >= least && value <= size.max.value_or(value);
+  return value >= size.min && value <= size.max.value_or(value);
 }
 
 std::string described(const ExportedTensor& tensor) {

@@ -35,6 +35,7 @@ std::string shape_of(const ModelPort& port) {
 }
 
 c10::IValue input_of(const ModelPort& port, const Value& value) {
+  if (takes_tensor(port) && value.kind() == Value::Kind::tensor) return value.as<at::Tensor>();
   const std::string name = "the input " + in_quotes(port.name);
   if (!takes_tensor(port)) return value.as<int64_t>(name);
   if (value.is_null()) refuse("expected a tensor for ", name, ", got an undefined one");
