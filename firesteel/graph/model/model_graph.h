@@ -6,6 +6,7 @@
 // a tensor or a number. Views and writes in place are ordinary calls here, since autograd has to
 // see them. Tracing a run of this graph gives the step's `Graph`, in which they are resolved.
 
+#include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <limits>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "firesteel/core/api.h"
+#include "firesteel/core/value.h"
 #include "firesteel/graph/model/size_condition.h"
 
 namespace firesteel::detail::graph {
@@ -80,6 +82,40 @@ struct PythonLine {
   std::string function;
 };
 
+struct SizeRange {
+  int64_t min = 0;
+  std::optional<int64_t> max;
+};
+
+/// A size that differs from call to call.
+struct SizeSymbol {
+  /// As "batch", if it is a size of an input. Inputs that share a symbol must agree in it, but two
+  /// other sizes that share one may only have been equal wherever they were seen.
+  std::string name;
+  SizeRange range{.min = 1};
+  int64_t step = 1;  ///< It is a multiple of this.
+  /// In SymPy's notation, as a .pt2 file gave it. Empty for a traced model.
+  std::string expression;
+};
+
+struct SlotSize {
+  int64_t example = 0;           ///< What it is for the example, and always if it has no symbol.
+  std::optional<size_t> symbol;  ///< An index of `ModelGraph::symbols`.
+};
+
+/// What a slot holds.
+struct SlotType {
+  enum class Kind : uint8_t { none, tensor, integer, real, boolean };
+
+  Kind kind = Kind::none;  ///< `none` is also an undefined tensor.
+  c10::ScalarType dtype = c10::ScalarType::Undefined;
+  std::vector<SlotSize> sizes;  ///< An integer has one, for its value.
+  bool requires_grad = false;
+  /// Whether it had the memory of its node's first argument, which `reshape`, `contiguous` and `to`
+  /// give only at times. `observe_types` finds this, and no file says it.
+  bool is_alias = false;
+};
+
 struct ModelNode;
 
 struct ModelBody {
@@ -87,6 +123,7 @@ struct ModelBody {
   size_t slot_count = 0;
   std::vector<ModelNode> nodes;
   std::vector<ModelArgument> outputs;
+  std::vector<SlotType> types;  ///< One for each slot. A run does not need them; a writer does.
 };
 
 struct FIRESTEEL_API ModelNode {
@@ -136,11 +173,6 @@ struct ModelWeight {
   LayerId layer = 0;
 };
 
-struct SizeRange {
-  int64_t min = 0;
-  std::optional<int64_t> max;
-};
-
 /// An input or an output.
 struct ModelPort {
   std::string name;     ///< What users call it.
@@ -163,8 +195,18 @@ struct ModeObstacle {
   std::string reason;
 };
 
+/// How Python passes a model's inputs, and gets its outputs.
+struct PythonSignature {
+  /// For a traced model: whether the inputs go by keyword, and not by position.
+  bool takes_keywords = false;
+  /// For a traced model: the result, of Lists and Dicts with the index of an output in each leaf.
+  Value result;
+};
+
 struct FIRESTEEL_API ModelGraph {
   ModelBody body;
+  std::vector<SizeSymbol> symbols;
+  PythonSignature signature;
   std::vector<ModelLayer> layers;
   std::vector<ModelWeight> weights;
   std::vector<ModelPort> inputs;        ///< By position.
@@ -182,6 +224,12 @@ struct FIRESTEEL_API ModelGraph {
 
   /// As "aten.linear.default in layer 'fc' (model.py:12: `return self.fc(x)`)".
   std::string describe(const ModelNode& node) const;
+};
+
+/// A graph, and the tensors that it runs on.
+struct BoundGraph {
+  ModelGraph graph;
+  std::vector<at::Tensor> weights;  ///< One for each of the graph's. They may be on any device.
 };
 
 /// Calls `visit` on each node, those of nested bodies too.
