@@ -1,0 +1,1 @@
+firesteel_sources(SOURCES layer_rules.cpp)

@@ -1,0 +1,1 @@
+firesteel_sources(SOURCES math_rules.cpp)
