@@ -1,8 +1,8 @@
 """Runs clang-tidy on every source file of a build, in batches.
 
 clang-tidy spends most of its time on LibTorch's headers, so the files of one folder and target are
-read as one translation unit. A batch that passed is not read again until a file that it could
-include has changed.
+read as one translation unit, and the precompiled headers are made again without their functions'
+bodies. A batch that passed is not read again until a file that it could include has changed.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+RELEASED = ROOT / "tests/released"  # Its programs are copies, which must not be edited.
 PROJECT_INCLUDE = re.compile(
     r'^#include ["<]((?:firesteel|tests|cli|examples|benchmarks)/.+)[">]', re.M
 )
@@ -31,10 +32,10 @@ class Batch:
     sources: list[Path]
 
 
-def read_batches(build: Path) -> list[Batch]:
+def read_batches(commands: list[dict[str, str]], build: Path) -> list[Batch]:
     groups: dict[tuple[Path, str, tuple[str, ...]], list[Path]] = defaultdict(list)
     seen: set[Path] = set()
-    for entry in json.loads((build / "compile_commands.json").read_text()):
+    for entry in commands:
         words = shlex.split(entry["command"])
         flags = tuple(words[: words.index("-o")])
         target = entry["output"].partition(".dir/")[0]
@@ -48,17 +49,25 @@ def read_batches(build: Path) -> list[Batch]:
     return [Batch(flags, sorted(sources)) for (_, _, flags), sources in groups.items()]
 
 
-def build_precompiled_headers(batches: list[Batch], build: Path) -> None:
-    """Builds every precompiled header that a batch's flags name, and nothing else."""
-    named = {build / flag for batch in batches for flag in batch.flags if flag.endswith(".pch")}
-    targets = sorted(str(header.relative_to(build)) for header in named)
-    if targets:
-        subprocess.run(["cmake", "--build", str(build), "--target", *targets], check=True)
+def outline_header(entry: dict[str, str], folder: Path) -> str:
+    """Precompiles an entry's header without the bodies of its functions, and returns that file."""
+    header = Path(entry["output"]).with_suffix("")
+    digest = hashlib.sha256(entry["command"].encode() + header.read_bytes())
+    for name in ("toolchain", "libraries", "gtest"):
+        digest.update((ROOT / f"scripts/environments/{name}.txt").read_bytes())
+    outline = folder / f"{digest.hexdigest()}.pch"
+    if not outline.exists():
+        folder.mkdir(exist_ok=True)
+        words = shlex.split(entry["command"])
+        words[words.index("-o") + 1] = str(outline)
+        subprocess.run([*words, "-w", "-Xclang", "-skip-function-bodies"], check=True)
+    return str(outline)
 
 
 def fingerprint(batch: Batch) -> str:
     seen: set[Path] = set()
-    waiting = [ROOT / ".clang-tidy", ROOT / "scripts/environments/lint.txt", *batch.sources]
+    settings = [".clang-tidy", "scripts/environments/lint.txt", "scripts/tidy.py"]
+    waiting = [*(ROOT / name for name in settings), *batch.sources]
     roots = [Path(flag[2:]) for flag in batch.flags if flag.startswith("-I")]
     digest = hashlib.sha256(repr(batch.flags).encode())
     while waiting:
@@ -71,22 +80,19 @@ def fingerprint(batch: Batch) -> str:
     return digest.hexdigest()
 
 
-def check(batch: Batch, folder: Path, clang_tidy: str) -> bool:
-    unit = folder / f"{fingerprint(batch)}.cpp"
-    passed = unit.with_suffix(".passed")
-    if passed.exists():
-        return True
+def check(batch: Batch, unit: Path, outlines: dict[str, str], clang_tidy: str) -> bool:
     unit.write_text("".join(f'#include "{source}"\n' for source in batch.sources))
-    compiler, *flags = batch.flags
+    compiler, *flags = (outlines.get(flag, flag) for flag in batch.flags)
     # The compiler's own settings name its sysroot; clang-tidy lives elsewhere and would miss them.
     toolchain = Path(compiler).parent.parent
     flags += [f"--config={path}" for path in toolchain.glob("bin/*-clang++.cfg")]
     flags += [f"-resource-dir={path}" for path in toolchain.glob("lib/clang/*")]
-    flags += [f"--gcc-toolchain={toolchain}", "-Wno-unused-command-line-argument"]
+    # Warnings are left to the compiler, which sees the bodies that use a name.
+    flags += [f"--gcc-toolchain={toolchain}", "-w"]
     command = [clang_tidy, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(unit), "--"]
     result = subprocess.run(command + flags, capture_output=True, text=True, check=False)
     if result.returncode == 0:
-        passed.touch()
+        unit.with_suffix(".passed").touch()
     else:
         print(result.stdout or result.stderr, flush=True)
     return result.returncode == 0
@@ -100,20 +106,26 @@ def main() -> int:
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     folders = [folder.resolve() for folder in arguments.folders] or [ROOT]
+    commands = json.loads((build / "compile_commands.json").read_text())
     batches = [
         batch
-        for batch in read_batches(build)
+        for batch in read_batches(commands, build)
         if any(batch.sources[0].is_relative_to(folder) for folder in folders)
+        and not batch.sources[0].is_relative_to(RELEASED)
     ]
-    build_precompiled_headers(batches, build)
-    batches.sort(key=lambda batch: -len(batch.sources))
     (build / "tidy").mkdir(exist_ok=True)
+    units = {build / "tidy" / f"{fingerprint(batch)}.cpp": batch for batch in batches}
+    waiting = [unit for unit in units if not unit.with_suffix(".passed").exists()]
+    waiting.sort(key=lambda unit: -len(units[unit].sources))
+    named = {flag for unit in waiting for flag in units[unit].flags}
+    headers = {entry["output"]: entry for entry in commands if entry["output"] in named}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(
-            pool.map(lambda batch: check(batch, build / "tidy", arguments.clang_tidy), batches)
-        )
-    print(f"clang-tidy: {sum(results)} of {len(batches)} batches are clean")
-    return 0 if batches and all(results) else 1
+        made = pool.map(lambda entry: outline_header(entry, build / "outlines"), headers.values())
+        outlines = dict(zip(headers, made, strict=True))
+        results = pool.map(lambda u: check(units[u], u, outlines, arguments.clang_tidy), waiting)
+        failures = list(results).count(False)
+    print(f"clang-tidy: {len(units) - failures} of {len(units)} batches are clean")
+    return 0 if units and not failures else 1
 
 
 if __name__ == "__main__":
