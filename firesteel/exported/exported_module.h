@@ -100,6 +100,9 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   explicit ExportedModuleImpl(std::shared_ptr<detail::ExportedPrograms> programs);
   /// The graph that runs in training mode.
   const detail::graph::ModelGraph& graph() const;
+  const detail::ExportedPrograms& programs() const { return *programs_; }
+  /// One for each of the graph's layers: its mode after `train(training)`.
+  std::vector<bool> modes_for(bool training) const;
   /// Null for a model with no LoRA.
   const detail::AdapterOrigin* adapter_origin() const;
   /// \endcond
@@ -108,7 +111,6 @@ class FIRESTEEL_API ExportedModuleImpl : public detail::ExportedLayer, public de
   void clone_(Module& other, const std::optional<c10::Device>& device) override;
   void move_tensors(const at::TensorOptions& options, bool non_blocking);
   void set_modes(c10::function_ref<bool(size_t)> is_training);
-  std::vector<bool> modes_for(bool training) const;
   std::vector<bool> current_modes() const;
 
   std::shared_ptr<detail::ExportedPrograms> programs_;

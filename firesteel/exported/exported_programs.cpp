@@ -57,6 +57,15 @@ void apply_mutations(const graph::ModelRun& run, const graph::ModelValues& slots
   }
 }
 
+void cast_types(graph::ModelBody& body, c10::ScalarType floats) {
+  for (graph::SlotType& type : body.types) {
+    if (isFloatingType(type.dtype)) type.dtype = floats;
+  }
+  for (graph::ModelNode& node : body.nodes) {
+    for (graph::ModelBody& inner : node.bodies) cast_types(inner, floats);
+  }
+}
+
 }  // namespace
 
 ExportedPrograms::ExportedPrograms(const std::filesystem::path& path,
@@ -88,6 +97,18 @@ void ExportedPrograms::replace_tensors(c10::function_ref<at::Tensor(const at::Te
   for (BoundProgram& program : all) {
     for (at::Tensor& weight : program.weights) weight = made.at(weight.unsafeGetTensorImpl());
   }
+}
+
+graph::BoundGraph ExportedPrograms::bound_graph(bool training) const {
+  graph::BoundGraph model{*in_mode(training).graph, in_mode(training).weights};
+  if (!floats) return model;
+  cast_types(model.graph.body, *floats);
+  for (auto* ports : {&model.graph.inputs, &model.graph.outputs}) {
+    for (graph::ModelPort& port : *ports) {
+      if (isFloatingType(port.dtype)) port.dtype = *floats;
+    }
+  }
+  return model;
 }
 
 void ExportedPrograms::check_modes(const std::vector<bool>& is_training) const {

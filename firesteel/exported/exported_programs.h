@@ -24,6 +24,9 @@ struct ExportedPrograms {
   /// Gives each weight a new tensor. Tied ones stay tied.
   void replace_tensors(c10::function_ref<at::Tensor(const at::Tensor&)> make);
 
+  /// A copy of the graph of that mode, on the same weights, with the dtypes that a cast has given.
+  graph::BoundGraph bound_graph(bool training) const;
+
   /// Refuses if a layer cannot run in its mode. `is_training` has one for each layer.
   void check_modes(const std::vector<bool>& is_training) const;
   /// One value for each of the graph's outputs.

@@ -96,10 +96,15 @@ graph::Slot SlotNames::add(const std::string& name, bool is_tensor) {
   return slots_[name] = static_cast<graph::Slot>(count() - 1);
 }
 
-graph::Slot SlotNames::slot_of(const std::string& name) const {
+std::optional<graph::Slot> SlotNames::find(const std::string& name) const {
   const auto found = slots_.find(name);
-  if (found == slots_.end()) refuse("it reads ", in_quotes(name), ", which nothing has made");
-  return found->second;
+  return found == slots_.end() ? std::nullopt : std::optional(found->second);
+}
+
+graph::Slot SlotNames::slot_of(const std::string& name) const {
+  const std::optional<graph::Slot> slot = find(name);
+  if (!slot) refuse("it reads ", in_quotes(name), ", which nothing has made");
+  return *slot;
 }
 
 void SlotNames::define(const Value& result, std::vector<graph::Slot>& slots) {

@@ -21,6 +21,7 @@ class SlotNames {
   void define(const Value& result, std::vector<graph::Slot>& slots);
   /// For an input that the export has fixed, which no node reads.
   void skip() { holds_tensor_.push_back(false); }
+  std::optional<graph::Slot> find(const std::string& name) const;
   graph::Slot slot_of(const std::string& name) const;
 
   graph::ModelArgument read(const Value& argument) const;

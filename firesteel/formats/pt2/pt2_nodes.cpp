@@ -190,6 +190,7 @@ graph::ModelBody BodyReader::read(const Dict& json, SlotNames& names,
   }
   for (const Value& output : list_at(json, "outputs")) body.outputs.push_back(names.read(output));
   body.slot_count = names.count();
+  body.types = types_.read(json, names);
   return body;
 }
 

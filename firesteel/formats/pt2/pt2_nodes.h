@@ -2,6 +2,7 @@
 
 #include "firesteel/formats/pt2/pt2_arguments.h"
 #include "firesteel/formats/pt2/pt2_layers.h"
+#include "firesteel/formats/pt2/pt2_types.h"
 
 namespace firesteel::detail::pt2 {
 
@@ -28,6 +29,7 @@ class BodyReader {
 
   graph::ModelGraph& graph_;
   LayerTree& layers_;
+  TypeReader types_{graph_.symbols};
   std::string home_;
   const std::vector<std::string>& namespaces_;
   std::string names_dtype_;

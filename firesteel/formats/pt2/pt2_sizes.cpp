@@ -1,6 +1,7 @@
 #include "firesteel/formats/pt2/pt2_sizes.h"
 
 #include <map>
+#include <set>
 
 #include "firesteel/core/refusal.h"
 #include "firesteel/formats/pt2/pt2_expressions.h"
@@ -50,6 +51,26 @@ class SizeReader {
       if (size == nullptr)
         refuse("its input ", in_quotes(port.name), " is neither a tensor nor an int");
       port.sizes.push_back(range_of(*size, input, std::nullopt));
+    }
+  }
+
+  // Each symbol takes its name and its range from the first input that has it.
+  void name_symbols() {
+    std::set<std::string> taken;
+    for (size_t input = 0; input < graph_.inputs.size(); ++input) {
+      const graph::ModelPort& port = graph_.inputs[input];
+      const std::vector<graph::SlotSize>& sizes = graph_.body.types[port.value.slot].sizes;
+      if (sizes.size() != port.sizes.size())
+        refuse("it gives its input ", in_quotes(port.name), " two shapes");
+      for (size_t dim = 0; dim < sizes.size(); ++dim) {
+        const std::optional<size_t> symbol = sizes[dim].symbol;
+        if (!symbol || !graph_.symbols[*symbol].name.empty()) continue;
+        std::string name = input + dim == 0 ? "batch" : concat(port.name, "_", dim);
+        if (port.dtype == c10::ScalarType::Undefined) name = port.name;
+        while (!taken.insert(name).second) name += '_';
+        graph_.symbols[*symbol].name = name;
+        graph_.symbols[*symbol].range = port.sizes[dim];
+      }
     }
   }
 
@@ -164,7 +185,9 @@ void read_sizes(graph::ModelGraph& graph, const Dict& program,
     reader.describe(graph.inputs[i], input_values[i], i);
   for (size_t i = 0; i < graph.outputs.size(); ++i)
     reader.describe(graph.outputs[i], output_values[i], std::nullopt);
+  reader.name_symbols();
   reader.add_conditions();
+  graph.recorded_ranges = object_at(program, "range_constraints");
 }
 
 }  // namespace firesteel::detail::pt2

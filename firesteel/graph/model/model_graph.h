@@ -96,6 +96,8 @@ struct SizeSymbol {
   int64_t step = 1;  ///< It is a multiple of this.
   /// In SymPy's notation, as a .pt2 file gave it. Empty for a traced model.
   std::string expression;
+  /// Whether a .pt2 file says that it depends on the values of a tensor. It then has no example.
+  bool follows_values = false;
 };
 
 struct SlotSize {
@@ -114,6 +116,7 @@ struct SlotType {
   /// Whether it had the memory of its node's first argument, which `reshape`, `contiguous` and `to`
   /// give only at times. `observe_types` finds this, and no file says it.
   bool is_alias = false;
+  std::string expression;  ///< Of a real or a boolean, as a symbol's is.
 };
 
 struct ModelNode;
@@ -201,12 +204,17 @@ struct PythonSignature {
   bool takes_keywords = false;
   /// For a traced model: the result, of Lists and Dicts with the index of an output in each leaf.
   Value result;
+  /// For a model from a .pt2 file: what that said of the call. The .pt2 writer keeps to it for as
+  /// long as the inputs and outputs have their names.
+  Dict recorded;
 };
 
 struct FIRESTEEL_API ModelGraph {
   ModelBody body;
   std::vector<SizeSymbol> symbols;
   PythonSignature signature;
+  /// By the names of the symbols in `SizeSymbol::expression`, as a .pt2 file gave them.
+  Dict recorded_ranges;
   std::vector<ModelLayer> layers;
   std::vector<ModelWeight> weights;
   std::vector<ModelPort> inputs;        ///< By position.
