@@ -1,0 +1,62 @@
+#include "firesteel/formats/onnx/layers/layer_parts.h"
+
+namespace firesteel::detail::onnx {
+
+Wire without_bfloat(const Wire& x) {
+  return x.dtype() == c10::kBFloat16 ? cast(x, c10::kFloat) : x;
+}
+
+Wire without_bfloat_or_double(const Wire& x) {
+  return x.dtype() == c10::kDouble ? cast(x, c10::kFloat) : without_bfloat(x);
+}
+
+Wire without_halves(const Wire& x) {
+  return x.dtype() == c10::kHalf ? cast(x, c10::kFloat) : without_bfloat(x);
+}
+
+Wire reduce_over(std::string_view type, const Wire& x, const Ints& dims, bool keep) {
+  if (dims.empty()) return x;
+  Ints axes;
+  for (const int64_t dim : dims) axes.push_back(x.axis(dim));
+  return op(type, {x, integers(axes)}, {{"keepdims", keep}})
+      .with_rank(x.rank() - (keep ? 0 : std::ssize(dims)));
+}
+
+Ints dims_from(const Wire& x, int64_t first) {
+  Ints dims;
+  for (int64_t dim = first; dim < x.rank(); ++dim) dims.push_back(dim);
+  return dims;
+}
+
+Wire with_trailing_ones(const Wire& x, int64_t count) {
+  Ints dims;
+  for (int64_t i = 0; i < count; ++i) dims.push_back(x.rank() + i);
+  return unsqueeze(x, dims);
+}
+
+Wire on_batch(const Wire& x, int64_t rank, const std::function<Wire(const Wire&)>& layer) {
+  if (x.rank() == rank) return layer(x);
+  return squeeze(layer(unsqueeze(x, {0})), {0});
+}
+
+int64_t spatial_rank(const OpCall& call) {
+  return call.name().at(call.name().find_first_of("123")) - '0';
+}
+
+Wire item_of(const OpCall& call, std::string_view name, int64_t index) {
+  const Wires items = call.tensors(name);
+  return items.at(items.size() == 1 ? 0 : index);
+}
+
+Ints at_both_ends(Ints padding) {
+  const Ints ends = padding;
+  padding.insert(padding.end(), ends.begin(), ends.end());
+  return padding;
+}
+
+Wire pad_dim(const Wire& x, int64_t dim, const WireOrNumber& before, const WireOrNumber& after,
+             const WireOrNumber& value) {
+  return op("Pad", {x, int_list({before, after}), value, integers({x.axis(dim)})});
+}
+
+}  // namespace firesteel::detail::onnx

@@ -1,0 +1,63 @@
+#pragma once
+
+// What the rules of several families of layers share.
+
+#include "firesteel/formats/onnx/builder/rule_table.h"
+
+namespace firesteel::detail::onnx {
+
+inline constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
+// ONNX Runtime's CPU has next to no kernel for bfloat16, and many layers have none for double. Each
+// of these gives float in place of the dtypes that it names.
+Wire without_bfloat(const Wire& x);
+Wire without_bfloat_or_double(const Wire& x);
+Wire without_halves(const Wire& x);
+
+/// One of ONNX's Reduce operators. With no `dims` it does nothing.
+Wire reduce_over(std::string_view type, const Wire& x, const Ints& dims, bool keep = false);
+inline Wire sum_over(const Wire& x, const Ints& dims, bool keep = false) {
+  return reduce_over("ReduceSum", x, dims, keep);
+}
+/// The dims of `x` from `first` on.
+Ints dims_from(const Wire& x, int64_t first);
+/// `x` with `count` dims of size 1 after its own.
+Wire with_trailing_ones(const Wire& x, int64_t count);
+/// Calls `layer` on `x`, which becomes a batch of one if it is not of `rank`.
+Wire on_batch(const Wire& x, int64_t rank, const std::function<Wire(const Wire&)>& layer);
+/// The 2 of "max_pool2d".
+int64_t spatial_rank(const OpCall& call);
+/// Item `index` of a list of ints, in which one item stands for all.
+Wire item_of(const OpCall& call, std::string_view name, int64_t index);
+/// ONNX's `pads`, for the same padding at both ends of each dim.
+Ints at_both_ends(Ints padding);
+/// Adds to the ends of one dim, or takes from them.
+Wire pad_dim(const Wire& x, int64_t dim, const WireOrNumber& before, const WireOrNumber& after,
+             const WireOrNumber& value = 0);
+
+// As in PyTorch. A bias may be no wire, and so may the weight of a norm.
+Wire linear_layer(const Wire& x, const Wire& weight, const Wire& bias);
+Wire layer_norm_layer(const Wire& x, int64_t dim_count, const Wire& weight, const Wire& bias,
+                      double eps);
+Wire dropout_layer(const Wire& x, const Wire& probability);
+/// A softmax that gives zeros for a row of minus infinities.
+Wire safe_softmax(const Wire& x, int64_t dim);
+Wire log_sigmoid_of(const Wire& x);
+/// Numbers from 0 up to 1, as float, drawn anew in each run.
+Wire random_fractions(const Wire& shape);
+
+void add_activation_rules(RuleTable& rules);
+void add_attention_rules(RuleTable& rules);
+void add_convolution_rules(RuleTable& rules);
+void add_ctc_rule(RuleTable& rules);
+void add_dropout_rules(RuleTable& rules);
+void add_embedding_rules(RuleTable& rules);
+void add_linear_rules(RuleTable& rules);
+void add_loss_rules(RuleTable& rules);
+void add_normalization_rules(RuleTable& rules);
+void add_pixel_rules(RuleTable& rules);
+void add_pooling_rules(RuleTable& rules);
+void add_recurrent_rules(RuleTable& rules);
+void add_resizing_rules(RuleTable& rules);
+
+}  // namespace firesteel::detail::onnx

@@ -1,0 +1,133 @@
+#include "firesteel/formats/onnx/layers/layer_parts.h"
+
+namespace firesteel::detail::onnx {
+namespace {
+
+// The parameters of a norm may be float where its input is half.
+Wire norm_input(const OpCall& call) {
+  return without_bfloat(cast(call.self(), call.promoted({"input", "weight", "running_mean"})));
+}
+
+Wire standardize(const Wire& input, const Ints& dims, double eps) {
+  const Wire x = without_halves(input);
+  const Wire centered = x - reduce_over("ReduceMean", x, dims, true);
+  const Wire variance = reduce_over("ReduceMean", centered * centered, dims, true);
+  return centered / op("Sqrt", {variance + eps});
+}
+
+Wire scale_channels(const OpCall& call, Wire x) {
+  const auto per_channel = [&](std::string_view name) {
+    return with_trailing_ones(call.tensor(name, x.dtype()), x.rank() - 2);
+  };
+  if (call.has("weight")) x = x * per_channel("weight");
+  return call.has("bias") ? x + per_channel("bias") : x;
+}
+
+// ONNX's norms cannot do without these.
+Wire or_filled(const Wire& given, const Wire& x, const Wire& shape, int value) {
+  return given ? cast(given, x.dtype()) : full(shape, value, x.dtype());
+}
+
+Wire with_running_statistics(const OpCall& call, const Wire& x) {
+  const Wire channels = shape_of(x, 1, 2);
+  return op("BatchNormalization",
+            {x, or_filled(call.tensor("weight"), x, channels, 1),
+             or_filled(call.tensor("bias"), x, channels, 0), call.tensor("running_mean", x.dtype()),
+             call.tensor("running_var", x.dtype())},
+            {{"epsilon", call.real("eps")}});
+}
+
+Wire batch_norm(const OpCall& call) {
+  const Wire x = norm_input(call);
+  if (!call.has("training") || !call.flag("training")) return with_running_statistics(call, x);
+  Ints dims = dims_from(x, 1);
+  dims[0] = 0;
+  return scale_channels(call, standardize(x, dims, call.real("eps")));
+}
+
+Wire normalize_instances(const Wire& x, const Wire& weight, const Wire& bias, double eps) {
+  const Wire channels = shape_of(x, 1, 2);
+  return op("InstanceNormalization",
+            {x, or_filled(weight, x, channels, 1), or_filled(bias, x, channels, 0)},
+            {{"epsilon", eps}});
+}
+
+Wire instance_norm(const OpCall& call) {
+  const Wire x = norm_input(call);
+  if (!call.flag("use_input_stats")) return with_running_statistics(call, x);
+  if (x.dtype() == c10::kDouble)
+    return scale_channels(call, standardize(x, dims_from(x, 2), call.real("eps")));
+  return normalize_instances(x, call.tensor("weight"), call.tensor("bias"), call.real("eps"));
+}
+
+// ONNX's GroupNormalization takes the square of the mean from the mean of the squares, which loses
+// most digits where the mean is far from 0.
+Wire group_norm(const OpCall& call) {
+  const Wire x = norm_input(call);
+  const Wire groups = call.tensor(call.has("group") ? "group" : "num_groups");
+  Wire members = size_of(x, 1) / groups;
+  for (const int64_t dim : dims_from(x, 2)) members = members * size_of(x, dim);
+  const Wire rows = reshape(x, int_list({size_of(x, 0), groups, members}));
+  const Wire normal = x.dtype() == c10::kDouble
+                          ? standardize(rows, {2}, call.real("eps"))
+                          : normalize_instances(rows, {}, {}, call.real("eps"));
+  return scale_channels(call, reshape(normal, shape_of(x)));
+}
+
+Wire layer_norm(const OpCall& call) {
+  return layer_norm_layer(norm_input(call), call.int_list("normalized_shape").size(0),
+                          call.tensor("weight"), call.tensor("bias"), call.real("eps"));
+}
+
+Wire rms_norm(const OpCall& call) {
+  const Wire x = norm_input(call);
+  const Wire shape = call.int_list("normalized_shape");
+  const double precision = call.self().dtype() == c10::kDouble
+                               ? std::numeric_limits<double>::epsilon()
+                               : std::numeric_limits<float>::epsilon();
+  return op(
+      "RMSNormalization", {x, or_filled(call.tensor("weight"), x, shape, 1)},
+      {{"axis", -shape.size(0)}, {"epsilon", call.has("eps") ? call.real("eps") : precision}});
+}
+
+Wire weight_norm(const OpCall& call) {
+  const Wire v = without_halves(call.self());
+  Ints others = dims_from(v, 0);
+  // Here -1 stands for no dim.
+  if (call.integer("dim") != -1) std::erase(others, call.dim());
+  return v * (call.tensor("g", v.dtype()) / op("Sqrt", {sum_over(v * v, others, true)}));
+}
+
+Wire cosine_similarity(const OpCall& call) {
+  const auto unit = [&](std::string_view name, std::string_view other) {
+    const Wire x = expand(without_halves(call.tensor(name, call.result_dtype())),
+                          shape_of(call.tensor(other)));
+    const Wire length = reduce_over("ReduceL2", x, {call.integer("dim")}, true);
+    return x / maximum(length, call.real("eps"));
+  };
+  return sum_over(unit("x1", "x2") * unit("x2", "x1"), {call.integer("dim")});
+}
+
+}  // namespace
+
+Wire layer_norm_layer(const Wire& x, int64_t dim_count, const Wire& weight, const Wire& bias,
+                      double eps) {
+  const Wire shape = shape_of(x, x.rank() - dim_count, x.rank());
+  return op("LayerNormalization",
+            {x, or_filled(weight, x, shape, 1), bias ? cast(bias, x.dtype()) : bias},
+            {{"axis", -dim_count}, {"epsilon", eps}});
+}
+
+void add_normalization_rules(RuleTable& rules) {
+  rules.add("batch_norm native_batch_norm _batch_norm_impl_index _batch_norm_no_update",
+            batch_norm);
+  rules.add("_native_batch_norm_legit _native_batch_norm_legit_no_training", batch_norm);
+  rules.add("instance_norm", instance_norm);
+  rules.add("group_norm native_group_norm", group_norm);
+  rules.add("layer_norm native_layer_norm", layer_norm);
+  rules.add("rms_norm _fused_rms_norm", rms_norm);
+  rules.add("_weight_norm _weight_norm_interface", weight_norm);
+  rules.add("cosine_similarity", cosine_similarity);
+}
+
+}  // namespace firesteel::detail::onnx
