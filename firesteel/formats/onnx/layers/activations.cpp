@@ -47,7 +47,7 @@ Wire elu(const OpCall& call) {
   const double scale = call.real("scale");
   Wire x = without_bfloat(call.self());
   if (input_scale != 1) {
-    const Wire negative = (op("Exp", {x * input_scale}) - 1) * call.real("alpha");
+    const Wire negative = (math::exp(x * input_scale) - 1) * call.real("alpha");
     return where(greater(x, 0), x, negative) * scale;
   }
   if (scale == 1) return activate("Elu", x, {{"alpha", call.real("alpha")}});
@@ -80,8 +80,8 @@ Wire softmax(const OpCall& call) {
 }  // namespace
 
 Wire safe_softmax(const Wire& x, int64_t dim) {
-  const Wire is_hidden = reduce_over("ReduceMin", equal(x, kMinusInfinity), {dim}, true);
-  return where(is_hidden, 0, op("Softmax", {x}, {{"axis", dim}}));
+  const Wire sees_any = math::any(logical_not(equal(x, kMinusInfinity)), {{dim}, true});
+  return where(sees_any, op("Softmax", {x}, {{"axis", dim}}), 0);
 }
 
 Wire log_sigmoid_of(const Wire& x) { return cast(-activate("Softplus", -x), x.dtype()); }
@@ -123,7 +123,7 @@ void add_activation_rules(RuleTable& rules) {
     const Wire x = without_bfloat(call.self());
     const Wire limit = call.tensor("lambd", x.dtype());
     if (call.name() == "softshrink") return x - clip(x, -limit, limit);
-    return where(less_equal(op("Abs", {x}), limit), 0, x);
+    return where(less_equal(math::abs(x), limit), 0, x);
   });
   rules.add("threshold", [](const OpCall& call) {
     const Wire x = without_bfloat(call.self());

@@ -28,9 +28,9 @@ Wire product_of(const Wire& a, const Wire& b) {
 }
 
 Wire attention_weights(const AttentionInputs& in) {
-  const Wire query = without_halves(in.query);
-  const Wire key = without_halves(in.groups_heads ? for_each_head(in.key, query) : in.key);
-  const Wire scale = in.scale ? in.scale : 1 / op("Sqrt", {cast(size_of(query, -1), c10::kDouble)});
+  const Wire query = widen(in.query);
+  const Wire key = widen(in.groups_heads ? for_each_head(in.key, query) : in.key);
+  const Wire scale = in.scale ? in.scale : 1 / math::sqrt(cast(size_of(query, -1), c10::kDouble));
   Wire scores = product_of(query * cast(scale, query.dtype()), transpose(key, -2, -1));
   if (in.mask) {
     scores = in.mask.is_floating() ? scores + cast(in.mask, scores.dtype())
@@ -74,7 +74,7 @@ Wire own_mask(const AttentionInputs& in) {
 Wire attend(const AttentionInputs& in) {
   if (!fits_own_attention(in)) {
     const Wire value = in.groups_heads ? for_each_head(in.value, in.query) : in.value;
-    return product_of(attention_weights(in), without_halves(value));
+    return product_of(attention_weights(in), widen(value));
   }
   Ints added;
   while (in.query.rank() + std::ssize(added) < 4) added.push_back(std::ssize(added));
@@ -136,7 +136,7 @@ Wires native_attention(const OpCall& call) {
   for (const char* name : {"query", "key", "value"})
     inputs.push_back(without_bfloat(call.tensor(name)));
   Wires results = multi_head_attention(call, inputs, call.integer("num_head"));
-  if (call.flag("average_attn_weights")) results[1] = reduce_over("ReduceMean", results[1], {1});
+  if (call.flag("average_attn_weights")) results[1] = math::mean(results[1], {{1}});
   if (!call.flag("need_weights")) results.pop_back();
   return results;
 }

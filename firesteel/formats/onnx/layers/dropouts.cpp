@@ -29,7 +29,7 @@ Wires dropout(const OpCall& call) {
   if (call.name() == "native_dropout") return {drop(x, is_kept, p), is_kept};
   if (!call.name().ends_with("alpha_dropout")) return {drop(x, is_kept, p)};
   const Wire scale =
-      where(less(p, 1), 1 / op("Sqrt", {(kSeluFloor * kSeluFloor * p + 1) * (1 - p)}), 0);
+      where(less(p, 1), 1 / math::sqrt((kSeluFloor * kSeluFloor * p + 1) * (1 - p)), 0);
   return {(where(is_kept, x, -kSeluFloor) + cast(kSeluFloor * p, x.dtype())) *
           cast(scale, x.dtype())};
 }

@@ -10,18 +10,6 @@ Wire without_bfloat_or_double(const Wire& x) {
   return x.dtype() == c10::kDouble ? cast(x, c10::kFloat) : without_bfloat(x);
 }
 
-Wire without_halves(const Wire& x) {
-  return x.dtype() == c10::kHalf ? cast(x, c10::kFloat) : without_bfloat(x);
-}
-
-Wire reduce_over(std::string_view type, const Wire& x, const Ints& dims, bool keep) {
-  if (dims.empty()) return x;
-  Ints axes;
-  for (const int64_t dim : dims) axes.push_back(x.axis(dim));
-  return op(type, {x, integers(axes)}, {{"keepdims", keep}})
-      .with_rank(x.rank() - (keep ? 0 : std::ssize(dims)));
-}
-
 Ints dims_from(const Wire& x, int64_t first) {
   Ints dims;
   for (int64_t dim = first; dim < x.rank(); ++dim) dims.push_back(dim);

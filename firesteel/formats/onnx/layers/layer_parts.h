@@ -3,21 +3,23 @@
 // What the rules of several families of layers share.
 
 #include "firesteel/formats/onnx/builder/rule_table.h"
+#include "firesteel/formats/onnx/math/functions.h"
+#include "firesteel/formats/onnx/math/reducing.h"
 
 namespace firesteel::detail::onnx {
 
-inline constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+using math::widen;
 
-// ONNX Runtime's CPU has next to no kernel for bfloat16, and many layers have none for double. Each
-// of these gives float in place of the dtypes that it names.
+inline constexpr double kMinusInfinity = -math::kInfinity;
+
+// ONNX Runtime's CPU has next to no kernel for bfloat16, and many layers have none for double.
+// These give float in place of the dtypes that they name.
 Wire without_bfloat(const Wire& x);
 Wire without_bfloat_or_double(const Wire& x);
-Wire without_halves(const Wire& x);
 
-/// One of ONNX's Reduce operators. With no `dims` it does nothing.
-Wire reduce_over(std::string_view type, const Wire& x, const Ints& dims, bool keep = false);
+/// For floats, and for counts.
 inline Wire sum_over(const Wire& x, const Ints& dims, bool keep = false) {
-  return reduce_over("ReduceSum", x, dims, keep);
+  return math::reduce("ReduceSum", x, {dims, keep});
 }
 /// The dims of `x` from `first` on.
 Ints dims_from(const Wire& x, int64_t first);

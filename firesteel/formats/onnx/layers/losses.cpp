@@ -27,7 +27,7 @@ Wire pick_classes(const Wire& x, int64_t dim, const Wire& classes) {
 // The cross entropy, and the negative log likelihood that is its second half. Runtimes write ONNX's
 // two losses out in this way too, and those have no smoothing and take no probabilities.
 Wires class_loss(const OpCall& call) {
-  Wire x = without_halves(call.self());
+  Wire x = widen(call.self());
   const int64_t dim = x.rank() == 1 ? 0 : 1;
   if (call.name() == "cross_entropy_loss") x = op("LogSoftmax", {x}, {{"axis", dim}});
   const Wire weight = call.tensor("weight", x.dtype());
@@ -35,7 +35,7 @@ Wires class_loss(const OpCall& call) {
   const double smoothing = call.has("label_smoothing") ? call.real("label_smoothing") : 0;
   const auto negate_and_smooth = [&](const Wire& likelihoods) {
     if (smoothing == 0) return -likelihoods;
-    return likelihoods * (smoothing - 1) - reduce_over("ReduceMean", weighted, {dim}) * smoothing;
+    return likelihoods * (smoothing - 1) - math::mean(weighted, {{dim}}) * smoothing;
   };
   Wire target = call.tensor("target");
   if (target.is_floating())
@@ -57,7 +57,7 @@ using ItemLoss = Wire (*)(const OpCall& call, const Wire& x, const Wire& target)
 
 void add_item_loss(RuleTable& rules, std::string_view name, ItemLoss loss) {
   rules.add_closure(name, [loss](const OpCall& call) {
-    const Wire x = without_halves(cast(call.self(), call.result_dtype()));
+    const Wire x = math::operand(call);
     const Wire losses = loss(call, x, call.tensor("target", x.dtype()));
     return reduce_losses(call,
                          call.has("weight") ? losses * call.tensor("weight", x.dtype()) : losses);
@@ -65,12 +65,12 @@ void add_item_loss(RuleTable& rules, std::string_view name, ItemLoss loss) {
 }
 
 Wire smooth_distance(const Wire& x, const Wire& target, const Wire& width) {
-  const Wire distance = op("Abs", {x - target});
+  const Wire distance = math::abs(x - target);
   return where(less(distance, width), distance * distance * 0.5 / width, distance - width * 0.5);
 }
 
 Wire binary_entropy(const OpCall& /*call*/, const Wire& x, const Wire& target) {
-  const auto log = [](const Wire& p) { return maximum(op("Log", {p}), kLeastLogarithm); };
+  const auto log = [](const Wire& p) { return maximum(math::log(p), kLeastLogarithm); };
   return (target - 1) * log(1 - x) - target * log(x);
 }
 
@@ -82,25 +82,25 @@ Wire binary_entropy_of_logits(const OpCall& call, const Wire& x, const Wire& tar
 }
 
 Wire divergence(const OpCall& call, const Wire& x, const Wire& target) {
-  if (call.flag("log_target")) return op("Exp", {target}) * (target - x);
-  return where(equal(target, 0), 0, target * op("Log", {target})) - target * x;
+  if (call.flag("log_target")) return math::exp(target) * (target - x);
+  return where(equal(target, 0), 0, target * math::log(target)) - target * x;
 }
 
 Wire multi_margin(const OpCall& call) {
-  const Wire x = without_halves(call.self());
+  const Wire x = widen(call.self());
   const Wire target = reshape(call.tensor("target"), shape_of(x, 0, x.rank() - 1));
   const Wire lead = unsqueeze(pick_classes(x, -1, target), {-1}) - x;
   Wire excess = maximum(call.tensor("margin", x.dtype()) - lead, 0);
   if (call.real("p") == 2) excess = excess * excess;
   const Wire is_target = equal(unsqueeze(target, {-1}), iota(size_of(x, -1)));
-  Wire losses = reduce_over("ReduceMean", where(is_target, 0, excess), {-1});
+  Wire losses = math::mean(where(is_target, 0, excess), {{-1}});
   if (call.has("weight")) losses = losses * take(call.tensor("weight", x.dtype()), 0, target);
   return reduce_losses(call, reshape(losses, shape_of(call.tensor("target"))));
 }
 
 // A sample's labels end at the first negative one.
 Wire multilabel_margin(const OpCall& call) {
-  const Wire x = without_halves(call.self());
+  const Wire x = widen(call.self());
   const Wire target = call.tensor("target");
   const Wire ends =
       op("CumSum", {cast(less(target, 0), c10::kLong), integer(-1)}).with_rank(x.rank());
@@ -108,7 +108,7 @@ Wire multilabel_margin(const OpCall& call) {
   const Wire counts = sum_over(cast(equal(labels, iota(size_of(x, -1))), x.dtype()), {-2});
   const Wire excess = maximum(1 - unsqueeze(x, {-1}) + unsqueeze(x, {-2}), 0);
   const Wire by_class = sum_over(excess * unsqueeze(counts, {-1}), {-2});
-  return reduce_losses(call, reduce_over("ReduceMean", where(equal(counts, 0), by_class, 0), {-1}));
+  return reduce_losses(call, math::mean(where(equal(counts, 0), by_class, 0), {{-1}}));
 }
 
 }  // namespace
@@ -120,7 +120,7 @@ void add_loss_rules(RuleTable& rules) {
     return (x - target) * (x - target);
   });
   add_item_loss(rules, "l1_loss", [](const OpCall&, const Wire& x, const Wire& target) {
-    return op("Abs", {x - target});
+    return math::abs(x - target);
   });
   add_item_loss(rules, "smooth_l1_loss", [](const OpCall& call, const Wire& x, const Wire& target) {
     return smooth_distance(x, target, call.tensor("beta", x.dtype()));

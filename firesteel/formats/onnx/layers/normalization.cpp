@@ -9,10 +9,10 @@ Wire norm_input(const OpCall& call) {
 }
 
 Wire standardize(const Wire& input, const Ints& dims, double eps) {
-  const Wire x = without_halves(input);
-  const Wire centered = x - reduce_over("ReduceMean", x, dims, true);
-  const Wire variance = reduce_over("ReduceMean", centered * centered, dims, true);
-  return centered / op("Sqrt", {variance + eps});
+  const Wire x = widen(input);
+  const Wire centered = x - math::mean(x, {dims, true});
+  const Wire variance = math::mean(centered * centered, {dims, true});
+  return centered / math::sqrt(variance + eps);
 }
 
 Wire scale_channels(const OpCall& call, Wire x) {
@@ -91,21 +91,33 @@ Wire rms_norm(const OpCall& call) {
 }
 
 Wire weight_norm(const OpCall& call) {
-  const Wire v = without_halves(call.self());
+  const Wire v = widen(call.self());
   Ints others = dims_from(v, 0);
   // Here -1 stands for no dim.
   if (call.integer("dim") != -1) std::erase(others, call.dim());
-  return v * (call.tensor("g", v.dtype()) / op("Sqrt", {sum_over(v * v, others, true)}));
+  return v * (call.tensor("g", v.dtype()) / math::sqrt(sum_over(v * v, others, true)));
 }
 
 Wire cosine_similarity(const OpCall& call) {
   const auto unit = [&](std::string_view name, std::string_view other) {
-    const Wire x = expand(without_halves(call.tensor(name, call.result_dtype())),
-                          shape_of(call.tensor(other)));
-    const Wire length = reduce_over("ReduceL2", x, {call.integer("dim")}, true);
+    const Wire x = expand(math::operand(call, name), shape_of(call.tensor(other)));
+    const Wire length = math::norm(x, {{call.integer("dim")}, true}, 2);
     return x / maximum(length, call.real("eps"));
   };
   return sum_over(unit("x1", "x2") * unit("x2", "x1"), {call.integer("dim")});
+}
+
+Wire pairwise_distance(const OpCall& call) {
+  const Wire gaps = math::operand(call, "x1") - math::operand(call, "x2") + call.real("eps");
+  return math::norm(gaps, {{-1}, call.flag("keepdim")}, call.real("p"));
+}
+
+Wire distances_of_rows(const OpCall& call) {
+  const Wire x = widen(call.self());
+  const Wire rows = iota(size_of(x, 0));
+  const Wire pairs = op("NonZero", {less(unsqueeze(rows, {1}), rows)}).with_rank(2);
+  const Wire gaps = take(x, 0, select(pairs, 0, 0)) - take(x, 0, select(pairs, 0, 1));
+  return math::norm(gaps, {{1}}, call.real("p"));
 }
 
 }  // namespace
@@ -128,6 +140,8 @@ void add_normalization_rules(RuleTable& rules) {
   rules.add("rms_norm _fused_rms_norm", rms_norm);
   rules.add("_weight_norm _weight_norm_interface", weight_norm);
   rules.add("cosine_similarity", cosine_similarity);
+  rules.add("pairwise_distance", pairwise_distance);
+  rules.add("pdist _pdist_forward", distances_of_rows);
 }
 
 }  // namespace firesteel::detail::onnx

@@ -52,7 +52,7 @@ PoolWindows windows_along(const OpCall& call, int64_t dim) {
 
 // The greatest of `values` along `dim`, and the item of `indices` at the same place.
 Wires greatest(const Wire& values, const Wire& indices, int64_t dim) {
-  const Wire best = op("ArgMax", {values}, {{"axis", dim}});
+  const Wire best = math::arg_extreme(values, dim, true, true);
   const auto pick = [&](const Wire& x) {
     return squeeze(op("GatherElements", {x, best}, {{"axis", dim}}).with_rank(x.rank()), {dim});
   };
@@ -104,7 +104,7 @@ Wire pool_input(const OpCall& call) {
 
 Wire average_pool(const OpCall& call) {
   if (Wire own = own_pool(call, pool_input(call), "AveragePool")) return own;
-  Wire sums = without_halves(pool_input(call));
+  Wire sums = widen(pool_input(call));
   Wire divisors = integer(1);
   for (int64_t dim = -spatial_rank(call); dim < 0; ++dim) {
     const PoolWindows windows = windows_along(call, dim);
@@ -134,7 +134,7 @@ Wires max_pool(const OpCall& call) {
 }
 
 Wires fractional_max_pool(const OpCall& call) {
-  const Wire x = without_halves(call.self());
+  const Wire x = widen(call.self());
   const int64_t count = spatial_rank(call);
   Wire samples = call.tensor("random_samples", x.dtype());
   samples = x.rank() == count + 2 ? slice(samples, 0, 0, size_of(x, 0)) : select(samples, 0, 0);

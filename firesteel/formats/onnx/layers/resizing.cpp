@@ -35,7 +35,7 @@ class Interpolation {
       refuse("ONNX does not round as PyTorch does when it interpolates ", x.dtype());
     if (!is("nearest")) x = without_bfloat(x);
     if (Wire own = own_resize(x)) return own;
-    if (!is("nearest")) x = without_halves(x);
+    if (!is("nearest")) x = widen(x);
     for (const ResizedDim& dim : dims_)
       x = is("nearest") ? take(x, dim.dim, nearest_places(dim)) : blend(x, dim);
     return x;
@@ -161,7 +161,7 @@ class Interpolation {
     const Wire places = cast(op("Floor", {centers - reach}), c10::kLong) + 1 +
                         iota(cast(op("Ceil", {reach * 2}), c10::kLong));
     const Wire inside = minimum(maximum(places, 0), dim.size - 1);
-    Wire weights = filter(minimum(op("Abs", {cast(places, dtype) - centers}) / stretch, radius()));
+    Wire weights = filter(minimum(math::abs(cast(places, dtype) - centers) / stretch, radius()));
     if (smooths_) {
       weights = where(equal(places, inside), weights, 0);
       weights = weights / sum_over(weights, {1}, true);
@@ -191,7 +191,7 @@ Wire grid_sample(const OpCall& call) {
 // With aligned corners, PyTorch puts a single pixel in the middle and ONNX does not. So the grid is
 // never aligned, and the matrix stretches it.
 Wire affine_grid(const OpCall& call) {
-  Wire matrix = without_halves(call.self());
+  Wire matrix = widen(call.self());
   const Wire shape = call.int_list("size");
   if (call.flag("align_corners")) {
     const Wire sizes = cast(int_list({flip(slice(shape, 0, 2, kToEnd), {0}), 1}), matrix.dtype());
