@@ -37,6 +37,7 @@
 #include "firesteel/engine/engine.h"
 #include "firesteel/exported/exported_module.h"
 #include "firesteel/exported/peft/adapter.h"
+#include "firesteel/exporter/export_model.h"
 #include "firesteel/formats/content_hash.h"
 #include "firesteel/formats/hub/hub.h"
 #include "firesteel/formats/json_file.h"

@@ -22,6 +22,8 @@ struct StepContext {
   bool has_empty_loss = false;
   /// The caller reduces the gradients of this backward pass, so `auto_model` leaves them alone.
   bool is_reduced = false;
+  /// `export_model` is tracing, and no backward pass will follow.
+  bool is_exporting = false;
   /// The `LocalScope`s that are open.
   int local_scopes = 0;
 

@@ -1,11 +1,11 @@
 #pragma once
 
-// How the tracer gets between autograd and the kernels.
+// How a step's tracer gets between autograd and the kernels, and a model's tracer above autograd.
 //
 // LibTorch's dispatcher has a key for this purpose, `Python`, but its fallback calls an interpreter
 // and cannot be replaced. So Firesteel registers a kernel there for each operator, when a program
 // first traces. On a thread that is not tracing, that kernel calls the fallback. No key is taken
-// from LibTorch or from another library.
+// from LibTorch or from another library. Above autograd, the key `PreDispatch` serves in that way.
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/AutogradState.h>
@@ -43,6 +43,17 @@ bool can_intercept();
 
 /// Runs `body`, and gives `interceptor` each call that it makes on this thread.
 void intercept(Interceptor interceptor, c10::function_ref<void()> body);
+
+/// As `intercept`, but before autocast and autograd, where composites such as `layer_norm` are
+/// whole.
+void intercept_above_autograd(Interceptor interceptor, c10::function_ref<void()> body);
+
+/// Whether LibTorch defines the operator by others, whose derivatives give its own.
+bool is_composite(const c10::OperatorHandle& op);
+
+/// An interceptor above autograd may call this for a composite, in the place of `run_kernel`. It
+/// then gets the composite's parts.
+void run_parts(const c10::OperatorHandle& op, torch::jit::Stack& stack);
 
 /// Whether an operator was defined since `intercept` last began. A call of it in that body throws,
 /// and the next `intercept` serves it.

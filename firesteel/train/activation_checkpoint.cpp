@@ -16,6 +16,7 @@
 
 #include "firesteel/checkpoint/random_state.h"
 #include "firesteel/devices/backend.h"
+#include "firesteel/distributed/step_context.h"
 #include "firesteel/graph/watch/tensor_watch.h"
 #include "firesteel/parallel/ranks/sync_batch_norm.h"
 
@@ -237,7 +238,7 @@ int64_t sum_of_versions(const variable_list& tensors) {
 }  // namespace
 
 variable_list run_checkpointed(Segment segment, const variable_list& inputs) {
-  if (!at::GradMode::is_enabled()) return segment(inputs);
+  if (!at::GradMode::is_enabled() || StepContext::current().is_exporting) return segment(inputs);
   FirstRun first{c10::make_intrusive<Rerun>(), inputs};
   Rerun& replay = *first.replay;
   replay.segment = std::move(segment);

@@ -2,6 +2,7 @@
 // are JSON. Tensors travel in safetensors files.
 
 #include <firesteel/firesteel.h>
+#include <torch/csrc/jit/serialization/import.h>
 #include <torch/library.h>
 
 #include <iostream>
@@ -71,6 +72,8 @@ class Session {
       model_->replace_module(given["layer"].get<std::string>(), torch::nn::Linear(2, 2));
     } else if (command == "clone") {
       clone(given.value("within", ""));
+    } else if (command == "export") {
+      write(given);
     } else if (command == "forward") {
       return forward(given);
     } else {
@@ -90,6 +93,30 @@ class Session {
                  ? std::dynamic_pointer_cast<fs::ExportedModuleImpl>(original->clone())
                  : wrapper->clone()->as<Wrapper>()->inner.ptr();
     for (const torch::Tensor& weight : original->parameters()) weight.zero_();
+  }
+
+  // With "script", it is that TorchScript file that is exported.
+  void write(const Json& given) const {
+    using Names = std::vector<std::string>;
+    fs::ExportOptions options{.input_names = given.value("input_names", Names()),
+                              .output_names = given.value("output_names", Names()),
+                              .outputs = given.value("outputs", Names()),
+                              .axes = given.value("axes", std::map<std::string, Names>()),
+                              .dynamic_batch = given.value("dynamic_batch", true),
+                              .training = given.value("training", true)};
+    const Json limits = given.value("limits", Json::object());
+    for (const auto& [axis, one] : limits.items()) {
+      options.limits[axis] = {one.value("min", 1), std::nullopt, one.value("multiple_of", 1)};
+      if (one.contains("max")) options.limits[axis].max = one["max"].get<int64_t>();
+    }
+    const std::string path = given["path"];
+    if (!given.contains("examples")) return fs::export_model(path, model_, options);
+    const fs::Dict stored = fs::load_weights(given["examples"].get<std::string>());
+    std::vector<torch::Tensor> examples;
+    while (examples.size() < stored.size())
+      examples.push_back(stored.get<torch::Tensor>(std::to_string(examples.size())).clone());
+    if (!given.contains("script")) return fs::export_model(path, model_, examples, options);
+    fs::export_model(path, torch::jit::load(given["script"].get<std::string>()), examples, options);
   }
 
   Json forward(const Json& given) {

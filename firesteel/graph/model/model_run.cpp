@@ -129,6 +129,7 @@ void ModelRun::run_nodes(std::span<const ModelNode> nodes, ModelValues& slots) c
       if (!node.bodies.empty() && node.python.function.empty()) throw;  // It has its place.
       fail_here(error);
     }
+    if (observer) observer(node, slots);
     for (const Slot slot : node.spent) slots[slot] = {};
   }
 }

@@ -24,6 +24,8 @@ struct ModelRun {
   /// May be null. Each is run through `checkpoint`.
   std::shared_ptr<const ModelSegments> segments;
   std::vector<at::Tensor> (*checkpoint)(TensorFunction, const std::vector<at::Tensor>&) = nullptr;
+  /// May be empty. It sees the slots after each node.
+  std::function<void(const ModelNode&, const ModelValues&)> observer;
 
   /// Returns the body's outputs. What a node throws is rethrown with its place in Python.
   ModelValues run(const ModelBody& body, ModelValues inputs) const;

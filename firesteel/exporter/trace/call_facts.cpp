@@ -1,0 +1,100 @@
+#include "firesteel/exporter/trace/call_facts.h"
+
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/variable.h>
+
+#include <cmath>
+
+#include "firesteel/core/refusal.h"
+#include "firesteel/exporter/trace/call_trace.h"
+
+namespace firesteel::detail::exporting {
+namespace {
+
+const std::string& name_in(const graph::LiveCall& call) { return call.op.operator_name().name; }
+
+bool has_statistics(const graph::LiveCall& call) {
+  return call["running_mean"].isTensor() && call["running_mean"].toTensor().defined();
+}
+
+}  // namespace
+
+bool reads_values(const graph::LiveCall& call) {
+  return call.op.hasTag(at::Tag::data_dependent_output) || call.is("aten::is_nonzero");
+}
+
+bool shows_training_mode(const graph::LiveCall& call) {
+  const std::optional<size_t> flag = mode_argument(call.op);
+  if (!flag || call.arguments[*flag].isNone() || !call.arguments[*flag].toScalar().toBool())
+    return false;
+  if (call.op.schema().argumentIndexWithName("running_mean")) return has_statistics(call);
+  const c10::IValue& rate = call[call["p"].isDouble() ? "p" : "dropout"];
+  return !rate.isDouble() || rate.toDouble() > 0;
+}
+
+bool draws_numbers(const graph::LiveCall& call) {
+  return call.op.hasTag(at::Tag::nondeterministic_seeded) &&
+         (!mode_argument(call.op) || shows_training_mode(call));
+}
+
+bool ignores_values(const graph::LiveCall& call) {
+  return name_in(call).starts_with("aten::new_") || name_in(call).ends_with("_like");
+}
+
+bool leaves_memory_unset(const graph::LiveCall& call) {
+  return name_in(call).starts_with("aten::empty") || name_in(call).starts_with("aten::new_empty");
+}
+
+bool shapes_by_values(const graph::LiveCall& call) {
+  if (call.is("aten::one_hot")) return call["num_classes"].toInt() < 0;
+  if (call.is("aten::where") || call.is("aten::nonzero_numpy")) return call.arguments.size() == 1;
+  return call.has_data_dependent_shape();
+}
+
+std::vector<at::Tensor> written_by(const graph::LiveCall& call) {
+  const bool is_at_rest = call["use_input_stats"].isBool() && !call["use_input_stats"].toBool();
+  return is_at_rest ? std::vector<at::Tensor>() : call.changed();
+}
+
+double work_of(const graph::LiveCall& call) {
+  constexpr double kProductsPerPass = 64;
+  double products = 0;
+  if (call["key"].isTensor()) products = 4.0 * static_cast<double>(call["key"].toTensor().size(-2));
+  const bool multiplies = name_in(call).ends_with("mm") || call.is("aten::matmul") ||
+                          call.is("aten::linear") || name_in(call).starts_with("aten::conv");
+  if (multiplies) {
+    for (const at::Tensor& factor : graph::operands_in(c10::ArrayRef(call.arguments).slice(1)))
+      products = std::max(products, std::sqrt(factor.numel()));
+  }
+  return 1 + products / kProductsPerPass;
+}
+
+// `reshape` is `view` wherever that works, and also works with the strides of another device. An
+// operator that changes only a tensor's shape is one that makes a view, which takes its place.
+c10::OperatorHandle recorded_form(const c10::OperatorHandle& op) {
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  const auto& [name, overload] = op.operator_name();
+  if (overload.empty() &&
+      (name == "aten::view" || name == "aten::_unsafe_view" || name == "aten::_reshape_alias")) {
+    return dispatcher.findSchemaOrThrow("aten::reshape", "");
+  }
+  if (name == "aten::view_as") return dispatcher.findSchemaOrThrow("aten::reshape_as", "");
+  if (!op.hasTag(at::Tag::inplace_view)) return op;
+  const std::string plain = name.substr(0, name.size() - 1);
+  const auto view = dispatcher.findSchema({plain, plain == "aten::transpose" ? "int" : overload});
+  if (!view || view->schema().returns()[0].alias_info() == nullptr)
+    refuse("it gives a tensor other memory, which a graph cannot follow; make a new tensor");
+  return *view;
+}
+
+// `grad_fn()` would make a view's node anew, which may throw.
+std::string custom_function_of(const at::Tensor& tensor) {
+  const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
+  if (meta == nullptr || !meta->grad_fn_) return {};
+  const std::string name = meta->grad_fn_->name();
+  constexpr std::string_view kStart = "torch::autograd::CppNode<";
+  if (name.starts_with(kStart)) return name.substr(kStart.size(), name.size() - kStart.size() - 1);
+  return name.ends_with("DifferentiableGraphBackward") ? name : "";
+}
+
+}  // namespace firesteel::detail::exporting
