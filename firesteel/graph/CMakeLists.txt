@@ -4,4 +4,5 @@ firesteel_sources(
 
 add_subdirectory(model)
 add_subdirectory(passes)
+add_subdirectory(rewrite)
 add_subdirectory(watch)

@@ -35,6 +35,13 @@ Proto& Proto::bytes(int field, std::string_view value) {
   return *this;
 }
 
+Proto& Proto::start_of_bytes(int field, uint64_t size) {
+  const auto type = static_cast<uint64_t>(protozero::pbf_wire_type::length_delimited);
+  protozero::add_varint_to_buffer(&data_, (static_cast<uint64_t>(field) << 3U) | type);
+  protozero::add_varint_to_buffer(&data_, size);
+  return *this;
+}
+
 int64_t proto_integer(std::string_view message, int field) {
   try {
     protozero::pbf_reader reader(message.data(), message.size());

@@ -21,6 +21,8 @@ class Proto {
   Proto& reals64(int field, std::span<const double> values);
   Proto& bytes(int field, std::string_view value);
   Proto& message(int field, const Proto& value) { return bytes(field, value.data_); }
+  /// Only the start of a field of `size` bytes, which the caller writes after this message.
+  Proto& start_of_bytes(int field, uint64_t size);
 
   const std::string& data() const { return data_; }
 

@@ -8,6 +8,13 @@
 
 namespace firesteel::detail::onnx {
 
+/// A larger model has its weights in a second file, "NAME.onnx.CHECKSUM.data". This leaves runtimes
+/// room to add to the message, below protobuf's 2 GiB.
+inline constexpr uint64_t kMostOnnxBytes = 2'000'000'000;
+
+/// For tests: another size than `kMostOnnxBytes` above which there is a second file.
+FIRESTEEL_API void set_most_onnx_bytes(uint64_t bytes);
+
 /// Whether a rule turns that operator into ONNX. It may still refuse some arguments.
 bool has_rule(const c10::OperatorHandle& op);
 

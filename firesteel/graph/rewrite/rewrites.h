@@ -16,7 +16,8 @@ void fix_modes(ModelGraph& graph, const std::vector<bool>& is_training);
 /// what an earlier call of the model wrote to a weight.
 void make_functional(ModelGraph& graph);
 
-/// Removes the nodes on which no output and no write depends, and the constants that are left unread.
+/// Removes the nodes on which no output and no write depends, and the constants that are left
+/// unread.
 void remove_unused(BoundGraph& model);
 
 /// Keeps only those of `graph.outputs`, in that order, and the inputs that they need.

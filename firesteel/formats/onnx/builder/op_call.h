@@ -1,6 +1,7 @@
 #pragma once
 
-// What a rule gets: one call of an ATen operator, with its arguments under their names in the schema.
+// What a rule gets: one call of an ATen operator, with its arguments under their names in the
+// schema.
 
 #include "firesteel/core/refusal.h"
 #include "firesteel/formats/onnx/builder/wire.h"
@@ -9,6 +10,7 @@ namespace firesteel::detail::graph {
 struct ModelArgument;
 struct ModelBody;
 struct ModelNode;
+struct SlotType;
 }  // namespace firesteel::detail::graph
 
 namespace firesteel::detail::onnx {
@@ -78,5 +80,8 @@ class OpCall {
 
 /// The wire of a slot or of a constant. No wire for None.
 Wire wire_of(const graph::ModelArgument& argument, const Wires& slots);
+/// Those of the wire of such a slot.
+ScalarType dtype_in(const graph::SlotType& type);
+Ints sizes_in(const graph::SlotType& type);
 
 }  // namespace firesteel::detail::onnx

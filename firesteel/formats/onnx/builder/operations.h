@@ -3,9 +3,9 @@
 // The operations that many rules need. All take negative dims, know the rank of their result, and
 // add no node where there is nothing to do.
 //
-// On small constants they give constants, so arithmetic on fixed sizes leaves no trace. A weight that
-// goes through `cast`, `reshape`, `unsqueeze`, `squeeze`, `permute`, `transpose`, `slice`, `select` or
-// `concat` is written in its new form, unless the file would grow by that.
+// On small constants they give constants, so arithmetic on fixed sizes leaves no trace. A weight
+// that goes through `cast`, `reshape`, `unsqueeze`, `squeeze`, `permute`, `transpose`, `slice`,
+// `select` or `concat` is written in its new form, unless the file would grow by that.
 
 #include "firesteel/formats/onnx/builder/wire.h"
 

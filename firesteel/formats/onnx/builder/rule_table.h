@@ -4,9 +4,9 @@
 //
 //   rules.add("relu", [](const OpCall& call) { return op("Relu", {call.self()}); });
 //
-// Its results are cast to PyTorch's dtypes, and their ranks are checked where they are known. It may
-// leave out results that are not used, or return no wire for them. Calls in place and with `out=` have
-// become plain ones by then, and a call with no used result reaches no rule.
+// Its results are cast to PyTorch's dtypes, and their ranks are checked where they are known. It
+// may leave out results that are not used, or return no wire for them. Calls in place and with
+// `out=` have become plain ones by then, and a call with no used result reaches no rule.
 
 #include <map>
 
@@ -19,8 +19,8 @@ using OnnxRule = std::function<Wires(const OpCall&)>;
 
 class RuleTable {
  public:
-  /// `names` has spaces between operators. "sum" stands for all overloads that have no rule of their
-  /// own, "sum.dim_IntList" for one, and "sum.default" for the one with no name.
+  /// `names` has spaces between operators. "sum" stands for all overloads that have no rule of
+  /// their own, "sum.dim_IntList" for one, and "sum.default" for the one with no name.
   void add(std::string_view names, Wire (*rule)(const OpCall&));
   void add(std::string_view names, Wires (*rule)(const OpCall&));
   /// For a lambda with captures.

@@ -121,10 +121,10 @@ struct OnnxAttribute {
 using OnnxAttributes = std::vector<OnnxAttribute>;
 
 /// Adds a node of ONNX's operator `type`. Its dtype is that of its first input, except where ONNX
-/// fixes another (comparisons, Where, Shape, ArgMax, `to`, `dtype` ...); see `Wire::with_dtype`. Its
-/// sizes are known if the operator is elementwise, and its rank if it keeps that of its first input
-/// (Conv, pools, norms, Pad, Resize, Slice, Scatter*, TopK ...); see `Wire::with_rank`.
-/// A number among the inputs gets the dtype of the first wire. Nothing is cast.
+/// fixes another (comparisons, Where, Shape, ArgMax, `to`, `dtype` ...); see `Wire::with_dtype`.
+/// Its sizes are known if the operator is elementwise, and its rank if it keeps that of its first
+/// input (Conv, pools, norms, Pad, Resize, Slice, Scatter*, TopK ...); see `Wire::with_rank`. A
+/// number among the inputs gets the dtype of the first wire. Nothing is cast.
 Wire op(std::string_view type, std::initializer_list<WireOrNumber> inputs,
         OnnxAttributes attributes = {});
 /// As `op`, with `count` outputs. The indices of TopK, MaxPool and Unique are int64.
