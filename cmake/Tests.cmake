@@ -37,6 +37,10 @@ function(firesteel_add_test name labels)
     FIRESTEEL_QUIET=1 OMP_NUM_THREADS=1 FIRESTEEL_TEST_NO_XLA=${no_xla} ${sanitizer_environment})
   set_tests_properties(${name} PROPERTIES
     LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 3600)
+  # These get XLA as users do, and not the quick compiler of `./run test`.
+  if(optimized IN_LIST labels OR needs-libtpu IN_LIST labels)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION XLA_FLAGS=unset:)
+  endif()
 endfunction()
 
 # firesteel_test(NAME SOURCES ... [DEVICES cpu xla cuda] [LABELS ...] [SLOW] [THREADS])

@@ -1,12 +1,19 @@
 # shellcheck shell=bash
 # Runs the tests of a build.
 
+# Most tests run each of XLA's programs once, on a few numbers. With these it compiles them several
+# times as fast. cmake/Tests.cmake says which tests do without.
+QUICK_XLA=(--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true
+  --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1)
+
 run_test() {
   local filter=(--label-exclude full) targets=(all)
   if [[ ${1:-} == --full ]]; then
     shift
     filter=()
     targets+=(fuzzers)
+  elif ! xla_runs_on_tpu; then
+    export XLA_FLAGS=${XLA_FLAGS-${QUICK_XLA[*]}}
   fi
   need_test_tools
   configure
@@ -44,7 +51,9 @@ provide_for_tests() {
 run_ctest() {
   local status=0 log=$BUILD/Testing/Temporary/LastTest.log
   rm -f "$log"
-  ctest --test-dir "$BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@" || status=$?
+  # One more than there are cores, since some tests mostly wait for servers and signals.
+  ctest --test-dir "$BUILD" --parallel $(($(nproc) + 1)) --output-on-failure --no-tests=error "$@" ||
+    status=$?
   [[ ! -f $log ]] || awk -f "$ROOT/scripts/skipped.awk" "$log"
   return $status
 }

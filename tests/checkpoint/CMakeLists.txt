@@ -4,6 +4,7 @@ firesteel_test(checkpoint THREADS SOURCES
   saving_test.cpp self_play_test.cpp)
 foreach(device IN ITEMS cpu xla)
   set(demo tests/checkpoint/test_demo.py -k)
-  firesteel_python_test(checkpoint.demo.${device} ${device} ${demo} "${device} and not full")
+  firesteel_python_test(checkpoint.demo.${device} "${device};optimized" ${demo}
+    "${device} and not full")
   firesteel_python_test(checkpoint.demo.${device}.full "${device};full" ${demo} "${device} and full")
 endforeach()

@@ -145,7 +145,8 @@ def test_xla_records_its_step_for_a_planner_and_it_writes_nothing(points, out, t
 
 
 @needs_libtpu
-def test_xla_plans_it(points, out):
+def test_xla_plans_it(points, out, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # They are those of the CPU's plugin.
     flags = f"{CLASSES} --device auto"
     words = command(points.file, points.data, out, flags, launch="plan --json --tpu v5e-1")
     [plan] = json.loads(subprocess.check_output(words))["plans"]

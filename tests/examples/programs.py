@@ -13,6 +13,11 @@ PROBE = BUILD / "tests/bin/example_probe"
 GPT2, RESNET = "distilbert/distilgpt2", "timm/resnet18.a1_in1k"
 TEXT = "The engine's loop isn't  hidden:\n\n it ran 1,407 steps (3 epochs) at the café on XLA."
 
+# Most of a short run on XLA is compiling, so there each example runs only once by default.
+full_on_xla = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("xla", marks=pytest.mark.full), "cuda"], indirect=True
+)
+
 
 def train(name, device, out, *flags):
     """The example's result.json, with the weights that it saved and the compiles that it took."""

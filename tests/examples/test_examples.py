@@ -8,13 +8,8 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from tests.examples.programs import same, train
+from tests.examples.programs import full_on_xla, same, train
 from tests.xla.processes import BUILD, run
-
-# Most of a short run on XLA is compiling, so there each example runs only once by default.
-full_on_xla = pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("xla", marks=pytest.mark.full), "cuda"], indirect=True
-)
 
 
 def test_the_heat_model_damps_each_wave_as_the_equation_says(device, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from safetensors.torch import load_file
 
-from tests.examples.programs import GPT2, RESNET, fetch, gpt2_output, train
+from tests.examples.programs import GPT2, RESNET, fetch, full_on_xla, gpt2_output, train
 
 # What Transformers 5.17 gives for programs.TEXT. test_transformers.py asks it anew, for all logits.
 TOKENS = """464 3113 338 9052 2125 470 220 7104 25 628 340 4966 352 11 30120 4831 357 18 36835 82 8
@@ -21,6 +21,7 @@ def numbers(text):
     return [float(word) for word in text.split()]
 
 
+@full_on_xla
 def test_distilgpt2_gives_the_logits_of_transformers(device, tmp_path):
     for file in ["config.json", "tokenizer.json", "model.safetensors"]:
         fetch(GPT2, file)

@@ -8,4 +8,7 @@ if [[ ${2#-} ]] && ! command -v "$1" >/dev/null; then
   echo "skipped: $2"
   exit 77
 fi
-exec "$1" -B -m pytest -q -p no:cacheprovider -p tests.support.plugin "${@:3}"
+# Many of conda's packages come with no bytecode, and each process would spend seconds compiling them.
+export PYTHONPYCACHEPREFIX=$PWD/build/pycache
+unset PYTHONDONTWRITEBYTECODE
+exec "$1" -m pytest -q -p no:cacheprovider -p tests.support.plugin "${@:3}"

@@ -1,4 +1,4 @@
-firesteel_test(xla_operators DEVICES xla SLOW
+firesteel_test(xla_operators DEVICES xla LABELS optimized SLOW
   SOURCES aliasing_test.cpp models_test.cpp random_test.cpp training_ops_test.cpp)
 firesteel_test(xla_runtime THREADS DEVICES xla
   SOURCES engine_test.cpp replicas_test.cpp runtime_test.cpp)
@@ -21,7 +21,7 @@ firesteel_add_test(xla_operators.fake_tpu xla ${CMAKE_COMMAND} -E env
   --gtest_brief=1 --gtest_filter=TrainingOps.*:Models.UNet)
 
 firesteel_python_test(xla_replicas xla tests/xla/replicas_test.py)
-firesteel_python_test(xla_process xla tests/xla/process_test.py)
+firesteel_python_test(xla_process "xla;optimized" tests/xla/process_test.py)
 firesteel_python_test(xla_conformance "xla;needs-libtpu" tests/xla/conformance_test.py -s -k sample)
 firesteel_python_test(xla_conformance.full "xla;full;needs-libtpu"
   tests/xla/conformance_test.py -s -k whole)
