@@ -73,11 +73,11 @@ void ExportedModuleImpl::set_modes(c10::function_ref<bool(size_t)> is_training) 
 }
 
 std::vector<bool> ExportedModuleImpl::modes_for(bool training) const {
-  const std::vector<detail::graph::ModelLayer>& layers = graph().layers;
+  const std::vector<detail::graph::ModelLayer>& layers = programs_->in_mode(training).graph->layers;
   std::vector<bool> modes;
   modes.reserve(layers.size());
   for (const auto& layer : layers)
-    modes.push_back(training && (layer.was_training || !layers[0].was_training));
+    modes.push_back(layers[0].was_training == training ? layer.was_training : training);
   return modes;
 }
 

@@ -1,7 +1,7 @@
 firesteel_sources(
   HEADERS content_hash.h json_file.h npy.h
   SOURCES checksum.cpp content_hash.cpp json_file.cpp npy.cpp packed_value.cpp safetensors_reader.cpp
-    safetensors_writer.cpp state_codec.cpp zip.cpp)
+    safetensors_writer.cpp state_codec.cpp zip.cpp zip_writer.cpp)
 
 target_link_libraries(firesteel PRIVATE firesteel_xxhash)
 
@@ -11,6 +11,7 @@ add_subdirectory(jinja)
 add_subdirectory(logs)
 add_subdirectory(onnx)
 add_subdirectory(pt2)
+add_subdirectory(pt2_writer)
 add_subdirectory(tables)
 add_subdirectory(text)
 add_subdirectory(tokenizer)

@@ -6,6 +6,7 @@
 
 #include "firesteel/checkpoint/file/frozen_references.h"
 #include "firesteel/checkpoint/modules/module_parts.h"
+#include "firesteel/checkpoint/modules/tensor_load.h"
 #include "firesteel/checkpoint/modules/weights.h"
 #include "firesteel/core/refusal.h"
 #include "firesteel/core/step_boundary.h"
@@ -16,6 +17,7 @@
 #include "firesteel/exported/exported_module.h"
 #include "firesteel/exported/peft/adapter_config.h"
 #include "firesteel/exported/peft/lora_scaling.h"
+#include "firesteel/formats/json_file.h"
 #include "firesteel/io/durable_file.h"
 #include "firesteel/io/json.h"
 
@@ -77,6 +79,21 @@ class AdapterContents {
     config = adapter_config(graph, settings_);
   }
 
+  // Copies the tensors of an adapter's file into the model's.
+  void load(const Dict& stored, const Dict& stored_config, const ModuleRef& model) const {
+    Dict targets = tensors;
+    // A file may hold any tensor of the base, beside those that it must.
+    for (const auto& [name, tensor] : tensors_to_load(model, {})) {
+      if (name.starts_with(settings_.base.prefix) && stored.contains(name_in_file(name))) {
+        targets[name_in_file(name)] = tensor;
+      }
+    }
+    const TensorLoad copies(targets, stored, TensorLoad::Types::convertible);
+    if (!copies.report().ok()) refuse("the adapter does not fit the model: ", copies.report());
+    check_adapter_config(stored_config, settings_);
+    copies.apply();
+  }
+
   Dict tensors;
   Dict config;
 
@@ -104,8 +121,12 @@ class AdapterContents {
     if (is_not_the_base(name, tensor)) store(name, tensor);
   }
 
+  std::string name_in_file(const std::string& name) const {
+    return "base_model.model." + name.substr(settings_.base.prefix.size());
+  }
+
   void store(const std::string& name, const at::Tensor& tensor) {
-    tensors["base_model.model." + name.substr(settings_.base.prefix.size())] = tensor;
+    tensors[name_in_file(name)] = tensor;
   }
 
   bool trains(const std::string& name, const at::Tensor& tensor) const {
@@ -183,6 +204,17 @@ void save_adapter(const std::filesystem::path& folder, const ModuleRef& model,
   detail::create_folder_durably(folder);
   save_safetensors(folder / "adapter_model.safetensors", copies);
   detail::write_file_atomically(folder / "adapter_config.json", config);
+}
+
+void load_adapter(const std::filesystem::path& folder, const ModuleRef& model,
+                  const AdapterOptions& options) {
+  const Dict config = load_json(folder / "adapter_config.json");
+  const Dict stored = load_weights(folder / "adapter_model.safetensors");
+  try {
+    detail::AdapterContents(model, options).load(stored, config, model);
+  } catch (const Error& error) {
+    detail::fail("load_adapter", error.what());
+  }
 }
 
 }  // namespace firesteel

@@ -35,4 +35,10 @@ FIRESTEEL_API void check_adapter(const ModuleRef& model, const AdapterOptions& o
 FIRESTEEL_API void save_adapter(const std::filesystem::path& folder, const ModuleRef& model,
                                 const AdapterOptions& options = {});
 
+/// Copies the weights of an adapter's folder, which `save_adapter` or PEFT wrote, into a model that
+/// was exported with the same LoRA. It throws, and changes nothing, if the two differ in their
+/// layers, ranks or alphas.
+FIRESTEEL_API void load_adapter(const std::filesystem::path& folder, const ModuleRef& model,
+                                const AdapterOptions& options = {});
+
 }  // namespace firesteel

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "firesteel/core/refusal.h"
+#include "firesteel/formats/tokenizer/base/pattern.h"
 
 namespace firesteel::detail {
 namespace {
@@ -125,7 +126,54 @@ Value task_type_of(const std::string& peft_class) {
   return tasks.contains(peft_class) ? Value(tasks.at(peft_class)) : Value();
 }
 
+bool is_set(const Dict& config, const char* key) {
+  const Value* value = config.find(key);
+  return value != nullptr && !value->is_null() &&
+         (value->kind() != Value::Kind::boolean || value->as<bool>());
+}
+
+// By the names of the layers that a pattern fits. The first that fits counts.
+std::map<std::string, double> patterned_alphas(const Dict& config,
+                                               const AdapterSettings& settings) {
+  std::map<std::string, double> alphas;
+  if (!is_set(config, "alpha_pattern")) return alphas;
+  for (const auto& entry : config.get<Dict>("alpha_pattern")) {
+    const auto find = tokenizer::regex_finder(R"(^(.*\.)?()" + entry.first + ")$");
+    for (const LoraLayer& layer : settings.layers) {
+      find(std::string_view(layer.name).substr(settings.base.prefix.size()), [&](size_t, size_t) {
+        alphas.emplace(layer.name, entry.second.as<double>("an alpha"));
+      });
+    }
+  }
+  return alphas;
+}
+
 }  // namespace
+
+void check_adapter_config(const Dict& config, const AdapterSettings& settings) {
+  if (const auto& method = config.get<std::string>("peft_type"); method != "LORA") {
+    refuse("expected the peft_type 'LORA', got ", in_quotes(method));
+  }
+  for (const char* variant : {"alora_invocation_tokens", "arrow_config", "layer_replication"}) {
+    if (is_set(config, variant)) refuse("it has ", variant, ", and the model has not");
+  }
+  const Value* start = config.find("init_lora_weights");
+  if (start != nullptr && start->kind() == Value::Kind::string) {
+    for (const char* method : {"pissa", "olora", "corda", "loftq", "lora_ga"}) {
+      if (!start->as<std::string>().starts_with(method)) continue;
+      refuse("it was started by ", method, ", which changes the base model's weights");
+    }
+  }
+  const std::map<std::string, double> alphas = patterned_alphas(config, settings);
+  for (const LoraLayer& layer : settings.layers) {
+    const auto own = alphas.find(layer.name);
+    const double alpha = own != alphas.end() ? own->second : config.get<double>("lora_alpha");
+    const double scaling = alpha / std::pow(layer.rank, is_set(config, "use_rslora") ? 0.5 : 1);
+    if (std::abs(scaling - layer.scaling) <= 1e-6 * std::abs(layer.scaling)) continue;
+    refuse("its lora_alpha scales ", in_quotes(layer.name), " by ", scaling,
+           ", and the model's by ", layer.scaling);
+  }
+}
 
 Dict adapter_config(const graph::ModelGraph& graph, const AdapterSettings& settings) {
   const LoraLayers& layers = settings.layers;

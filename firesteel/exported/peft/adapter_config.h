@@ -21,4 +21,7 @@ struct AdapterSettings {
 /// The fields of PEFT's `LoraConfig`.
 Dict adapter_config(const graph::ModelGraph& graph, const AdapterSettings& settings);
 
+/// Refuses a `LoraConfig` under which the same weights compute something else than with `settings`.
+void check_adapter_config(const Dict& config, const AdapterSettings& settings);
+
 }  // namespace firesteel::detail

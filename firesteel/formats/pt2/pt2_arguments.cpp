@@ -34,11 +34,9 @@ double real_of(const Value& value) {
 }
 
 c10::MemoryFormat memory_format_of(int64_t number) {
-  using enum c10::MemoryFormat;
-  constexpr std::array kFormats = {Contiguous, ChannelsLast, ChannelsLast3d, Preserve};
-  if (number < 1 || number > std::ssize(kFormats))
+  if (number < 1 || number > std::ssize(kMemoryFormats))
     refuse("the memory format ", number, " is unknown");
-  return kFormats[number - 1];
+  return kMemoryFormats[number - 1];
 }
 
 c10::IValue constant_of(std::string_view tag, const Value& value) {

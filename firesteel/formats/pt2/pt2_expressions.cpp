@@ -182,4 +182,11 @@ std::optional<graph::SizeCondition> parse_expression(std::string_view text,
   return SizeParser(text, lookup).parse();
 }
 
+std::string_view symbol_in(std::string_view expression) {
+  constexpr std::string_view kStart = "Symbol('";
+  if (!expression.starts_with(kStart)) return {};
+  expression.remove_prefix(kStart.size());
+  return expression.substr(0, expression.find('\''));
+}
+
 }  // namespace firesteel::detail::pt2

@@ -24,4 +24,7 @@ struct SizeLookup {
 std::optional<graph::SizeCondition> parse_expression(std::string_view text,
                                                      const SizeLookup& lookup);
 
+/// The name of the symbol with which an expression of SymPy starts. Empty if it starts otherwise.
+std::string_view symbol_in(std::string_view expression);
+
 }  // namespace firesteel::detail::pt2

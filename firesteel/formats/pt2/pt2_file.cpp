@@ -32,24 +32,19 @@ std::vector<std::string> choose_programs(const Pt2Archive& archive, const std::s
   const auto training = std::ranges::find(all, true, mode_named);
   const auto evaluation = std::ranges::find(all, false, mode_named);
   if (training != all.end() && evaluation != all.end()) return {*training, *evaluation};
+  if (training != all.end() && has("model")) return {*training, "model"};
   if (has("model")) return {"model"};
   if (all.size() > 1)
     refuse("it has the programs ", quoted_list(all), "; choose one with .program");
   return all;
 }
 
-Pt2Program read_with_weights(const Pt2Archive& archive, const std::string& name,
-                             const std::vector<std::string>& namespaces) {
-  Pt2Program program{read_program(archive.json("models/" + name + ".json").as<Dict>("a program"),
-                                  namespaces, mode_named(name))};
-  find_merged_inputs(program.graph, archive, name);
-  const NamedWeights weights = read_weights(archive, name);
+void bind_weights(Pt2Program& program, const NamedWeights& weights) {
   for (const graph::ModelWeight& weight : program.graph.weights) {
     const auto found = weights.find(weight.name);
     if (found == weights.end()) refuse("it has no values for ", in_quotes(weight.name));
     program.weights.push_back(found->second);
   }
-  return program;
 }
 
 template <class Item>
@@ -61,6 +56,7 @@ std::vector<std::string> names_in(const std::vector<Item>& items) {
 }
 
 bool has_same_bytes(const at::Tensor& a, const at::Tensor& b) {
+  if (a.is_same(b)) return true;
   if (a.sizes() != b.sizes() || a.dtype() != b.dtype()) return false;
   const auto bytes = [](const at::Tensor& tensor) {
     return tensor.detach().contiguous().as_strided({tensor.numel()}, {1}).view(at::kByte);
@@ -68,7 +64,7 @@ bool has_same_bytes(const at::Tensor& a, const at::Tensor& b) {
   return bytes(a).equal(bytes(b));
 }
 
-// The archive has a copy of each weight for each program.
+// An archive from Python has a copy of each weight for each program.
 void share_weights(const Pt2Program& training, Pt2Program& evaluation) {
   constexpr std::string_view kWanted =
       "expected its programs for training and evaluation to be of one model, but ";
@@ -97,8 +93,16 @@ Pt2File read_pt2(const std::filesystem::path& path, const std::string& program,
   return reading(path, [&] {
     const Pt2Archive archive(path);
     Pt2File file;
-    for (const std::string& name : choose_programs(archive, program))
-      file.programs.push_back(read_with_weights(archive, name, namespaces));
+    const std::vector<std::string> names = choose_programs(archive, program);
+    for (const std::string& name : names) {
+      const std::optional<bool> is_training =
+          names.size() == 2 ? name == names[0] : mode_named(name);
+      const Value json = archive.json("models/" + name + ".json");
+      file.programs.push_back({read_program(json.as<Dict>("a program"), namespaces, is_training)});
+      find_merged_inputs(file.programs.back().graph, archive, name);
+    }
+    const std::vector<NamedWeights> weights = read_weights(archive, names);
+    for (size_t i = 0; i < names.size(); ++i) bind_weights(file.programs[i], weights[i]);
     if (file.programs.size() == 2) share_weights(file.programs[0], file.programs[1]);
     for (const std::string& name : archive.names("extra/"))
       file.extra_files[name] = archive.text("extra/" + name);

@@ -3,6 +3,7 @@
 #include <c10/util/StringUtil.h>
 
 #include "firesteel/core/refusal.h"
+#include "firesteel/formats/pt2/pt2_json.h"
 
 namespace firesteel::detail::pt2 {
 namespace {
@@ -119,6 +120,8 @@ void LayerTree::place(graph::ModelNode& node, const Dict& metadata) {
     running = c10::split(stack->as<std::string>("a module stack"), ';');
   if (const Value* trace = metadata.find("stack_trace"))
     node.python = python_line(trace->as<std::string>("a stack trace"), running.size());
+  if (const Dict own = own_metadata(metadata); own.contains("function"))
+    node.python.function = text_at(own, "function");
   std::vector<graph::LayerCall> calls;
   for (const std::string_view call : running) {
     const std::vector<std::string_view> fields = fields_of_call(call);

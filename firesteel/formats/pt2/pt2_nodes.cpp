@@ -13,18 +13,6 @@ using graph::NodeKind;
 
 constexpr std::string_view kRegionPrefix = "higher_order.";
 
-// What a region is given: `g` is a graph, `l` a list, `v` any other value, and `-` a value that is
-// not needed. With `*`, any number of operands follow.
-const std::map<std::string_view, std::pair<NodeKind, std::string_view>> kRegions = {
-    {"wrap_with_set_grad_enabled", {NodeKind::grad_mode, "vg*"}},
-    {"wrap_with_autocast", {NodeKind::autocast, "vvv-g*"}},
-    {"invoke_subgraph", {NodeKind::subgraph, "g-*"}},
-    {"cond", {NodeKind::cond, "vggl"}},
-    {"while_loop", {NodeKind::while_loop, "ggll"}},
-    {"map_impl", {NodeKind::map, "gll"}},
-    {"scan", {NodeKind::scan, "glll"}},
-};
-
 // The export drops a `contiguous()` that had nothing to do, but another device or memory format may
 // give other strides. `reshape` is `view` wherever `view` works.
 const std::map<std::string_view, std::string_view> kSubstitutes = {
@@ -107,10 +95,11 @@ void BodyReader::read_call(ModelNode& node, const Value::List& inputs, const Slo
 }
 
 void BodyReader::read_region(ModelNode& node, const Value::List& inputs, const SlotNames& names) {
-  const auto found = kRegions.find(std::string_view(node.name).substr(kRegionPrefix.size()));
-  if (found == kRegions.end()) refuse("this kind of nested graph is not supported");
-  const auto& [kind, form] = found->second;
-  node.kind = kind;
+  const auto* found =
+      std::ranges::find(kRegionForms, node.name.substr(kRegionPrefix.size()), &RegionForm::name);
+  if (found == kRegionForms.end()) refuse("this kind of nested graph is not supported");
+  const NodeKind kind = node.kind = found->kind;
+  const std::string_view form = found->form;
   const size_t fixed = form.size() - (form.ends_with('*') ? 1 : 0);
   if (inputs.size() < fixed || (fixed == form.size() && inputs.size() > fixed))
     refuse("expected ", fixed, " arguments, got ", inputs.size());

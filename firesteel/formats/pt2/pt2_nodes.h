@@ -1,10 +1,30 @@
 #pragma once
 
+#include <array>
+
 #include "firesteel/formats/pt2/pt2_arguments.h"
 #include "firesteel/formats/pt2/pt2_layers.h"
 #include "firesteel/formats/pt2/pt2_types.h"
 
 namespace firesteel::detail::pt2 {
+
+struct RegionForm {
+  std::string_view name;
+  graph::NodeKind kind;
+  /// What it is given: `g` is a graph, `l` a list, `v` any other value, and `-` a value that a run
+  /// does not need. With `*`, any number of operands follow.
+  std::string_view form;
+};
+
+inline constexpr auto kRegionForms = std::to_array<RegionForm>({
+    {"wrap_with_set_grad_enabled", graph::NodeKind::grad_mode, "vg*"},
+    {"wrap_with_autocast", graph::NodeKind::autocast, "vvv-g*"},
+    {"invoke_subgraph", graph::NodeKind::subgraph, "g-*"},
+    {"cond", graph::NodeKind::cond, "vggl"},
+    {"while_loop", graph::NodeKind::while_loop, "ggll"},
+    {"map_impl", graph::NodeKind::map, "gll"},
+    {"scan", graph::NodeKind::scan, "glll"},
+});
 
 /// Reads the nodes of a program, and finds the operator of each.
 class BodyReader {

@@ -15,10 +15,6 @@ namespace {
 
 using graph::ModelWeight;
 
-// A later minor version only adds to the schema, and what it adds is refused by name where it is
-// met.
-constexpr int64_t kSchemaMajor = 8;
-
 void check_schema(const Dict& program) {
   const Dict& version = object_at(program, "schema_version");
   if (version.get<int64_t>("major") == kSchemaMajor) return;
@@ -72,7 +68,9 @@ class ProgramReader {
       : program_(program),
         module_(object_at(program, "graph_module")),
         body_(object_at(module_, "graph")),
-        home_(home_device(body_)) {}
+        home_(home_device(body_)),
+        own_(module_.contains("metadata") ? own_metadata(object_at(module_, "metadata")) : Dict()) {
+  }
 
   Pt2Graph read(const std::vector<std::string>& namespaces, std::optional<bool> is_training) && {
     for (const Value& module : list_at(module_, "module_call_graph"))
@@ -82,9 +80,10 @@ class ProgramReader {
     graph_.body = reader.read(body_, names_);
     read_outputs();
     read_sizes(graph_, program_, input_values_, output_values_);
+    graph_.signature = record_signature(module_, graph_, std::move(is_fixed_));
     graph::find_spent_slots(graph_.body);
     graph::keep_tables_exact(graph_);
-    graph::find_modes(graph_, is_training);
+    graph::find_modes(graph_, read_modes(is_training));
     return {std::move(graph_), reader.names_dtype()};
   }
 
@@ -96,6 +95,19 @@ class ProgramReader {
              all.size());
     }
     return all;
+  }
+
+  graph::KnownModes read_modes(std::optional<bool> is_training) {
+    if (own_.empty()) {
+      graph_.layers[0].was_training = is_training.value_or(true);
+      return is_training ? graph::KnownModes::model : graph::KnownModes::none;
+    }
+    const auto listed = own_.get<std::vector<std::string>>("in_other_mode");
+    const std::set<std::string> others(listed.begin(), listed.end());
+    for (graph::ModelLayer& layer : graph_.layers)
+      layer.was_training = own_.get<bool>("is_training") != others.contains(layer.name);
+    if (is_training) graph_.layers[0].was_training = *is_training;
+    return graph::KnownModes::layers;
   }
 
   void add_weight(ModelWeight::Role role, const std::string& name, graph::Slot slot) {
@@ -134,12 +146,19 @@ class ProgramReader {
       }
       ++slot;
     }
+    if (next_path != paths.size()) refuse("it has fewer inputs than names for them");
     shorten_names(graph_.inputs);
+    // An input's name in C++ need not be one that Python allows.
+    for (graph::ModelPort& port : graph_.inputs) {
+      const Value* name = own_.empty() ? nullptr : object_at(own_, "input_names").find(port.path);
+      if (name != nullptr) port.name = name->as<std::string>("a name");
+    }
     require_distinct(graph_.inputs);
   }
 
   void add_input(const std::string& path, const Value& argument, graph::Slot slot) {
     const std::string value = value_name(argument);
+    is_fixed_.emplace_back(value.empty());
     if (value.empty()) return graph_.fixed_inputs.push_back({path, path, names_.read(argument)});
     graph_.inputs.push_back({path, path, {.kind = graph::ModelArgument::Kind::slot, .slot = slot}});
     input_values_.push_back(value);
@@ -180,10 +199,12 @@ class ProgramReader {
   const Dict& module_;
   const Dict& body_;
   std::string home_;
+  Dict own_;  // What Firesteel has recorded, if it wrote the file.
   graph::ModelGraph graph_;
   LayerTree layers_{graph_.layers};
   SlotNames names_{home_};
   std::map<std::string, graph::Slot> weight_slots_;
+  Value::List is_fixed_;  // For each of the user's inputs.
   std::vector<std::string> input_values_;
   std::vector<std::string> output_values_;
 };

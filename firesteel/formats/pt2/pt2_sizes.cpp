@@ -94,7 +94,7 @@ class SizeReader {
       const std::string& code = guard.as<std::string>("a guard");
       if (only_rules_out_one(code) || is_about_layout(code)) continue;
       if (auto condition = parse_expression(code, lookup)) {
-        graph_.conditions.push_back(std::move(*condition));
+        if (!is_within_range(*condition)) graph_.conditions.push_back(std::move(*condition));
       } else if (std::exchange(is_understood, false)) {
         // It held for the example, and nothing is known of other sizes.
         for (const auto& [size, example] : examples_) {
@@ -110,6 +110,18 @@ class SizeReader {
   NamedSize named(const graph::InputSize& size) const {
     const std::string& name = graph_.inputs[size.input].name;
     return {size, size.dim ? concat(name, ".size(", *size.dim, ")") : name};
+  }
+
+  // Whether it says only that a size is at least what its range starts with.
+  bool is_within_range(const graph::SizeCondition& condition) const {
+    const std::vector<graph::SizeTerm>& terms = condition.terms;
+    if (terms.size() != 3 || !terms[1].constant.isInt() ||
+        terms[2].function != graph::find_scalar_function("ge", 2)) {
+      return false;
+    }
+    const std::optional<graph::InputSize>& size = terms[0].size;
+    return size &&
+           graph_.inputs[size->input].sizes[size->dim.value_or(0)].min >= terms[1].constant.toInt();
   }
 
   void require_equal(const graph::InputSize& size, graph::SizeCondition other) {
@@ -143,13 +155,8 @@ class SizeReader {
     if (const Value* hint = fields.find("hint"); hint != nullptr && !hint->is_null())
       examples_.emplace_back(place, Tagged(*hint).value.as<int64_t>("an example's size"));
 
-    constexpr std::string_view kSymbol = "Symbol('";
     const std::string& expression = text_at(fields, "expr_str");
-    const std::string symbol =
-        expression.starts_with(kSymbol)
-            ? expression.substr(kSymbol.size(),
-                                expression.find('\'', kSymbol.size()) - kSymbol.size())
-            : "";
+    const std::string symbol(symbol_in(expression));
     if (symbol.empty() || !symbols_.emplace(symbol, place).second)
       derived_.emplace_back(place, expression);
 

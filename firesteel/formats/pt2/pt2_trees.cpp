@@ -70,6 +70,12 @@ void add_paths(const Dict& tree, const std::string& path, const Value& listed,
   }
 }
 
+Value::List names_of_ports(const std::vector<graph::ModelPort>& ports) {
+  Value::List names;
+  for (const graph::ModelPort& port : ports) names.emplace_back(port.name);
+  return names;
+}
+
 }  // namespace
 
 std::vector<std::string> input_paths(const Dict& graph_module) {
@@ -89,6 +95,24 @@ std::vector<std::string> output_paths(const Dict& graph_module) {
   std::vector<std::string> paths;
   add_paths(tree_at(call_signature(graph_module), "out_spec"), "", {}, graph_module, paths);
   return paths;
+}
+
+graph::PythonSignature record_signature(const Dict& graph_module, const graph::ModelGraph& graph,
+                                        Value::List is_fixed) {
+  const Dict& signature = call_signature(graph_module);
+  const Value* names = signature.find("forward_arg_names");
+  Dict recorded{{"in_spec", signature.at("in_spec")},
+                {"out_spec", signature.at("out_spec")},
+                {"argument_names", names == nullptr || names->is_null() ? Value::List() : *names},
+                {"is_fixed", std::move(is_fixed)},
+                {"inputs", names_of_ports(graph.inputs)},
+                {"outputs", names_of_ports(graph.outputs)}};
+  if (const Value* fields = graph_module.find("treespec_namedtuple_fields"))
+    recorded["named_tuples"] = *fields;
+  const Dict tree = tree_at(signature, "in_spec");
+  const Dict& positional = list_at(tree, "children_spec")[0].as<Dict>();
+  return {.takes_keywords = list_at(positional, "children_spec").empty(),
+          .recorded = std::move(recorded)};
 }
 
 }  // namespace firesteel::detail::pt2

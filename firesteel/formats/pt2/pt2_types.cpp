@@ -29,10 +29,7 @@ graph::SlotType TypeReader::tensor_type(const Dict& meta) {
 std::vector<graph::SlotType> TypeReader::read(const Dict& body, const SlotNames& names) {
   using enum graph::SlotType::Kind;
   std::vector<graph::SlotType> types(names.count());
-  for (const auto& [key, kind] : {std::pair{"tensor_values", tensor},
-                                  {"sym_int_values", integer},
-                                  {"sym_float_values", real},
-                                  {"sym_bool_values", boolean}}) {
+  for (const auto& [key, kind] : kValueTables) {
     if (!body.contains(key)) continue;
     for (const auto& [name, json] : object_at(body, key)) {
       const std::optional<graph::Slot> slot = names.find(name);

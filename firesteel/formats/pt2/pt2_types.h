@@ -1,10 +1,20 @@
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "firesteel/formats/pt2/pt2_arguments.h"
 
 namespace firesteel::detail::pt2 {
+
+/// The keys under which a body lists the values of each kind.
+inline constexpr auto kValueTables =
+    std::to_array<std::pair<std::string_view, graph::SlotType::Kind>>({
+        {"tensor_values", graph::SlotType::Kind::tensor},
+        {"sym_int_values", graph::SlotType::Kind::integer},
+        {"sym_float_values", graph::SlotType::Kind::real},
+        {"sym_bool_values", graph::SlotType::Kind::boolean},
+    });
 
 /// Reads what the slots hold, and adds one symbol for each distinct expression of a size.
 class TypeReader {

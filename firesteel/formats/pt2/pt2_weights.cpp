@@ -69,7 +69,9 @@ uint64_t end_of(const StoredView& view, uint64_t stored) {
   return (last + 1) * width;
 }
 
-using NamesOfViews = std::map<StoredView, std::vector<std::string>>;
+// The entries that get the tensor of each view.
+using NamesOfViews = std::map<StoredView, std::vector<NamedWeights::value_type*>>;
+using ViewsOfMembers = std::map<std::string, NamesOfViews>;
 
 template <class Read>
 auto reading_weight(const std::string& name, const Read& read) {
@@ -81,7 +83,7 @@ auto reading_weight(const std::string& name, const Read& read) {
 }
 
 // Views that overlap keep sharing their memory, as they did in Python. Any other gets its own.
-void add_views(const at::Tensor& bytes, const NamesOfViews& views, NamedWeights& weights) {
+void add_views(const at::Tensor& bytes, const NamesOfViews& views) {
   struct Extent {
     uint64_t start;
     uint64_t end;
@@ -91,7 +93,7 @@ void add_views(const at::Tensor& bytes, const NamesOfViews& views, NamedWeights&
   for (const auto& entry : views) {
     const StoredView& view = entry.first;
     const uint64_t end =
-        reading_weight(entry.second[0], [&] { return end_of(view, bytes.nbytes()); });
+        reading_weight(entry.second[0]->first, [&] { return end_of(view, bytes.nbytes()); });
     extents.push_back({end == 0 ? 0 : view.offset * c10::elementSize(view.dtype), end, &entry});
   }
   std::ranges::sort(extents, {}, [](const Extent& one) { return std::pair(one.start, one.end); });
@@ -107,18 +109,17 @@ void add_views(const at::Tensor& bytes, const NamesOfViews& views, NamedWeights&
       tensor = tensor.clone();
     reached = std::max(reached, end);
     tensor.set_requires_grad(view.requires_grad);
-    for (const std::string& name : names) weights[name] = tensor;
+    for (NamedWeights::value_type* named : names) named->second = tensor;
   }
 }
 
-void add_folder(const Pt2Archive& archive, const std::string& folder, const std::string& index,
-                NamedWeights& weights) {
+void list_folder(const Pt2Archive& archive, const std::string& folder, const std::string& index,
+                 NamedWeights& weights, ViewsOfMembers& members) {
   if (!archive.has(folder + index)) {
     refuse("it has no member ", in_quotes(folder + index), ". PyTorch 2.8 and earlier pickled all",
            " weights; export the model again with 2.9 or later");
   }
   const Value json = archive.json(folder + index);
-  std::map<std::string, NamesOfViews> files;
   for (const auto& entry : object_at(json.as<Dict>(), "config")) {
     reading_weight(entry.first, [&] {
       const Dict& payload = entry.second.as<Dict>();
@@ -126,19 +127,26 @@ void add_folder(const Pt2Archive& archive, const std::string& folder, const std:
         refuse("it is a pickled Python object, such as a tensor subclass or a custom class, and ",
                "reading it would run code; make it a plain tensor before the export");
       }
-      files[text_at(payload, "path_name")][stored_view(object_at(payload, "tensor_meta"))]
-          .push_back(entry.first);
+      members[folder + text_at(payload, "path_name")]
+             [stored_view(object_at(payload, "tensor_meta"))]
+                 .push_back(&*weights.try_emplace(entry.first).first);
     });
   }
-  for (const auto& [file, views] : files) add_views(archive.bytes(folder + file), views, weights);
 }
 
 }  // namespace
 
-NamedWeights read_weights(const Pt2Archive& archive, const std::string& program) {
-  NamedWeights weights;
-  add_folder(archive, "data/constants/", program + "_constants_config.json", weights);
-  add_folder(archive, "data/weights/", program + "_weights_config.json", weights);
+std::vector<NamedWeights> read_weights(const Pt2Archive& archive,
+                                       const std::vector<std::string>& programs) {
+  std::vector<NamedWeights> weights(programs.size());
+  ViewsOfMembers members;
+  for (size_t i = 0; i < programs.size(); ++i) {
+    list_folder(archive, "data/constants/", programs[i] + "_constants_config.json", weights[i],
+                members);
+    list_folder(archive, "data/weights/", programs[i] + "_weights_config.json", weights[i],
+                members);
+  }
+  for (const auto& [member, views] : members) add_views(archive.bytes(member), views);
   return weights;
 }
 

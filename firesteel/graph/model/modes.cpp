@@ -72,17 +72,29 @@ class ModeFinder {
   }
 
   // A layer with no sign of its mode has that of the layers in it, or else that of its parent.
-  void settle_modes(std::optional<bool> is_training) {
+  void settle_modes(bool knows_model) {
     std::vector<std::optional<bool>> within = signs_;
     for (size_t i = within.size(); i-- > 1;) {
       std::optional<bool>& parent = within[graph_.layers[i].parent];
       if (within[i] && parent != true) parent = within[i];
     }
-    graph_.layers[0].was_training = is_training.value_or(within[0].value_or(true));
+    if (!knows_model) graph_.layers[0].was_training = within[0].value_or(true);
     for (size_t i = 1; i < within.size(); ++i) {
       ModelLayer& layer = graph_.layers[i];
       layer.was_training =
           signs_[i].value_or(within[i].value_or(graph_.layers[layer.parent].was_training));
+    }
+  }
+
+  // What disagrees with its layer's mode does not follow that mode, as Monte Carlo dropout does
+  // not.
+  void keep_as_written(ModelNode& node) const {
+    const bool was_training = graph_.layers[node.layer()].was_training;
+    node.only_in_training &= was_training;
+    if (const std::optional<ModeSwitch>& mode = node.mode_switch;
+        mode && node.arguments[mode->argument].constant !=
+                    (was_training ? mode->in_training : mode->in_evaluation)) {
+      node.mode_switch.reset();
     }
   }
 
@@ -173,14 +185,16 @@ class ModeFinder {
 
 }  // namespace
 
-void find_modes(ModelGraph& graph, std::optional<bool> is_training) {
+void find_modes(ModelGraph& graph, KnownModes known) {
   using Origins = const std::vector<SlotOrigin>&;
   ModeFinder finder(graph);
   for_each_node_with_origins(
       graph, [&](ModelNode& node, Origins slots) { finder.add_switch(node, slots); });
-  finder.settle_modes(is_training);
-  for_each_node_with_origins(
-      graph, [&](ModelNode& node, Origins slots) { finder.add_obstacle(node, slots); });
+  if (known != KnownModes::layers) finder.settle_modes(known == KnownModes::model);
+  for_each_node_with_origins(graph, [&](ModelNode& node, Origins slots) {
+    finder.keep_as_written(node);
+    finder.add_obstacle(node, slots);
+  });
   finder.add_mutation_obstacles();
 }
 

@@ -6,9 +6,12 @@
 
 namespace firesteel::detail::graph {
 
-/// Fills each node's `mode_switch` and `only_in_training`, each layer's `was_training`, and the
-/// graph's `obstacles` and `idle_counters`. `is_training` is the mode of the export, if the file
-/// says it.
-void find_modes(ModelGraph& graph, std::optional<bool> is_training);
+/// Whose `was_training` the file has given.
+enum class KnownModes : uint8_t { none, model, layers };
+
+/// Fills each node's `mode_switch` and `only_in_training`, each `was_training` that is not known,
+/// and the graph's `obstacles` and `idle_counters`. With each layer in that mode, the graph runs
+/// just as it was written.
+void find_modes(ModelGraph& graph, KnownModes known);
 
 }  // namespace firesteel::detail::graph
