@@ -6,6 +6,7 @@ from torch.export._patches import register_gru_while_loop_decomposition
 
 from tests.exported.driver import export
 from tests.exported.families import FAMILIES, MORE_FAMILIES
+from tests.exporter.support import Exporter, assert_close, onnx_session, run_onnx
 
 CASES = [*FAMILIES, *(pytest.param(name, marks=pytest.mark.full) for name in MORE_FAMILIES)]
 
@@ -21,6 +22,20 @@ def load(cpp, family, device):
     return model, batch_of
 
 
+def check_onnx(cpp, model, batch_of):
+    """`model` is in evaluation mode."""
+    whole = onnx_session(Exporter(cpp).write("whole.onnx"))
+    logits = onnx_session(Exporter(cpp).write("logits.onnx", outputs=["logits"]))
+    for batch in (batch_of(5, 12), batch_of(1, 6)):
+        with torch.no_grad():
+            expected = model(**batch)
+        assert_close(run_onnx(whole, batch), list(expected.values()))
+        assert_close(run_onnx(logits, batch), [expected["logits"]])
+    # A decoder reads the labels too.
+    reads_labels = hasattr(model, "config") and model.config.is_encoder_decoder
+    assert ("labels" in [port.name for port in logits.get_inputs()]) == reads_labels
+
+
 @pytest.mark.parametrize("family", CASES)
 def test_family(cpp, family, device):
     model, batch_of = load(cpp, family, device)
@@ -32,6 +47,8 @@ def test_family(cpp, family, device):
     if device == "cpu":
         cpp.train(False)
         cpp.agrees(model.eval(), batch_of(1, 6))
+        cpp.train()
+        check_onnx(cpp, model, batch_of)
 
 
 @pytest.mark.full
