@@ -84,8 +84,11 @@ class SizeReader {
     };
     const SizeLookup lookup{by_path, by_symbol};
     for (const auto& [size, expression] : derived_) {
-      if (auto condition = parse_expression(expression, lookup))
+      if (auto condition = parse_expression(expression, lookup)) {
         require_equal(size, std::move(*condition));
+      } else {
+        require_linear(size, expression);
+      }
     }
     const Value* guards = program_.find("guards_code");
     if (guards == nullptr) return;
@@ -131,6 +134,36 @@ class SizeReader {
     graph_.conditions.push_back(std::move(other));
   }
 
+  // For a size such as `3 * Dim("k", max=5) + 1`, where no input has the size k itself.
+  void require_linear(const graph::InputSize& size, std::string_view expression) {
+    const auto number_at = [&](size_t start) {
+      const std::string_view rest = expression.substr(expression.find("Integer(", start) + 8);
+      return concat('(', rest.substr(0, rest.find(')')), ')');
+    };
+    const size_t root = expression.find("Symbol(");
+    if (root == std::string_view::npos || root != expression.rfind("Symbol(")) return;
+    const bool has_offset =
+        expression.starts_with("Add(") && expression.find("Integer(", root) != std::string::npos;
+    const std::string_view head = expression.substr(has_offset ? 4 : 0);
+    const bool has_factor = head.starts_with("Mul(Integer(");
+    if (!has_factor && !head.starts_with("Symbol(")) return;
+    const std::string rest = concat("(L['x'] - ", has_offset ? number_at(root) : "0", ')');
+    const std::string factor = has_factor ? number_at(0) : "1";
+
+    const graph::SizeRange range = range_of(symbol_in(expression.substr(root)));
+    std::vector<std::string> codes = {concat(rest, " % ", factor, " == 0")};
+    if (range.min > 1) codes.push_back(concat(rest, " // ", factor, " >= ", range.min));
+    if (range.max) codes.push_back(concat(rest, " // ", factor, " <= ", *range.max));
+    const auto by_path = [&](const std::string&, std::optional<int64_t>) {
+      return std::optional(named(size));
+    };
+    const auto by_symbol = [](std::string_view) { return std::optional<NamedSize>(); };
+    for (const std::string& code : codes) {
+      if (auto condition = parse_expression(code, {by_path, by_symbol}))
+        graph_.conditions.push_back(std::move(*condition));
+    }
+  }
+
   // A guard reaches an argument of `**kwargs` through that name, and one of `*args` by its index.
   std::optional<NamedSize> find_size(std::string path, std::optional<int64_t> dim) const {
     auto found = inputs_.find(path);
@@ -159,7 +192,10 @@ class SizeReader {
     const std::string symbol(symbol_in(expression));
     if (symbol.empty() || !symbols_.emplace(symbol, place).second)
       derived_.emplace_back(place, expression);
+    return range_of(symbol);
+  }
 
+  graph::SizeRange range_of(std::string_view symbol) const {
     graph::SizeRange range{.min = 1};
     if (const Value* bounds = object_at(program_, "range_constraints").find(symbol)) {
       const Value& min = bounds->as<Dict>().at("min_val");

@@ -4,18 +4,22 @@
 #include "firesteel/formats/pt2/pt2_json.h"
 
 namespace firesteel::detail::pt2 {
+namespace {
+
+bool has_hint(const Dict& fields) { return fields.contains("hint") && !fields.at("hint").is_null(); }
+
+}  // namespace
 
 graph::SlotSize TypeReader::size_in(const Value& json) {
   const Tagged size(json);
   if (size.tag == "as_int") return {size.value.as<int64_t>("a size")};
   const Dict& fields = size.value.as<Dict>("a size");
-  const Value* hint = fields.find("hint");
-  const bool has_hint = hint != nullptr && !hint->is_null();
+  const bool has_example = has_hint(fields);
   const auto [entry, is_new] =
       by_expression_.try_emplace(text_at(fields, "expr_str"), symbols_.size());
   if (is_new)
-    symbols_.push_back({.range = {}, .expression = entry->first, .follows_values = !has_hint});
-  return {has_hint ? Tagged(*hint).value.as<int64_t>("an example's size") : 0, entry->second};
+    symbols_.push_back({.range = {}, .expression = entry->first, .follows_values = !has_example});
+  return {has_example ? Tagged(fields.at("hint")).value.as<int64_t>("an example's size") : 0, entry->second};
 }
 
 graph::SlotType TypeReader::tensor_type(const Dict& meta) {
@@ -40,7 +44,9 @@ std::vector<graph::SlotType> TypeReader::read(const Dict& body, const SlotNames&
       } else if (kind == integer) {
         type.sizes = {size_in(json)};
       } else if (const Tagged number(json); number.tag == "as_expr") {
-        type.expression = text_at(number.value.as<Dict>("a number"), "expr_str");
+        // Python cannot always work out an example from the expression, and none is kept here.
+        const Dict& fields = number.value.as<Dict>("a number");
+        if (!has_hint(fields)) type.expression = text_at(fields, "expr_str");
       }
     }
   }

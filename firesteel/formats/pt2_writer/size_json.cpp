@@ -31,6 +31,10 @@ Dict expression_json(std::string expression, Value hint = {}) {
   return tagged("as_expr", Dict{{"expr_str", std::move(expression)}, {"hint", std::move(hint)}});
 }
 
+Dict range_json(Value min, std::optional<int64_t> max) {
+  return {{"min_val", std::move(min)}, {"max_val", max ? Value(*max) : Value()}};
+}
+
 }  // namespace
 
 Dict tagged(std::string_view tag, Value value) {
@@ -106,6 +110,7 @@ Dict SizeWriter::json_of(const graph::SlotType& type) {
   Value::List strides;  // A graph does not know them, and these are of a contiguous tensor.
   for (size_t dim = 0; dim < type.sizes.size(); ++dim) {
     sizes.emplace_back(product_json(std::span(type.sizes).subspan(dim, 1)));
+    if (const std::optional<size_t> symbol = type.sizes[dim].symbol) of_tensors_.insert(*symbol);
     strides.emplace_back(product_json(std::span(type.sizes).subspan(dim + 1)));
   }
   const bool can_have_gradient = isFloatingType(type.dtype) || isComplexType(type.dtype);
@@ -114,7 +119,9 @@ Dict SizeWriter::json_of(const graph::SlotType& type) {
 }
 
 Dict SizeWriter::range_constraints(bool has_all_inputs) const {
+  // Python cannot load a symbol that has no range.
   Dict ranges;
+  for (size_t i = 0; i < unknown_numbers_; ++i) ranges[concat("zf", i)] = range_json({}, {});
   for (const auto& [name, range] : graph_.recorded_ranges) {
     const bool is_derived = name.find_first_of("*+-") != std::string::npos;
     if (is_derived ? has_all_inputs : written_.contains(name)) ranges[name] = range;
@@ -122,12 +129,15 @@ Dict SizeWriter::range_constraints(bool has_all_inputs) const {
   for (size_t i = 0; i < graph_.symbols.size(); ++i) {
     const graph::SizeSymbol& symbol = graph_.symbols[i];
     const std::string name = name_of(i);
-    if (symbol.name.empty() || !written_.contains(name)) continue;
+    if (!written_.contains(name)) continue;
+    if (symbol.name.empty()) {
+      if (symbol.expression.empty())
+        ranges[name] = range_json(of_tensors_.contains(i) ? Value(0) : Value(), {});
+      continue;
+    }
     // Python checks no least size below 3, and its reasoning on sizes may need the 2 that it wrote.
     const bool keeps_min = ranges.contains(name) && symbol.range.min <= 1;
-    ranges[name] = Dict{
-        {"min_val", keeps_min ? object_at(ranges, name).at("min_val") : Value(symbol.range.min)},
-        {"max_val", symbol.range.max ? Value(*symbol.range.max) : Value()}};
+    ranges[name] = range_json(keeps_min ? object_at(ranges, name).at("min_val") : symbol.range.min, symbol.range.max);
   }
   return ranges;
 }

@@ -38,6 +38,7 @@ class SizeWriter {
 
   const graph::ModelGraph& graph_;
   std::set<std::string, std::less<>> written_;  // The names of symbols.
+  std::set<size_t> of_tensors_;  // The symbols that are sizes, and so cannot be negative.
   size_t unknown_numbers_ = 0;
 };
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "firesteel/graph/rewrite/plain_calls.h"
 #include "firesteel/graph/rewrite/rewrites.h"
 
@@ -18,7 +20,11 @@ void fix_modes(ModelGraph& graph, const std::vector<bool>& is_training) {
     ModelNode count = call_of("add_", "Scalar", {in_slot(weight.slot), {.constant = 1}});
     count.results = {static_cast<Slot>(graph.body.slot_count++)};
     graph.body.types.push_back(SlotType(graph.body.types[weight.slot]));
-    graph.body.nodes.push_back(std::move(count));
+    // As a part of the norm's call, so that it follows the norm's mode when a file is read back.
+    std::vector<ModelNode>& nodes = graph.body.nodes;
+    const auto norm = std::ranges::find(nodes, weight.layer, &ModelNode::layer);
+    if (norm != nodes.end()) count.calls = norm->calls;
+    nodes.insert(norm, std::move(count));
   }
   for (size_t i = 0; i < graph.layers.size(); ++i) graph.layers[i].was_training = is_training[i];
   graph.obstacles.clear();
