@@ -1,6 +1,6 @@
 # Two units: one reads CLI11's headers, and the other all of Firesteel's.
-set(commands checkpoint.cpp device_reports.cpp devices.cpp launch.cpp main.cpp report.cpp table.cpp
-  train/flags.cpp)
+set(commands checkpoint.cpp device_reports.cpp devices.cpp export.cpp launch.cpp main.cpp report.cpp
+  table.cpp train/flags.cpp)
 set(train arrays.cpp checks.cpp data.cpp engines.cpp folder.cpp images.cpp messages.cpp model.cpp
   objective.cpp optimizer.cpp run.cpp table.cpp text.cpp text_model.cpp)
 list(TRANSFORM train PREPEND train/)

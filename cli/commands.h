@@ -11,6 +11,7 @@ namespace firesteel::cli {
 
 void add_checkpoint_command(CLI::App& app);
 void add_device_commands(CLI::App& app);
+void add_export_command(CLI::App& app);
 void add_launch_command(CLI::App& app);
 void add_report_command(CLI::App& app);
 void add_train_command(CLI::App& app);

@@ -12,11 +12,12 @@ constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
 
 int run_command(int argc, char** argv) {
-  CLI::App app("Trains models from Python, and launches, plans and inspects runs of Firesteel.",
+  CLI::App app("Trains and exports models, and launches, plans and inspects runs of Firesteel.",
                "firesteel");
   app.set_version_flag("--version", FIRESTEEL_VERSION);
   app.require_subcommand(1);
   firesteel::cli::add_train_command(app);
+  firesteel::cli::add_export_command(app);
   firesteel::cli::add_device_commands(app);
   firesteel::cli::add_checkpoint_command(app);
   firesteel::cli::add_launch_command(app);

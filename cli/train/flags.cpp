@@ -135,6 +135,7 @@ void add_result_flags(FlagGroup add, train::Flags& flags) {
             "Iterations between two rows of the logs; 50 by default");
   add.value("--mlflow", flags.mlflow, "URL", "Also log to the MLflow server at this address");
   add.flag("--timeline", flags.timeline, "Record timeline.json, for Perfetto");
+  add.flag("--no-onnx", flags.no_onnx, "Write no model.onnx");
   add.value("--base-model", flags.base_model, "NAME", "For a PEFT adapter's configuration");
 }
 

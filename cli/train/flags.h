@@ -64,7 +64,7 @@ struct Flags {
   std::optional<int64_t> patience, validate_every, checkpoint_every;
   int64_t log_every = 50;
   std::string mlflow, base_model;
-  bool timeline = false;
+  bool timeline = false, no_onnx = false;
 
   TableFlags table;
   ImageFlags images;

@@ -10,11 +10,20 @@ std::string work_in(const std::filesystem::path& folder) {
   for (const char* const name : {"checkpoints", "best"}) {
     if (is_directory(folder / name) && !list_checkpoints(folder / name).empty()) return name;
   }
-  for (const char* const name :
-       {"model.safetensors", "adapter_model.safetensors", "adapter_config.json", "result.json"}) {
+  for (const char* const name : {"model.safetensors", "model.onnx", "adapter_model.safetensors",
+                                 "adapter_config.json", "result.json"}) {
     if (exists(folder / name)) return name;
   }
   return "";
+}
+
+// A large model has its weights in a second file.
+void remove_onnx_in(const std::filesystem::path& folder) {
+  remove(folder / "model.onnx");
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("model.onnx.") && name.ends_with(".data")) remove(entry.path());
+  }
 }
 
 }  // namespace
@@ -62,10 +71,26 @@ void RunFolder::claim() const {
 void RunFolder::save_results(const Model& model, const std::optional<AdapterOptions>& adapter,
                              const Dict& result) const {
   if (!keeps_files()) return;
+  remove_onnx_in(path);  // An earlier end of this run had other weights.
   if (adapter) save_adapter(path, model.module, *adapter);
   save_safetensors(path / "model.safetensors", state_dict(model.module));
   save_json(path / "result.json", result);
-  std::cout << json_text(result);
+  std::cout << json_text(result) << std::flush;
+}
+
+void RunFolder::save_onnx(Model& model) const {
+  if (!keeps_files()) return;
+  ExportOptions options{.dynamic_batch = !model.batch_sizes().is_fixed()};
+  // Without its loss, the model needs no labels.
+  for (const ExportedTensor& output : model.module->outputs()) {
+    if (output.name != model.loss) options.outputs.push_back(output.name);
+  }
+  try {
+    model.module->to(at::kCPU);
+    export_model(path / "model.onnx", model.module, options);
+  } catch (const std::exception& error) {
+    say("there is no model.onnx: ", cause_of(error));
+  }
 }
 
 }  // namespace firesteel::cli::train

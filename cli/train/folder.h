@@ -15,6 +15,8 @@ class RunFolder {
   /// Writes the weights, an adapter if that is asked for, and result.json, which it also prints.
   void save_results(const Model& model, const std::optional<AdapterOptions>& adapter,
                     const Dict& result) const;
+  /// Writes model.onnx, or says why it cannot. It moves the model to the CPU.
+  void save_onnx(Model& model) const;
 
   const std::filesystem::path path;
 

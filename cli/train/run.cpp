@@ -203,6 +203,7 @@ int run(const Flags& flags) {
   result["resumed_from_iteration"] = resume.resumed_from_iteration();
   folder.save_results(model, adapter, result);
   if (distributed::is_main_process()) logger.log_artifact(folder.path / "result.json");
+  if (!flags.no_onnx) folder.save_onnx(model);
   return 0;
 }
 

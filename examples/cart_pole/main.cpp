@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "examples/cart_pole/cart_pole.h"
+#include "examples/cart_pole/network.h"
 #include "examples/support/program.h"
 
 namespace fs = firesteel;
@@ -24,11 +25,6 @@ struct Flags {
   int64_t actors = 2;
   int64_t max_steps = 200'000;
 };
-
-nn::Sequential make_network() {
-  return nn::Sequential(nn::Linear(4, 64), nn::ReLU(), nn::Linear(64, 64), nn::ReLU(),
-                        nn::Linear(64, 2));
-}
 
 std::vector<CartPole> new_carts(int64_t count, fs::Random& random) {
   std::vector<CartPole> carts;

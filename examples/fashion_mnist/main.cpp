@@ -83,6 +83,9 @@ int train(const Flags& flags) {
   if (!fs::distributed::is_main_process()) return 0;
 
   fs::save_safetensors(out / "model.safetensors", fs::state_dict(model));
+  model->to(torch::kCPU);  // So that XLA need not compile for each size that the export tries.
+  fs::export_model(out / "model.onnx", model, {torch::zeros({2, 1, 28, 28})},
+                   {.input_names = {"images"}, .output_names = {"logits"}});
   const fs::Dict& metrics = evaluator.state().metrics;
   const auto evaluated = metrics.get<torch::Tensor>("confusion_matrix").sum().item<int64_t>();
   write_result(out / "result.json", {{"device", device.str()},

@@ -5,6 +5,7 @@
 #include <torch/torch.h>
 
 #include "examples/fashion_mnist/data.h"
+#include "examples/gan/models.h"
 #include "examples/support/program.h"
 
 namespace fs = firesteel;
@@ -14,33 +15,12 @@ using Batch = torch::data::Example<>;
 
 namespace {
 
-constexpr int64_t kNoise = 32;
-
 struct Flags {
   std::string data = "/usr/share/datasets/fashion-mnist";
   int64_t limit = 60000;
   int64_t epochs = 3;
   std::string amp = "off";
 };
-
-nn::Sequential make_generator() {
-  const auto doubling = [](int64_t inputs, int64_t outputs) {
-    return nn::ConvTranspose2d(nn::ConvTranspose2dOptions(inputs, outputs, 4).stride(2).padding(1));
-  };
-  return nn::Sequential(nn::Linear(kNoise, 32 * 7 * 7),
-                        nn::Unflatten(nn::UnflattenOptions(1, {32, 7, 7})), nn::BatchNorm2d(32),
-                        nn::ReLU(), doubling(32, 16), nn::BatchNorm2d(16), nn::ReLU(),
-                        doubling(16, 1), nn::Tanh());
-}
-
-nn::Sequential make_discriminator() {
-  const auto halving = [](int64_t inputs, int64_t outputs) {
-    return nn::Conv2d(nn::Conv2dOptions(inputs, outputs, 4).stride(2).padding(1));
-  };
-  const nn::LeakyReLU leaky(nn::LeakyReLUOptions().negative_slope(0.2));
-  return nn::Sequential(halving(1, 16), leaky, halving(16, 32), leaky, nn::Flatten(),
-                        nn::Linear(32 * 7 * 7, 1));
-}
 
 fs::Dict train_gan(const Flags& flags, const Setup& setup) {
   const fs::AmpMode amp = fs::parse_amp_mode(flags.amp);

@@ -7,6 +7,7 @@
 
 #include <numbers>
 
+#include "examples/heat_equation/model.h"
 #include "examples/support/program.h"
 
 namespace fs = firesteel;
@@ -15,7 +16,6 @@ using torch::Tensor;
 namespace {
 
 // du/dt = d²u/dx² for x from 0 to 1, with u = 0 at both ends.
-constexpr int64_t kPoints = 63;
 constexpr double kDx = 1.0 / (kPoints + 1);
 constexpr double kDt = 0.25 * kDx * kDx;
 constexpr int64_t kStepsInLeap = 50;
@@ -54,7 +54,7 @@ double relative_error(const Tensor& value, const Tensor& exact) {
 }
 
 fs::Dict solve_and_learn(int64_t leaps, const Setup& setup) {
-  torch::nn::Linear model(torch::nn::LinearOptions(kPoints, kPoints).bias(false));
+  torch::nn::Linear model = make_leap();
   model->to(setup.device);
   fs::Adam optimizer(model->parameters(), 1e-2);
   auto trainer = fs::create_supervised_trainer(model, optimizer, torch::nn::MSELoss());

@@ -1,4 +1,4 @@
-set(quick test_arrays.py test_files.py test_runs.py test_text.py)
+set(quick test_arrays.py test_export.py test_files.py test_runs.py test_text.py)
 list(TRANSFORM quick PREPEND tests/command/)
 firesteel_python_test(command.cpu cpu ${quick} -k "not xla")
 firesteel_python_test(command.xla xla ${quick} -k xla)

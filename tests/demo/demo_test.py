@@ -5,6 +5,9 @@ import json
 import os
 from pathlib import Path
 
+import numpy
+import onnx
+import onnxruntime
 import pytest
 
 from tests.xla.processes import DEMO, run
@@ -18,6 +21,24 @@ def train(out, *flags, **variables):
     return json.loads((out / "result.json").read_text()), report
 
 
+def assert_onnx_scores_the_same(out, tolerance=1e-9):
+    """It is fed as docs/examples.md says."""
+
+    def read(name, header):
+        return numpy.frombuffer(gzip.decompress((DATA / name).read_bytes()), "uint8", offset=header)
+
+    result = json.loads((out / "result.json").read_text())
+    count = result["evaluated_samples"]
+    pixels = read("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 1, 28, 28)[:count]
+    onnx.checker.check_model(out / "model.onnx", full_check=True)
+    session = onnxruntime.InferenceSession(out / "model.onnx")
+    [logits] = session.run(["logits"], {"images": (pixels.astype("float32") - 72.94) / 90.02})
+    labels = read(LABELS, 8)[:count]
+    loss = (numpy.log(numpy.exp(logits).sum(1)) - logits[range(count), labels]).mean()
+    assert (logits.argmax(1) == labels).mean() == pytest.approx(result["accuracy"], abs=tolerance)
+    assert loss == pytest.approx(result["loss"], abs=max(tolerance, 1e-4))
+
+
 def test_xla_runs_each_iteration_as_one_cached_program(tmp_path):
     flags, cache = ["--device=xla", "--limit=300"], {"FIRESTEEL_XLA_CACHE": tmp_path / "cache"}
     _, first = train(tmp_path / "one", *flags, "--epochs=1", **cache)
@@ -27,6 +48,15 @@ def test_xla_runs_each_iteration_as_one_cached_program(tmp_path):
     assert (result["iterations"], result["evaluated_samples"]) == (9, 300)
     # Training, evaluation, and a check of the weights at the start and after each epoch.
     assert (second["executions"], second["fallbacks"]) == (9 + 9 + 4, {})
+    assert_onnx_scores_the_same(tmp_path / "two")
+
+
+def test_onnx_has_the_weights_of_a_run_that_was_resumed_or_had_finished(tmp_path):
+    for epochs, resumed_from in (1, 0), (2, 3), (2, 6):
+        result, _ = train(tmp_path, "--device=cpu", "--limit=300", "--epochs", epochs)
+        assert result["resumed_from_iteration"] == resumed_from
+        assert_onnx_scores_the_same(tmp_path)
+        (tmp_path / "model.onnx").write_text("It is replaced.")
 
 
 @pytest.mark.parametrize(("device", "amp"), [("cpu", "bf16"), ("xla", "fp16")])
@@ -36,6 +66,7 @@ def test_it_learns_with_amp_and_accumulation(tmp_path, device, amp):
     assert result["iterations"] == 42
     assert 18 <= result["optimizer_steps"] <= 22  # fp16 may skip a few while its scale settles.
     assert (result["accuracy"] > 0.6, report["fallbacks"]) == (True, {})
+    assert_onnx_scores_the_same(tmp_path, tolerance=0.01)
 
 
 def repacked(change):
@@ -74,3 +105,4 @@ def test_whole_data_reaches_88_percent(tmp_path, device):
     result, report = train(tmp_path, "--device", device)
     assert (result["accuracy"] >= 0.88, result["evaluated_samples"]) == (True, 10000)
     assert (report["compiles"] <= 16, report["fallbacks"]) == (True, {})
+    assert_onnx_scores_the_same(tmp_path)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file
 
+from tests.demo.demo_test import assert_onnx_scores_the_same
 from tests.distributed.jobs import (
     BUILD,
     LOOPBACK,
@@ -207,6 +208,7 @@ def test_the_demo_writes_everything_once(unbroken_demo):
     assert len(list(unbroken_demo.rglob("events.out.*"))) == 1
     rows = (unbroken_demo / "metrics.csv").read_text().splitlines()
     assert len(rows) == len(set(rows)) > 2
+    assert_onnx_scores_the_same(unbroken_demo)
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "launch-full"])

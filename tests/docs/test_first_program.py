@@ -5,6 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy
+import onnxruntime
 import pytest
 from safetensors.numpy import load_file
 
@@ -33,6 +35,9 @@ def test_it_learns_and_leaves_its_files(tmp_path):
     [best] = run.glob("best/*.safetensors")
     shapes = sorted(weight.shape for weight in load_file(best).values())
     assert shapes == [(2,), (2, 64), (64,), (64, 2)]
+    points = numpy.float32([[1, 1], [1, -1], [-1, -1]])
+    [scores] = onnxruntime.InferenceSession(run / "model.onnx").run(None, {"input": points})
+    assert scores.argmax(1).tolist() == [1, 0, 1]
 
 
 def test_a_finished_run_trains_no_more(tmp_path):

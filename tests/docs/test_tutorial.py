@@ -15,6 +15,7 @@ import transformers
 from pytest import approx
 
 from tests.command.support import END, write_byte_tokenizer
+from tests.exporter.support import onnx_session, run_onnx
 
 BUILD = Path(os.environ["FIRESTEEL_BUILD_DIR"])
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
@@ -63,6 +64,13 @@ def check_both_have_learned(factor):
         with model.disable_adapter():
             before = loss_of(model)
         assert loss_of(model) < factor * before
+    shell("firesteel export model.pt2 runs/program/checkpoints program.onnx --outputs logits")
+    ids = torch.arange(30, 51).view(3, 7)
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    for file, folder in ("runs/dates/model.onnx", "runs/dates"), ("program.onnx", "runs/program"):
+        [logits] = run_onnx(onnx_session(file), inputs)
+        expected = tuned(folder)(**inputs).logits
+        assert (logits - expected).abs().max() < 1e-4 * expected.abs().max()
 
 
 def test_with_a_tiny_model_in_a_folder_of_that_name(commands, capsys):
@@ -79,7 +87,8 @@ def test_with_a_tiny_model_in_a_folder_of_that_name(commands, capsys):
                 runpy.run_path(script)
         else:
             shell(str(BUILD / "tests/bin/docs_tutorial") if block.startswith("cmake") else block)
-    assert "March 14, 2031 is" in capsys.readouterr().out
+    _, in_pytorch, in_onnx = capsys.readouterr().out.split("The date March 14, 2031 is")
+    assert in_onnx == in_pytorch != "\n"
     check_both_have_learned(0.995)
 
 
@@ -90,5 +99,5 @@ def test_as_it_is_written(commands, tmp_path, monkeypatch):
     monkeypatch.setenv("CMAKE_PREFIX_PATH", f"{prefix}:{os.environ['LIBTORCH']}")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{cmake.parent}")
     printed = [shell(block) for block in commands]
-    assert printed[-1].strip() == re.search(r"It prints `(.*?)`", PAGE)[1]
+    assert printed[-1].strip() == printed[-3].strip() == re.search(r"It prints `(.*?)`", PAGE)[1]
     check_both_have_learned(0.1)

@@ -1,6 +1,7 @@
 """A model that was exported with PEFT trains in C++, and PEFT loads the adapter that it gives."""
 
 import copy
+import dataclasses
 import json
 import subprocess
 import warnings
@@ -13,6 +14,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, load_model, save_file
 from torch import nn
 
+from tests.exporter.support import assert_close, onnx_session, run_onnx
 from tests.weights.read_files import BUILD, assert_same, checkpoint_command
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -259,3 +261,37 @@ def test_a_checkpoint_with_frozen_weights_is_read_as_documented_and_is_packed(ru
         assert_same(load_file(tmp_path / name), expected)
     (tmp_path / "alone").write_bytes(checkpoint.read_bytes())
     assert place["file"] in checkpoint_command("verify", tmp_path / "alone", status=1)
+
+
+def export_command(folder, adapter, out):
+    words = BUILD / "bin/firesteel", "export", folder / "model.pt2", adapter, out
+    under = ["--under", (folder / "under").read_text()] if (folder / "under").exists() else []
+    return subprocess.run([*words, *under], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", ["llama", "conv1d", "layers", "dora", "one fc", "under"])
+def test_the_export_command_takes_an_adapter(runs, name, tmp_path):
+    folder = runs[name][0]
+    done = export_command(folder, folder / "adapter", tmp_path / "model.onnx")
+    assert done.returncode == 0, done.stderr
+    output = run_onnx(onnx_session(tmp_path / "model.onnx"), [IDS])[0]
+    assert_close(output, load_file(folder / "output.safetensors")["output"])
+
+
+def test_an_adapter_of_peft_must_have_the_models_settings(runs, tmp_path):
+    folder, base, _ = runs["llama"]
+
+    def export_with(**changes):
+        config = dataclasses.replace(WORKING["llama"][1], init_lora_weights=False, **changes)
+        model = peft.get_peft_model(copy.deepcopy(base), config).eval()
+        model.save_pretrained(tmp_path)
+        return model, export_command(folder, tmp_path, tmp_path / "model.onnx").stderr
+
+    assert "q_proj' by 2, and the model's by 1.5" in export_with(lora_alpha=8)[1]
+    assert "v_proj' by 1.5, and the model's by 0.75" in export_with(alpha_pattern={})[1]
+    assert "does not fit" in export_with(r=5)[1]
+    assert "does not fit" in export_with(target_modules=["q_proj"])[1]
+    assert not (tmp_path / "model.onnx").exists()
+    model, error = export_with()
+    assert error == ""
+    assert_close(run_onnx(onnx_session(tmp_path / "model.onnx"), [IDS])[0], model(IDS).logits)
