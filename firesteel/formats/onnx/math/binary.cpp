@@ -4,6 +4,7 @@
 
 #include "firesteel/formats/onnx/math/families.h"
 #include "firesteel/formats/onnx/math/functions.h"
+#include "firesteel/formats/onnx/math/reducing.h"
 
 namespace firesteel::detail::onnx::math {
 namespace {
@@ -53,14 +54,22 @@ Wire divide(const OpCall& call) {
   return mode == "trunc" && a.is_floating() ? trunc(widen(a / b)) : a / b;
 }
 
+// By repeated squaring, since ONNX Runtime's Pow has only the digits of a double. To a negative
+// power, all but 1 and -1 give 0.
+Wire integer_power(const Wire& base, const Wire& exponent) {
+  const Wire is_negative = less(exponent, 0);
+  const Wire times = where(is_negative, modulo(exponent, 2), exponent);
+  const Wire start = where(logical_and(is_negative, logical_not(equal(abs(base), 1))), 0, 1);
+  const Wire most = maximum(extreme(times, all_dims(times), true), 0);
+  return for_each_stride(most, start, [&](const Wire& x, const Wire& bit) {
+    return x * x * where(equal(modulo(times / bit, 2), 1), base, 1);
+  });
+}
+
 Wire power(const OpCall& call) {
   const Wire base = operand(call);
   const Wire exponent = operand(call, "exponent");
-  if (!base.is_floating()) {
-    // To LibTorch, 0 to a negative power is 0.
-    const Wire positive = where(equal(base, 0), abs(exponent), exponent);
-    return op("Pow", {cast(base, at::kLong), cast(positive, at::kLong)});
-  }
+  if (!base.is_floating()) return integer_power(cast(base, at::kLong), cast(exponent, at::kLong));
   // LibTorch takes a root for these, which differs from the power at minus infinity.
   const bool is_fixed = call.is_number("exponent") && call.is_fixed("exponent");
   if (is_fixed && call.real("exponent") == 0.5) return sqrt(base);

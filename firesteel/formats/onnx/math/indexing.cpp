@@ -202,7 +202,7 @@ void add_indexing_rules(RuleTable& rules) {
   rules.add("take_along_dim", take_along_dim);
   rules.add("masked_select", [](Call call) {
     const auto [x, mask] = with_mask(call);
-    return op("Compress", {flatten(x), flatten(mask)}, {{"axis", 0}});
+    return take(flatten(x), 0, nonzero_by_dim(flatten(mask))[0]);
   });
   rules.add("nonzero argwhere", [](Call call) {
     return slice(transpose(nonzero(call.self()), 0, 1), 1, 0, call.self().rank());

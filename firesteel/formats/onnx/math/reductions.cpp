@@ -81,8 +81,20 @@ Wire running(const Wire& x, int64_t dim, Wire (*combine)(const Wire&, const Wire
   });
 }
 
+Wire times(const Wire& a, const Wire& b) { return a * b; }
 Wire larger(const Wire& a, const Wire& b) { return maximum(a, b); }
 Wire smaller(const Wire& a, const Wire& b) { return minimum(a, b); }
+
+// ONNX Runtime's ReduceProd has only the digits of a double, and so does not suit integers.
+Wire product_of_all(const OpCall& call) {
+  const Wire x = operand(call);
+  const Over over = dims_of(call);
+  if (x.is_floating() || over.dims.empty()) return reduce("ReduceProd", x, over);
+  const Wire rows = call.has("dim") ? move_dim(x, call.dim(), 0) : flatten(x);
+  const Wire ones = full(int_list({1, shape_of(rows, 1, rows.rank())}), 1, x.dtype());
+  const Wire last = select(running(concat({ones, rows}, 0), 0, times), 0, -1);
+  return unsqueeze(last, over.keeps ? over.dims : Ints());
+}
 
 // Of equal extremes, the last one gives the index.
 Wires running_extreme(const OpCall& call) {
@@ -114,10 +126,7 @@ void add_reduction_rules(RuleTable& rules) {
     const Wire total = sum_without_nan(call);
     return total / cast(sum(logical_not(is_nan(call.self())), dims_of(call)), total.dtype());
   });
-  rules.add("prod", [](Call call) {
-    const Wire x = operand(call);
-    return reduce("ReduceProd", x.is_floating() ? x : cast(x, at::kLong), dims_of(call));
-  });
+  rules.add("prod", product_of_all);
   rules.add("logsumexp special_logsumexp",
             [](Call call) { return reduce("ReduceLogSumExp", operand(call), dims_of(call)); });
   rules.add("any all", any_or_all);
@@ -150,9 +159,7 @@ void add_reduction_rules(RuleTable& rules) {
     const Wire x = operand(call);
     return x.rank() == 0 ? x : op("CumSum", {x, integer(call.dim())});
   });
-  rules.add("cumprod", [](Call call) {
-    return running(operand(call), call.dim(), [](const Wire& a, const Wire& b) { return a * b; });
-  });
+  rules.add("cumprod", [](Call call) { return running(operand(call), call.dim(), times); });
   rules.add("logcumsumexp",
             [](Call call) { return running(operand(call), call.dim(), log_add_exp); });
   rules.add("cummax cummin", running_extreme);

@@ -24,7 +24,7 @@ Wire scatter(const Wire& x, int64_t dim, const Wire& index, const Wire& updates,
     const Wire total = write(start(each(0)), given, "add");
     const Wire own = full(shape_of(x), how.includes_self, given.dtype());
     const Wire count = maximum(write(own, each(1), "add"), 1);
-    return x.is_floating() ? total / count : floor_divide(total, count);
+    return x.is_floating() ? total / count : floor_divide(widen(cast(total, x.dtype())), count);
   }
   const Wire found = write(start(given), given, how.reduction == "amax" ? "max" : "min");
   if (!x.is_floating()) return found;
