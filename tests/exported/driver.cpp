@@ -8,6 +8,9 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "firesteel/formats/onnx/onnx_file.h"
+#include "firesteel/io/durable_file.h"
+
 namespace fs = firesteel;
 using Json = nlohmann::json;
 
@@ -48,6 +51,15 @@ Json describe(const std::vector<fs::ExportedTensor>& ports) {
   return all;
 }
 
+// The operation on a file that comes after so many others finds the disk full, or ends the process.
+void set_fault(int after, bool stops) {
+  fs::detail::set_file_fault_hook([after, stops](auto, const auto&) mutable {
+    if (after-- != 0) return 0;
+    if (stops) std::_Exit(0);
+    return ENOSPC;
+  });
+}
+
 class Session {
  public:
   Json obey(const std::string& command, const Json& given) {
@@ -74,6 +86,10 @@ class Session {
       clone(given.value("within", ""));
     } else if (command == "export") {
       write(given);
+    } else if (command == "most_onnx_bytes") {
+      fs::detail::onnx::set_most_onnx_bytes(given.value("bytes", fs::detail::onnx::kMostOnnxBytes));
+    } else if (command == "fault") {
+      set_fault(given.value("after", -1), given.value("stops", false));
     } else if (command == "forward") {
       return forward(given);
     } else {

@@ -1,0 +1,21 @@
+firesteel_test(exporter SOURCES modules_test.cpp sizes_test.cpp)
+
+set(workloads ${PROJECT_SOURCE_DIR}/benchmarks/steps/workloads.cpp)
+add_executable(export_specimens models/main.cpp ${workloads})
+firesteel_test_defaults(export_specimens)
+set_target_properties(export_specimens PROPERTIES UNITY_BUILD OFF)
+foreach(device IN ITEMS cpu xla cuda)
+  set(test tests/exporter/test_cpp_models.py -k ${device} -m)
+  firesteel_python_test(exporter.cpp_models.${device} ${device} ${test} "not full")
+  firesteel_python_test(exporter.cpp_models.${device}.full "${device};full" ${test} full)
+endforeach()
+
+firesteel_python_test(exporter.onnx_math cpu tests/exporter/test_onnx_math.py -m "not full")
+firesteel_python_test(exporter.onnx_math.full "cpu;full" tests/exporter/test_onnx_math.py -m full)
+set_tests_properties(exporter.onnx_math.full PROPERTIES TIMEOUT 7200)
+
+set(onnx_tests tests/exporter/test_onnx_file.py tests/exporter/test_onnx_flow.py
+  tests/exporter/test_onnx_shapes.py tests/exporter/test_onnx_writes.py)
+firesteel_python_test(exporter.onnx cpu ${onnx_tests} -m "not full" -k "not xla")
+firesteel_python_test(exporter.onnx.full "cpu;full" ${onnx_tests} -m full)
+firesteel_python_test(exporter.onnx.xla xla tests/exporter/test_onnx_file.py -k xla)

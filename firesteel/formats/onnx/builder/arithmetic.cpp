@@ -1,5 +1,6 @@
 // The elementwise part of operations.h.
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/div.h>
 #include <ATen/ops/maximum.h>
 #include <ATen/ops/minimum.h>
@@ -114,6 +115,19 @@ Wire where(const Wire& condition, Side a, Side b) {
   const ScalarType wide = dtype_for_where(dtype);
   const auto choose = [](const std::vector<at::Tensor>& v) { return at::where(v[0], v[1], v[2]); };
   return cast(folded(op("Where", {condition, cast(x, wide), cast(y, wide)}), choose), dtype);
+}
+
+// Of the operators that draw, ONNX Runtime has only Dropout in this opset, so each bit is one toss.
+// Its first toss changes little from run to run, so that is the lowest bit.
+Wire random_fractions(const Wire& shape) {
+  constexpr int64_t kBits = 24;
+  const Wire ones = full(int_list({shape, kBits}), 1, at::kFloat);
+  const Wires inputs = {ones, constant(0.5, at::kFloat), constant(true, at::kBool)};
+  const Wire bits = op_results("Dropout", inputs, 2)[1].with_dtype(at::kBool);
+  const Wire worths = constant(at::arange(-kBits, 0, at::kFloat).exp2());
+  const Wire sums =
+      op("ReduceSum", {cast(bits, at::kFloat) * worths, integers({-1})}, {{"keepdims", 0}});
+  return sums.with_rank(shape.size(0));
 }
 
 }  // namespace firesteel::detail::onnx

@@ -77,6 +77,9 @@ Wire full(const Wire& shape, const WireOrNumber& value, ScalarType dtype);
 /// 0, 1, ... `count` - 1, as int64.
 Wire iota(const WireOrNumber& count);
 
+/// Floats from 0 up to 1, drawn anew in each run.
+Wire random_fractions(const Wire& shape);
+
 /// `x`, but the run fails unless `holds`, a bool of rank 0. Runtimes show `message` in their error.
 Wire guarded(const Wire& x, const Wire& holds, std::string message);
 

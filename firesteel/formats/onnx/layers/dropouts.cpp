@@ -6,9 +6,13 @@ namespace {
 // What SELU gives for minus infinity, without its sign.
 constexpr double kSeluFloor = 1.7580993408473766;
 
-// ONNX's Dropout is of no use here: runtimes remove it, even in training mode.
+// Runtimes remove a Dropout whose mask is not used, even in training mode. It takes no probability
+// of 1, for which the callers scale by 0.
 Wire draw_kept(const Wire& shape, const Wire& probability) {
-  return greater_equal(random_fractions(shape), cast(probability, c10::kFloat));
+  const Wire ratio = cast(where(less(probability, 1), probability, 0), c10::kFloat);
+  const Wires results =
+      op_results("Dropout", {full(shape, 1, c10::kFloat), ratio, constant(true, c10::kBool)}, 2);
+  return results[1].with_dtype(c10::kBool).with_rank(shape.size(0));
 }
 
 Wire drop(const Wire& x, const Wire& is_kept, const Wire& probability) {
@@ -35,10 +39,6 @@ Wires dropout(const OpCall& call) {
 }
 
 }  // namespace
-
-Wire random_fractions(const Wire& shape) {
-  return op("RandomUniformLike", {full(shape, 0, c10::kFloat)}).with_rank(shape.size(0));
-}
 
 Wire dropout_layer(const Wire& x, const Wire& probability) {
   if (probability.number() && probability.number()->equal(0)) return x;

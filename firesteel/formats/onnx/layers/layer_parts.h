@@ -45,8 +45,6 @@ Wire dropout_layer(const Wire& x, const Wire& probability);
 /// A softmax that gives zeros for a row of minus infinities.
 Wire safe_softmax(const Wire& x, int64_t dim);
 Wire log_sigmoid_of(const Wire& x);
-/// Numbers from 0 up to 1, as float, drawn anew in each run.
-Wire random_fractions(const Wire& shape);
 
 void add_activation_rules(RuleTable& rules);
 void add_attention_rules(RuleTable& rules);
