@@ -13,8 +13,9 @@ namespace {
 // PyTorch traces a dynamic size as if it were never 0 or 1, to spare itself the cases of
 // broadcasting. The operators decide those anew at each run, so the assumption is not needed.
 bool only_rules_out_one(std::string_view guard) {
-  const bool is_compound = guard.find(" and ") != std::string_view::npos;
-  return !is_compound &&
+  const bool is_about_size =
+      guard.find(" and ") == std::string_view::npos && guard.find('%') == std::string_view::npos;
+  return is_about_size &&
          (guard.ends_with(" != 1") || guard.ends_with(" >= 2") || guard.starts_with("1 != "));
 }
 
@@ -138,7 +139,7 @@ class SizeReader {
   void require_linear(const graph::InputSize& size, std::string_view expression) {
     const auto number_at = [&](size_t start) {
       const std::string_view rest = expression.substr(expression.find("Integer(", start) + 8);
-      return concat('(', rest.substr(0, rest.find(')')), ')');
+      return std::string(rest.substr(0, rest.find(')')));
     };
     const size_t root = expression.find("Symbol(");
     if (root == std::string_view::npos || root != expression.rfind("Symbol(")) return;
@@ -147,7 +148,7 @@ class SizeReader {
     const std::string_view head = expression.substr(has_offset ? 4 : 0);
     const bool has_factor = head.starts_with("Mul(Integer(");
     if (!has_factor && !head.starts_with("Symbol(")) return;
-    const std::string rest = concat("(L['x'] - ", has_offset ? number_at(root) : "0", ')');
+    const std::string rest = has_offset ? concat("((L['x']) - ", number_at(root), ')') : "(L['x'])";
     const std::string factor = has_factor ? number_at(0) : "1";
 
     const graph::SizeRange range = range_of(symbol_in(expression.substr(root)));
