@@ -8,6 +8,7 @@
 #include "firesteel/core/refusal.h"
 #include "firesteel/exporter/model_source.h"
 #include "firesteel/exporter/port_names.h"
+#include "firesteel/exporter/sizes/batch_axes.h"
 #include "firesteel/exporter/sizes/graph_proof.h"
 #include "firesteel/exporter/sizes/size_search.h"
 #include "firesteel/exporter/traced_layers.h"
@@ -101,7 +102,9 @@ class ModelTracing {
     };
     subject_.keeps_whole = format == ModelFormat::onnx ? onnx::has_rule : is_in_python;
     subject_.is_for_training = subject_.enables_gradients = format == ModelFormat::pt2;
+    subject_.inputs_require_grad = subject_.is_for_training;
     subject_.has_unknown_mode = !module_;
+    guesses_batch_ = options.axes.empty() && options.dynamic_batch;
   }
 
   ExportGraphs make(bool with_training) {
@@ -145,16 +148,21 @@ class ModelTracing {
   }
 
   // The first call also fills what the model computes only once. A model that takes a gradient in
-  // its forward pass needs autograd, and a batch norm cannot train on an example of one sample.
-  void try_examples(const ProbeSet& probes, bool training) {
-    try {
-      probes.trace(space_.example_sizes(), ProbeValues::example);
-    } catch (const ModelFailure& failure) {
-      if (training) return;
-      if (std::exchange(subject_.enables_gradients, true))
-        refuse("with the examples, ", failure.what());
-      try_examples(probes, training);
-    }
+  // its forward pass needs autograd, and one with an `out=` operator cannot have it.
+  void try_examples(bool training) {
+    const auto failure = [&]() -> std::string {
+      try {
+        ProbeSet(subject_, space_).trace(space_.example_sizes(), ProbeValues::example);
+        return "";
+      } catch (const ModelFailure& error) {
+        return error.what();
+      }
+    };
+    // A batch norm cannot train on an example of one sample.
+    if (failure().empty() || training) return;
+    subject_.enables_gradients = true;
+    subject_.inputs_require_grad = !subject_.inputs_require_grad;
+    if (const std::string text = failure(); !text.empty()) refuse("with the examples, ", text);
   }
 
   graph::BoundGraph in_mode(bool training, std::vector<Evidence>& evidence) {
@@ -165,8 +173,9 @@ class ModelTracing {
     });
     if (module_) set_mode(*module_, training);
 
+    try_examples(training);
+    if (std::exchange(guesses_batch_, false)) find_batch_axes(subject_, space_);
     ProbeSet probes(subject_, space_);
-    try_examples(probes, training);
     Generalized made = search_sizes(probes);
     graph::ModelGraph& graph = made.model.graph;
     if (graph.outputs.empty()) refuse("expected the model to return a tensor, got none");
@@ -182,6 +191,7 @@ class ModelTracing {
 
   std::optional<ModuleRef> module_;
   bool takes_keywords_;
+  bool guesses_batch_ = false;
   std::vector<std::string> names_;
   TraceSubject subject_;
   InputSpace space_;

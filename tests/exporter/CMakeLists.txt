@@ -19,3 +19,8 @@ set(onnx_tests tests/exporter/test_onnx_file.py tests/exporter/test_onnx_flow.py
 firesteel_python_test(exporter.onnx cpu ${onnx_tests} -m "not full" -k "not xla")
 firesteel_python_test(exporter.onnx.full "cpu;full" ${onnx_tests} -m full)
 firesteel_python_test(exporter.onnx.xla xla tests/exporter/test_onnx_file.py -k xla)
+
+set(layer_tests tests/exporter/test_onnx_layers.py tests/exporter/test_onnx_losses.py
+  tests/exporter/test_onnx_sequences.py)
+firesteel_python_test(exporter.onnx_layers cpu ${layer_tests} -m "not full")
+firesteel_python_test(exporter.onnx_layers.full "cpu;full" ${layer_tests} -m full)

@@ -1,3 +1,3 @@
 firesteel_sources(
-  SOURCES fit_real.cpp fit_whole.cpp generalize.cpp graph_proof.cpp graph_run.cpp number_writer.cpp
+  SOURCES batch_axes.cpp fit_real.cpp fit_whole.cpp generalize.cpp graph_proof.cpp graph_run.cpp number_writer.cpp
     probe_inputs.cpp probe_set.cpp size_search.cpp size_sweep.cpp size_terms.cpp)

@@ -45,7 +45,11 @@ graph::ModelValues run_graph(const graph::BoundGraph& model, const graph::ModelV
     slots[graph.inputs[i].value.slot] =
         inputs[i].isTensor() ? inputs[i].toTensor().clone() : inputs[i];
   }
-  for (size_t i = 0; i < model.weights.size(); ++i) slots[graph.weights[i].slot] = model.weights[i];
+  // Autograd must not see the model's own tensors change.
+  for (size_t i = 0; i < model.weights.size(); ++i) {
+    const at::Tensor& weight = model.weights[i];
+    slots[graph.weights[i].slot] = weight.variable_data().requires_grad_(weight.requires_grad());
+  }
 
   const RandomScope same_numbers;
   TensorWatch watch(TensorWatch::keep_all);

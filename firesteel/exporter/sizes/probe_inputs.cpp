@@ -12,16 +12,17 @@ namespace {
 at::Tensor with_values(const at::Tensor& like, ProbeValues values, const at::Generator& generator) {
   if (values == ProbeValues::zeros) return at::zeros_like(like);
   if (values == ProbeValues::ones) return at::ones_like(like);
-  if (values == ProbeValues::example || like.numel() == 0 || like.is_complex()) return like;
-  const at::Tensor uniform = at::rand(like.sizes(), generator, at::kDouble);
-  const at::Tensor wide = like.to(at::kDouble);
+  const bool is_kept =
+      values == ProbeValues::nearby ? !like.is_floating_point() : values == ProbeValues::example;
+  if (is_kept || like.numel() == 0 || like.is_complex()) return like;
+  const at::Tensor uniform = at::rand(like.sizes(), generator, at::kFloat);
+  const at::Tensor wide = like.dtype() == at::kFloat ? like : like.to(at::kDouble);
   const at::Tensor least = wide.min();
   const at::Tensor most = wide.max();
-  at::Tensor made = wide;
+  at::Tensor made;
   if (!like.is_floating_point()) {
-    if (values == ProbeValues::nearby) return like;
     const at::Tensor low = least.clamp_max(0);
-    made = (low + uniform * (most.clamp_min(1) - low + 1)).floor();
+    made = (low + uniform.to(wide) * (most.clamp_min(1) - low + 1)).floor();
   } else if (values == ProbeValues::random) {
     made = (2 * uniform - 1) * (1 + 2 * wide.nan_to_num(0, 0, 0).abs().max());
   } else {

@@ -54,6 +54,7 @@ class ProbeSet {
 };
 
 inline constexpr std::string_view kHowToLimitSizes =
-    "Say with .axes which axes are dynamic, or with .limits which sizes the file is for";
+    "You can also say with .axes which axes are dynamic, or with .limits which sizes the file is "
+    "for";
 
 }  // namespace firesteel::detail::exporting

@@ -39,34 +39,6 @@ void vary_values(ProbeSet& probes, const AxisSizes& sizes) {
   }
 }
 
-// Traces between two sizes at which the number differs, or else beyond the largest.
-bool refine(ProbeSet& probes, const std::vector<Probe*>& regular, const OpenNumber& number) {
-  std::multimap<int64_t, AxisSizes> wanted;
-  for (size_t axis = 0; axis < probes.space().axes.size(); ++axis) {
-    std::map<AxisSizes, std::map<int64_t, double>> lines;
-    for (size_t t = 0; t < regular.size(); ++t) {
-      AxisSizes others = regular[t]->sizes;
-      others[axis] = 0;
-      lines[others][regular[t]->sizes[axis]] = number.values[t];
-    }
-    const int64_t unit = unit_of(probes, axis);
-    for (const auto& [others, line] : lines) {
-      AxisSizes sizes = others;
-      int steps = 0;
-      for (auto low = line.begin(), high = std::next(low); high != line.end(); low = high++) {
-        if (low->second == high->second) continue;
-        sizes[axis] = (low->first + high->first) / 2 / unit * unit;
-        if (++steps <= 4 && sizes[axis] > low->first) wanted.emplace(sizes[axis], sizes);
-      }
-      sizes[axis] = 2 * line.rbegin()->first;
-      if (steps > 0 && steps < 3) wanted.emplace(sizes[axis], sizes);
-    }
-  }
-  return std::ranges::any_of(wanted, [&](const auto& entry) {
-    return !probes.has_tried(entry.second) && probes.add(entry.second) != nullptr;
-  });
-}
-
 [[noreturn]] void refuse_number(const InputSpace& space, const std::vector<Probe*>& regular,
                                 const OpenNumber& number) {
   std::vector<std::string> seen;
@@ -76,7 +48,46 @@ bool refine(ProbeSet& probes, const std::vector<Probe*>& regular, const OpenNumb
       seen.push_back(concat(number.values[t], " with ", space.describe(regular[t]->sizes)));
   }
   refuse("no formula of the sizes was found for ", number.place, ", which is ",
-         c10::Join("; ", seen), ". Compute it with operators on tensors. Or: ", kHowToLimitSizes);
+         c10::Join("; ", seen), ". Compute it with operators on tensors. ", kHowToLimitSizes);
+}
+
+// Traces between two sizes at which the number differs, or else beyond the largest. False if no
+// size is left that could tell its formula from the others.
+bool refine(ProbeSet& probes, const std::vector<Probe*>& regular, const OpenNumber& number) {
+  std::multimap<int64_t, AxisSizes> wanted;
+  bool is_out_of_reach = false;
+  for (size_t axis = 0; axis < probes.space().axes.size(); ++axis) {
+    std::map<AxisSizes, std::map<int64_t, size_t>> lines;
+    for (size_t t = 0; t < regular.size(); ++t) {
+      AxisSizes others = regular[t]->sizes;
+      others[axis] = 0;
+      lines[others][regular[t]->sizes[axis]] = t;
+    }
+    const int64_t unit = unit_of(probes, axis);
+    for (const auto& [others, line] : lines) {
+      AxisSizes sizes = others;
+      int steps = 0;
+      for (auto low = line.begin(), high = std::next(low); high != line.end(); low = high++) {
+        if (number.values[low->second] == number.values[high->second]) continue;
+        sizes[axis] = (low->first + high->first) / 2 / unit * unit;
+        if (++steps <= 4 && sizes[axis] > low->first) wanted.emplace(sizes[axis], sizes);
+      }
+      const auto [largest, trace] = *line.rbegin();
+      const int64_t limit = probes.space().axes[axis].range.max.value_or(2 * largest);
+      sizes[axis] = std::min(2 * largest, limit / unit * unit);
+      if (steps == 0 || steps > 2 || probes.has_tried(sizes)) continue;
+      if (regular[trace]->trace.cost < 4 * kAffordable && largest <= 4 * kLargestSize) {
+        wanted.emplace(sizes[axis], sizes);
+      } else {
+        is_out_of_reach = true;
+      }
+    }
+  }
+  const bool has_traced = std::ranges::any_of(wanted, [&](const auto& entry) {
+    return !probes.has_tried(entry.second) && probes.add(entry.second) != nullptr;
+  });
+  if (!has_traced && is_out_of_reach) refuse_number(probes.space(), regular, number);
+  return has_traced;
 }
 
 }  // namespace
@@ -88,7 +99,8 @@ Generalized search_sizes(ProbeSet& probes) {
   vary_values(probes, base);
   probes.add(space.example_sizes(), ProbeValues::example);
   const AxisSizes cheap = sweep_axes(probes, base);
-  add_fresh_sizes(probes, cheap, /*is_for_proof=*/false);
+  add_scattered_sizes(probes, cheap);
+  if (cheap.size() > 1) add_fresh_sizes(probes, cheap, /*is_for_proof=*/false);
   add_fresh_sizes(probes, cheap, /*is_for_proof=*/true);
 
   for (int refinements = 0, proofs = 1;;) {
@@ -111,7 +123,6 @@ Generalized search_sizes(ProbeSet& probes) {
       add_fresh_sizes(probes, cheap, /*is_for_proof=*/true);
       continue;
     }
-    // A formula stands once no size is left that could tell it from the others.
     const auto refined = std::ranges::find_if(
         made.open, [&](const OpenNumber& number) { return refine(probes, regular, number); });
     if (refined == made.open.end()) return made;

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
 
 #include "firesteel/core/refusal.h"
 
 namespace firesteel::detail::exporting {
 namespace {
 
-// In the units of `CallTrace::cost`: about a twentieth of a second.
-constexpr double kAffordable = 1 << 23;
 // Primes and powers of two in turn, since code treats both kinds in ways of their own.
-constexpr std::array<int64_t, 11> kLargeSizes = {17,   32,   67,   128,  263,  512,
-                                                 1031, 2048, 4099, 8192, 16411};
+constexpr std::array<int64_t, 11> kLargeSizes = {17,   32,   67,   128,  263,         512,
+                                                 1031, 2048, 4099, 8192, kLargestSize};
 
 int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
 
@@ -64,20 +63,34 @@ class AxisSweep {
   void require_dynamic() const {
     if (count_sizes() >= 3 || failure_.empty()) return;
     refuse("the axis ", in_quotes(symbol_.name), " cannot be dynamic: ", failure_,
-           ". Read that size from a tensor, as x.size(0) does. Or: ", kHowToLimitSizes,
+           ". Read that size from a tensor, as x.size(0) does. ", kHowToLimitSizes,
            symbol_.name == "batch" ? "; .dynamic_batch = false fixes the batch" : "");
   }
 
   void add_large() {
     const int64_t unit = unit_of(probes_, axis_);
+    const Probe* last = add(base_[axis_], 1);
+    if (last == nullptr) return;
+    const auto would_cost = [&](int64_t size) {
+      return last->trace.cost * static_cast<double>(size) / static_cast<double>(last->sizes[axis_]);
+    };
     int failures = 0;
     for (const int64_t size : kLargeSizes) {
-      const Probe* probe =
-          add(std::min(size, symbol_.range.max.value_or(size) / unit * unit), unit);
-      failures = probe == nullptr && size > base_[axis_] ? failures + 1 : 0;
-      if (failures == 2) break;
-      if (probe != nullptr && probe->trace.cost > std::max(kAffordable, 8 * least_cost_)) break;
+      const bool is_larger = size > last->sizes[axis_];
+      if (failures == 2 ||
+          (is_larger && would_cost(size) > 2 * std::max(kAffordable, 4 * least_cost_)))
+        break;
+      const Probe* probe = add(size, unit);
+      if (is_larger) failures = probe == nullptr ? failures + 1 : 0;
+      if (is_larger && probe != nullptr) last = probe;
     }
+    // What happens only at large sizes may follow the other axes too.
+    AxisSizes others = last->sizes;
+    for (size_t axis = 0; axis < others.size(); ++axis)
+      others[axis] += axis == axis_ ? 0 : probes_.space().axes[axis].step;
+    probes_.add(others);
+    const int64_t limit = symbol_.range.max.value_or(0) / unit * unit;
+    if (limit > 0 && would_cost(limit) < 16 * kAffordable) add(limit, unit);
   }
 
   ProbeSet& probes_;
@@ -105,7 +118,7 @@ const Probe& find_base(ProbeSet& probes) {
     if (failure.empty()) failure = probes.last_failure();
   }
   refuse("an axis cannot be dynamic: ", failure,
-         ". Read its size from a tensor, as x.size(0) does. ", "Or: ", kHowToLimitSizes,
+         ". Read its size from a tensor, as x.size(0) does. ", kHowToLimitSizes,
          "; .dynamic_batch = false fixes the batch");
 }
 
@@ -115,6 +128,25 @@ AxisSizes sweep_axes(ProbeSet& probes, AxisSizes base) {
     if (axis == 0 && base[0] > 1) base[0] = *accepted_sizes(probes, 0).upper_bound(1);
   }
   return base;
+}
+
+void add_scattered_sizes(ProbeSet& probes, const AxisSizes& base) {
+  std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): exports must repeat.
+  const Probe* last = probes.add(base);
+  double spent = 0;
+  for (int64_t bound = 24; bound < 640 && last != nullptr; bound += 24) {
+    AxisSizes sizes(base.size());
+    double cost = last->trace.cost;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      const int64_t most = std::min(bound, *accepted_sizes(probes, axis).rbegin());
+      sizes[axis] = round_up(most - static_cast<int64_t>(random() % most), unit_of(probes, axis));
+      cost *= static_cast<double>(sizes[axis]) / static_cast<double>(last->sizes[axis]);
+    }
+    if (spent + cost > 4 * kAffordable) continue;
+    const Probe* probe = probes.add(sizes);
+    spent += probe == nullptr ? cost : probe->trace.cost;
+    if (probe != nullptr && probe->trace.cost > last->trace.cost) last = probe;
+  }
 }
 
 void add_fresh_sizes(ProbeSet& probes, const AxisSizes& base, bool is_for_proof) {

@@ -6,11 +6,18 @@
 
 namespace firesteel::detail::exporting {
 
+/// In the units of `CallTrace::cost`: about a twentieth of a second.
+inline constexpr double kAffordable = 1 << 23;
+inline constexpr int64_t kLargestSize = 16411;
+
 /// Makes the first probe: at the example's sizes, but with more than 1 in each dynamic axis.
 const Probe& find_base(ProbeSet& probes);
 
 /// Varies one axis at a time. Returns `base`, with a small batch.
 AxisSizes sweep_axes(ProbeSet& probes, AxisSizes base);
+
+/// Adds probes with all axes at seeded random sizes of up to some hundreds, while they cost little.
+void add_scattered_sizes(ProbeSet& probes, const AxisSizes& base);
 
 /// Adds two probes in which every axis has a size that it has not had, if the limits leave one.
 void add_fresh_sizes(ProbeSet& probes, const AxisSizes& base, bool is_for_proof);

@@ -48,7 +48,7 @@ bool leaves_memory_unset(const graph::LiveCall& call) {
 bool shapes_by_values(const graph::LiveCall& call) {
   if (call.is("aten::one_hot")) return call["num_classes"].toInt() < 0;
   if (call.is("aten::where") || call.is("aten::nonzero_numpy")) return call.arguments.size() == 1;
-  return call.has_data_dependent_shape();
+  return call.is("aten::_pack_padded_sequence") || call.has_data_dependent_shape();
 }
 
 std::vector<at::Tensor> written_by(const graph::LiveCall& call) {

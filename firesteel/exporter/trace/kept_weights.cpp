@@ -13,11 +13,19 @@ KeptWeights::~KeptWeights() {
   for (size_t i = 0; i < weights_.size(); ++i) {
     if (has_moved(i)) weights_[i].tensor.set_data(views_[i]);
   }
+  for (const at::Tensor& tensor : outside_autograd_) {
+    if (tensor.requires_grad()) tensor.detach_();
+  }
   undo_.restore();
 }
 
 // The twin has no place in autograd, and keeps its shape whatever becomes of the tensor.
-void KeptWeights::save(const at::Tensor& tensor) { undo_.save(tensor.variable_data()); }
+void KeptWeights::save(const at::Tensor& tensor) {
+  undo_.save(tensor.variable_data());
+  const at::Tensor& whole =
+      tensor.is_view() ? static_cast<const at::Tensor&>(tensor._base()) : tensor;
+  if (!whole.requires_grad()) outside_autograd_.push_back(whole);
+}
 
 bool KeptWeights::has_moved(size_t weight) const {
   const at::Tensor& tensor = weights_[weight].tensor;

@@ -22,7 +22,8 @@ class KeptWeights {
   bool has_moved(size_t weight) const;
 
   const std::vector<NamedWeight>& weights_;
-  std::vector<at::Tensor> views_;  // One for each weight, as it was.
+  std::vector<at::Tensor> views_;             // One for each weight, as it was.
+  std::vector<at::Tensor> outside_autograd_;  // Until a write, perhaps.
   graph::Undo undo_;
 };
 

@@ -21,6 +21,7 @@ using graph::LiveCall;
 using TracedKind = graph::ModelArgument::Kind;
 
 constexpr double kCostOfACall = 2000;
+constexpr double kCostOfAnInputElement = 16;
 
 class ModelTracer {
  public:
@@ -36,8 +37,13 @@ class ModelTracer {
       ledger_.add_held(tensor, name, {.on_parameters = is_parameter, .on_buffers = !is_parameter});
     }
     for (at::Tensor& input : inputs) {
-      input = input.detach().clone();
+      // A copy of a leaf may be written to.
+      const at::AutoGradMode with_grad(true);
+      input = input.detach()
+                  .requires_grad_(subject_.inputs_require_grad && input.is_floating_point())
+                  .clone();
       ledger_.add_input(input);
+      trace_.cost += kCostOfAnInputElement * static_cast<double>(input.numel());
     }
     Value result = call_model(inputs);
     kept_.require_same_memory();
@@ -178,7 +184,7 @@ class ModelTracer {
 
   // A selection's shape follows its mask, and not the tensor that it selects from.
   bool follows_inputs(const LiveCall& call) const {
-    for (const char* selector : {"indices", "mask", "repeats"}) {
+    for (const char* selector : {"indices", "mask", "repeats", "lengths"}) {
       if (!call[selector].isNone())
         return dependence_of(graph::operands_in(call[selector])).on_inputs;
     }
@@ -202,7 +208,11 @@ class ModelTracer {
       return {.constant = tensor.item(), .is_wrapped = true};
 
     TracedArgument argument = ledger_.find(tensor);
-    if (!subject_.is_for_training || !tensor.requires_grad()) return argument;
+    // A frozen parameter may be trained later.
+    const bool may_need_gradient =
+        tensor.requires_grad() ||
+        (tensor.is_floating_point() && ledger_.dependence_of(tensor).on_parameters);
+    if (!subject_.is_for_training || !may_need_gradient) return argument;
     if (!passes_gradient) return ledger_.detached(tensor, std::move(argument));
     if (const std::string function = custom_function_of(tensor); !function.empty()) {
       refuse(

@@ -25,6 +25,7 @@ struct TraceSubject {
   /// Whether the graph will be trained, so that gradients matter and parameters change.
   bool is_for_training = false;
   bool enables_gradients = false;
+  bool inputs_require_grad = false;
   /// Nothing has switched the model to evaluation mode, so a sign of training mode is refused.
   bool has_unknown_mode = false;
 };

@@ -14,6 +14,18 @@ bool is_sequence(const at::Tensor& tensor) {
   return tensor.dim() == 3 && tensor.is_floating_point();
 }
 
+// LibTorch's recurrent layers read the size of a packed batch so. It is a size like any other.
+bool has_just_taken_packed_batch(const CallTrace& trace) {
+  if (trace.calls.empty()) return false;
+  const TracedCall& last = trace.calls.back();
+  if (label_of(last.op) != "aten.select.int" || last.arguments[2].constant.toInt() != 0)
+    return false;
+  return std::ranges::any_of(trace.calls, [&](const TracedCall& call) {
+    return call.op.operator_name().name == "aten::_pack_padded_sequence" &&
+           call.results[1] == last.arguments[0].slot;
+  });
+}
+
 }  // namespace
 
 void ValueReads::note(const graph::LiveCall& call, Dependence dependence, c10::IValue& answer) {
@@ -34,6 +46,7 @@ void ValueReads::note(const graph::LiveCall& call, Dependence dependence, c10::I
       return;
     }
   }
+  if (answer.isInt() && has_just_taken_packed_batch(trace_)) return;
   if (!answer.isBool() || trace_.tests.size() == kMostTests) refuse(kBranchOnValues);
   if (flipped_ == trace_.tests.size()) answer = !answer.toBool();
   trace_.tests.push_back(test);
