@@ -3,6 +3,7 @@
 #include <c10/core/InferenceMode.h>
 
 #include <algorithm>
+#include <set>
 
 #include "firesteel/core/refusal.h"
 #include "firesteel/distributed/ranks.h"
@@ -19,6 +20,17 @@
 
 namespace firesteel::detail::exporting {
 namespace {
+
+// The model runs hundreds of times, and may give the same warning in each.
+class WarningsOnce final : c10::WarningHandler {
+  void process(const c10::Warning& warning) override {
+    if (given_.insert(warning.msg()).second) outer_->process(warning);
+  }
+
+  std::set<std::string> given_;
+  c10::WarningHandler* outer_ = c10::WarningUtils::get_warning_handler();
+  c10::WarningUtils::WarningHandlerGuard handling_{this};
+};
 
 ModelFormat format_of(const std::filesystem::path& path) {
   std::string ending = path.extension().string();
@@ -113,6 +125,7 @@ void detail::export_subject(const std::filesystem::path& path, ExportSubject sub
     const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
     const distributed::LocalScope no_other_ranks;
     const ContextScope no_backward_pass(&StepContext::is_exporting, true);
+    exporting::WarningsOnce warnings;
     exporting::write_model(path, format, subject, examples, options);
   } catch (const FileError&) {
     throw;

@@ -69,6 +69,12 @@ double work_of(const graph::LiveCall& call) {
   return 1 + products / kProductsPerPass;
 }
 
+double calls_within(const graph::LiveCall& call) {
+  if (!call["params"].isList() || !call["batch_first"].isBool()) return 1;
+  const int64_t steps = call["input"].toTensor().size(call["batch_first"].toBool() ? 1 : 0);
+  return 4.0 * static_cast<double>(steps * call["params"].toListRef().size());
+}
+
 // `reshape` is `view` wherever that works, and also works with the strides of another device. An
 // operator that changes only a tensor's shape is one that makes a view, which takes its place.
 c10::OperatorHandle recorded_form(const c10::OperatorHandle& op) {

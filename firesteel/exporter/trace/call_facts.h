@@ -20,6 +20,8 @@ bool shapes_by_values(const graph::LiveCall& call);
 std::vector<at::Tensor> written_by(const graph::LiveCall& call);
 /// For each element of its result, roughly, with a pass over memory as 1.
 double work_of(const graph::LiveCall& call);
+/// How many small operators it runs, roughly. A recurrent layer runs some for each step.
+double calls_within(const graph::LiveCall& call);
 
 /// The operator that a graph holds for `op`. It takes the first of the same arguments.
 c10::OperatorHandle recorded_form(const c10::OperatorHandle& op);

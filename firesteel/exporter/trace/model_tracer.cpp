@@ -155,13 +155,14 @@ class ModelTracer {
       if (ledger_.is_held(tensor)) kept_.save(tensor);
     }
 
+    const double cost = kCostOfACall * calls_within(call);
     const std::span<c10::IValue> results = run();
     for (const at::Tensor& tensor : written) ledger_.note_write(tensor, dependence);
     if (is_window(call)) return bind_window(call, traced, results[0].toTensor());
     for (c10::IValue& result : results) add_results(call, result, dependence, traced, tensors);
     check_result_count(traced);
     reads_.note_call(traced);
-    trace_.cost += kCostOfACall;
+    trace_.cost += cost;
     trace_.calls.push_back(std::move(traced));
   }
 
