@@ -21,8 +21,9 @@ torch.rsub(a, b, alpha=2); aten.add.Scalar(a, 1, 2); torch.subtract(a, b); torch
 torch.divide(a, d); torch.true_divide(a, 2); x // d; a // 2; a // -3; f // x; a // 0.1; 7 // d
 torch.div(x, d, rounding_mode="trunc"); torch.div(a, -2, rounding_mode="floor"); x % d; f % x
 a % -3; 5 % d; a % 0.7; torch.remainder(5, d); torch.fmod(x, d); torch.fmod(a, 2)
-x ** 2; a ** 3; x.float() ** 0.5; a ** -0.5; x ** 0; x ** 1; x ** -1.0; 2 ** i; 1.5 ** a; a ** i; f ** a
-d ** (i - 2); (i + 9) ** 17; torch.float_power(a, 2); torch.square(a); torch.ldexp(f, i)
+x ** 2; a ** 3; x.float() ** 0.5; a ** -0.5; x ** 0; x ** 1; x ** -1.0; 2 ** i
+1.5 ** a; a ** i; f ** a; d ** (i - 2); (i + 9) ** 17; torch.float_power(a, 2); torch.square(a)
+torch.ldexp(f, i)
 torch.maximum(x, y); torch.minimum(x, s); torch.max(x, f); torch.min(x, y); torch.fmax(x, y)
 torch.fmin(x, y); x.clamp(-1, 2); x.clamp(min=1); x.clamp(max=0.5); x.clamp(2, 1); x.clip(0, 1)
 x.clamp(y, d); x.clamp(max=y); x.clamp_min(0); x.clamp_max(y); x.clamp(nan, 1.0); x.clamp(0, inf)
@@ -44,6 +45,7 @@ torch.xlogy(x, y); torch.xlogy(2, a); special.xlog1py(x, y); special.entr(x)
 torch.logaddexp(x, y); torch.logaddexp(x, x); torch.logaddexp2(x, y); special.expit(a)
 special.erf(a); special.erfc(a); special.exp2(a); special.expm1(a); special.log1p(a)
 special.logit(a); special.ndtr(a); special.round(a); special.sinc(a); special.xlogy(a, b)
+x.lgamma(); special.gammaln(a); d.digamma(); special.digamma(x.abs()); special.psi(i)
 x << i; x >> i; a << 2; a >> 1; x >> 70; x << (i - 2); torch.bitwise_left_shift(1, i)
 torch.bitwise_right_shift(x, i)
 aten.tanh_backward(a, b); aten.sigmoid_backward(a, b); aten.threshold_backward(a, x, 0)
@@ -98,11 +100,15 @@ torch.einsum("bij,bkj->bik", t, t); torch.einsum("...j, ...j", t, v); torch.eins
 torch.einsum("b...,b...->b...", t[:, :1], a); torch.einsum("...j->j", t); torch.einsum("ba", a)
 torch.einsum("aB,B,aC->C", a, v, b); torch.einsum("ij,ij->i", a[:, :1], b)
 torch.einsum(",i->i", s, v); torch.einsum("...j,...j->...", t[:, :, None], a)
-torch.tensordot(t, a, ([0, 2], [0, 1])); torch.tensordot(a, v, 0); torch.tensordot(t, t, ([-2], [1]))
+torch.tensordot(t, a, ([0, 2], [0, 1])); torch.tensordot(a, v, 0)
+torch.tensordot(t, t, ([-2], [1]))
 torch.tensordot(a[:, :1], b, ([1], [1])); torch.cross(a[:, :3], b[:, 3:], 1)
 linalg.cross(t[:, 1:], t[:1, :3], dim=1); torch.cross(t[0, 1:], t[0, :3]); torch.cdist(a, b)
 torch.cdist(t, a, 1); torch.cdist(a, t, inf); torch.cdist(a, a, 3); aten._euclidean_dist(a, b)
-a.trace(); t[..., :4].float().det(); linalg.det(f[:1, :1])
+a.trace(); t[..., :4].det(); linalg.det(t[0, :2, :2]); t[..., :4].slogdet()
+linalg.slogdet(t[:, :2, :2] * 0); t[:, :2, :2].logdet(); (t @ t.mT).flip(1).inverse()
+linalg.inv(a @ a.T + torch.eye(a.shape[0])); linalg.solve(t @ t.mT, t); linalg.solve(t @ t.mT, a[:, :4])
+linalg.solve(t[0] @ t[0].T, t.mT, left=False); linalg.solve(t @ t.mT, v[:4])
 """
 
 INDEXING = """
@@ -113,8 +119,8 @@ t[:, j.int()]; x[m]; x[m[:, 0]]; t[:, :, m[0]]; t.mT[m]; t.mT[m, j[:1]]; t[:, No
 t.index_select(1, j); t.index_select(-1, j[0]); s.index_select(0, j[:1] * 0); x.gather(1, i)
 t.gather(1, i[:, None, :2]); x.gather(1, i[:1]); s.gather(0, j[0] * 0); x.take(i); x.take(-j - 1)
 t.take_along_dim(i[:, None], 1); x.take_along_dim(i); t.take_along_dim(j[None, None], 2)
-x.index_put((m,), s); x.index_put((m,), y[m]); x.index_put((m[:, 0],), v); a.index_put((m,), s, True)
-v.index_put((i,), a, True); v.index_put((-j - 1,), s); t.mT.index_put((m,), v[:4])
+x.index_put((m,), s); x.index_put((m,), y[m]); x.index_put((m[:, 0],), v)
+a.index_put((m,), s, True); v.index_put((i,), a, True); v.index_put((-j - 1,), s); t.mT.index_put((m,), v[:4])
 aten.index_put(t, [None, j], v); aten.index_put(t, [None, j, j], a[:, :3])
 aten.index_put(t, [j[:1] * 0, None, j], v[:4]); aten.index_put(t, [None, None, m[0]], s)
 aten._unsafe_index(v, [j]); aten._unsafe_index_put(v, [j], s); aten._index_put_impl(v, [j], s)
@@ -133,6 +139,7 @@ torch.bucketize(f, v.sort()[0], right=True, out_int32=True); torch.bucketize(1, 
 torch.searchsorted(a.sort()[0], x); torch.searchsorted(v, a, side="right", sorter=v.argsort())
 a.unique(); a.unique(return_inverse=True, return_counts=True); aten._unique(a, True, True)
 i[:, :2].unique(dim=0, return_inverse=True); i.flatten().bincount(); i[0].bincount(v, 2)
+x.unique_consecutive(True, True); i[:, :1].unique_consecutive(return_counts=True, dim=0)
 aten.select_backward(v, [4, 6], 0, -1); aten.slice_backward(v[:2], [6], 0, 1, 5, 2)
 """
 

@@ -19,6 +19,8 @@ from tests.exporter.support import Exporter, Function, assert_close, onnx_sessio
 DTYPES = ["float32", "float64", "float16", "int64", "int32", "uint8", "bool"]
 # Their results are random, or not set.
 UNREPEATABLE = "empty|rand|dropout|bernoulli|multinomial|normal|uniform|rrelu|fractional|resize"
+# Of equal values, these may give the index of any.
+ANY_OF_EQUALS = ("topk", "kthvalue")
 
 
 def is_plain(value):
@@ -37,7 +39,8 @@ def outcome_of(exporter, op, sample, dynamic):
     def model(*tensors):
         given = dict(zip(inputs, tensors, strict=True))
         args, kwargs = tree.unflatten([given.get(f"x{i}", x) for i, x in enumerate(leaves)])
-        return tuple(pytree.tree_leaves(op(*args, **kwargs)))
+        results = tuple(pytree.tree_leaves(op(*args, **kwargs)))
+        return results[:1] if op.name in ANY_OF_EQUALS else results
 
     def copies():
         return [x.clone() for x in inputs.values()]

@@ -173,7 +173,7 @@ def test_onnx_operators_are_used_where_there_are_some(exporter):
         (lambda x: torch.linalg.matrix_norm(x, 2), "linalg_matrix_norm.*singular values"),
         (lambda x: torch.linalg.norm(x[0], "nuc"), "linalg_norm.*singular values"),
         (lambda x: torch.cross(x[:, :, 0], x[:, :, 1]), "cross.*give it a dim"),
-        (lambda x: x.double().det(), "det.*only for float32"),
+        (lambda x: torch.linalg.solve(x[:, :1, :1] + torch.eye(40), torch.ones(40, 40)), "vectors"),
         (lambda x: torch.complex(x, x).abs(), "omplex"),
     ],
 )
@@ -187,6 +187,12 @@ def test_a_bad_index_fails_the_run(exporter):
     session = onnx_session(exporter.from_program(lambda x, i, j: x[i, j], [x, rows, rows + 1]))
     with pytest.raises(Exception, match="out of data bounds"):
         run_onnx(session, [x, rows, rows + 4])
+
+
+def test_a_singular_matrix_fails_the_run(exporter):
+    session = onnx_session(exporter.from_trace(torch.inverse, [torch.randn(4, 3, 3)]))
+    with pytest.raises(Exception, match="singular matrix"):
+        run_onnx(session, [torch.ones(2, 3, 3)])
 
 
 def test_sums_at_one_index_are_whole_on_many_threads(exporter):

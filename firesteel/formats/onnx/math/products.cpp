@@ -177,10 +177,6 @@ void add_product_rules(RuleTable& rules) {
     const Wire places = iota(minimum(size_of(x, 0), size_of(x, 1))) * (size_of(x, 1) + 1);
     return sum(take(flatten(x), 0, places), {{0}});
   });
-  rules.add("det linalg_det", [](Call call) {
-    if (call.result_dtype() == at::kDouble) refuse("ONNX Runtime has it only for float32");
-    return op("Det", {call.self()});
-  });
 }
 
 }  // namespace firesteel::detail::onnx::math

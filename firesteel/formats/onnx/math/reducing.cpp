@@ -31,6 +31,12 @@ Over all_dims(const Wire& x, bool keeps) {
   return over;
 }
 
+Ints other_dims(const Wire& x, int64_t dim) {
+  Ints dims = all_dims(x).dims;
+  std::erase(dims, x.axis(dim));
+  return dims;
+}
+
 Over dims_of(const OpCall& call) {
   const bool keeps = call.has("keepdim") && call.flag("keepdim");
   const Ints dims = call.ints("dim");
@@ -97,7 +103,15 @@ Wire norm(const Wire& x, const Over& over, double order) {
   return op("Pow", {sum(op("Pow", {abs(x), order}), over), 1 / order});
 }
 
-Wire for_each_stride(const Wire& size, const Wire& start, const Stride& step) {
+Wire for_each_index(const Wire& count, const Wire& start, const LoopStep& step) {
+  const Wire yes = constant(true, at::kBool);
+  const NestedGraph body = nested({count, yes, start}, [&](const Wires& given) {
+    return Wires{given[1], step(given[2], given[0])};
+  });
+  return op("Loop", {count, yes, start}, {{"body", body}}).with_sizes(start.sizes());
+}
+
+Wire for_each_stride(const Wire& size, const Wire& start, const LoopStep& step) {
   if (size.number()) {
     Wire state = start;
     for (auto stride = std::bit_floor(size.number()->toUInt64()); stride > 0; stride /= 2)
@@ -105,11 +119,9 @@ Wire for_each_stride(const Wire& size, const Wire& start, const Stride& step) {
     return state;
   }
   const Wire count = sum(less_equal(powers_of_two(), size), {{0}});
-  const Wire yes = constant(true, at::kBool);
-  const NestedGraph body = nested({count, yes, start}, [&](const Wires& given) {
-    return Wires{given[1], step(given[2], take(powers_of_two(), 0, count - 1 - given[0]))};
+  return for_each_index(count, start, [&](const Wire& state, const Wire& index) {
+    return step(state, take(powers_of_two(), 0, count - 1 - index));
   });
-  return op("Loop", {count, yes, start}, {{"body", body}}).with_sizes(start.sizes());
 }
 
 }  // namespace firesteel::detail::onnx::math

@@ -16,6 +16,7 @@ struct Over {
 };
 
 Over all_dims(const Wire& x, bool keeps = false);
+Ints other_dims(const Wire& x, int64_t dim);
 /// From the arguments `dim` and `keepdim`. As in PyTorch, no dims stand for all.
 Over dims_of(const OpCall& call);
 
@@ -36,9 +37,11 @@ Wire arg_extreme(const Wire& x, int64_t dim, bool keeps, bool is_max);
 Wire mean(const Wire& x, const Over& over);
 Wire norm(const Wire& x, const Over& over, double order);
 
-using Stride = std::function<Wire(const Wire& state, const Wire& stride)>;
+using LoopStep = std::function<Wire(const Wire& state, const Wire& number)>;
+/// A Loop that calls `step` for 0, 1 ... `count` - 1.
+Wire for_each_index(const Wire& count, const Wire& start, const LoopStep& step);
 /// Calls `step` for each power of two up to `size`, the largest first. Only a dynamic size needs
 /// a Loop.
-Wire for_each_stride(const Wire& size, const Wire& start, const Stride& step);
+Wire for_each_stride(const Wire& size, const Wire& start, const LoopStep& step);
 
 }  // namespace firesteel::detail::onnx::math

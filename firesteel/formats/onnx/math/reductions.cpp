@@ -60,14 +60,12 @@ Wire matrix_norm(const OpCall& call) {
   const auto [dims, keeps] = dims_of(call);
   const size_t summed = std::isinf(order) ? 1 : 0;
   const Wire sums = norm(operand(call), {{dims[summed]}, true}, 1);
-  return squeeze(extreme(sums, {{dims[1 - summed]}, true}, order > 0), keeps ? Ints() : dims);
+  return squeeze(norm(sums, {{dims[1 - summed]}, true}, order * kInfinity), keeps ? Ints() : dims);
 }
 
 Wire renorm(const OpCall& call) {
   const Wire x = operand(call);
-  Over others = all_dims(x, true);
-  std::erase(others.dims, call.dim());
-  const Wire length = norm(x, others, call.real("p"));
+  const Wire length = norm(x, {other_dims(x, call.dim()), true}, call.real("p"));
   const Wire most = call.tensor("maxnorm", x.dtype());
   return x * where(greater(length, most), most / (length + 1e-7), 1);
 }
@@ -102,9 +100,7 @@ Wires running_extreme(const OpCall& call) {
   if (x.rank() == 0) return {x, integer(0)};
   const int64_t dim = call.dim();
   const Wire values = running(x, dim, seeks_max(call) ? larger : smaller);
-  Ints others = all_dims(x).dims;
-  std::erase(others, dim);
-  const Wire places = unsqueeze(iota(size_of(x, dim)), others);
+  const Wire places = unsqueeze(iota(size_of(x, dim)), other_dims(x, dim));
   return {values, running(where(logical_or(equal(x, values), is_nan(x)), places, 0), dim, larger)};
 }
 

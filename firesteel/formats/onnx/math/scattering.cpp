@@ -39,14 +39,12 @@ Wire scatter_slices(const Wire& x, int64_t dim, const Wire& index, const Wire& u
   const auto shape_with = [&](const Wire& middle) {
     return int_list({shape_of(x, 0, axis), middle, shape_of(x, axis + 1, x.rank())});
   };
-  Ints others = all_dims(x).dims;
-  std::erase(others, axis);
   const Wire places = flatten(index);
   const Wire shape = shape_with(shape_of(places));
   const Wire values = index.rank() == 1 || updates.rank() == 0
                           ? expand(updates, shape)
                           : reshape(expand(updates, shape_with(shape_of(index))), shape);
-  return scatter(x, axis, expand(unsqueeze(places, others), shape), values, how);
+  return scatter(x, axis, expand(unsqueeze(places, other_dims(x, axis)), shape), values, how);
 }
 
 }  // namespace firesteel::detail::onnx::math

@@ -77,22 +77,38 @@ Wire is_in(const OpCall& call) {
   return call.flag("invert") ? equal(below, up_to) : less(below, up_to);
 }
 
+// `results` are the distinct values, the inverse and the counts. Along a dim, LibTorch gives them
+// all.
+Wires only_as_asked(const OpCall& call, Wires results) {
+  if (call.has("dim")) return results;
+  const Wire none = integers({});
+  results[1] = call.flag("return_inverse") ? reshape(results[1], shape_of(call.self())) : none;
+  if (call.has("return_counts") && !call.flag("return_counts")) results[2] = none;
+  return results;
+}
+
 Wires unique(const OpCall& call) {
   Wire x = call.self().is_floating() ? widen(call.self()) : cast(call.self(), at::kLong);
   if (x.is_floating()) {
     x = guarded(x, logical_not(any(is_nan(x), all_dims(x))),
                 "unique: ONNX's Unique does not take NaN");
   }
-  const bool has_dim = call.has("dim");
-  const Wires found = has_dim ? op_results("Unique", {x}, 4, {{"axis", call.dim()}})
-                              : op_results("Unique", {flatten(x)}, 4);
-  Wires results = {found[0], has_dim ? found[2] : reshape(found[2], shape_of(x)), found[3]};
-  // Along a dim, LibTorch computes also what was not asked for.
-  if (!has_dim && !call.flag("return_inverse")) results[1] = integers({});
-  if (!has_dim && call.has("return_counts") && !call.flag("return_counts"))
-    results[2] = integers({});
-  results.resize(call.result_count());
-  return results;
+  const Wires found = call.has("dim") ? op_results("Unique", {x}, 4, {{"axis", call.dim()}})
+                                      : op_results("Unique", {flatten(x)}, 4);
+  return only_as_asked(call, {found[0], found[2], found[3]});
+}
+
+Wires unique_consecutive(const OpCall& call) {
+  const Wire x = call.has("dim") ? call.self() : flatten(call.self());
+  const int64_t dim = call.has("dim") ? call.dim() : 0;
+  const Wire places = iota(size_of(x, dim));
+  const Wire before = take(x, dim, places - 1);
+  const Wire is_new = logical_or(
+      equal(places, 0), any(logical_not(equal(widen(x), widen(before))), {other_dims(x, dim)}));
+  const Wire starts = op("Compress", {places, is_new}, {{"axis", 0}}).with_rank(1);
+  const Wire ends = slice(concat({starts, shape_of(places)}, 0), 0, 1, kToEnd);
+  const Wire runs = op("CumSum", {cast(is_new, at::kLong), integer(0)}) - 1;
+  return only_as_asked(call, {take(x, dim, starts), runs, ends - starts});
 }
 
 }  // namespace
@@ -114,6 +130,7 @@ void add_sorting_rules(RuleTable& rules) {
   rules.add("searchsorted bucketize", search_sorted);
   rules.add("isin", is_in);
   rules.add("_unique _unique2 unique_dim", unique);
+  rules.add("unique_consecutive", unique_consecutive);
 }
 
 }  // namespace firesteel::detail::onnx::math

@@ -39,6 +39,32 @@ Wire logarithm(const Wire& x, double base) {
 
 Wire sinc(const Wire& x) { return where(equal(x, 0), 1, op("Sin", {x * pi}) / (x * pi)); }
 
+// The two gamma functions are reflected to above 0.5, and then shifted to where Stirling's series
+// is good. Their terms cancel, so they need float64.
+constexpr int kGammaShift = 8;
+
+Wire log_gamma(const Wire& given) {
+  const Wire x = cast(given, at::kDouble);
+  const Wire z = maximum(x, 1 - x);
+  const Wire y = z + kGammaShift;
+  Wire result = (y - 0.5) * log(y) - y + std::log(2 * pi) / 2 + (1 - 1 / (30 * y * y)) / (12 * y);
+  for (int i = 0; i < kGammaShift; ++i) result = result - log(z + i);
+  const Wire reflected = log(pi / abs(op("Sin", {(x - op("Round", {x})) * pi}))) - result;
+  return where(is_inf(x), kInfinity, where(less(x, 0.5), reflected, result));
+}
+
+Wire digamma(const Wire& given) {
+  const Wire x = cast(given, at::kDouble);
+  const Wire z = maximum(x, 1 - x);
+  const Wire y = z + kGammaShift;
+  Wire result = log(y) - 0.5 / y - (1 - 0.1 / (y * y)) / (12 * y * y);
+  for (int i = 0; i < kGammaShift; ++i) result = result - 1 / (z + i);
+  const Wire angle = (x - op("Round", {x})) * pi;
+  const Wire reflected = result - pi * op("Cos", {angle}) / op("Sin", {angle});
+  return where(less(x, 0.5), where(logical_and(less(x, 0), equal(angle, 0)), kNan, reflected),
+               result);
+}
+
 Wire entropy(const Wire& x) {
   return where(less(x, 0), -kInfinity, where(equal(x, 0), 0, -x * log(x)));
 }
@@ -130,6 +156,8 @@ void add_unary_rules(RuleTable& rules) {
   add_formula(rules, "erfc special_erfc", erfc);
   add_formula(rules, "special_ndtr", [](X x) { return (1 + erf(x / std::numbers::sqrt2)) / 2; });
   add_formula(rules, "sinc special_sinc", sinc);
+  add_formula(rules, "lgamma special_gammaln", log_gamma);
+  add_formula(rules, "digamma special_digamma special_psi", digamma);
   add_formula(rules, "special_entr", entropy);
   add_formula(rules, "deg2rad", [](X x) { return x * (pi / 180); });
   add_formula(rules, "rad2deg", [](X x) { return x * (180 / pi); });
