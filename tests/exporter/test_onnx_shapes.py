@@ -50,7 +50,7 @@ def views(x):
         x.roll(4),
         x.rot90(3, (1, 2)),
         x.unfold(1, 3, 2),
-        x.as_strided((b, 3, 2), (n * 6, 2, 5), 1),
+        x.clone(memory_format=torch.contiguous_format).as_strided((b, 3, 2), (n * 6, 2, 5), 1),
         x.long().to(torch.uint8).type_as(x).double(),
         (x > 0).half().clone().contiguous().detach(),
         aten.permute_copy(aten.view_copy(x, [-1, 1, 3, 2]), [3, 1, 2, 0]),

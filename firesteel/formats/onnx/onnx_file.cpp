@@ -72,7 +72,7 @@ class ModelBytes {
  public:
   // With a `data_name`, the large initializers go into that file.
   ModelBytes(const GraphMessage& graph, const std::string& data_name) {
-    pieces_.push_back({graph.head.data(), {}});
+    pieces_.emplace_back(graph.head.data(), Wire());
     uint64_t offset = 0;
     for (const NamedWire& tensor : graph.initializers) {
       const uint64_t size = byte_count(tensor.wire);

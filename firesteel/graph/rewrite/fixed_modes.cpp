@@ -19,7 +19,7 @@ void fix_modes(ModelGraph& graph, const std::vector<bool>& is_training) {
     if (!is_training[weight.layer]) continue;
     ModelNode count = call_of("add_", "Scalar", {in_slot(weight.slot), {.constant = 1}});
     count.results = {static_cast<Slot>(graph.body.slot_count++)};
-    graph.body.types.push_back(SlotType(graph.body.types[weight.slot]));
+    graph.body.types.push_back(graph.body.types[weight.slot]);
     // As a part of the norm's call, so that it follows the norm's mode when a file is read back.
     std::vector<ModelNode>& nodes = graph.body.nodes;
     const auto norm = std::ranges::find(nodes, weight.layer, &ModelNode::layer);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "firesteel/core/refusal.h"
@@ -68,11 +69,7 @@ c10::ScalarType plain_dtype(const ModelNode& plain, const std::vector<SlotType>&
 class WriteRemover {
  public:
   WriteRemover(ModelGraph& graph, ModelBody& body)
-      : graph_(graph), body_(body), memory_(body, graph.symbols), is_dense_(body.slot_count) {
-    // ONNX has no strides, so the file's inputs are as good as contiguous.
-    if (&body != &graph.body) return;
-    for (const ModelPort& input : graph.inputs) is_dense_[input.value.slot] = true;
-  }
+      : graph_(graph), body_(body), memory_(body, graph.symbols), is_dense_(body.slot_count) {}
 
   /// Returns the inputs that were written to, each with a call that did it.
   std::map<Slot, std::string> run() && {
@@ -103,6 +100,7 @@ class WriteRemover {
     const std::vector<size_t> written = written_arguments(node);
     if (written.empty()) return add_plain(std::move(node));
     std::vector<Slot> targets;
+    targets.reserve(written.size());
     for (const size_t index : written) targets.push_back(node.arguments[index].slot);
     const std::vector<Slot> names = node.results;
     if (node.is("aten::fill_diagonal_")) fill_by_mask(node);
@@ -206,8 +204,8 @@ class WriteRemover {
   }
 
   std::vector<Slot> append_with_results(ModelNode plain, const std::vector<SlotType>& types) {
-    std::vector<Slot> results;
-    for (size_t i = 0; i < types.size(); ++i) results.push_back(body_.slot_count + i);
+    std::vector<Slot> results(types.size());
+    std::iota(results.begin(), results.end(), body_.slot_count);
     plain.results = results;
     SlotType first = types[0];
     if (types.size() == 1) first.dtype = plain_dtype(plain, body_.types, first);

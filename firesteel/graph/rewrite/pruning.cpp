@@ -264,6 +264,7 @@ void remove_unused(BoundGraph& model) {
   for (const ModelMutation& mutation : graph.mutations) keep(mutation.target);
 
   std::vector<bool> is_kept;
+  is_kept.reserve(graph.weights.size());
   for (const ModelWeight& weight : graph.weights) is_kept.push_back(is_slot_kept[weight.slot]);
   const std::vector<size_t> indices = new_indices(is_kept);
   for (size_t& counter : graph.idle_counters) counter = indices[counter];
@@ -277,6 +278,7 @@ void keep_outputs(BoundGraph& model, const std::vector<size_t>& outputs) {
   ModelGraph& graph = model.graph;
   const std::vector<ModelPort> all = std::exchange(graph.outputs, {});
   for (const size_t index : outputs) graph.outputs.push_back(all.at(index));
+  graph.signature.result = {};
   drop_unlisted_outputs(graph);
   InputPruner(graph).run();
   remove_unused(model);

@@ -13,7 +13,7 @@ void fix_modes(ModelGraph& graph, const std::vector<bool>& is_training);
 
 /// Leaves a graph that writes nothing in place, has no mutations, and in which each tensor has one
 /// rank at all sizes. Regions that only group calls are laid flat. Refuses if a result depends on
-/// what an earlier call of the model wrote to a weight.
+/// what an earlier call of the model wrote to a weight. It needs `SlotType::is_alias`.
 void make_functional(ModelGraph& graph);
 
 /// Removes the nodes on which no output and no write depends, and the constants that are left

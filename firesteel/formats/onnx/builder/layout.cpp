@@ -136,7 +136,7 @@ Wire flatten(const Wire& x, int64_t first, int64_t last) {
   if (first == 0 && last == x.rank() - 1) return reshape(x, integers({-1}));
   Wire joined = size_of(x, first);
   for (int64_t dim = first + 1; dim <= last; ++dim) joined = joined * size_of(x, dim);
-  const Wire result =
+  Wire result =
       reshape(x, int_list({shape_of(x, 0, first), joined, shape_of(x, last + 1, x.rank())}));
   if (x.is_stored() || first != 1 || last != x.rank() - 1) return result;
   return op("Flatten", {x}).with_sizes(result.sizes());
@@ -161,7 +161,7 @@ Wire squeeze(const Wire& x, const Ints& dims) {
 }
 
 Wire permute(const Wire& x, const Ints& dims) {
-  const Wire ranked = x.with_rank(std::ssize(dims));
+  Wire ranked = x.with_rank(std::ssize(dims));
   Ints order;
   Ints sizes;
   for (const int64_t dim : dims) {
@@ -255,7 +255,7 @@ Wire concat(const Wires& parts, int64_t dim) {
 Wire expand(const Wire& x, const Wire& shape) {
   // ONNX Runtime has no Expand for this dtype.
   if (x.dtype() == at::kBFloat16) return cast(expand(cast(x, at::kFloat), shape), x.dtype());
-  const Wire result = op("Expand", {x, shape});
+  Wire result = op("Expand", {x, shape});
   const std::optional<Ints> wanted = known_items(shape);
   if (!wanted || !x.has_rank()) return result;
   const Ints sizes = op("Add", {x, placeholder(x.dtype(), wanted)}).sizes();
@@ -266,7 +266,7 @@ Wire expand(const Wire& x, const Wire& shape) {
 
 Wire full(const Wire& shape, const WireOrNumber& value, ScalarType dtype) {
   const Wire number = cast(value.or_constant(dtype), dtype);
-  const Wire expanded = expand(number, shape);
+  Wire expanded = expand(number, shape);
   if (!number.number() || expanded.is_stored() || dtype == at::kBFloat16) return expanded;
   return sized_by(op("ConstantOfShape", {shape}, {{"value", number.contents().reshape({1})}}),
                   known_items(shape));

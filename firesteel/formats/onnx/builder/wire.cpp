@@ -153,7 +153,7 @@ Wire folded(const Wire& result, const Fold& fold) {
 }
 
 Wire rearranged(const Wire& result, const Fold& fold) {
-  const Wire small = folded(result, fold);
+  Wire small = folded(result, fold);
   if (small.is_stored()) return small;
   if (!result.has_fixed_sizes() || !std::ranges::all_of(result.node()->inputs, &Wire::is_stored))
     return result;

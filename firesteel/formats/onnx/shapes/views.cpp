@@ -40,7 +40,7 @@ Ints first_axes(int64_t count) {
 }
 
 Wire with_dims_moved(const OpCall& call) {
-  const Wire x = call.self();
+  Wire x = call.self();
   if (x.rank() == 0) return x;
   const Ints from = call.ints("source");
   const Ints to = call.ints("destination");
@@ -84,8 +84,9 @@ Wires mesh_grids(const OpCall& call) {
   return broadcast_together(grids);
 }
 
+// ONNX Runtime has no Tile for bfloat16.
 Wire tiled(const OpCall& call) {
-  const Wire x = call.self();
+  Wire x = call.self().dtype() == at::kBFloat16 ? cast(call.self(), at::kFloat) : call.self();
   const int64_t rank = call.result_rank();
   if (rank == 0) return x;
   const Wire counts = call.int_list(call.has("dims") ? "dims" : "repeats");
