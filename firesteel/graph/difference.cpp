@@ -10,7 +10,8 @@ namespace {
 
 // One of the two graphs that are compared.
 struct ComparedGraph {
-  explicit ComparedGraph(const BoundGraph& bound) : graph(bound.graph), bindings(bound.bindings) {
+  explicit ComparedGraph(const GraphAndBindings& bound)
+      : graph(bound.graph), bindings(bound.bindings) {
     for (size_t i = 0; i < graph.inputs.size(); ++i) input_of[graph.inputs[i].operand.value] = i;
   }
 
@@ -39,7 +40,7 @@ struct ComparedGraph {
 
 class GraphComparison {
  public:
-  GraphComparison(const BoundGraph& before, const BoundGraph& now)
+  GraphComparison(const GraphAndBindings& before, const GraphAndBindings& now)
       : before_(before), now_(now), partner_(before.graph.block_of.size(), kNoValue) {}
 
   std::string run() {
@@ -136,7 +137,7 @@ class GraphComparison {
 
 }  // namespace
 
-std::string first_difference(const BoundGraph& before, const BoundGraph& now) {
+std::string first_difference(const GraphAndBindings& before, const GraphAndBindings& now) {
   return GraphComparison(before, now).run();
 }
 

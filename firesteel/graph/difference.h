@@ -5,7 +5,7 @@
 namespace firesteel::detail::graph {
 
 /// A graph and the memory that its inputs stand for.
-struct BoundGraph {
+struct GraphAndBindings {
   Graph graph;
   Bindings bindings;
 };
@@ -13,6 +13,7 @@ struct BoundGraph {
 /// The first place where `now` computes something else than `before` does, in words that name the
 /// operator and the value, or "" if there is none. The numbering of values does not matter, and
 /// neither do the contents of parameters and buffers. The update is compared only if both have one.
-FIRESTEEL_API std::string first_difference(const BoundGraph& before, const BoundGraph& now);
+FIRESTEEL_API std::string first_difference(const GraphAndBindings& before,
+                                           const GraphAndBindings& now);
 
 }  // namespace firesteel::detail::graph

@@ -12,9 +12,9 @@ bool RecordedStep::is_stale() const {
 }
 
 std::string RecordedStep::difference_to(const RecordedStep& now) const {
-  const graph::BoundGraph& before = rewritten ? *rewritten : traced;
+  const graph::GraphAndBindings& before = rewritten ? *rewritten : traced;
   if (graph::first_difference(before, now.traced).empty()) return "";
-  const auto live = [](graph::BoundGraph bound) {
+  const auto live = [](graph::GraphAndBindings bound) {
     graph::remove_dead_nodes(bound.graph, {});
     return bound;
   };

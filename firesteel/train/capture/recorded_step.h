@@ -31,13 +31,13 @@ struct RecordedStep {
                       graph::TracedBody body);
   Replay& replay(Ending ending) const { return *replays.at(static_cast<size_t>(ending)); }
 
-  graph::BoundGraph traced;
+  graph::GraphAndBindings traced;
   graph::Effects effects;
   bool has_script = false;  ///< As `graph::Trace::has_script`.
   /// Whether this is the step's first call, which may also fill a buffer or check something once.
   bool is_first_call = false;
   /// A later trace that TorchScript has rewritten, and that gave the same results. Checks use it.
-  std::optional<graph::BoundGraph> rewritten;
+  std::optional<graph::GraphAndBindings> rewritten;
   /// What the outputs do not hold: `y_pred` without its tensors, and the count without its tensor.
   std::shared_ptr<const void> shell;
   std::optional<Count> count;
