@@ -36,7 +36,7 @@ struct ExportedTensor {
 
 struct ExportedOptions {
   /// Which program to load from an archive that has several. By default the only one, or the pair
-  /// `train` and `eval`, or `model`.
+  /// `train` and `eval` (or `train` and `model`), or `model`.
   std::string program;
   /// The namespaces of operators that the model may call beside `aten`, such as "torchvision". Your
   /// program must have registered them.

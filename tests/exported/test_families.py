@@ -1,11 +1,14 @@
 """Models of Transformers give Python's loss and gradients, at sizes that were not exported."""
 
+import copy
+
 import pytest
 import torch
 from torch.export._patches import register_gru_while_loop_decomposition
 
 from tests.exported.driver import export
 from tests.exported.families import FAMILIES, MORE_FAMILIES
+from tests.exporter.pt2 import assert_agrees, load_programs
 from tests.exporter.support import Exporter, assert_close, onnx_session, run_onnx
 
 CASES = [*FAMILIES, *(pytest.param(name, marks=pytest.mark.full) for name in MORE_FAMILIES)]
@@ -49,6 +52,21 @@ def test_family(cpp, family, device):
         cpp.agrees(model.eval(), batch_of(1, 6))
         cpp.train()
         check_onnx(cpp, model, batch_of)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize("family", FAMILIES | MORE_FAMILIES)
+def test_back_to_python_and_in_again(cpp, family, device):
+    model, batch_of = load(cpp, family, device)
+    path = Exporter(cpp).write("again.pt2")
+    programs = load_programs(path)
+    assert_agrees(programs["model"].module(), copy.deepcopy(model).eval(), **batch_of(1, 6))
+    assert_agrees(programs["train"].module(), copy.deepcopy(model), **batch_of(5, 12))
+    cpp("load", path=str(path))
+    cpp.agrees(model, batch_of(5, 12))
+    cpp.train(False)
+    cpp.agrees(model.eval(), batch_of(1, 6))
 
 
 @pytest.mark.full

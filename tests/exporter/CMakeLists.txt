@@ -21,6 +21,14 @@ firesteel_python_test(exporter.onnx.full "cpu;full" ${onnx_tests} -m full)
 firesteel_python_test(exporter.onnx.xla xla tests/exporter/test_onnx_file.py -k xla)
 
 set(layer_tests tests/exporter/test_onnx_layers.py tests/exporter/test_onnx_losses.py
-  tests/exporter/test_onnx_sequences.py)
+  tests/exporter/test_onnx_images.py tests/exporter/test_onnx_sequences.py)
 firesteel_python_test(exporter.onnx_layers cpu ${layer_tests} -m "not full")
 firesteel_python_test(exporter.onnx_layers.full "cpu;full" ${layer_tests} -m full)
+
+set(test tests/exporter/test_pt2_archive.py tests/exporter/test_pt2_calls.py
+  tests/exporter/test_pt2_graphs.py tests/exporter/test_pt2_modes.py -k "not xla and not cuda" -m)
+firesteel_python_test(exporter.pt2 cpu ${test} "not full")
+firesteel_python_test(exporter.pt2.full "cpu;full" ${test} full)
+foreach(device IN ITEMS xla cuda)
+  firesteel_python_test(exporter.pt2.${device}.full "${device};full" tests/exporter/test_pt2_archive.py -k ${device})
+endforeach()

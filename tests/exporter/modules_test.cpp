@@ -1,8 +1,10 @@
 // What export_model takes as a model, what it leaves of it, and how it names things.
 
+#include <firesteel/checkpoint/file/checkpoint_file.h>
 #include <firesteel/devices/device.h>
 #include <firesteel/exporter/export_model.h>
 #include <firesteel/train/activation_checkpoint.h>
+#include <firesteel/train/trainer.h>
 #include <torch/torch.h>
 
 #include <fstream>
@@ -112,6 +114,38 @@ TEST_F(ExportModules, KnowsWhichLayerEachDropoutIs) {
   EXPECT_FALSE(close(y[0], x));
   EXPECT_TRUE(close(y[1], x));
   EXPECT_TRUE(close(y[2], x));
+}
+
+// The trainer captures the step of a loaded model, and here it goes on from a checkpoint too.
+TEST_F(ExportModules, TrainsFromItsFileAsTheModuleDoes) {
+  Custom model(all_layers);
+  model.fc->bias.set_requires_grad(false);
+  fs::export_model(path, model, {random_rows(3)});
+  std::vector<std::pair<Tensor, Tensor>> batches;
+  for (const int64_t count : {6, 6, 6, 6, 6, 3})
+    batches.emplace_back(random_rows(count), random_rows(count));
+  const auto train = [&](auto& trained) {
+    torch::optim::SGD optimizer(trained.parameters(), 0.1);
+    auto trainer =
+        fs::create_supervised_trainer<std::pair<Tensor, Tensor>>(trained, optimizer, nn::MSELoss());
+    fs::manual_seed(5);
+    trainer.run(batches);
+  };
+  fs::ExportedModule first = load(true);
+  train(model);
+  train(*first);
+  fs::save_checkpoint(folder / "state.safetensors", fs::state_dict(*first));
+  fs::ExportedModule second = load(true);
+  fs::load_state_dict(*second, fs::load_checkpoint(folder / "state.safetensors"));
+  train(model);
+  train(*second);
+
+  fs::export_model(folder / "model.onnx", second);
+  fs::export_model(path, second);
+  const fs::Dict state = fs::state_dict(*load());
+  EXPECT_EQ(state.get<int64_t>("norm.num_batches_tracked"), 12);
+  for (const auto& [name, value] : fs::state_dict(model))
+    EXPECT_TRUE(close(state.get<Tensor>(name), value.as<Tensor>())) << name;
 }
 
 TEST_F(ExportModules, KeepsWhereGradientsFlow) {

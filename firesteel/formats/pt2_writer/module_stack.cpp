@@ -20,15 +20,20 @@ std::string ModuleStack::entry_of(graph::LayerId layer, size_t earlier_calls) co
 }
 
 // `torch.export.unflatten` needs the nodes of a call to follow one another, so a call that goes on
-// after a gap counts as a new one.
+// after a gap counts as a new one. It also takes two calls for the same if they differ only in
+// which children they call, as two pieces of a traced call may. So only the first piece holds
+// children.
 void ModuleStack::enter(const std::vector<graph::LayerCall>& calls) {
   size_t depth = 0;
-  for (const graph::LayerCall call : calls) {
+  for (const graph::LayerCall& call : calls) {
     if (call.layer == 0 || layers_[call.layer].name.find_first_of(",;@()[]") != std::string::npos)
       continue;
-    if (depth == running_.size() || running_[depth].first != call) {
+    const bool goes_on = depth < running_.size() && running_[depth].first == call;
+    const size_t earlier_calls = goes_on ? running_[depth].second : counts_[call.layer];
+    if (is_traced_ && earlier_calls > 0 && &call != &calls.back()) continue;
+    if (!goes_on) {
       running_.resize(depth);
-      running_.emplace_back(call, entry_of(call.layer, counts_[call.layer]++));
+      running_.emplace_back(call, counts_[call.layer]++);
     }
     ++depth;
   }
@@ -39,7 +44,8 @@ Dict ModuleStack::metadata_of(const graph::ModelNode& node) {
   // A size is computed anywhere, under the name of any layer that needs it, and must leave no gap.
   if (node.kind != graph::NodeKind::scalar) enter(node.calls);
   std::string stack = entry_of(0, 0);
-  for (const auto& [call, entry] : running_) stack += ";" + entry;
+  for (const auto& [call, earlier_calls] : running_)
+    stack += ";" + entry_of(call.layer, earlier_calls);
   Dict metadata{{"nn_module_stack", stack}};
 
   const auto& [place, code, function] = node.python;

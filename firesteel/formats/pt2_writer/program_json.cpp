@@ -136,7 +136,7 @@ class ProgramWriter {
   CallForm form_{graph_};
   PythonNames names_;
   SizeWriter sizes_{graph_};
-  BodyWriter body_{graph_, graph_.body, names_, sizes_, ModuleStack(graph_.layers)};
+  BodyWriter body_{graph_, graph_.body, names_, sizes_, ModuleStack(graph_)};
   Value::List inputs_;
   Value::List input_specs_;
   Value::List outputs_;

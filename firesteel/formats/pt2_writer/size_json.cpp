@@ -137,7 +137,8 @@ Dict SizeWriter::range_constraints(bool has_all_inputs) const {
     }
     // Python checks no least size below 3, and its reasoning on sizes may need the 2 that it wrote.
     const bool keeps_min = ranges.contains(name) && symbol.range.min <= 1;
-    ranges[name] = range_json(keeps_min ? object_at(ranges, name).at("min_val") : symbol.range.min, symbol.range.max);
+    ranges[name] = range_json(keeps_min ? object_at(ranges, name).at("min_val") : symbol.range.min,
+                              symbol.range.max);
   }
   return ranges;
 }
