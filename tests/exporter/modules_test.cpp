@@ -1,6 +1,7 @@
 // What export_model takes as a model, what it leaves of it, and how it names things.
 
 #include <firesteel/checkpoint/file/checkpoint_file.h>
+#include <firesteel/data/utilities.h>
 #include <firesteel/devices/device.h>
 #include <firesteel/exporter/export_model.h>
 #include <firesteel/train/activation_checkpoint.h>
