@@ -8,7 +8,7 @@ constexpr double kLinearSoftplus = 20;
 
 // Its input is in a dtype for which ONNX Runtime has all the activations.
 Wire activate(std::string_view type, const Wire& x, OnnxAttributes attributes = {}) {
-  return op(type, {without_bfloat_or_double(x)}, std::move(attributes));
+  return op(type, {runnable_without_double(x)}, std::move(attributes));
 }
 
 Wire clip(const Wire& x, const WireOrNumber& low, const WireOrNumber& high) {
@@ -18,12 +18,12 @@ Wire clip(const Wire& x, const WireOrNumber& low, const WireOrNumber& high) {
 Wire leaky_relu(const OpCall& call) {
   if (call.is_fixed("negative_slope"))
     return activate("LeakyRelu", call.self(), {{"alpha", call.real("negative_slope")}});
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   return where(greater(x, 0), x, x * call.tensor("negative_slope", x.dtype()));
 }
 
 Wire prelu(const OpCall& call) {
-  const Wire x = without_bfloat_or_double(call.self());
+  const Wire x = runnable_without_double(call.self());
   Wire slope = call.tensor("weight", x.dtype());
   if (call.name() == "prelu") {
     slope = x.rank() == 0 ? reshape(slope, integers({}))
@@ -37,7 +37,7 @@ Wire rrelu(const OpCall& call) {
   const double upper = call.real("upper");
   if (!call.flag("training"))
     return activate("LeakyRelu", call.self(), {{"alpha", (lower + upper) / 2}});
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   const Wire slope = random_fractions(shape_of(x)) * (upper - lower) + lower;
   return where(greater(x, 0), x, x * cast(slope, x.dtype()));
 }
@@ -45,7 +45,7 @@ Wire rrelu(const OpCall& call) {
 Wire elu(const OpCall& call) {
   const double input_scale = call.real("input_scale");
   const double scale = call.real("scale");
-  Wire x = without_bfloat(call.self());
+  Wire x = runnable(call.self());
   if (input_scale != 1) {
     const Wire negative = (math::exp(x * input_scale) - 1) * call.real("alpha");
     return where(greater(x, 0), x, negative) * scale;
@@ -55,7 +55,7 @@ Wire elu(const OpCall& call) {
 }
 
 Wire softplus(const OpCall& call) {
-  const Wire x = without_bfloat_or_double(call.self());
+  const Wire x = runnable_without_double(call.self());
   const double beta = call.real("beta");
   const double threshold = call.real("threshold");
   if (beta == 1 && threshold >= kLinearSoftplus) return op("Softplus", {x});
@@ -63,13 +63,13 @@ Wire softplus(const OpCall& call) {
 }
 
 Wire glu(const OpCall& call) {
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   const Wires halves = op_results("Split", {x}, 2, {{"axis", call.dim()}, {"num_outputs", 2}});
   return halves[0] * op("Sigmoid", {halves[1]});
 }
 
 Wire softmax(const OpCall& call) {
-  const Wire x = without_bfloat(cast(call.self(), call.result_dtype()));
+  const Wire x = runnable(cast(call.self(), call.result_dtype()));
   return on_batch(x, std::max<int64_t>(x.rank(), 1), [&](const Wire& rows) {
     if (call.name() == "_safe_softmax") return safe_softmax(rows, call.dim());
     const bool is_log = call.name().ends_with("log_softmax");
@@ -92,12 +92,12 @@ void add_activation_rules(RuleTable& rules) {
     rules.add_closure(name,
                       [type = type](const OpCall& call) { return activate(type, call.self()); });
   rules.add("relu", [](const OpCall& call) {
-    const Wire x = without_bfloat(call.self());
+    const Wire x = runnable(call.self());
     return x.is_floating() ? op("Relu", {x}) : maximum(x, 0);
   });
-  rules.add("relu6", [](const OpCall& call) { return clip(without_bfloat(call.self()), 0, 6); });
+  rules.add("relu6", [](const OpCall& call) { return clip(runnable(call.self()), 0, 6); });
   rules.add("hardtanh", [](const OpCall& call) {
-    const Wire x = without_bfloat(call.self());
+    const Wire x = runnable(call.self());
     return clip(x, call.tensor("min_val", x.dtype()), call.tensor("max_val", x.dtype()));
   });
   rules.add("leaky_relu", leaky_relu);
@@ -111,7 +111,7 @@ void add_activation_rules(RuleTable& rules) {
     return activate("Gelu", call.self(), {{"approximate", call.text("approximate")}});
   });
   rules.add("silu", [](const OpCall& call) {
-    const Wire x = without_bfloat(call.self());
+    const Wire x = runnable(call.self());
     return x * op("Sigmoid", {x});
   });
   rules.add("softplus", softplus);
@@ -120,18 +120,18 @@ void add_activation_rules(RuleTable& rules) {
   });
   // ONNX's Shrink would turn NaN into 0.
   rules.add("hardshrink softshrink", [](const OpCall& call) {
-    const Wire x = without_bfloat(call.self());
+    const Wire x = runnable(call.self());
     const Wire limit = call.tensor("lambd", x.dtype());
     if (call.name() == "softshrink") return x - clip(x, -limit, limit);
     return where(less_equal(math::abs(x), limit), 0, x);
   });
   rules.add("threshold", [](const OpCall& call) {
-    const Wire x = without_bfloat(call.self());
+    const Wire x = runnable(call.self());
     return where(less_equal(x, call.tensor("threshold", x.dtype())),
                  call.tensor("value", x.dtype()), x);
   });
   rules.add("log_sigmoid log_sigmoid_forward",
-            [](const OpCall& call) { return log_sigmoid_of(without_bfloat(call.self())); });
+            [](const OpCall& call) { return log_sigmoid_of(runnable(call.self())); });
   rules.add("glu", glu);
   rules.add("softmax _softmax _safe_softmax special_softmax", softmax);
   rules.add("log_softmax _log_softmax special_log_softmax", softmax);

@@ -88,7 +88,7 @@ Wire attend(const AttentionInputs& in) {
 }
 
 Wire scaled_dot_product(const OpCall& call) {
-  const Wire query = without_bfloat(call.self());
+  const Wire query = runnable(call.self());
   const bool drops = !call.is_fixed("dropout_p") || call.real("dropout_p") != 0;
   const Wire key = call.tensor("key", query.dtype());
   return attend({.query = query,
@@ -133,8 +133,7 @@ Wires multi_head_attention(const OpCall& call, const Wires& inputs, int64_t head
 
 Wires native_attention(const OpCall& call) {
   Wires inputs;
-  for (const char* name : {"query", "key", "value"})
-    inputs.push_back(without_bfloat(call.tensor(name)));
+  for (const char* name : {"query", "key", "value"}) inputs.push_back(runnable(call.tensor(name)));
   Wires results = multi_head_attention(call, inputs, call.integer("num_head"));
   if (call.flag("average_attn_weights")) results[1] = math::mean(results[1], {{1}});
   if (!call.flag("need_weights")) results.pop_back();
@@ -149,11 +148,11 @@ Wire encoder_layer(const OpCall& call) {
     };
     return call.flag("norm_first") ? x + branch(norm(x)) : norm(x + branch(x));
   };
-  const Wire attended = block(without_bfloat(call.self()), "1", [&](const Wire& x) {
+  const Wire attended = block(runnable(call.self()), "1", [&](const Wire& x) {
     return multi_head_attention(call, {x, x, x}, call.integer("num_heads"))[0];
   });
   return block(attended, "2", [&](const Wire& x) {
-    const Wire wide = without_bfloat_or_double(named_linear(call, x, "ffn_weight_1", "ffn_bias_1"));
+    const Wire wide = runnable_without_double(named_linear(call, x, "ffn_weight_1", "ffn_bias_1"));
     const Wire active = cast(op(call.flag("use_gelu") ? "Gelu" : "Relu", {wide}), x.dtype());
     return named_linear(call, active, "ffn_weight_2", "ffn_bias_2");
   });

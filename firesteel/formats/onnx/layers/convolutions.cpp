@@ -45,18 +45,19 @@ Wire convolve_each_group(const OpCall& call, const Wire& x, const Wire& weight, 
   const Wire groups = call.tensor("groups");
   const Wire inputs = reshape(x, int_list({size_of(x, 0), groups, -1, shape_of(x, 2, x.rank())}));
   const Wire kernels = reshape(weight, int_list({groups, -1, shape_of(weight, 1, weight.rank())}));
-  const NestedGraph body = nested({x, weight}, [&](const Wires& group) {
-    return Wires{convolve(call, group[0], group[1], {}, 1)};
+  const Wire yes = constant(true, c10::kBool);
+  const NestedGraph body = nested({groups, yes}, [&](const Wires& pass) {
+    return Wires{pass[1],
+                 convolve(call, select(inputs, 1, pass[0]), select(kernels, 0, pass[0]), {}, 1)};
   });
-  const Wire outputs =
-      op("Scan", {transpose(inputs, 0, 1), kernels}, {{"body", body}, {"num_scan_inputs", 2}});
+  const Wire outputs = op("Loop", {groups, yes}, {{"body", body}});
   const Wire joined = flatten(transpose(outputs.with_rank(x.rank() + 1), 0, 1), 1, 2);
   return bias ? joined + with_trailing_ones(bias, x.rank() - 2) : joined;
 }
 
 Wire convolution(const OpCall& call) {
   if (!call.self().is_floating()) refuse("ONNX convolves no tensor of ", call.self().dtype());
-  const Wire input = without_bfloat_or_double(call.self());
+  const Wire input = runnable_without_double(call.self());
   const Wire weight = call.tensor("weight", input.dtype());
   const Wire bias = call.tensor("bias", input.dtype());
   return on_batch(input, weight.rank(), [&](const Wire& x) {

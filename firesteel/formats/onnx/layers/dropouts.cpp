@@ -22,7 +22,7 @@ Wire drop(const Wire& x, const Wire& is_kept, const Wire& probability) {
 
 Wires dropout(const OpCall& call) {
   const Wire p = call.tensor("p", c10::kDouble);
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   if ((call.has("train") && !call.flag("train")) || (p.number() && p.number()->equal(0))) {
     if (call.result_count() == 1) return {call.self()};
     return {call.self(), full(shape_of(x), true, c10::kBool)};

@@ -2,12 +2,10 @@
 
 namespace firesteel::detail::onnx {
 
-Wire without_bfloat(const Wire& x) {
-  return x.dtype() == c10::kBFloat16 ? cast(x, c10::kFloat) : x;
-}
+Wire runnable(const Wire& x) { return cast(x, math::native(x.dtype())); }
 
-Wire without_bfloat_or_double(const Wire& x) {
-  return x.dtype() == c10::kDouble ? cast(x, c10::kFloat) : without_bfloat(x);
+Wire runnable_without_double(const Wire& x) {
+  return x.dtype() == c10::kDouble ? cast(x, c10::kFloat) : runnable(x);
 }
 
 Ints dims_from(const Wire& x, int64_t first) {

@@ -12,10 +12,11 @@ using math::widen;
 
 inline constexpr double kMinusInfinity = -math::kInfinity;
 
-// ONNX Runtime's CPU has next to no kernel for bfloat16, and many layers have none for double.
-// These give float in place of the dtypes that they name.
-Wire without_bfloat(const Wire& x);
-Wire without_bfloat_or_double(const Wire& x);
+/// `x` in a dtype for which ONNX Runtime's CPU has kernels. Only bfloat16 and narrow integers
+/// change.
+Wire runnable(const Wire& x);
+/// For the many layers that have no kernel for double either.
+Wire runnable_without_double(const Wire& x);
 
 /// For floats, and for counts.
 inline Wire sum_over(const Wire& x, const Ints& dims, bool keep = false) {

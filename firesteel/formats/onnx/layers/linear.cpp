@@ -6,12 +6,12 @@ namespace firesteel::detail::onnx {
 namespace {
 
 Wire linear(const OpCall& call) {
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   return linear_layer(x, call.tensor("weight", x.dtype()), call.tensor("bias", x.dtype()));
 }
 
 Wire bilinear(const OpCall& call) {
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   const Wire products = unsqueeze(x, {-1}) * unsqueeze(call.tensor("input2", x.dtype()), {-2});
   return linear_layer(flatten(products, -2), flatten(call.tensor("weight", x.dtype()), 1),
                       call.tensor("bias", x.dtype()));
@@ -19,7 +19,7 @@ Wire bilinear(const OpCall& call) {
 
 // What is left of `bilinear` in a decomposed model.
 Wire trilinear(const OpCall& call) {
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   const int64_t rank = x.rank() + std::ssize(call.ints("expand1"));
   const auto letters_but = [&](std::string_view name) {
     std::string letters;

@@ -5,7 +5,7 @@ namespace {
 
 // The parameters of a norm may be float where its input is half.
 Wire norm_input(const OpCall& call) {
-  return without_bfloat(cast(call.self(), call.promoted({"input", "weight", "running_mean"})));
+  return runnable(cast(call.self(), call.promoted({"input", "weight", "running_mean"})));
 }
 
 Wire standardize(const Wire& input, const Ints& dims, double eps) {
@@ -29,19 +29,20 @@ Wire or_filled(const Wire& given, const Wire& x, const Wire& shape, int value) {
 }
 
 Wire with_running_statistics(const OpCall& call, const Wire& x) {
-  const Wire channels = shape_of(x, 1, 2);
+  const auto by_channel = [&](std::string_view name, int value) {
+    return flatten(or_filled(call.tensor(name), x, shape_of(x, 1, 2), value));
+  };
   return op("BatchNormalization",
-            {x, or_filled(call.tensor("weight"), x, channels, 1),
-             or_filled(call.tensor("bias"), x, channels, 0), call.tensor("running_mean", x.dtype()),
-             call.tensor("running_var", x.dtype())},
+            {x, by_channel("weight", 1), by_channel("bias", 0), by_channel("running_mean", 0),
+             by_channel("running_var", 1)},
             {{"epsilon", call.real("eps")}});
 }
 
 Wire batch_norm(const OpCall& call) {
   const Wire x = norm_input(call);
   if (!call.has("training") || !call.flag("training")) return with_running_statistics(call, x);
-  Ints dims = dims_from(x, 1);
-  dims[0] = 0;
+  Ints dims = dims_from(x, 0);
+  std::erase(dims, 1);
   return scale_channels(call, standardize(x, dims, call.real("eps")));
 }
 
@@ -99,17 +100,21 @@ Wire weight_norm(const OpCall& call) {
 }
 
 Wire cosine_similarity(const OpCall& call) {
-  const auto unit = [&](std::string_view name, std::string_view other) {
-    const Wire x = expand(math::operand(call, name), shape_of(call.tensor(other)));
-    const Wire length = math::norm(x, {{call.integer("dim")}, true}, 2);
-    return x / maximum(length, call.real("eps"));
+  const Wire a = math::operand(call, "x1");
+  const Wire b = math::operand(call, "x2");
+  const Ints dims = a.rank() + b.rank() == 0 ? Ints() : call.ints("dim");
+  const auto unit = [&](const Wire& x) {
+    return x / maximum(math::norm(x, {dims, true}, 2), call.real("eps"));
   };
-  return sum_over(unit("x1", "x2") * unit("x2", "x1"), {call.integer("dim")});
+  return sum_over(unit(expand(a, shape_of(b))) * unit(expand(b, shape_of(a))), dims);
 }
 
 Wire pairwise_distance(const OpCall& call) {
-  const Wire gaps = math::operand(call, "x1") - math::operand(call, "x2") + call.real("eps");
-  return math::norm(gaps, {{-1}, call.flag("keepdim")}, call.real("p"));
+  const ScalarType dtype = call.promoted({"x1", "x2"});
+  const Wire exact = cast(widen(call.tensor("x1", dtype)) - widen(call.tensor("x2", dtype)), dtype);
+  const Wire gaps = cast(exact, math::wide(call.result_dtype())) + call.real("eps");
+  const Ints last = gaps.rank() == 0 ? Ints() : Ints{-1};
+  return math::norm(gaps, {last, call.flag("keepdim")}, call.real("p"));
 }
 
 Wire distances_of_rows(const OpCall& call) {

@@ -20,7 +20,8 @@ std::string padding_mode(const OpCall& call) {
 }
 
 Wire pad(const OpCall& call) {
-  const Wire x = call.self();
+  // ONNX Runtime pads all dtypes but this one.
+  const Wire x = call.self().dtype() == c10::kShort ? widen(call.self()) : call.self();
   const Wires edges = call.tensors(call.has("pad") ? "pad" : "padding");
   if (edges.empty()) return x;
   Wires before;
@@ -37,7 +38,8 @@ Wire pad(const OpCall& call) {
               {{"mode", mode}});
   };
   const Wire pads = int_list({int_list(before), int_list(after)});
-  const std::string mode = padding_mode(call);
+  // ONNX Runtime does not wrap an empty tensor.
+  const std::string mode = std::ranges::count(x.sizes(), 0) > 0 ? "constant" : padding_mode(call);
   const bool only_adds = std::ranges::all_of(
       edges, [](const Wire& edge) { return edge.number() && edge.number()->toLong() >= 0; });
   if (only_adds || mode == "constant" || mode == "wrap") return apply(x, pads, mode);
@@ -61,7 +63,7 @@ Wire image_to_columns(const OpCall& call) {
 }
 
 Wire columns_to_image(const OpCall& call) {
-  return on_batch(without_bfloat_or_double(call.self()), 3, [&](const Wire& x) {
+  return on_batch(runnable_without_double(call.self()), 3, [&](const Wire& x) {
     return op("Col2Im", {x, call.int_list("output_size"), call.int_list("kernel_size")},
               {{"dilations", call.ints("dilation", 2)},
                {"pads", at_both_ends(call.ints("padding", 2))},
@@ -73,7 +75,7 @@ Wire columns_to_image(const OpCall& call) {
 Wire pixel_shuffle(const OpCall& call) {
   const Wire x = call.self();
   if (x.rank() == 4 && x.is_floating() && call.is_fixed("upscale_factor")) {
-    return op("DepthToSpace", {without_bfloat(x)},
+    return op("DepthToSpace", {runnable(x)},
               {{"blocksize", call.integer("upscale_factor")}, {"mode", "CRD"}});
   }
   const Wire factor = call.tensor("upscale_factor");

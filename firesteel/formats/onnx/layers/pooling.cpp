@@ -5,7 +5,7 @@ namespace {
 
 // ONNX's pools have a fixed kernel, and few dtypes. All other pooling gathers its windows, for one
 // dim after the other.
-struct PoolWindows {
+struct GatheredWindows {
   Wire places;     // A row for each window.
   Wire is_inside;  // For each place.
   Wire divisors;   // For each window's average.
@@ -17,7 +17,7 @@ const char* stride_name(const OpCall& call) {
   return call.tensors("stride").empty() ? "kernel_size" : "stride";
 }
 
-PoolWindows sliding_windows(const OpCall& call, int64_t axis, const Wire& size) {
+GatheredWindows sliding_windows(const OpCall& call, int64_t axis, const Wire& size) {
   const Wire kernel = item_of(call, "kernel_size", axis);
   const Wire stride = item_of(call, stride_name(call), axis);
   const Wire padding = item_of(call, "padding", axis);
@@ -32,19 +32,19 @@ PoolWindows sliding_windows(const OpCall& call, int64_t axis, const Wire& size) 
   return {places, is_inside, sum_over(cast(counts, c10::kLong), {1})};
 }
 
-PoolWindows adaptive_windows(const Wire& count, const Wire& size) {
+GatheredWindows adaptive_windows(const Wire& count, const Wire& size) {
   const Wire starts = iota(count) * size / count;
   const Wire ends = ((iota(count) + 1) * size + count - 1) / count;
   const Wire places = unsqueeze(starts, {1}) + iota((size + count - 2) / count + 1);
   return {places, less(places, unsqueeze(ends, {1})), ends - starts};
 }
 
-PoolWindows windows_along(const OpCall& call, int64_t dim) {
+GatheredWindows windows_along(const OpCall& call, int64_t dim) {
   const Wire size = size_of(call.self(), dim);
   const int64_t axis = dim + spatial_rank(call);
-  PoolWindows windows = is_adaptive(call)
-                            ? adaptive_windows(item_of(call, "output_size", axis), size)
-                            : sliding_windows(call, axis, size);
+  GatheredWindows windows = is_adaptive(call)
+                                ? adaptive_windows(item_of(call, "output_size", axis), size)
+                                : sliding_windows(call, axis, size);
   return {minimum(maximum(windows.places, 0), size - 1),
           with_trailing_ones(windows.is_inside, -dim - 1),
           with_trailing_ones(windows.divisors, -dim - 1)};
@@ -99,7 +99,7 @@ Wire own_pool(const OpCall& call, const Wire& input, const std::string& type) {
 
 Wire pool_input(const OpCall& call) {
   const Wire x = call.self();
-  return x.is_floating() ? without_bfloat(x) : cast(x, c10::kDouble);
+  return x.is_floating() ? runnable(x) : cast(x, c10::kDouble);
 }
 
 Wire average_pool(const OpCall& call) {
@@ -107,7 +107,7 @@ Wire average_pool(const OpCall& call) {
   Wire sums = widen(pool_input(call));
   Wire divisors = integer(1);
   for (int64_t dim = -spatial_rank(call); dim < 0; ++dim) {
-    const PoolWindows windows = windows_along(call, dim);
+    const GatheredWindows windows = windows_along(call, dim);
     sums = sum_over(where(windows.is_inside, take(sums, dim, windows.places), 0), {dim});
     divisors = divisors * windows.divisors;
   }
@@ -124,7 +124,7 @@ Wires max_pool(const OpCall& call) {
   Wires best{x, expand(reshape(iota(area), image), shape_of(x))};
   // From the last dim, so that the first of equal values wins as in PyTorch.
   for (int64_t dim = -1; dim >= -count; --dim) {
-    const PoolWindows windows = windows_along(call, dim);
+    const GatheredWindows windows = windows_along(call, dim);
     best = greatest(where(windows.is_inside, take(best[0], dim, windows.places), kMinusInfinity),
                     take(best[1], dim, windows.places), dim);
   }

@@ -45,7 +45,7 @@ Wires initial_state(const OpCall& call, ScalarType dtype) {
 }
 
 Wires recurrent_cell(const OpCall& call) {
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   const auto weight = [&](std::string_view name) { return call.tensor(name, x.dtype()); };
   return cell_step(call.name(), x, initial_state(call, x.dtype()),
                    {weight("w_ih"), weight("w_hh"), weight("b_ih"), weight("b_hh"), {}});
@@ -188,7 +188,7 @@ std::vector<RecurrentLayer> read_layers(const OpCall& call, ScalarType dtype) {
 }
 
 Wires recurrent(const OpCall& call) {
-  Wire x = swap_if_batch_first(call, without_bfloat_or_double(call.self()));
+  Wire x = swap_if_batch_first(call, runnable_without_double(call.self()));
   Wire lengths;
   if (call.has("batch_sizes")) {
     lengths = conjugate(call.tensor("batch_sizes"));

@@ -21,9 +21,9 @@ struct ResizedDim {
 
 // One call of `interpolate`. It becomes ONNX's Resize where that reads the same pixels as PyTorch,
 // and else gathers them, for one dim after the other.
-class Interpolation {
+class ImageResize {
  public:
-  explicit Interpolation(const OpCall& call)
+  explicit ImageResize(const OpCall& call)
       : call_(call),
         aligns_corners_(call.has("align_corners") && call.flag("align_corners")),
         smooths_(is("_aa")) {
@@ -33,7 +33,7 @@ class Interpolation {
   Wire apply(Wire x) const {
     if (!is("nearest") && !x.is_floating())
       refuse("ONNX does not round as PyTorch does when it interpolates ", x.dtype());
-    if (!is("nearest")) x = without_bfloat(x);
+    if (!is("nearest")) x = runnable(x);
     if (Wire own = own_resize(x)) return own;
     if (!is("nearest")) x = widen(x);
     for (const ResizedDim& dim : dims_)
@@ -176,12 +176,12 @@ class Interpolation {
   std::vector<ResizedDim> dims_;
 };
 
-Wire interpolate(const OpCall& call) { return Interpolation(call).apply(call.self()); }
+Wire interpolate(const OpCall& call) { return ImageResize(call).apply(call.self()); }
 
 Wire grid_sample(const OpCall& call) {
   const std::array modes{"linear", "nearest", "cubic"};
   const std::array paddings{"zeros", "border", "reflection"};
-  const Wire x = without_bfloat(call.self());
+  const Wire x = runnable(call.self());
   return op("GridSample", {x, call.tensor("grid", x.dtype())},
             {{"mode", modes.at(call.integer("interpolation_mode"))},
              {"padding_mode", paddings.at(call.integer("padding_mode"))},
