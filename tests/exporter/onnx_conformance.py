@@ -19,6 +19,8 @@ from tests.exporter.support import Exporter, Function, assert_close, onnx_sessio
 DTYPES = ["float32", "float64", "float16", "int64", "int32", "uint8", "bool"]
 # Their results are random, or not set.
 UNREPEATABLE = "empty|rand|dropout|bernoulli|multinomial|normal|uniform|rrelu|fractional|resize"
+# In float16, PyTorch rounds or overflows on the way, where ONNX Runtime computes in float32.
+ROUNDS_WITHIN = "conv_transpose|grid_sample|soft_margin_loss"
 # Of equal values, these may give the index of any.
 ANY_OF_EQUALS = ("topk", "kthvalue")
 
@@ -50,20 +52,26 @@ def outcome_of(exporter, op, sample, dynamic):
         expected = model(*copies())
         assert inputs and expected and all(map(is_plain, expected))
         if dynamic:
+            assert not re.search("(batch|instance)_norm", op.name), "its mode would be switched"
             program = export(Function(model), *copies(), dynamic=8)
             torch.export.save(program, exporter.driver.path)
             assert_close(program.module()(*copies()), expected)
         else:
             options["script"] = str(exporter.driver.folder / "script.pt")
             torch.jit.trace(Function(model), copies(), check_trace=False).save(options["script"])
-            assert_close(torch.jit.load(options["script"])(*copies()), expected)
+            with torch.jit.optimized_execution(False):
+                assert_close(torch.jit.load(options["script"])(*copies()), expected)
     except Exception:
         return "untried"
     if dynamic:
         exporter.driver.load(None)
     session = onnx_session(exporter.write("out.onnx", copies(), **options))
     tolerance = 2e-2 if any(x.dtype == torch.float16 for x in (*expected, *copies())) else 2e-4
-    assert_close(run_onnx(session, inputs), expected, tolerance)
+    got = run_onnx(session, inputs)
+    if expected[0].dtype == torch.float16 and re.search(ROUNDS_WITHIN, op.name):
+        exact = model(*(x.float() if x.is_floating_point() else x for x in copies()))
+        expected = [x.half() for x in exact]
+    assert_close(got, expected, tolerance)
     return "right"
 
 

@@ -60,7 +60,10 @@ Wire integer_power(const Wire& base, const Wire& exponent) {
   const Wire is_negative = less(exponent, 0);
   const Wire times = where(is_negative, modulo(exponent, 2), exponent);
   const Wire start = where(logical_and(is_negative, logical_not(equal(abs(base), 1))), 0, 1);
-  const Wire most = maximum(extreme(times, all_dims(times), true), 0);
+  const at::Tensor known = times.contents();
+  const Wire most = known.defined() && known.numel() > 0
+                        ? constant(known.max())
+                        : maximum(extreme(times, all_dims(times), true), 0);
   return for_each_stride(most, start, [&](const Wire& x, const Wire& bit) {
     return x * x * where(equal(modulo(times / bit, 2), 1), base, 1);
   });

@@ -26,7 +26,7 @@ Wire scatter(const Wire& x, int64_t dim, const Wire& index, const Wire& updates,
     const Wire count = maximum(write(own, each(1), "add"), 1);
     return x.is_floating() ? total / count : floor_divide(widen(cast(total, x.dtype())), count);
   }
-  const Wire found = write(start(given), given, how.reduction == "amax" ? "max" : "min");
+  Wire found = write(start(given), given, how.reduction == "amax" ? "max" : "min");
   if (!x.is_floating()) return found;
   // ONNX Runtime's "max" and "min" lose NaN.
   const Wire nans = write(widen(is_nan(start(given))), is_nan(given), "max");

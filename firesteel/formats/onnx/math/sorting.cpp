@@ -31,7 +31,7 @@ Wires ranked_at(const Wire& x, int64_t dim, const Wire& place, bool keeps) {
 }
 
 Wires median(const Wire& x, int64_t dim, bool keeps) {
-  const Wires middle = ranked_at(x, dim, (size_of(x, dim) - 1) / 2, keeps);
+  Wires middle = ranked_at(x, dim, (size_of(x, dim) - 1) / 2, keeps);
   if (!x.is_floating() || x.rank() == 0) return middle;
   const Wire has_nan = any(is_nan(x), {{dim}, keeps});
   return {where(has_nan, kNan, middle[0]),

@@ -110,7 +110,7 @@ Wire logit(const OpCall& call) {
 
 Wire nan_to_num(const OpCall& call) {
   const Wire x = call.self();
-  if (!x.is_floating()) return x;
+  if (!x.is_floating()) return call.self();
   const at::Tensor infinity = at::full({}, kInfinity, x.dtype());
   const double largest = infinity.nextafter(-infinity).item<double>();
   const auto given = [&](OpCall::Name name, double otherwise) {
