@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -32,7 +33,7 @@ def assert_computes(path, model, x=X):
         if path.suffix == ".onnx":
             assert_close(run_onnx(onnx_session(path), [rows]), model.eval()(rows))
         else:
-            assert_close(torch.export.load(path).module()(rows), model.eval()(rows))
+            assert_close(torch.export.load(path).module()(input=rows), model.eval()(rows))
 
 
 @pytest.fixture(scope="module")
@@ -91,15 +92,21 @@ def test_a_checkpoint_brings_its_frozen_weights_and_its_statistics(points, out, 
     assert_computes(tmp_path / "a.onnx", loaded(Tuned(), out))
 
 
-def test_one_of_several_models_must_be_named(points, tmp_path):
-    average = points.model()
-    average[0].bias.data += 1
-    state = {"model": points.model().state_dict(), "ema": average.state_dict()}
-    torch.save(state, tmp_path / "both.pt")
-    words = points.file, tmp_path / "both.pt", tmp_path / "a.onnx"
-    assert "'ema'" in (message := refused(tmp_path, *words)) and "--under" in message
-    assert "'ema' in" in exported(*words, "--under", "ema")
-    assert_computes(tmp_path / "a.onnx", average)
+def test_one_of_a_programs_models_must_be_named(tmp_path):
+    """A released run, with an EMA and the gradients of an open window."""
+    folder = Path(__file__).parents[1] / "released/c5ee632/runs/stopped/window/checkpoints"
+    layers = nn.Linear(4, 8, bias=False), nn.BatchNorm1d(8), nn.Tanh(), nn.Identity()
+    model = nn.Sequential(*layers, nn.Linear(8, 3))
+    words = export(model, tmp_path / "model.pt2", {"input": X}), folder, tmp_path / "a.onnx"
+    message = refused(tmp_path, *words)
+    assert "--under" in message and "gradients" not in message
+    stored = load_file(folder / "checkpoint_13.safetensors")
+    for place in "tracked.model", "tracked.EMAHandler.model":
+        assert f"'{place}'" in message
+        assert f"'{place}' in" in exported(*words, "--under", place)
+        prefix = place.replace(".", "/") + "/"
+        model.load_state_dict({name: stored[prefix + name] for name in model.state_dict()})
+        assert_computes(tmp_path / "a.onnx", model)
 
 
 @pytest.mark.parametrize(

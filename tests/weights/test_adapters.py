@@ -264,7 +264,7 @@ def test_a_checkpoint_with_frozen_weights_is_read_as_documented_and_is_packed(ru
 
 
 def export_command(folder, adapter, out):
-    words = BUILD / "bin/firesteel", "export", folder / "model.pt2", adapter, out
+    words = BUILD / "bin/firesteel", "export", folder / "model.pt2", adapter, out, "--fixed-batch"
     under = ["--under", (folder / "under").read_text()] if (folder / "under").exists() else []
     return subprocess.run([*words, *under], capture_output=True, text=True)
 

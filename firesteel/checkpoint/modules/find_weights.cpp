@@ -116,6 +116,9 @@ class WeightsFinder {
   void add_nested(const Value& value, const std::string& name) {
     const NestingGuard guard;
     if (!name.starts_with(options_.under) && !options_.under.starts_with(name)) return;
+    // An open window of accumulation has the weights' names and shapes.
+    if (name.ends_with(".gradients") && name.find("tracked.accumulator") != std::string::npos)
+      return;
     if (value.kind() == Value::Kind::dict) return add_leaves(value.as<Dict>(), name + '.');
     if (value.kind() == Value::Kind::tensor) leaves_.push_back({name, name.rfind('.') + 1, value});
     if (value.kind() != Value::Kind::list) return;

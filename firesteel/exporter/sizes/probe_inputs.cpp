@@ -31,6 +31,12 @@ at::Tensor with_values(const at::Tensor& like, ProbeValues values, const at::Gen
   return made.to(like.scalar_type());
 }
 
+// As an EmbeddingBag takes them.
+bool may_be_offsets(const at::Tensor& example) {
+  return example.dim() == 1 && at::isIntegralType(example.scalar_type(), /*includeBool=*/false) &&
+         example.equal(example.msort());
+}
+
 }  // namespace
 
 AxisSizes InputSpace::example_sizes() const {
@@ -60,10 +66,12 @@ std::vector<at::Tensor> InputSpace::inputs(const AxisSizes& sizes, ProbeValues v
   std::vector<at::Tensor> all;
   for (size_t i = 0; i < examples.size(); ++i) {
     at::Tensor tensor = examples[i].detach().cpu();
+    const bool keeps_order = may_be_offsets(tensor);
     for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
       const std::optional<size_t> axis = dims[i][dim];
       if (axis) tensor = tensor.index_select(dim, at::arange(sizes[*axis]) % tensor.size(dim));
     }
+    if (keeps_order) tensor = tensor.msort();
     all.push_back(with_values(tensor, values, generator).contiguous().to(examples[i].device()));
   }
   return all;

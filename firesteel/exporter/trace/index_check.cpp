@@ -12,9 +12,20 @@ void check_below(const at::Tensor& index, const at::Tensor& table, int64_t dim) 
                     " is out of range for the size ", table.size(dim));
 }
 
+// The kernel trusts them.
+void check_offsets(const at::Tensor& offsets, const at::Tensor& indices) {
+  if (offsets.numel() == 0 || backend_of(offsets.device()).is_lazy()) return;
+  const at::Tensor starts = offsets.cpu();
+  TORCH_CHECK_INDEX(starts[0].item<int64_t>() == 0 && starts.equal(starts.msort()) &&
+                        starts[-1].item<int64_t>() <= indices.numel(),
+                    "expected offsets that rise from 0 to at most ", indices.numel());
+}
+
 }  // namespace
 
 void check_indices(const graph::LiveCall& call) {
+  if (call.is("aten::embedding_bag"))
+    check_offsets(call["offsets"].toTensor(), call["indices"].toTensor());
   if (call.is("aten::embedding") || call.is("aten::embedding_bag"))
     return check_below(call["indices"].toTensor(), call["weight"].toTensor(), 0);
   if (!call["self"].isTensor()) return;
