@@ -8,6 +8,8 @@
 // may leave out results that are not used, or return no wire for them. Calls in place and with
 // `out=` have become plain ones by then, and a call with no used result reaches no rule.
 
+#include <ATen/core/operator_name.h>
+
 #include <map>
 
 #include "firesteel/formats/onnx/builder/op_call.h"

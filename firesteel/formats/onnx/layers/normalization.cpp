@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "firesteel/formats/onnx/layers/layer_parts.h"
 
 namespace firesteel::detail::onnx {
@@ -29,17 +31,17 @@ Wire or_filled(const Wire& given, const Wire& x, const Wire& shape, int value) {
 }
 
 Wire with_running_statistics(const OpCall& call, const Wire& x) {
-  const auto by_channel = [&](std::string_view name, int value) {
-    return flatten(or_filled(call.tensor(name), x, shape_of(x, 1, 2), value));
-  };
+  const Wire channels = shape_of(x, 1, 2);
   return op("BatchNormalization",
-            {x, by_channel("weight", 1), by_channel("bias", 0), by_channel("running_mean", 0),
-             by_channel("running_var", 1)},
+            {x, or_filled(call.tensor("weight"), x, channels, 1),
+             or_filled(call.tensor("bias"), x, channels, 0), call.tensor("running_mean", x.dtype()),
+             call.tensor("running_var", x.dtype())},
             {{"epsilon", call.real("eps")}});
 }
 
 Wire batch_norm(const OpCall& call) {
   const Wire x = norm_input(call);
+  if (std::ranges::count(x.sizes(), 0) > 0) return call.self();
   if (!call.has("training") || !call.flag("training")) return with_running_statistics(call, x);
   Ints dims = dims_from(x, 0);
   std::erase(dims, 1);

@@ -23,7 +23,7 @@ Wire pad(const OpCall& call) {
   // ONNX Runtime pads all dtypes but this one.
   const Wire x = call.self().dtype() == c10::kShort ? widen(call.self()) : call.self();
   const Wires edges = call.tensors(call.has("pad") ? "pad" : "padding");
-  if (edges.empty()) return x;
+  if (edges.empty()) return call.self();
   Wires before;
   Wires after;
   Ints dims;
