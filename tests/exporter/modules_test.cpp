@@ -117,7 +117,7 @@ TEST_F(ExportModules, KnowsWhichLayerEachDropoutIs) {
   EXPECT_TRUE(close(y[2], x));
 }
 
-// The trainer captures the step of a loaded model, and here it goes on from a checkpoint too.
+// The second epoch goes on from a checkpoint, and with capture, which rounds otherwise.
 TEST_F(ExportModules, TrainsFromItsFileAsTheModuleDoes) {
   Custom model(all_layers);
   model.fc->bias.set_requires_grad(false);
@@ -125,28 +125,29 @@ TEST_F(ExportModules, TrainsFromItsFileAsTheModuleDoes) {
   std::vector<std::pair<Tensor, Tensor>> batches;
   for (const int64_t count : {6, 6, 6, 6, 6, 3})
     batches.emplace_back(random_rows(count), random_rows(count));
-  const auto train = [&](auto& trained) {
+  const auto train = [&](auto& trained, bool capture = false) {
     torch::optim::SGD optimizer(trained.parameters(), 0.1);
-    auto trainer =
-        fs::create_supervised_trainer<std::pair<Tensor, Tensor>>(trained, optimizer, nn::MSELoss());
+    auto trainer = fs::create_supervised_trainer<std::pair<Tensor, Tensor>>(
+        trained, optimizer, nn::MSELoss(), {.capture = capture});
     fs::manual_seed(5);
     trainer.run(batches);
   };
   fs::ExportedModule first = load(true);
   train(model);
   train(*first);
+  EXPECT_TRUE(close(first->named_parameters()["fc.weight"], model.fc->weight, 1e-7, 1e-7));
   fs::save_checkpoint(folder / "state.safetensors", fs::state_dict(*first));
   fs::ExportedModule second = load(true);
   fs::load_state_dict(*second, fs::load_checkpoint(folder / "state.safetensors"));
   train(model);
-  train(*second);
+  train(*second, /*capture=*/true);
 
   fs::export_model(folder / "model.onnx", second);
   fs::export_model(path, second);
   const fs::Dict state = fs::state_dict(*load());
   EXPECT_EQ(state.get<int64_t>("norm.num_batches_tracked"), 12);
   for (const auto& [name, value] : fs::state_dict(model))
-    EXPECT_TRUE(close(state.get<Tensor>(name), value.as<Tensor>())) << name;
+    EXPECT_TRUE(close(state.get<Tensor>(name), value.as<Tensor>(), 1e-4, 1e-4)) << name;
 }
 
 TEST_F(ExportModules, KeepsWhereGradientsFlow) {

@@ -86,6 +86,7 @@ class ExamplePickler {
       return pickled_constant(port.value.constant);
     const graph::SlotType& type = graph_.body.types[port.value.slot];
     std::vector<int64_t> shape;
+    shape.reserve(type.sizes.size());
     for (const graph::SlotSize& size : type.sizes) shape.push_back(sizes_.example_of(size));
     if (type.kind != graph::SlotType::Kind::tensor) return pickled_constant(shape.at(0));
 
