@@ -134,26 +134,6 @@ void detail::export_subject(const std::filesystem::path& path, ExportSubject sub
   }
 }
 
-Value detail::value_of_result(const c10::IValue& result) {
-  const NestingGuard nesting;
-  if (result.isTensor()) return result.toTensor();
-  if (result.isNone()) return {};
-  if (result.isGenericDict()) {
-    Dict entries;
-    for (const auto& entry : result.toGenericDict())
-      entries[entry.key().isString() ? entry.key().toStringRef() : concat(entry.key())] =
-          value_of_result(entry.value());
-    return entries;
-  }
-  if (!result.isList() && !result.isTuple())
-    refuse("expected it to return tensors, got a ", result.tagKind());
-  Value::List items;
-  for (const c10::IValue& item :
-       result.isList() ? result.toListRef() : result.toTupleRef().elements().asArrayRef())
-    items.push_back(value_of_result(item));
-  return items;
-}
-
 void export_model(const std::filesystem::path& path, const ExportedModule& model,
                   const ExportOptions& options) {
   detail::export_subject(path, {.module = model}, Value(), options);

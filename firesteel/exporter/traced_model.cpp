@@ -1,6 +1,5 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/api/module.h>
-#include <torch/csrc/jit/runtime/graph_executor.h>
 
 #include <algorithm>
 
@@ -8,6 +7,7 @@
 #include "firesteel/core/refusal.h"
 #include "firesteel/exporter/model_source.h"
 #include "firesteel/exporter/port_names.h"
+#include "firesteel/exporter/script_call.h"
 #include "firesteel/exporter/sizes/batch_axes.h"
 #include "firesteel/exporter/sizes/graph_proof.h"
 #include "firesteel/exporter/sizes/size_search.h"
@@ -60,20 +60,6 @@ Value only_tensors(const Value& tree) {
   return entries;
 }
 
-// Its optimizer would rewrite the code after some calls.
-Value call_script(torch::jit::Module& script, const ExportExamples& examples) {
-  const torch::jit::GraphOptimizerEnabledGuard as_written(false);
-  torch::jit::Kwargs named;
-  std::vector<c10::IValue> inputs;
-  if (examples.kind() == Value::Kind::dict) {
-    for (const auto& [name, value] : examples.as<Dict>()) named[name] = value.as<at::Tensor>(name);
-  } else {
-    for (const Value& value : examples.as<Value::List>())
-      inputs.emplace_back(value.as<at::Tensor>());
-  }
-  return value_of_result(script.forward(std::move(inputs), named));
-}
-
 // A model that is training keeps the layers that the user has put in evaluation mode.
 void set_mode(const ModuleRef& module, bool training) {
   if (torch::nn::Module* root = module.module()) {
@@ -96,9 +82,9 @@ class ModelTracing {
     if (module_) subject_.weights = weights_of(*module_);
     place(tensors);
     space_ = space_of(std::move(tensors), names_, options);
-    subject_.call = [&subject, &examples](const std::vector<at::Tensor>& inputs) {
-      const Value given = with_tensors(examples, inputs);
-      return subject.call ? subject.call(given) : call_script(*subject.module->script(), given);
+    const auto call = subject.call ? subject.call : call_of_script(*module_->script());
+    subject_.call = [call, &examples](const std::vector<at::Tensor>& inputs) {
+      return call(with_tensors(examples, inputs));
     };
     subject_.keeps_whole = format == ModelFormat::onnx ? onnx::has_rule : is_in_python;
     subject_.is_for_training = subject_.enables_gradients = format == ModelFormat::pt2;

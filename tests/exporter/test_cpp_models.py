@@ -20,7 +20,7 @@ CALLS = ["call0/", "call1/", "call2/"]
 # By model and step: words of the error.
 REFUSED = {
     "nn.batch_norm_with_no_momentum": {"pt2": ".training = false"},
-    "nn.cross_map_lrn": {"onnx": "aten.resize_as_", "pt2": "aten.resize_as_"},
+    "nn.cross_map_lrn": {"pt2": "autograd::Function"},
 }
 QUICK = re.compile(
     r"(example|workload)\..*|nn\.(batch_norm.*|conv1d|dropout|embedding_bag.*|fold|gru"

@@ -229,3 +229,7 @@ def test_each_run_draws_anew(exporter):
     session = onnx_session(exporter.from_program(evaluated, [torch.zeros(4)]))
     draws = torch.cat([run_onnx(session, [torch.zeros(1)])[0] for _ in range(2000)])
     assert_close(torch.stack(torch.std_mean(draws)), torch.tensor([12**-0.5, 0.5]), 0.05)
+
+
+def test_the_numbers_of_a_saved_trace_decide_no_dtype(exporter):
+    exporter.onnx_agrees(lambda x: x * 2.5, lambda n: [torch.arange(n)], traced=True)

@@ -75,6 +75,21 @@ double calls_within(const graph::LiveCall& call) {
   return 4.0 * static_cast<double>(steps * call["params"].toListRef().size());
 }
 
+std::optional<graph::LiveCall> as_allocation(const graph::LiveCall& call) {
+  if (!call.is("aten::resize_") && !call.is("aten::resize_as_")) return {};
+  if (call["self"].toTensor().storage().nbytes() > 0) return {};
+  const c10::IValue& like = call.arguments[1];
+  static const c10::OperatorHandle op =
+      c10::Dispatcher::singleton().findSchemaOrThrow("aten::new_empty", "");
+  return graph::LiveCall{op,
+                         {call["self"],
+                          like.isTensor() ? c10::IValue(like.toTensor().sizes()) : like,
+                          {},
+                          {},
+                          {},
+                          {}}};
+}
+
 // `reshape` is `view` wherever that works, and also works with the strides of another device. An
 // operator that changes only a tensor's shape is one that makes a view, which takes its place.
 c10::OperatorHandle recorded_form(const c10::OperatorHandle& op) {
@@ -100,7 +115,7 @@ std::string custom_function_of(const at::Tensor& tensor) {
   const std::string name = meta->grad_fn_->name();
   constexpr std::string_view kStart = "torch::autograd::CppNode<";
   if (name.starts_with(kStart)) return name.substr(kStart.size(), name.size() - kStart.size() - 1);
-  return name.ends_with("DifferentiableGraphBackward") ? name : "";
+  return {};
 }
 
 }  // namespace firesteel::detail::exporting

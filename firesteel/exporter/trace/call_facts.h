@@ -23,6 +23,9 @@ double work_of(const graph::LiveCall& call);
 /// How many small operators it runs, roughly. A recurrent layer runs some for each step.
 double calls_within(const graph::LiveCall& call);
 
+/// If the call resizes an empty tensor, the call that makes such a tensor anew.
+std::optional<graph::LiveCall> as_allocation(const graph::LiveCall& call);
+
 /// The operator that a graph holds for `op`. It takes the first of the same arguments.
 c10::OperatorHandle recorded_form(const c10::OperatorHandle& op);
 

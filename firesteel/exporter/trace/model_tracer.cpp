@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "firesteel/core/refusal.h"
+#include "firesteel/devices/backend.h"
 #include "firesteel/exporter/trace/call_facts.h"
 #include "firesteel/exporter/trace/index_check.h"
 #include "firesteel/exporter/trace/kept_weights.h"
@@ -106,7 +107,7 @@ class ModelTracer {
       if (is_taken_apart(call)) {
         run();
       } else {
-        record(call, run);
+        record(as_allocation(call).value_or(call), run);
       }
     } catch (const std::exception& error) {
       failed_op_ = label_of(whole_.value_or(op));
@@ -155,7 +156,9 @@ class ModelTracer {
       if (ledger_.is_held(tensor)) kept_.save(tensor);
     }
 
-    const double cost = kCostOfACall * calls_within(call);
+    // A lazy back end must compile them.
+    const double inner = backend_of(subject_.device).is_lazy() ? 20 : 1;
+    const double cost = kCostOfACall * (1 + inner * (calls_within(call) - 1));
     const std::span<c10::IValue> results = run();
     for (const at::Tensor& tensor : written) ledger_.note_write(tensor, dependence);
     if (is_window(call)) return bind_window(call, traced, results[0].toTensor());
@@ -256,8 +259,9 @@ class ModelTracer {
     at::Tensor tensor = result.toTensor();
     const bool is_given =
         std::ranges::any_of(tensors, [&](auto& one) { return one.is_same(tensor); });
-    const bool is_view =
-        std::ranges::any_of(tensors, [&](auto& one) { return one.is_alias_of(tensor); });
+    const bool is_view = !leaves_memory_unset(call) && std::ranges::any_of(tensors, [&](auto& one) {
+      return one.is_alias_of(tensor);
+    });
     const c10::FunctionSchema& schema = traced.op.schema();
     if (is_given && schema.is_mutable() && !schema.arguments().back().is_out()) {
       // Later calls go on reading the slot that was written, as they do through its other views.
@@ -265,7 +269,7 @@ class ModelTracer {
       return traced.results.push_back(static_cast<Slot>(trace_.tensors.size() - 1));
     }
     // An idle dropout returns its argument, but a file must tell the uses of the two apart.
-    if (is_given && !call.op.schema().is_mutable()) result = tensor = tensor.alias();
+    if (is_given && is_view && !call.op.schema().is_mutable()) result = tensor = tensor.alias();
     if (!is_view) {
       // Old memory could hold just the bytes that C++ is about to write.
       if (leaves_memory_unset(call) && tensor.is_cpu() && tensor.numel() > 0)
