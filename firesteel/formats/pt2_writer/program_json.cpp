@@ -30,9 +30,9 @@ Dict weight_spec(const graph::ModelWeight& weight, const std::string& name) {
   return tagged(kind, std::move(fields));
 }
 
-class ProgramWriter {
+class Pt2ProgramWriter {
  public:
-  explicit ProgramWriter(const graph::ModelGraph& graph) : graph_(graph) {}
+  explicit Pt2ProgramWriter(const graph::ModelGraph& graph) : graph_(graph) {}
 
   ProgramFiles write() && {
     write_inputs();
@@ -147,7 +147,7 @@ class ProgramWriter {
 
 ProgramFiles program_files(const graph::ModelGraph& graph) {
   require_python_attributes(graph);
-  return ProgramWriter(graph).write();
+  return Pt2ProgramWriter(graph).write();
 }
 
 }  // namespace firesteel::detail::pt2
