@@ -6,7 +6,9 @@
 namespace firesteel::detail::pt2 {
 namespace {
 
-bool has_hint(const Dict& fields) { return fields.contains("hint") && !fields.at("hint").is_null(); }
+bool has_hint(const Dict& fields) {
+  return fields.contains("hint") && !fields.at("hint").is_null();
+}
 
 }  // namespace
 
@@ -19,7 +21,8 @@ graph::SlotSize TypeReader::size_in(const Value& json) {
       by_expression_.try_emplace(text_at(fields, "expr_str"), symbols_.size());
   if (is_new)
     symbols_.push_back({.range = {}, .expression = entry->first, .follows_values = !has_example});
-  return {has_example ? Tagged(fields.at("hint")).value.as<int64_t>("an example's size") : 0, entry->second};
+  return {has_example ? Tagged(fields.at("hint")).value.as<int64_t>("an example's size") : 0,
+          entry->second};
 }
 
 graph::SlotType TypeReader::tensor_type(const Dict& meta) {
