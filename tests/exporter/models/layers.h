@@ -12,7 +12,7 @@ inline Input volume() { return reals({B, 4, L, W, 5}); }
 
 /// Each of these layers on the same input.
 template <class... Holders>
-Specimen each(Input input, int64_t least, Holders... layers) {
+Specimen each(Input input, int64_t least, const Holders&... layers) {
   const Parts parts;
   std::vector<std::function<Tensors(const Tensors&)>> calls{
       plain(parts.add(layers), input).forward...};
@@ -25,7 +25,7 @@ Specimen each(Input input, int64_t least, Holders... layers) {
 }
 
 template <class Pool, class Unpool>
-Specimen unpooled(Pool pool, Unpool unpool, Input input) {
+Specimen unpooled(const Pool& pool, const Unpool& unpool, Input input) {
   const auto call = [=](Pool& layer, const Tensors& x) {
     const auto [values, indices] = layer->forward_with_indices(x[0]);
     return Tensors{values, indices, unpool.ptr()->forward(values, indices, x[0].sizes().vec())};

@@ -37,7 +37,7 @@ class RandomModel {
   }
 
   template <class Holder>
-  Step layer(Holder module) {
+  Step layer(const Holder& module) {
     return [module = parts_.add(module)](const Tensor& x) mutable { return module->forward(x); };
   }
 

@@ -16,19 +16,19 @@ inline Tensors all_of(const std::tuple<Tensor, std::tuple<Tensor, Tensor>>& outp
 }
 
 template <class Holder>
-Specimen with_no_state(Holder layer, Input input) {
+Specimen with_no_state(const Holder& layer, Input input) {
   return calling(layer, {std::move(input)},
                  [](Holder& cell, const Tensors& x) { return all_of(cell->forward(x[0])); });
 }
 
 template <class Holder>
-Specimen with_state(Holder layer, Input input, Input state) {
+Specimen with_state(const Holder& layer, Input input, Input state) {
   return calling(layer, {std::move(input), std::move(state)},
                  [](Holder& cell, const Tensors& x) { return all_of(cell->forward(x[0], x[1])); });
 }
 
 template <class Holder>
-Specimen with_two_states(Holder layer, Input input, const Input& state) {
+Specimen with_two_states(const Holder& layer, Input input, const Input& state) {
   return calling(layer, {std::move(input), state, state}, [](Holder& cell, const Tensors& x) {
     return all_of(cell->forward(x[0], std::tuple(x[1], x[2])));
   });
@@ -119,7 +119,7 @@ inline Input scores() { return reals({B, 5}); }
 
 /// Each of these losses on the same prediction and target.
 template <class... Holders>
-Specimen losses(const Input& prediction, const Input& target, Holders... all) {
+Specimen losses(const Input& prediction, const Input& target, const Holders&... all) {
   const Parts parts;
   std::vector<std::function<Tensors(const Tensors&)>> calls{
       of_two(parts.add(all), prediction, target).forward...};

@@ -57,7 +57,7 @@ using Catalog = std::map<std::string, std::function<Specimen()>>;
 
 /// `call` takes the module and the inputs.
 template <class Holder, class Call>
-Specimen calling(Holder module, std::vector<Input> inputs, Call call, int64_t least = 1) {
+Specimen calling(Holder module, std::vector<Input> inputs, const Call& call, int64_t least = 1) {
   return {module.ptr(), [=](const Tensors& x) mutable { return Tensors{call(module, x)}; },
           std::move(inputs), least};
 }
