@@ -1,5 +1,6 @@
 // Diagonals and triangles, and `put`, with which a diagonal is written.
 
+#include "firesteel/formats/onnx/math/scattering.h"
 #include "firesteel/formats/onnx/shapes/shape_rules.h"
 
 namespace firesteel::detail::onnx {
@@ -29,8 +30,7 @@ Wire diagonal_of(const Wire& x, const DiagonalPlace& place) {
 
 Wire with_elements(const Wire& x, const Wire& positions, const Wire& values, bool adds = false) {
   const Wire flat =
-      op("ScatterElements", {flatten(x), flatten(positions), flatten(cast(values, x.dtype()))},
-         {{"reduction", adds ? "add" : "none"}});
+      math::scatter(flatten(x), 0, flatten(positions), flatten(values), {adds ? "sum" : ""});
   return reshape(flat, shape_of(x));
 }
 

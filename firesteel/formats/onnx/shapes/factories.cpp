@@ -65,7 +65,8 @@ void add_factory_rules(RuleTable& rules) {
   rules.add("arange", stepped_range);
   rules.add("linspace", [](Call call) { return evenly_spaced(call, call.result_dtype()); });
   rules.add("logspace", [](Call call) {
-    return op("Pow", {call.tensor("base", at::kDouble), evenly_spaced(call, at::kDouble)});
+    const ScalarType ends = isFloatingType(call.result_dtype()) ? at::kDouble : call.result_dtype();
+    return op("Pow", {call.tensor("base", at::kDouble), evenly_spaced(call, ends)});
   });
 }
 
