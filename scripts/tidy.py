@@ -19,7 +19,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-RELEASED = ROOT / "tests/released"  # Its programs are copies, which must not be edited.
 PROJECT_INCLUDE = re.compile(
     r'^#include ["<]((?:firesteel|tests|cli|examples|benchmarks)/.+)[">]', re.M
 )
@@ -111,7 +110,6 @@ def main() -> int:
         batch
         for batch in read_batches(commands, build)
         if any(batch.sources[0].is_relative_to(folder) for folder in folders)
-        and not batch.sources[0].is_relative_to(RELEASED)
     ]
     (build / "tidy").mkdir(exist_ok=True)
     units = {build / "tidy" / f"{fingerprint(batch)}.cpp": batch for batch in batches}
