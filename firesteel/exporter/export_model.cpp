@@ -49,20 +49,25 @@ void check_examples(const ExportExamples& examples) {
 }
 
 // An exported model calls its outputs "0", "1" and so on if Python gave them no names.
+std::vector<std::string> worded(std::vector<std::string> names) {
+  for (std::string& name : names) {
+    if (name.find_first_not_of("0123456789.") == std::string::npos) name.insert(0, "output_");
+  }
+  return names == std::vector<std::string>{"output_0"} ? std::vector<std::string>{"output"} : names;
+}
+
 void choose_outputs(graph::BoundGraph& model, const ExportOptions& options, ModelFormat format) {
+  const std::vector<std::string> own = names_of_ports(model.graph.outputs);
+  if (format == ModelFormat::onnx) rename_ports(model.graph.outputs, worded(own));
   std::vector<size_t> kept;
-  kept.reserve(options.outputs.size());
-  for (const std::string& name : options.outputs)
-    kept.push_back(find_name(".outputs", name, names_of_ports(model.graph.outputs)));
+  for (const std::string& name : options.outputs) {
+    const bool is_own = std::ranges::count(own, name) > 0;
+    kept.push_back(find_name(".outputs", name, is_own ? own : worded(own)));
+  }
   if (!kept.empty()) graph::keep_outputs(model, kept);
   graph::remove_unused(model);
-
-  std::vector<std::string> names = names_of_ports(model.graph.outputs);
-  for (std::string& name : names) {
-    if (format == ModelFormat::onnx && name.find_first_not_of("0123456789.") == std::string::npos)
-      name = names.size() == 1 ? "output" : "output_" + name;
-  }
-  rename_ports(model.graph.outputs, choose_names(".output_names", options.output_names, names));
+  rename_ports(model.graph.outputs, choose_names(".output_names", options.output_names,
+                                                 names_of_ports(model.graph.outputs)));
 }
 
 graph::BoundGraph for_onnx(const ExportGraphs& graphs, const ExportOptions& options) {
@@ -131,6 +136,8 @@ void detail::export_subject(const std::filesystem::path& path, ExportSubject sub
     throw;
   } catch (const Error& error) {
     fail("export_model", error.what());
+  } catch (const c10::Error& error) {
+    fail("export_model", message_of(error));
   }
 }
 

@@ -134,12 +134,13 @@ void apply_limits(std::vector<graph::SizeSymbol>& symbols, const ExportOptions& 
   }
   for (const auto& [name, limits] : options.limits) {
     find_name(".limits", name, names);
-    if (limits.min < 1 || limits.multiple_of < 1 || limits.max.value_or(limits.min) < limits.min) {
+    if (limits.min < 0 || limits.multiple_of < 1 || limits.max.value_or(limits.min) < limits.min) {
       refuse("expected the limits of ", in_quotes(name),
-             " to have 1 <= min <= max, and multiple_of ", ">= 1");
+             " to have 0 <= min <= max, and multiple_of ", ">= 1");
     }
     graph::SizeSymbol& symbol = *std::ranges::find(symbols, name, &graph::SizeSymbol::name);
-    symbol.range.min = std::max(symbol.range.min, limits.min);
+    const bool is_traced = symbol.expression.empty();
+    symbol.range.min = is_traced ? limits.min : std::max(symbol.range.min, limits.min);
     if (limits.max)
       symbol.range.max = std::min(*limits.max, symbol.range.max.value_or(*limits.max));
     symbol.step = std::lcm(symbol.step, limits.multiple_of);

@@ -39,6 +39,7 @@ x.exp(); x.exp2(); x.expm1(); x.expm1() / x; x.log(); x.log2(); x.log10(); x.log
 x.sqrt(); x.rsqrt(); x.sin(); x.cos(); a.tan(); x.asin(); x.acos(); x.atan(); x.sinh(); x.cosh()
 x.tanh(); x.asinh(); x.acosh(); x.atanh(); a.arcsin(); a.arccos(); a.arctan(); a.arcsinh()
 a.arccosh(); a.arctanh(); x.sigmoid(); x.erf(); x.erfc(); (f * 2).erfc().log(); x.logit()
+(f * 15).sigmoid().log()
 x.logit(0.1); a.sinc(); torch.atan2(x, y); torch.arctan2(a, d); torch.hypot(x, y); torch.xlogy(x, y)
 torch.xlogy(2, a); special.xlog1py(x, y); special.entr(x); torch.logaddexp(x, y)
 torch.logaddexp(x, x); torch.logaddexp2(x, y); special.expit(a); special.erf(a); special.erfc(a)

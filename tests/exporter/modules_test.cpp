@@ -197,6 +197,13 @@ TEST_F(ExportModules, RefusesWhatAFileWouldLose) {
   EXPECT_THAT(refusal_of(reversing), AllOf(HasSubstr("autograd::Function"), HasSubstr("Reverse")));
   EXPECT_EQ(refusal_of(reversing, "model.onnx"), "(nothing was thrown)");
 
+  const Custom hooking([](Custom& self, const Tensor& x) {
+    const Tensor y = self.fc(x);
+    y.register_hook([](const Tensor& gradient) { return -gradient; });
+    return y * 2;
+  });
+  EXPECT_THAT(refusal_of(hooking), HasSubstr("a hook"));
+
   const Custom scaled(
       [](Custom& self, const Tensor& x) { return x * self.fc->bias[0].item<float>(); });
   EXPECT_THAT(refusal_of(scaled), HasSubstr("aten.item"));
@@ -208,7 +215,7 @@ TEST_F(ExportModules, RefusesWhatAFileWouldLose) {
       [](Custom& self, const Tensor& x) { return x + (self.count = self.count + x.sum()); });
   EXPECT_THAT(refusal_of(remembering), HasSubstr("in two calls"));
   const Custom replacing([](Custom& self, const Tensor& x) {
-    self.count.set_data(self.count + 1);
+    self.count.set_data(self.count + x.detach().sum());
     return x * self.count;
   });
   EXPECT_THAT(refusal_of(replacing), HasSubstr("set_data"));

@@ -5,6 +5,7 @@
 #include <torch/torch.h>
 
 #include <random>
+#include <thread>
 
 #include "tests/support/support.h"
 
@@ -35,7 +36,7 @@ class ExportSizes : public ::testing::Test {
                       const std::vector<int64_t>& lengths = {1, 2, 9, 23, 64, 129, 300, 701}) {
     write(function, example);
     fs::ExportedModule loaded = fs::load_exported(path);
-    for (const int64_t batch : {1, 21}) {
+    for (const int64_t batch : {1, 19}) {
       for (const int64_t length : lengths) {
         const Tensor x = rows(batch, length);
         EXPECT_TRUE(fs::testing::close(loaded->forward(x), function(x), 1e-5, 1e-5)) << x.sizes();
@@ -73,7 +74,7 @@ TEST_F(ExportSizes, FollowsRoundingAndLimits) {
     for (const int64_t number :
          {n / 2, (n + 2) / 3, (n + 127) / 128, (n + 7) / 8 * 8, n % 5, (32 - n % 32) % 32,
           std::min<int64_t>(n, 100), share, std::max<int64_t>(n - 40, 0), std::min(n, x.size(0)),
-          x.size(0) * (n / 4)}) {
+          std::max<int64_t>(n / 8, 1), x.size(0) * (n / 4)}) {
       parts.push_back(torch::full({1}, number));
     }
     return torch::cat(parts);
@@ -134,6 +135,56 @@ TEST_F(ExportSizes, FindsSlicesThatTheExampleDoesNotNeed) {
   expect_follows([](const Tensor& x) { return x.index({Slice(), Slice(0, 50)}).cumsum(1); });
   expect_follows([](const Tensor& x) { return x.index({Slice(), Slice(-3, None)}); });
   expect_follows([](const Tensor& x) { return x.slice(1, std::max<int64_t>(x.size(1) - 20, 0)); });
+}
+
+// The product makes each call so dear that only short ones are traced by themselves.
+TEST_F(ExportSizes, FindsWhatADearModelDoesOnlyAtLargeSizes) {
+  const Tensor wide = torch::randn({4, 4096});
+  const auto dear = [&](const Tensor& x) { return x.matmul(wide).amax(2); };
+  const auto last = [](const Tensor& x, int64_t count) {
+    return x.narrow(1, std::max<int64_t>(x.size(1) - count, 0), std::min(x.size(1), count));
+  };
+  EXPECT_THAT(refusal_of([&](const Tensor& x) { return dear(x.size(1) > 700 ? -x : x); }),
+              AllOf(HasSubstr("length = 701"), HasSubstr("aten.neg")));
+  const std::vector<int64_t> lengths = {9, 700};
+  expect_follows([&](const Tensor& x) { return dear(x.size(1) > 600 ? x.slice(1, -600) : x); },
+                 rows(2, 8), lengths);
+  expect_follows([&](const Tensor& x) { return dear(last(x, 600)); }, rows(2, 8), lengths);
+
+  // Where it is too dear to trace, the file ends.
+  write([&](const Tensor& x) { return dear(last(x, 500'000)); });
+  EXPECT_EQ(fs::load_exported(path)->inputs()[0].sizes[1].max, 500'000);
+  write([&](const Tensor& x) { return dear(x); });
+  EXPECT_FALSE(fs::load_exported(path)->inputs()[0].sizes[1].max);
+}
+
+TEST_F(ExportSizes, LeavesATableThatGrowsWhole) {
+  int64_t length = 5000;
+  Tensor table = torch::arange(length).unsqueeze(1);
+  const Function function = [&](const Tensor& x) {
+    if (x.size(1) > length) table = torch::arange(length = x.size(1)).unsqueeze(1);
+    return x.matmul(torch::ones({4, 2048})) + table.narrow(0, 0, x.size(1));
+  };
+  fs::testing::error_of([&] { write(function); });
+  EXPECT_GT(length, 5000);
+  EXPECT_TRUE(fs::testing::close(table, torch::arange(length).unsqueeze(1)));
+}
+
+TEST_F(ExportSizes, TakesAnEmptyAxisIfTheLimitsSaySo) {
+  write([](const Tensor& x) { return x.sum(1) + x.size(1); }, rows(2, 3),
+        {.limits = {{"length", {.min = 0}}}});
+  EXPECT_TRUE(
+      fs::testing::close(fs::load_exported(path)->forward(rows(3, 0)), torch::zeros({3, 4})));
+}
+
+TEST_F(ExportSizes, RefusesWorkOnAnotherThread) {
+  EXPECT_THAT(
+      refusal_of([](const Tensor& x) {
+        Tensor y;
+        std::thread([&] { y = x.tanh(); }).join();
+        return y;
+      }),
+      HasSubstr(TORCH_VERSION_MINOR > 11 ? "aten::tanh on another thread" : "export_model"));
 }
 
 TEST_F(ExportSizes, CopesWithCopiesThatOnlySomeSizesNeed) {

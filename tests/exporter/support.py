@@ -68,7 +68,7 @@ class Exporter:
         return path
 
     def from_program(self, model, examples, name="out.onnx", dynamic=1, device="cpu", **options):
-        """By way of `torch.export`, with the first `dynamic` axes dynamic where the model allows."""
+        """By way of `torch.export`, with the first `dynamic` axes dynamic where they can be."""
         self.driver.load(export(as_module(model), *examples, dynamic=dynamic), device)
         return self.write(name, examples, **options)
 

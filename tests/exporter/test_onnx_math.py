@@ -175,6 +175,7 @@ def test_onnx_operators_are_used_where_there_are_some(exporter):
         (lambda x: torch.cross(x[:, :, 0], x[:, :, 1]), "cross.*give it a dim"),
         (lambda x: torch.linalg.solve(x[:, :1, :1] + torch.eye(40), torch.ones(40, 40)), "vectors"),
         (lambda x: torch.complex(x, x).abs(), "omplex"),
+        (lambda x: torch.stft(x.flatten(1), 4, return_complex=True).abs(), "stft.*complex"),
     ],
 )
 def test_what_would_be_wrong_is_refused(exporter, model, cause):

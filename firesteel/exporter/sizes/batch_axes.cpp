@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kMostGuesses = 64;
 
-bool runs_with_larger_batch(const TraceSubject& subject, const InputSpace& space) {
+bool runs_with_larger_batch(const TraceSubject& subject, InputSpace& space) {
   return ProbeSet(subject, space).add({space.example_sizes()[0] + space.axes[0].step}) != nullptr;
 }
 

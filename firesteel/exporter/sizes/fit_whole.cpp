@@ -229,13 +229,31 @@ class WholeFitter {
   std::vector<SizeProduct> products_;
 };
 
+// max(f, 1), where f is found from the traces in which it is more than 1.
+MaybeFit as_at_least_one(const Series& v, const std::vector<Series>& sizes) {
+  Series larger;
+  std::vector<Series> their_sizes(sizes.size());
+  for (size_t t = 0; t < v.size(); ++t) {
+    if (v[t] == 1) continue;
+    larger.push_back(v[t]);
+    for (size_t i = 0; i < sizes.size(); ++i) their_sizes[i].push_back(sizes[i][t]);
+  }
+  if (count_distinct(larger) < 3) return {};
+  MaybeFit found = WholeFitter(their_sizes, larger.size()).fit(larger, 0);
+  if (!found) return {};
+  found->formula = formula_of("torch.sym_max", {found->formula, {1}});
+  const auto value = [&](size_t t) { return found->formula.evaluate(sizes, t).toInt(); };
+  return gives(v, value) ? found : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<SizeFit> fit_whole(const Series& wanted, const std::vector<Series>& sizes) {
   const auto is_huge = [](int64_t one) { return one > kLargestNumber || one < -kLargestNumber; };
   if (count_distinct(wanted) == 1) return SizeFit{{wanted[0]}};
   if (std::ranges::any_of(wanted, is_huge)) return {};
-  return WholeFitter(sizes, wanted.size()).fit(wanted, WholeFitter::kMostFactors);
+  MaybeFit found = WholeFitter(sizes, wanted.size()).fit(wanted, WholeFitter::kMostFactors);
+  return found || std::ranges::min(wanted) != 1 ? found : as_at_least_one(wanted, sizes);
 }
 
 }  // namespace firesteel::detail::exporting

@@ -169,19 +169,23 @@ class Generalizer {
     const auto any = std::ranges::find_if(windows, [](auto* window) { return window != nullptr; });
     if (any == windows.end()) return false;
 
-    // A trace without the window has kept the whole axis. So its stop may have been a fixed one.
+    // A trace without the window has kept the whole axis. So its ends may have been fixed ones.
     const bool is_in_all = std::ranges::count(windows, nullptr) == 0;
     Series starts;
     Series stops;
+    bool has_one_start = true;
     bool has_one_stop = true;
     for (size_t t = 0; t < windows.size(); ++t) {
       const AxisWindow window = windows[t] != nullptr ? *windows[t] : AxisWindow{dim, 0, sizes[t]};
       has_one_stop &=
           windows[t] != nullptr ? window.stop == (*any)->stop : sizes[t] <= (*any)->stop;
+      has_one_start &=
+          windows[t] != nullptr ? window.start == (*any)->start : sizes[t] <= -(*any)->start;
       starts.push_back(window.start);
       stops.push_back(is_in_all ? window.stop : std::min(window.stop, sizes[t]));
       sizes[t] = size_within(window, sizes[t]);
     }
+    if (has_one_start) std::ranges::fill(starts, (*any)->start);
     if (has_one_stop) std::ranges::fill(stops, (*any)->stop);
 
     const auto [known, is_new] = slices_.try_emplace({slot, dim, starts, stops});

@@ -143,7 +143,8 @@ std::vector<Evidence> prove_graph(graph::BoundGraph& model, ProbeSet& probes) {
     const Probe& probe = *order[i];
     const bool is_regular = i < regular.size();
     const bool is_compared =
-        i == 0 || !is_regular || probe.is_for_proof || std::ranges::count(probe.sizes, 1) > 0;
+        i == 0 || !is_regular || probe.is_for_proof ||
+        std::ranges::any_of(probe.sizes, [](int64_t size) { return size <= 1; });
     const bool is_news = is_regular && shows_more(probe, *regular[0], varied);
     if (!is_compared && !is_news && !is_at_an_end(probe, regular)) continue;
 

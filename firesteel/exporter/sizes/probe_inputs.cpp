@@ -54,6 +54,14 @@ bool InputSpace::allows(size_t axis, int64_t size) const {
   return size >= min && size <= max.value_or(size) && size % axes[axis].step == 0;
 }
 
+std::vector<int64_t> InputSpace::shape_of(size_t input, const AxisSizes& sizes) const {
+  std::vector<int64_t> shape = examples[input].sizes().vec();
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (const std::optional<size_t> axis = dims[input][dim]) shape[dim] = sizes[*axis];
+  }
+  return shape;
+}
+
 std::string InputSpace::describe(const AxisSizes& sizes) const {
   std::string text;
   for (size_t i = 0; i < axes.size(); ++i)

@@ -30,6 +30,7 @@ struct InputSpace {
 
   AxisSizes example_sizes() const;
   bool allows(size_t axis, int64_t size) const;
+  std::vector<int64_t> shape_of(size_t input, const AxisSizes& sizes) const;
   /// As "batch = 3, length = 8".
   std::string describe(const AxisSizes& sizes) const;
   /// The same arguments give the same tensors. It takes nothing from the program's generators.

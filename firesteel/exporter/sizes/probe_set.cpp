@@ -9,7 +9,9 @@
 namespace firesteel::detail::exporting {
 namespace {
 
-bool has_one(const Probe& probe) { return std::ranges::count(probe.sizes, 1) > 0; }
+bool has_one(const Probe& probe) {
+  return !probe.sizes.empty() && std::ranges::min(probe.sizes) <= 1;
+}
 
 }  // namespace
 

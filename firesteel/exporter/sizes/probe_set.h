@@ -21,8 +21,7 @@ struct Probe {
 
 class ProbeSet {
  public:
-  ProbeSet(const TraceSubject& subject, const InputSpace& space)
-      : subject_(subject), space_(space) {}
+  ProbeSet(const TraceSubject& subject, InputSpace& space) : subject_(subject), space_(space) {}
 
   /// Traces the model, unless it has been tried so. Null if it throws or the limits forbid those
   /// sizes. Refuses if it makes other calls than before.
@@ -42,12 +41,12 @@ class ProbeSet {
   /// give the model's results.
   std::vector<Probe*> regular();
   std::deque<Probe>& all() { return probes_; }
-  const InputSpace& space() const { return space_; }
+  InputSpace& space() const { return space_; }
   const TraceSubject& subject() const { return subject_; }
 
  private:
   const TraceSubject& subject_;
-  const InputSpace& space_;
+  InputSpace& space_;
   std::deque<Probe> probes_;
   std::set<std::pair<AxisSizes, ProbeValues>> tried_;
   std::string last_failure_;

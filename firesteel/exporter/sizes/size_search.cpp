@@ -6,6 +6,7 @@
 #include <map>
 
 #include "firesteel/core/refusal.h"
+#include "firesteel/exporter/sizes/far_sizes.h"
 #include "firesteel/exporter/sizes/size_sweep.h"
 
 namespace firesteel::detail::exporting {
@@ -100,6 +101,7 @@ Generalized search_sizes(ProbeSet& probes) {
   probes.add(space.example_sizes(), ProbeValues::example);
   const AxisSizes cheap = sweep_axes(probes, base);
   add_scattered_sizes(probes, cheap);
+  for (size_t axis = 0; axis < cheap.size(); ++axis) check_far_sizes(probes, cheap, axis);
   if (cheap.size() > 1) add_fresh_sizes(probes, cheap, /*is_for_proof=*/false);
   add_fresh_sizes(probes, cheap, /*is_for_proof=*/true);
 

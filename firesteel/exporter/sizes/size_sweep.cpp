@@ -15,12 +15,6 @@ constexpr std::array<int64_t, 11> kLargeSizes = {17,   32,   67,   128,  263,   
 
 int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
 
-std::set<int64_t> accepted_sizes(ProbeSet& probes, size_t axis) {
-  std::set<int64_t> sizes;
-  for (const Probe& probe : probes.all()) sizes.insert(probe.sizes[axis]);
-  return sizes;
-}
-
 class AxisSweep {
  public:
   AxisSweep(ProbeSet& probes, AxisSizes base, size_t axis)
@@ -28,7 +22,7 @@ class AxisSweep {
 
   void run() {
     const int64_t own = base_[axis_];
-    for (const int64_t size : {own + 1, own - 1, own / 2, symbol_.range.min})
+    for (const int64_t size : {own + 1, own - 1, own / 2, int64_t{1}, symbol_.range.min})
       add(size, symbol_.step);
     for (const int64_t size : {2, 3, 5}) add(size, symbol_.step);
     // The model may take only multiples, as one that halves its images does.
@@ -46,7 +40,7 @@ class AxisSweep {
  private:
   const Probe* add(int64_t size, int64_t unit) {
     AxisSizes sizes = base_;
-    sizes[axis_] = round_up(std::max<int64_t>(size, 1), unit);
+    sizes[axis_] = round_up(std::max<int64_t>(size, 0), unit);
     const Probe* probe = probes_.add(sizes);
     if (probe != nullptr) least_cost_ = std::min(least_cost_, probe->trace.cost);
     if (probe == nullptr && failure_.empty() && probes_.space().allows(axis_, sizes[axis_]))
@@ -57,7 +51,7 @@ class AxisSweep {
   // A size of 1 does not count, since it broadcasts to any other.
   size_t count_sizes() const {
     const std::set<int64_t> sizes = accepted_sizes(probes_, axis_);
-    return sizes.size() - sizes.count(1);
+    return sizes.size() - sizes.count(1) - sizes.count(0);
   }
 
   void require_dynamic() const {
@@ -140,7 +134,8 @@ void add_scattered_sizes(ProbeSet& probes, const AxisSizes& base) {
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       const int64_t most = std::min(bound, *accepted_sizes(probes, axis).rbegin());
       sizes[axis] = round_up(most - static_cast<int64_t>(random() % most), unit_of(probes, axis));
-      cost *= static_cast<double>(sizes[axis]) / static_cast<double>(last->sizes[axis]);
+      cost *= static_cast<double>(sizes[axis]) /
+              static_cast<double>(std::max<int64_t>(last->sizes[axis], 1));
     }
     if (spent + cost > 4 * kAffordable) continue;
     const Probe* probe = probes.add(sizes);
@@ -168,6 +163,12 @@ void add_fresh_sizes(ProbeSet& probes, const AxisSizes& base, bool is_for_proof)
     probe->is_for_proof = is_for_proof;
     ++added;
   }
+}
+
+std::set<int64_t> accepted_sizes(ProbeSet& probes, size_t axis) {
+  std::set<int64_t> sizes;
+  for (const Probe& probe : probes.all()) sizes.insert(probe.sizes[axis]);
+  return sizes;
 }
 
 int64_t unit_of(ProbeSet& probes, size_t axis) {

@@ -22,6 +22,9 @@ void add_scattered_sizes(ProbeSet& probes, const AxisSizes& base);
 /// Adds two probes in which every axis has a size that it has not had, if the limits leave one.
 void add_fresh_sizes(ProbeSet& probes, const AxisSizes& base, bool is_for_proof);
 
+/// The sizes of that axis at which the model has run.
+std::set<int64_t> accepted_sizes(ProbeSet& probes, size_t axis);
+
 /// What all sizes of that axis that the model has accepted are multiples of.
 int64_t unit_of(ProbeSet& probes, size_t axis);
 

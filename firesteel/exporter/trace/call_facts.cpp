@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include <cmath>
+#include <unordered_set>
 
 #include "firesteel/core/refusal.h"
 #include "firesteel/exporter/trace/call_trace.h"
@@ -108,14 +109,26 @@ c10::OperatorHandle recorded_form(const c10::OperatorHandle& op) {
   return *view;
 }
 
-// `grad_fn()` would make a view's node anew, which may throw.
-std::string custom_function_of(const at::Tensor& tensor) {
-  const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
-  if (meta == nullptr || !meta->grad_fn_) return {};
-  const std::string name = meta->grad_fn_->name();
-  constexpr std::string_view kStart = "torch::autograd::CppNode<";
-  if (name.starts_with(kStart)) return name.substr(kStart.size(), name.size() - kStart.size() - 1);
-  return {};
+void require_plain_backward(const at::Tensor& output) {
+  constexpr std::string_view kFunction = "torch::autograd::CppNode";
+  std::unordered_set<torch::autograd::Node*> seen;
+  std::vector<torch::autograd::Node*> pending = {output.grad_fn().get()};
+  while (!pending.empty()) {
+    torch::autograd::Node* node = pending.back();
+    pending.pop_back();
+    // The hooks of a parameter are no part of the model's forward pass.
+    if (node == nullptr || node->next_edges().empty() || !seen.insert(node).second) continue;
+    const std::string name = node->name();
+    if (name.starts_with(kFunction) || !node->tensor_pre_hooks().empty()) {
+      refuse("the model's backward pass has ",
+             name.starts_with(kFunction) ? "an autograd::Function" + name.substr(kFunction.size())
+                                         : "a hook before " + name,
+             ", which a .pt2 file cannot hold. Write it with plain operators, as x + (x.round() - ",
+             "x).detach() is, or export to ONNX");
+    }
+    for (const torch::autograd::Edge& edge : node->next_edges())
+      pending.push_back(edge.function.get());
+  }
 }
 
 }  // namespace firesteel::detail::exporting

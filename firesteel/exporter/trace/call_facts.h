@@ -29,7 +29,7 @@ std::optional<graph::LiveCall> as_allocation(const graph::LiveCall& call);
 /// The operator that a graph holds for `op`. It takes the first of the same arguments.
 c10::OperatorHandle recorded_form(const c10::OperatorHandle& op);
 
-/// The name of the `torch::autograd::Function` that has made the tensor. Empty if none has.
-std::string custom_function_of(const at::Tensor& tensor);
+/// Refuses if the backward pass of `output` would run more than its operators' own derivatives.
+void require_plain_backward(const at::Tensor& output);
 
 }  // namespace firesteel::detail::exporting

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "firesteel/exporter/trace/call_outline.h"
 #include "firesteel/graph/model/model_graph.h"
 
 namespace firesteel::detail::exporting {
@@ -57,6 +58,7 @@ struct CallTrace {
   std::vector<TracedTensor> tensors;
   std::vector<TracedCall> calls;
   std::vector<ValueTest> tests;
+  std::vector<OutlinedCall> outline;  ///< With each composite whole.
   std::vector<TracedArgument> outputs;
   Value result;  ///< With the index of an output in the place of each tensor.
   /// A rough measure of its work and memory, in elements.

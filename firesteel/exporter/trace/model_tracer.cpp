@@ -47,10 +47,13 @@ class ModelTracer {
       trace_.cost += kCostOfAnInputElement * static_cast<double>(input.numel());
     }
     Value result = call_model(inputs);
+    ledger_.unlock_all();
     kept_.require_same_memory();
     reads_.finish();
     std::vector<at::Tensor> outputs;
     trace_.result = take_outputs(result, outputs);
+    trace_.outline.push_back(
+        {{}, numbers_in(std::vector<c10::IValue>(outputs.begin(), outputs.end()))});
     return {std::move(trace_), std::move(outputs)};
   }
 
@@ -58,6 +61,7 @@ class ModelTracer {
   // The model may have caught what the tracer threw, or have put other words around it.
   Value call_model(const std::vector<at::Tensor>& inputs) {
     Value result;
+    std::optional<std::string> failure;
     try {
       const at::AutoGradMode mode(subject_.enables_gradients);
       graph::intercept_above_autograd(
@@ -65,9 +69,12 @@ class ModelTracer {
                  c10::function_ref<void()> run_kernel) { intercept(op, stack, run_kernel); },
           [&] { result = subject_.call(inputs); });
     } catch (const std::exception& error) {
-      if (refusal_.empty()) fail_with(message_of(error));
+      failure = message_of(error);
     }
+    if (const std::string op = ledger_.locks().opened_by(); !op.empty())
+      refuse("the model runs ", op, " on another thread, where no trace can follow it");
     if (!refusal_.empty()) refuse(refusal_);
+    if (failure) fail_with(*failure);
     return result;
   }
 
@@ -104,11 +111,15 @@ class ModelTracer {
     try {
       if (!refusal_.empty()) refuse(refusal_);
       reads_.note_operator();
+      OutlinedCall outlined{op, numbers_in(call.arguments), {}, {}, shapes_by_values(call)};
       if (is_taken_apart(call)) {
         run();
       } else {
         record(as_allocation(call).value_or(call), run);
       }
+      if (whole_ || !is_outlined(call)) return;
+      outline_results(outlined, c10::ArrayRef(stack).slice(first));
+      trace_.outline.push_back(std::move(outlined));
     } catch (const std::exception& error) {
       failed_op_ = label_of(whole_.value_or(op));
       if (!is_in_kernel && refusal_.empty())
@@ -217,14 +228,7 @@ class ModelTracer {
         tensor.requires_grad() ||
         (tensor.is_floating_point() && ledger_.dependence_of(tensor).on_parameters);
     if (!subject_.is_for_training || !may_need_gradient) return argument;
-    if (!passes_gradient) return ledger_.detached(tensor, std::move(argument));
-    if (const std::string function = custom_function_of(tensor); !function.empty()) {
-      refuse(
-          "it gets a result of the autograd::Function ", function, ", whose backward pass a ",
-          ".pt2 file cannot hold. Write it with plain operators, as x + (x.round() - x).detach()",
-          " is, or export to ONNX");
-    }
-    return argument;
+    return passes_gradient ? argument : ledger_.detached(tensor, std::move(argument));
   }
 
   static bool is_window(const LiveCall& call) {
@@ -307,12 +311,8 @@ class ModelTracer {
     if (result.kind() != Value::Kind::tensor)
       refuse("expected the model to return tensors, got ", result, " among them");
     const at::Tensor& tensor = result.as<at::Tensor>();
-    ledger_.unlock(tensor);
-    try {
-      trace_.outputs.push_back(argument_of(tensor, /*passes_gradient=*/true));
-    } catch (const Error& error) {
-      refuse("the model's output: ", error.what());
-    }
+    if (subject_.is_for_training) require_plain_backward(tensor);
+    trace_.outputs.push_back(argument_of(tensor, /*passes_gradient=*/true));
     outputs.push_back(ledger_.is_held(tensor) ? tensor.detach().clone() : tensor.detach());
     return outputs.size() - 1;
   }

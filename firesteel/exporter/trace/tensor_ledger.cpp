@@ -26,15 +26,6 @@ std::string_view bytes_in(const c10::StorageImpl& storage) {
   return {static_cast<const char*>(storage.data()), storage.nbytes()};
 }
 
-// LibTorch 2.11 cannot take such a lock off again.
-template <class Storage>
-void set_locked(Storage& storage, [[maybe_unused]] bool is_locked) {
-  if constexpr (requires { storage.clear_data_ptr_access_error_msg_(); }) {
-    if (!is_locked) return storage.clear_data_ptr_access_error_msg_();
-    storage.release_data_and_set_meta_custom_data_ptr_error_msg_(std::string(kLockedMemory));
-  }
-}
-
 }  // namespace
 
 void Dependence::operator|=(const Dependence& other) {
@@ -43,10 +34,10 @@ void Dependence::operator|=(const Dependence& other) {
   on_buffers |= other.on_buffers;
 }
 
-TensorLedger::~TensorLedger() {
+void TensorLedger::unlock_all() {
   for (const auto& [address, memory] : memories_) {
     const auto storage = memory.storage.lock();
-    if (storage && memory.dependence.on_inputs) set_locked(*storage, false);
+    if (storage && memory.dependence.on_inputs) locks_.set(*storage, false);
   }
 }
 
@@ -170,14 +161,14 @@ bool TensorLedger::is_held(const at::Tensor& tensor) const {
   return memory != nullptr && !memory->held.empty();
 }
 
-void TensorLedger::unlock(const at::Tensor& tensor) const {
-  if (dependence_of(tensor).on_inputs) set_locked(storage_in(tensor), false);
+void TensorLedger::unlock(const at::Tensor& tensor) {
+  if (dependence_of(tensor).on_inputs) locks_.set(storage_in(tensor), false);
 }
 
 // A lazy back end's tensors have no memory that C++ could read.
-void TensorLedger::lock(const at::Tensor& tensor) const {
+void TensorLedger::lock(const at::Tensor& tensor) {
   if (dependence_of(tensor).on_inputs && !backend_of(tensor.device()).is_lazy())
-    set_locked(storage_in(tensor), true);
+    locks_.set(storage_in(tensor), true);
 }
 
 }  // namespace firesteel::detail::exporting

@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "firesteel/exporter/trace/call_trace.h"
+#include "firesteel/exporter/trace/memory_lock.h"
 
 namespace firesteel::detail::exporting {
 
@@ -25,13 +26,10 @@ struct Dependence {
   bool is_constant() const { return !on_inputs && !on_parameters && !on_buffers; }
 };
 
-/// In the message of what a read of locked memory throws.
-inline constexpr std::string_view kLockedMemory = "export_model has locked this tensor's memory";
-
 class TensorLedger {
  public:
   explicit TensorLedger(CallTrace& trace) : trace_(trace) {}
-  ~TensorLedger();
+  ~TensorLedger() { unlock_all(); }
   TensorLedger(const TensorLedger&) = delete;
   TensorLedger& operator=(const TensorLedger&) = delete;
 
@@ -53,8 +51,10 @@ class TensorLedger {
   /// Whether its memory outlives the call of the model.
   bool is_held(const at::Tensor& tensor) const;
 
-  void unlock(const at::Tensor& tensor) const;
-  void lock(const at::Tensor& tensor) const;
+  void lock(const at::Tensor& tensor);
+  void unlock(const at::Tensor& tensor);
+  void unlock_all();
+  const MemoryLocks& locks() const { return locks_; }
 
  private:
   // The weak pointers keep the addresses from being used again.
@@ -81,6 +81,7 @@ class TensorLedger {
   TracedArgument add_unknown(const at::Tensor& tensor, bool is_transient);
 
   CallTrace& trace_;
+  MemoryLocks locks_;
   std::unordered_map<const c10::StorageImpl*, Memory> memories_;
 };
 

@@ -66,10 +66,11 @@ Wires chained(Wires first, const Wires& second) {
   return first;
 }
 
-void refuse_complex(const ModelNode& node, const ModelBody& body) {
+// Before any rule runs, since one may refuse a step on the way there, for a lesser reason.
+void refuse_complex(const graph::ModelGraph& graph, const ModelNode& node, const ModelBody& body) {
   const auto check = [&](Slot slot) {
     if (slot != graph::kNoSlot && isComplexType(body.types[slot].dtype))
-      refuse("ONNX has no operators for complex numbers");
+      refuse(graph.describe(node), ": ONNX has no operators for complex numbers");
   };
   for (const graph::ModelArgument& argument : node.arguments) argument.for_each_slot(check);
   std::ranges::for_each(node.results, check);
@@ -95,6 +96,9 @@ class BodyTranslator {
     slots.resize(body.slot_count);
     const std::vector<bool> is_read = slots_read_in(body);
     for (const ModelNode& node : body.nodes) {
+      if (is_needed(node, is_read)) refuse_complex(graph_, node, body);
+    }
+    for (const ModelNode& node : body.nodes) {
       if (!is_needed(node, is_read)) continue;
       try {
         const OpCall call(node, body, slots, is_read);
@@ -102,7 +106,6 @@ class BodyTranslator {
           guards.require_call(call);
           continue;
         }
-        refuse_complex(node, body);
         Wires results = results_of(node, call, slots);
         results.resize(node.results.size());
         for (size_t i = 0; i < results.size(); ++i) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "firesteel/formats/onnx/builder/onnx_node.h"
 #include "firesteel/formats/onnx/math/families.h"
 #include "firesteel/formats/onnx/math/functions.h"
 
@@ -69,6 +70,14 @@ Wire entropy(const Wire& x) {
   return where(less(x, 0), -kInfinity, where(equal(x, 0), 0, -x * log(x)));
 }
 
+// ONNX Runtime's Sigmoid is 0 below -17, where its logarithm is still a modest number.
+Wire log_rule(const OpCall& call) {
+  const Wire x = cast(call.self(), native(call.result_dtype()));
+  if (x.node()->type != "Sigmoid") return op("Log", {x});
+  const Wire score = cast(x.node()->inputs[0], wide(x.dtype()));
+  return minimum(score, 0) - log1p(exp(-abs(score)));
+}
+
 // `formula` is for float64, where ONNX Runtime has `type` only for float32.
 void add_operator(RuleTable& rules, std::string_view names, const char* type,
                   Unary formula = nullptr) {
@@ -129,7 +138,7 @@ void add_unary_rules(RuleTable& rules) {
   add_operator(rules, "reciprocal", "Reciprocal");
   add_operator(rules, "sqrt", "Sqrt");
   add_operator(rules, "exp", "Exp");
-  add_operator(rules, "log", "Log");
+  rules.add("log", log_rule);
   add_operator(rules, "sin", "Sin");
   add_operator(rules, "cos", "Cos");
   add_operator(rules, "tanh", "Tanh");

@@ -145,6 +145,9 @@ void add_view_rules(RuleTable& rules) {
       "alias alias_copy detach detach_copy clone contiguous lift_fresh lift_fresh_copy to "
       "type_as _to_copy resolve_conj resolve_neg",
       [](Call call) { return call.self(); });
+  // Taken apart, these would be refused for their `as_strided`, which the user cannot change.
+  rules.add("stft istft",
+            [](Call) -> Wire { refuse("ONNX has no operators for complex numbers"); });
   rules.add("copy.default", [](Call call) {
     return expand(call.tensor("src", call.result_dtype()), shape_of(call.self()));
   });
