@@ -76,7 +76,8 @@ class DryRuns::Performance {
     if (call.is("aten::contiguous") && is_hollow(call.arguments[0].toTensor())) {
       const at::Tensor& tensor = call.arguments[0].toTensor();
       torch::jit::drop(stack, count);
-      return stack.push_back(hollow_tensor(tensor.sizes(), tensor.scalar_type()));
+      stack.emplace_back(hollow_tensor(tensor.sizes(), tensor.scalar_type()));
+      return;
     }
     if (!is_outlined(call)) return run_kernel();
     answer(call, stack);

@@ -146,6 +146,7 @@ void add_scattered_sizes(ProbeSet& probes, const AxisSizes& base) {
 
 void add_fresh_sizes(ProbeSet& probes, const AxisSizes& base, bool is_for_proof) {
   std::vector<std::set<int64_t>> used;
+  used.reserve(base.size());
   for (size_t axis = 0; axis < base.size(); ++axis) used.push_back(accepted_sizes(probes, axis));
   for (int added = 0, tries = 0; added < 2 && tries < 12; ++tries) {
     AxisSizes sizes = base;

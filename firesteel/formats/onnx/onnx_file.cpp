@@ -79,8 +79,8 @@ class ModelBytes {
       const bool is_inside = data_name.empty() || size < kLeastExternalBytes;
       const Proto head = start_of_initializer(tensor, is_inside ? "" : data_name, offset);
       const uint64_t field_size = head.data().size() + (is_inside ? size : 0);
-      pieces_.push_back({Proto().start_of_bytes(kInitializerField, field_size).data() + head.data(),
-                         is_inside ? tensor.wire : Wire()});
+      const std::string start = Proto().start_of_bytes(kInitializerField, field_size).data();
+      pieces_.emplace_back(start + head.data(), is_inside ? tensor.wire : Wire());
       if (!is_inside) offset += (size + kPageBytes - 1) / kPageBytes * kPageBytes;
     }
     pieces_.insert(pieces_.begin(), {start_of_model(data_name, size()).data(), {}});
