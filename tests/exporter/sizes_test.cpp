@@ -158,6 +158,25 @@ TEST_F(ExportSizes, FindsWhatADearModelDoesOnlyAtLargeSizes) {
   EXPECT_FALSE(fs::load_exported(path)->inputs()[0].sizes[1].max);
 }
 
+// A dry run cannot take a gradient.
+TEST_F(ExportSizes, TracesAModelThatTakesAGradientAtLargeSizes) {
+  const Tensor wide = torch::randn({4, 256});
+  const auto slope = [&](const Tensor& x) {
+    const torch::AutoGradMode with_grad(true);
+    const Tensor position = x.detach().requires_grad_();
+    return torch::autograd::grad({position.matmul(wide).tanh().sum()}, {position})[0];
+  };
+  const auto largest_batch = [&](const Function& function, const fs::ExportOptions& options = {}) {
+    fs::export_model(path, function, {rows(4, 2)}, options);
+    return fs::load_exported(path)->inputs()[0].sizes[0].max;
+  };
+  const auto branches = [&](const Tensor& x) { return slope(x.size(0) > 20'000 ? -x : x); };
+  EXPECT_THAT(fs::testing::error_of([&] { largest_batch(branches); }), HasSubstr("aten.neg"));
+  EXPECT_THAT(largest_batch(slope),
+              ::testing::Optional(AllOf(::testing::Gt(20'000), ::testing::Lt(1'000'000))));
+  EXPECT_EQ(largest_batch(slope, {.limits = {{"batch", {.max = 1'000'000}}}}), 1'000'000);
+}
+
 TEST_F(ExportSizes, LeavesATableThatGrowsWhole) {
   int64_t length = 5000;
   Tensor table = torch::arange(length).unsqueeze(1);

@@ -13,6 +13,7 @@ constexpr int64_t kFarthest = int64_t{1} << 20;
 // Sizes are tried one by one until their dry runs have made so many calls, and then double.
 constexpr int64_t kCallsForEverySize = 10'000;
 constexpr double kWorthTracing = 64 * kAffordable;
+constexpr double kWorthTracingBlindly = 16 * kAffordable;
 constexpr int kMostSurprises = 8;
 
 class FarSizes {
@@ -23,9 +24,12 @@ class FarSizes {
   // True if it has added probes, so that the dry runs must be made anew.
   bool look(bool may_trace) {
     const DryRuns dry(probes_);
-    if (!dry.are_faithful()) return false;
     const graph::SizeRange range = probes_.space().axes[axis_].range;
     const int64_t last = std::min(range.max.value_or(kFarthest), kFarthest) / unit_ * unit_;
+    if (!dry.are_faithful()) {
+      trace_up_to(last);
+      return false;
+    }
     int64_t singles =
         std::min<int64_t>(kCallsForEverySize / static_cast<int64_t>(dry.call_count()), 1024);
     for (int64_t good = next_accepted(1); good < last;) {
@@ -59,6 +63,23 @@ class FarSizes {
   }
 
  private:
+  // Where dry runs tell nothing, the file ends with the traces, unless the limits give its end.
+  void trace_up_to(int64_t last) const {
+    graph::SizeSymbol& symbol = probes_.space().axes[axis_];
+    for (int64_t good = largest().sizes[axis_]; good < last;) {
+      const int64_t size = std::min(2 * good, last);
+      if (cost_of(size) > kWorthTracingBlindly) {
+        if (symbol.range.max) return;
+        symbol.range.max = good;
+        return warn("export_model: the file takes a ", symbol.name, " of at most ", good,
+                    ", since this model can be checked only by running it, which takes long at ",
+                    "larger sizes. If it does the same there, give a larger max in .limits");
+      }
+      if (probes_.add(with(size)) == nullptr) return;
+      good = size;
+    }
+  }
+
   AxisSizes with(int64_t size) const {
     AxisSizes sizes = base_;
     sizes[axis_] = size;
