@@ -4,7 +4,7 @@
 BUNDLE=$ROOT/firesteel-bundle.tar.gz
 
 run_bundle() {
-  local name names=(libraries protozero gtest xla gloo cccl fashion-mnist ignite) files=() left_out=() notes
+  local name names=(libraries protozero gtest xla gloo cccl fashion-mnist ignite) files=() left_out=() notes twin
   case $* in
   "") left_out=(--exclude=xla_cpu_pjrt.so --exclude=stamps/xla) ;;
   --full) names+=(cmake) ;;
@@ -27,6 +27,11 @@ run_bundle() {
   done
   # Nothing links these.
   left_out+=('--exclude=libhwy_contrib*' '--exclude=libturbojpeg*' '--exclude=libitm*' '--exclude=libquadmath*')
+  # Two parts bring the compiler's runtime, and tar stores files that are linked once.
+  for name in "$DEPS"/gtest/lib/lib*; do
+    twin=$DEPS/libraries/lib/${name##*/}
+    if [[ ! -L $name && ! $name -ef $twin ]] && cmp -s "$name" "$twin"; then ln -f "$twin" "$name"; fi
+  done
   tar -czf "$BUNDLE.partial" -C "$ROOT" --exclude=share/doc --exclude=man --exclude=__pycache__ \
     "${left_out[@]}" "${files[@]}"
   rm -r "$notes"
