@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "firesteel/checkpoint/modules/weights.h"
 #include "firesteel/checkpoint/saver.h"
+#include "firesteel/core/text.h"
 #include "firesteel/exported/peft/adapter.h"
 #include "firesteel/exporter/export_model.h"
 
@@ -86,8 +87,8 @@ void export_file(ExportFlags flags) {
   const std::string source =
       flags.checkpoint ? load_into(model, weights, flags.under) : flags.model;
   export_model(*flags.out, model, flags.writing);
-  // An Error makes names safe for a terminal.
-  std::cout << Error("wrote " + *flags.out + ", with the weights of " + source).what() << '\n';
+  std::cout << detail::printable_lines("wrote " + *flags.out + ", with the weights of " + source)
+            << '\n';
 }
 
 // The library's messages name options as C++ does.

@@ -98,14 +98,7 @@ class FarSizes {
     });
   }
 
-  double cost_of(int64_t size) const {
-    const Probe& known = largest();
-    double cost = known.trace.cost;
-    for (size_t axis = 0; axis < base_.size(); ++axis)
-      cost *= static_cast<double>(with(size)[axis]) /
-              static_cast<double>(std::max<int64_t>(known.sizes[axis], 1));
-    return cost;
-  }
+  double cost_of(int64_t size) const { return largest().cost_at(with(size)); }
 
   void end_before(int64_t size, const std::string& op, bool may_limit) const {
     graph::SizeSymbol& symbol = probes_.space().axes[axis_];

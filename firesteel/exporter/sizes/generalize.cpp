@@ -7,6 +7,7 @@
 
 #include "firesteel/core/refusal.h"
 #include "firesteel/exporter/trace/trace_difference.h"
+#include "firesteel/graph/rewrite/plain_calls.h"
 
 namespace firesteel::detail::exporting {
 namespace {
@@ -37,7 +38,7 @@ class Generalizer {
     for (size_t i = 0; i < input_count; ++i) {
       const Slot traced = subject.weights.size() + i;
       define(traced);
-      graph().inputs.push_back({.value = slot_argument(slots_[traced])});
+      graph().inputs.push_back({.value = graph::in_slot(slots_[traced])});
     }
     body_.input_count = body_.slot_count;
     for (size_t i = 0; i < first_.calls.size(); ++i) add_call(i);
@@ -45,7 +46,7 @@ class Generalizer {
       numbers_.place = [] { return std::string("a slice of the output"); };
       body_.outputs.push_back(
           tensor_of(map_all(traces_, [&](auto* one) { return &one->outputs[i]; })));
-      graph().outputs.push_back({.value = slot_argument(i)});
+      graph().outputs.push_back({.value = graph::in_slot(i)});
     }
     graph().signature.result = first_.result;
     return std::move(made_);
@@ -129,10 +130,9 @@ class Generalizer {
   }
 
   Slot add_node(const char* name, const char* overload, std::vector<ModelArgument> arguments) {
-    const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
     const Slot result = body_.slot_count++;
-    body_.nodes.push_back(
-        {.name = label_of(op), .op = op, .arguments = std::move(arguments), .results = {result}});
+    body_.nodes.emplace_back(graph::call_of(name, overload, std::move(arguments))).results = {
+        result};
     return result;
   }
 
@@ -140,7 +140,7 @@ class Generalizer {
     const Slot traced = all[0]->slot;
     if (slots_[traced] == graph::kNoSlot) {
       const auto number = [&](auto* one) { return c10::IValue(one->tensors[traced].held.item()); };
-      slots_[traced] = add_node("aten::scalar_tensor", "",
+      slots_[traced] = add_node("scalar_tensor", "",
                                 {numbers_.write(map_all(traces_, number)),
                                  {.constant = first_.tensors[traced].dtype},
                                  {},
@@ -149,12 +149,12 @@ class Generalizer {
     }
     Slot slot = slots_[traced];
     if (std::ranges::all_of(all, [](auto* one) { return one->windows.empty(); }))
-      return slot_argument(slot);
+      return graph::in_slot(slot);
     for (size_t dim = 0; dim < first_.tensors[traced].sizes.size(); ++dim) {
       Series sizes = sizes_of(traced, dim);
       for (size_t nth = 0; take_window(slot, all, static_cast<int64_t>(dim), nth, sizes);) ++nth;
     }
-    return slot_argument(slot);
+    return graph::in_slot(slot);
   }
 
   // Slices `slot` by the nth window on that axis, if any trace has one, and updates `sizes`.
@@ -190,8 +190,8 @@ class Generalizer {
 
     const auto [known, is_new] = slices_.try_emplace({slot, dim, starts, stops});
     if (is_new) {
-      known->second = add_node("aten::slice", "Tensor",
-                               {slot_argument(slot),
+      known->second = add_node("slice", "Tensor",
+                               {graph::in_slot(slot),
                                 {.constant = dim},
                                 numbers_.write({starts.begin(), starts.end()}),
                                 numbers_.write({stops.begin(), stops.end()}),

@@ -4,12 +4,9 @@
 #include <bit>
 
 #include "firesteel/core/error.h"
+#include "firesteel/graph/rewrite/plain_calls.h"
 
 namespace firesteel::detail::exporting {
-
-graph::ModelArgument slot_argument(graph::Slot slot) {
-  return {.kind = graph::ModelArgument::Kind::slot, .slot = slot};
-}
 
 void NumberWriter::add_size(graph::Slot tensor, size_t dim, const Series& values) {
   if (std::ranges::count(values, values[0]) == std::ssize(values)) return;
@@ -57,14 +54,14 @@ graph::ModelArgument NumberWriter::add_nodes(const SizeFormula& formula) {
   if (formula.size) {
     auto& [tensor, dim, size] = sources_[*formula.size];
     if (size == graph::kNoSlot)
-      size = add_node("aten.sym_size.int", {slot_argument(tensor), {.constant = dim}});
-    return slot_argument(size);
+      size = add_node("aten.sym_size.int", {graph::in_slot(tensor), {.constant = dim}});
+    return graph::in_slot(size);
   }
   if (formula.function.empty()) return {.constant = formula.constant};
   std::vector<graph::ModelArgument> arguments;
   arguments.reserve(formula.operands.size());
   for (const SizeFormula& operand : formula.operands) arguments.push_back(add_nodes(operand));
-  return slot_argument(add_node(formula.function, std::move(arguments)));
+  return graph::in_slot(add_node(formula.function, std::move(arguments)));
 }
 
 graph::Slot NumberWriter::add_node(std::string_view name,

@@ -19,8 +19,6 @@ struct OpenNumber {
   std::vector<double> values;  ///< One for each trace.
 };
 
-graph::ModelArgument slot_argument(graph::Slot slot);
-
 class NumberWriter {
  public:
   /// The formulas come from the first `fitted` traces. Those that are not settled go to `open`.

@@ -15,6 +15,14 @@ bool has_one(const Probe& probe) {
 
 }  // namespace
 
+double Probe::cost_at(const AxisSizes& other) const {
+  double cost = trace.cost;
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    cost *=
+        static_cast<double>(other[axis]) / static_cast<double>(std::max<int64_t>(sizes[axis], 1));
+  return cost;
+}
+
 TracedRun ProbeSet::trace(const AxisSizes& sizes, ProbeValues values) const {
   const std::vector<at::Tensor> inputs = space_.inputs(sizes, values);
   const RandomScope same_numbers;

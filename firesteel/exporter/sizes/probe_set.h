@@ -17,6 +17,9 @@ struct Probe {
   /// How it differs from the first, where a size of 1 or a layout in memory may be why.
   std::string difference;
   bool is_for_proof = false;  ///< The formulas were found without it.
+
+  /// What a trace at other sizes would cost, if that grows with each axis.
+  double cost_at(const AxisSizes& other) const;
 };
 
 class ProbeSet {

@@ -130,13 +130,11 @@ void add_scattered_sizes(ProbeSet& probes, const AxisSizes& base) {
   double spent = 0;
   for (int64_t bound = 24; bound < 640 && last != nullptr; bound += 24) {
     AxisSizes sizes(base.size());
-    double cost = last->trace.cost;
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       const int64_t most = std::min(bound, *accepted_sizes(probes, axis).rbegin());
       sizes[axis] = round_up(most - static_cast<int64_t>(random() % most), unit_of(probes, axis));
-      cost *= static_cast<double>(sizes[axis]) /
-              static_cast<double>(std::max<int64_t>(last->sizes[axis], 1));
     }
+    const double cost = last->cost_at(sizes);
     if (spent + cost > 4 * kAffordable) continue;
     const Probe* probe = probes.add(sizes);
     spent += probe == nullptr ? cost : probe->trace.cost;

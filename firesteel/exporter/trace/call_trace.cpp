@@ -21,12 +21,6 @@ std::string CallTrace::describe(std::string_view op, size_t calls_before) const 
   return std::string(op);
 }
 
-std::string label_of(const c10::OperatorHandle& op) {
-  auto [name, overload] = op.operator_name();
-  return concat(name.replace(name.find("::"), 2, "."), ".",
-                overload.empty() ? "default" : overload);
-}
-
 int64_t size_within(const AxisWindow& window, int64_t size) {
   const auto place = [&](int64_t index) {
     return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);

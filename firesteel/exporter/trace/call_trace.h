@@ -8,9 +8,11 @@
 
 #include "firesteel/exporter/trace/call_outline.h"
 #include "firesteel/graph/model/model_graph.h"
+#include "firesteel/graph/rewrite/plain_calls.h"
 
 namespace firesteel::detail::exporting {
 
+using graph::label_of;
 using graph::Slot;
 
 /// A slice with the step 1. LibTorch's indexing leaves out one that keeps all of an axis, so it
@@ -69,9 +71,6 @@ struct CallTrace {
   /// The same for an operator that runs after `calls_before` calls.
   std::string describe(std::string_view op, size_t calls_before) const;
 };
-
-/// As "aten.add.Tensor".
-std::string label_of(const c10::OperatorHandle& op);
 
 /// What is left of an axis of that size.
 int64_t size_within(const AxisWindow& window, int64_t size);

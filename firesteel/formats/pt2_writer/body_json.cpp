@@ -5,6 +5,7 @@
 #include "firesteel/core/refusal.h"
 #include "firesteel/formats/pt2/pt2_json.h"
 #include "firesteel/formats/pt2/pt2_nodes.h"
+#include "firesteel/graph/rewrite/plain_calls.h"
 
 namespace firesteel::detail::pt2 {
 namespace {
@@ -55,11 +56,9 @@ Value::List BodyWriter::define_all(std::span<const graph::Slot> slots, std::stri
 }
 
 void BodyWriter::write_call(const ModelNode& node, Dict& json) {
-  const auto& [name, overload] = node.op->operator_name();
-  const size_t colons = name.find("::");
-  const std::string stem = name.substr(colons + 2);
-  json["target"] = concat("torch.ops.", name.substr(0, colons), ".", stem, ".",
-                          overload.empty() ? "default" : overload);
+  const std::string& name = node.op->operator_name().name;
+  const std::string stem = name.substr(name.find("::") + 2);
+  json["target"] = "torch.ops." + graph::label_of(*node.op);
   json["inputs"] = arguments_.inputs_of(node);
   const std::vector<c10::Argument>& returns = node.op->schema().returns();
   Value::List results;

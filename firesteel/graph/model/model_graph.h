@@ -114,7 +114,7 @@ struct SlotType {
   std::vector<SlotSize> sizes;  ///< An integer has one, for its value.
   bool requires_grad = false;
   /// Whether it had the memory of its node's first argument, which `reshape`, `contiguous` and `to`
-  /// give only at times. `observe_types` finds this, and no file says it.
+  /// give only at times. An export's run finds this, and no file says it.
   bool is_alias = false;
   std::string expression;  ///< Of a real or a boolean, as a symbol's is.
 };

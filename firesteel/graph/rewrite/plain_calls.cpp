@@ -83,16 +83,18 @@ bool is_one_of(const ModelNode& node, std::string_view names) {
   return (' ' + std::string(names) + ' ').find(word) != std::string::npos;
 }
 
+std::string label_of(const c10::OperatorHandle& op) {
+  auto [name, overload] = op.operator_name();
+  name.replace(name.find("::"), 2, ".");
+  return concat(name, '.', overload.empty() ? "default" : overload);
+}
+
 ModelNode call_of(const c10::OperatorHandle& op, std::vector<ModelArgument> arguments) {
   const std::vector<c10::Argument>& declared = op.schema().arguments();
   while (arguments.size() < declared.size())
     arguments.push_back(
         {.constant = declared[arguments.size()].default_value().value_or(c10::IValue())});
-  auto [name, overload] = op.operator_name();
-  name.replace(name.find("::"), 2, ".");
-  return {.name = concat(name, '.', overload.empty() ? "default" : overload),
-          .op = op,
-          .arguments = std::move(arguments)};
+  return {.name = label_of(op), .op = op, .arguments = std::move(arguments)};
 }
 
 ModelNode call_of(const std::string& name, const char* overload,

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the rewrites know of calls, and how they make new ones.
+// What the rewrites and the exporter know of calls, and how they make new ones.
 
 #include "firesteel/graph/model/model_graph.h"
 
@@ -18,6 +18,9 @@ std::vector<size_t> written_arguments(const ModelNode& node);
 
 /// Whether it calls a form of an ATen operator in `names`, which has spaces between them.
 bool is_one_of(const ModelNode& node, std::string_view names);
+
+/// As "aten.add.Tensor".
+std::string label_of(const c10::OperatorHandle& op);
 
 /// The arguments that are left out get their defaults.
 ModelNode call_of(const c10::OperatorHandle& op, std::vector<ModelArgument> arguments);

@@ -54,12 +54,6 @@ Ints ascending_axes(Ints dims, int64_t rank) {
   return dims;
 }
 
-Ints all_axes(const Wire& x) {
-  Ints axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 std::optional<int64_t> fixed_integer(const Wire& x) {
   const std::optional<c10::Scalar> number = x.number();
   return number ? std::optional(number->toLong()) : std::nullopt;
@@ -68,6 +62,16 @@ std::optional<int64_t> fixed_integer(const Wire& x) {
 Wire as_long(const WireOrNumber& x) { return cast(x.or_constant(at::kLong), at::kLong); }
 
 }  // namespace
+
+Ints dim_range(int64_t first, int64_t end) {
+  Ints dims(std::max<int64_t>(end - first, 0));
+  std::iota(dims.begin(), dims.end(), first);
+  return dims;
+}
+
+Wire with_trailing_ones(const Wire& x, int64_t count) {
+  return unsqueeze(x, dim_range(x.rank(), x.rank() + count));
+}
 
 Wire size_of(const Wire& x, int64_t dim) {
   if (x.has_rank() && x.rank() == 0) return integer(1);
@@ -96,7 +100,7 @@ Wire shape_of(const Wire& x, int64_t start, int64_t end) {
 
 Wires sizes_of(const Wire& x) {
   Wires sizes;
-  for (const int64_t dim : all_axes(x)) sizes.push_back(size_of(x, dim));
+  for (const int64_t dim : dim_range(0, x.rank())) sizes.push_back(size_of(x, dim));
   return sizes;
 }
 
@@ -180,14 +184,14 @@ Wire permute(const Wire& x, const Ints& dims) {
 
 Wire transpose(const Wire& x, int64_t a, int64_t b) {
   if (x.rank() == 0) return x;
-  Ints order = all_axes(x);
+  Ints order = dim_range(0, x.rank());
   std::swap(order[x.axis(a)], order[x.axis(b)]);
   return permute(x, order);
 }
 
 Wire move_dim(const Wire& x, int64_t from, int64_t to) {
   if (x.rank() == 0) return x;
-  Ints order = all_axes(x);
+  Ints order = dim_range(0, x.rank());
   order.erase(order.begin() + x.axis(from));
   order.insert(order.begin() + x.axis(to), x.axis(from));
   return permute(x, order);

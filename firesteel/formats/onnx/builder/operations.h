@@ -36,6 +36,11 @@ Wire logical_or(const Wire& a, const Wire& b);
 /// For every dtype. Two numbers give an int64.
 Wire where(const Wire& condition, const WireOrNumber& a, const WireOrNumber& b);
 
+/// The dims from `first` up to `end`. Empty if `end` is not above `first`.
+Ints dim_range(int64_t first, int64_t end);
+/// `x` with `count` dims of size 1 after its own.
+Wire with_trailing_ones(const Wire& x, int64_t count);
+
 /// An int64 of rank 0.
 Wire size_of(const Wire& x, int64_t dim);
 Wire numel_of(const Wire& x);

@@ -76,8 +76,7 @@ Wire attend(const AttentionInputs& in) {
     const Wire value = in.groups_heads ? for_each_head(in.value, in.query) : in.value;
     return product_of(attention_weights(in), widen(value));
   }
-  Ints added;
-  while (in.query.rank() + std::ssize(added) < 4) added.push_back(std::ssize(added));
+  const Ints added = dim_range(0, 4 - in.query.rank());
   OnnxAttributes attributes{{"is_causal", in.is_causal}};
   if (in.scale) attributes.emplace_back("scale", in.scale.number().value_or(1).toDouble());
   const Wire result = op("Attention",

@@ -8,17 +8,7 @@ Wire runnable_without_double(const Wire& x) {
   return x.dtype() == c10::kDouble ? cast(x, c10::kFloat) : runnable(x);
 }
 
-Ints dims_from(const Wire& x, int64_t first) {
-  Ints dims;
-  for (int64_t dim = first; dim < x.rank(); ++dim) dims.push_back(dim);
-  return dims;
-}
-
-Wire with_trailing_ones(const Wire& x, int64_t count) {
-  Ints dims;
-  for (int64_t i = 0; i < count; ++i) dims.push_back(x.rank() + i);
-  return unsqueeze(x, dims);
-}
+Ints dims_from(const Wire& x, int64_t first) { return dim_range(first, x.rank()); }
 
 Wire on_batch(const Wire& x, int64_t rank, const std::function<Wire(const Wire&)>& layer) {
   if (x.rank() == rank) return layer(x);

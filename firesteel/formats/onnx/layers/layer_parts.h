@@ -24,8 +24,6 @@ inline Wire sum_over(const Wire& x, const Ints& dims, bool keep = false) {
 }
 /// The dims of `x` from `first` on.
 Ints dims_from(const Wire& x, int64_t first);
-/// `x` with `count` dims of size 1 after its own.
-Wire with_trailing_ones(const Wire& x, int64_t count);
 /// Calls `layer` on `x`, which becomes a batch of one if it is not of `rank`.
 Wire on_batch(const Wire& x, int64_t rank, const std::function<Wire(const Wire&)>& layer);
 /// The 2 of "max_pool2d".

@@ -43,9 +43,7 @@ Wire batch_norm(const OpCall& call) {
   const Wire x = norm_input(call);
   if (std::ranges::count(x.sizes(), 0) > 0) return call.self();
   if (!call.has("training") || !call.flag("training")) return with_running_statistics(call, x);
-  Ints dims = dims_from(x, 0);
-  std::erase(dims, 1);
-  return scale_channels(call, standardize(x, dims, call.real("eps")));
+  return scale_channels(call, standardize(x, math::other_dims(x, 1), call.real("eps")));
 }
 
 Wire normalize_instances(const Wire& x, const Wire& weight, const Wire& bias, double eps) {

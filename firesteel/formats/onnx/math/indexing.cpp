@@ -85,9 +85,8 @@ Wire index_put(const OpCall& call) {
   const Wire& last = indices.back();
   const int64_t gaps = std::ranges::count_if(indices, std::logical_not());
   if (!adds && values.rank() == 0 && last && is_mask(last) && gaps + 1 == std::ssize(indices)) {
-    Ints trailing;
-    for (int64_t dim = last.rank(); gaps + dim < x.rank(); ++dim) trailing.push_back(dim);
-    return where(unsqueeze(cast(last, at::kBool), trailing), values, x);
+    return where(with_trailing_ones(cast(last, at::kBool), x.rank() - gaps - last.rank()), values,
+                 x);
   }
   const auto [order, dim, permuted, flattened, index] = join_indices(x, indices);
   const Wire written = scatter_slices(flattened, dim, index, values, {adds ? "sum" : ""});

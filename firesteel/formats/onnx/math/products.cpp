@@ -113,11 +113,7 @@ Wire einsum(const OpCall& call) {
 Wire tensor_dot(const Wire& a, const Wire& b, const Ints& dims_a, const Ints& dims_b) {
   const std::string first = fresh_letters(a.rank());
   std::string second = fresh_letters(b.rank(), first);
-  if (dims_a.empty() || first.empty() || second.empty()) {
-    Ints trailing = all_dims(b).dims;
-    for (int64_t& dim : trailing) dim += a.rank();
-    return unsqueeze(a, trailing) * b;
-  }
+  if (dims_a.empty() || first.empty() || second.empty()) return with_trailing_ones(a, b.rank()) * b;
   for (size_t i = 0; i < dims_a.size(); ++i) second[b.axis(dims_b[i])] = first[a.axis(dims_a[i])];
   const std::string both = first + second;
   std::string result = both;

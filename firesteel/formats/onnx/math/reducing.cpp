@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "firesteel/formats/onnx/math/functions.h"
 
@@ -25,11 +24,7 @@ Ints reduced_sizes(const Wire& x, const Over& over) {
 
 }  // namespace
 
-Over all_dims(const Wire& x, bool keeps) {
-  Over over{Ints(x.rank()), keeps};
-  std::iota(over.dims.begin(), over.dims.end(), 0);
-  return over;
-}
+Over all_dims(const Wire& x, bool keeps) { return {dim_range(0, x.rank()), keeps}; }
 
 Ints other_dims(const Wire& x, int64_t dim) {
   Ints dims = all_dims(x).dims;

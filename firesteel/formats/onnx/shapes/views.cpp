@@ -1,7 +1,6 @@
 // Copies, casts, and the same elements in another shape or order.
 
 #include <algorithm>
-#include <numeric>
 
 #include "firesteel/formats/onnx/shapes/shape_rules.h"
 
@@ -33,12 +32,6 @@ Wire squeezed(const OpCall& call) {
   return squeeze(x, dims);
 }
 
-Ints first_axes(int64_t count) {
-  Ints axes(std::max<int64_t>(count, 0));
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 Wire with_dims_moved(const OpCall& call) {
   Wire x = call.self();
   if (x.rank() == 0) return x;
@@ -46,14 +39,14 @@ Wire with_dims_moved(const OpCall& call) {
   const Ints to = call.ints("destination");
   Ints order(x.rank(), -1);
   for (size_t i = 0; i < from.size(); ++i) order[x.axis(to[i])] = x.axis(from[i]);
-  for (const int64_t dim : first_axes(x.rank())) {
+  for (const int64_t dim : dim_range(0, x.rank())) {
     if (std::ranges::count(order, dim) == 0) *std::ranges::find(order, -1) = dim;
   }
   return permute(x, order);
 }
 
 Wire with_dims_reversed(const OpCall& call) {
-  const Ints axes = first_axes(call.self().rank());
+  const Ints axes = dim_range(0, call.self().rank());
   return permute(call.self(), {axes.rbegin(), axes.rend()});
 }
 
@@ -90,7 +83,7 @@ Wire tiled(const OpCall& call) {
   const int64_t rank = call.result_rank();
   if (rank == 0) return x;
   const Wire counts = call.int_list(call.has("dims") ? "dims" : "repeats");
-  return op("Tile", {unsqueeze(x, first_axes(rank - x.rank())),
+  return op("Tile", {unsqueeze(x, dim_range(0, rank - x.rank())),
                      int_list({integers(Ints(rank - counts.size(0), 1)), counts})});
 }
 
