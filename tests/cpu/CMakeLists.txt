@@ -1,4 +1,5 @@
-firesteel_test(cpu SOURCES kept_memory_test.cpp kernels_test.cpp DEVICES cpu)
+firesteel_test(cpu DEVICES cpu
+  SOURCES image_test.cpp kept_memory_test.cpp kernels_test.cpp sequence_test.cpp)
 
 # The kernels follow LibTorch's choice of instruction set. With "default" there are none.
 foreach(capability IN ITEMS avx2 default)

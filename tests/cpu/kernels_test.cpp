@@ -7,71 +7,10 @@
 #include <set>
 
 #include "firesteel/optim/fused.h"
-#include "firesteel/train/trainer.h"
-#include "tests/support/support.h"
+#include "tests/cpu/against_libtorch.h"
 
 namespace firesteel::testing {
 namespace {
-
-using Tensors = std::vector<at::Tensor>;
-using Formula = std::function<at::Tensor(const Tensors&)>;
-using torch::randn;
-
-/// A trainer for the sum of `formula(operands)` with the target as its weights. It changes nothing.
-SupervisedEngine trainer_of(const Formula& formula, const Tensors& operands,
-                            const TrainerOptions<>& options) {
-  for (const at::Tensor& operand : operands) operand.set_requires_grad(true);
-  return create_supervised_trainer(
-      [=](const at::Tensor& /*x*/) { return formula(operands); }, torch::optim::SGD(operands, 0),
-      [](const at::Tensor& out, const at::Tensor& weights) { return (out * weights).sum(); },
-      options);
-}
-
-::testing::AssertionResult matches(const at::Tensor& actual, const at::Tensor& exact) {
-  const double largest = exact.abs().nan_to_num(0, 0, 0).max().item<double>();
-  return close(actual, exact.to(at::kFloat), 0, 2e-5 * largest + 1e-5);
-}
-
-void expect_right_with(const Formula& formula, const Tensors& operands, bool capture) {
-  int calls = 0;
-  const Formula counted = [&](const Tensors& given) { return ++calls, formula(given); };
-  auto trainer = trainer_of(counted, operands, {.capture = capture});
-  for (int step = 0; step < 2; ++step) {
-    Tensors exact;
-    for (const at::Tensor& operand : operands) {
-      exact.push_back(operand.detach().neg_().to(at::kDouble).set_requires_grad(true));
-    }
-    const at::Tensor out = formula(exact);
-    const at::Tensor weights = torch::randn_like(out, at::kFloat);
-    (out * weights).sum().backward();
-    trainer.step({weights, weights});
-    EXPECT_TRUE(matches(trainer.state().output.y_pred, out.detach()));
-    for (size_t i = 0; i < operands.size(); ++i) {
-      EXPECT_TRUE(matches(operands[i].grad(), exact[i].grad())) << "gradient " << i;
-    }
-  }
-  EXPECT_EQ(calls, capture ? 1 : 2);
-}
-
-void expect_right(const Formula& formula, const Tensors& operands,
-                  std::source_location where = std::source_location::current()) {
-  for (const bool capture : {false, true}) {
-    SCOPED_TRACE(detail::concat("line ", where.line(), ", capture ", capture, ", shapes from ",
-                                operands.front().sizes(), " to ", operands.back().sizes()));
-    expect_right_with(formula, operands, capture);
-  }
-}
-
-at::Tensor image(at::IntArrayRef sizes) { return randn(sizes).to(at::MemoryFormat::ChannelsLast); }
-
-class Kernels : public ::testing::TestWithParam<int> {
- protected:
-  Kernels() { torch::set_num_threads(GetParam()); }
-  ~Kernels() override { torch::set_num_threads(threads_); }
-
- private:
-  int threads_ = torch::get_num_threads();
-};
 
 INSTANTIATE_TEST_SUITE_P(Threads, Kernels, ::testing::Values(1, 3),
                          ::testing::PrintToStringParamName());
@@ -160,25 +99,6 @@ TEST_P(Kernels, Copies) {
   }
 }
 
-TEST_P(Kernels, SoftmaxAndCrossEntropy) {
-  for (const int64_t classes : {2, 10, 259}) {
-    const Tensors scores{20 * randn({130, classes})};
-    const at::Tensor targets = torch::randint(classes, {130});
-    expect_right([](const Tensors& t) { return t[0].softmax(1) + t[0].log_softmax(-1) / 99; },
-                 scores);
-    for (const auto reduction : {at::Reduction::Mean, at::Reduction::Sum}) {
-      expect_right(
-          [=](const Tensors& t) { return at::cross_entropy_loss(t[0], targets, {}, reduction, 1); },
-          scores);
-    }
-  }
-}
-
-TEST_P(Kernels, Embedding) {
-  const at::Tensor indices = torch::randint(7, {4, 9});
-  expect_right([=](const Tensors& t) { return at::embedding(t[0], indices, 2); }, {randn({7, 21})});
-}
-
 TEST_P(Kernels, Normalization) {
   for (const int64_t rows : {5, 1500}) {
     for (const int64_t width : {7, 48}) {
@@ -198,90 +118,6 @@ TEST_P(Kernels, Normalization) {
         return at::batch_norm(t[0], {}, {}, {}, {}, true, 0.1, 1e-5, false).relu();
       },
       {image({4, 19, 5, 6})});
-}
-
-TEST_P(Kernels, Convolutions) {
-  for (const auto& [channels, filters, size, stride, padding] :
-       std::vector<std::array<int64_t, 5>>{{1, 16, 3, 1, 1},
-                                           {3, 32, 5, 2, 2},
-                                           {20, 48, 3, 1, 0},
-                                           {32, 80, 1, 1, 0},
-                                           {5, 32, 2, 1, 1}}) {
-    const auto convolve = [stride = stride, padding = padding](const Tensors& t) {
-      return at::conv2d(t[0], t[1], t[2], stride, padding);
-    };
-    expect_right(convolve, {image({4, channels, 19, 17}), image({filters, channels, size, size}),
-                            randn({filters})});
-  }
-  const at::Tensor in = image({3, 2, 6, 7});
-  expect_right(
-      [=](const Tensors& t) { return at::conv2d(in.to(t[0].dtype()), t[0], {}, {2, 1}).relu(); },
-      {image({32, 2, 3, 2})});
-}
-
-TEST_P(Kernels, MaxPooling) {
-  // Whole numbers, so that there are ties.
-  const at::Tensor planes = (2 * randn({4, 19, 15, 18})).round();
-  for (const auto format : {at::MemoryFormat::Contiguous, at::MemoryFormat::ChannelsLast}) {
-    for (const Formula& formula : std::vector<Formula>{
-             [](const Tensors& t) { return at::max_pool2d(t[0].relu(), {2, 2}); },
-             [](const Tensors& t) { return at::max_pool2d(t[0], {3, 3}, {3, 3}, {0, 0}, {1, 1}); },
-             [](const Tensors& t) { return at::max_pool2d(t[0], {3, 4}, {2, 1}, {1, 2}, {1, 1}); },
-             [](const Tensors& t) { return at::max_pool2d(t[0], 2, 2, 0, 1, true); }}) {
-      expect_right(formula, {planes.clone(format)});
-    }
-    const at::Tensor holes = planes.clone(format).masked_fill_(planes == 1, NAN);
-    expect_right(
-        [](const Tensors& t) { return at::max_pool2d(t[0], {2, 2}, {2, 2}, {1, 1}, {1, 1}); },
-        {holes.masked_fill_(planes < 1, -INFINITY)});
-  }
-}
-
-TEST_P(Kernels, Attention) {
-  for (const bool causal : {false, true}) {
-    for (const auto& [queries, keys, width] : std::vector<std::array<int64_t, 3>>{
-             {5, 5, 4}, {64, 64, 32}, {37, 150, 10}, {200, 70, 16}}) {
-      const auto attend = [=](const Tensors& t) {
-        return at::scaled_dot_product_attention(t[0].transpose(1, 2), t[1], t[2], {}, 0, causal,
-                                                causal ? std::nullopt : std::optional(0.3));
-      };
-      expect_right(attend, {randn({2, queries, 2, width}), randn({2, 2, keys, width}),
-                            randn({2, 2, keys, width})});
-    }
-  }
-}
-
-// Here float32 itself is coarse, so the peer is LibTorch in the same precision.
-void expect_finite(const Formula& formula, const Tensors& operands,
-                   std::source_location where = std::source_location::current()) {
-  const at::Tensor out = formula(operands);
-  const at::Tensor weights = torch::randn_like(out);
-  for (const bool capture : {false, true}) {
-    SCOPED_TRACE(detail::concat("line ", where.line(), ", capture ", capture));
-    auto trainer = trainer_of(formula, operands, {.capture = capture});
-    for (int step = 0; step < 2; ++step) trainer.step({weights, weights});
-    EXPECT_TRUE(trainer.state().output.loss.isfinite().item<bool>());
-    EXPECT_TRUE(
-        close(trainer.state().output.y_pred, out, 0, 1e-2 * out.abs().max().item<double>()));
-    for (const at::Tensor& operand : operands) {
-      EXPECT_TRUE(operand.grad().isfinite().all().item<bool>());
-    }
-  }
-}
-
-TEST_P(Kernels, AttentionOverLargeInputs) {
-  if (!at::get_cpu_capability().starts_with("AVX"))
-    GTEST_SKIP() << "the kernels need AVX2, and LibTorch's plain one overflows";
-  for (const bool causal : {false, true}) {
-    for (const double mean : {0.0, 3e4}) {
-      const auto large = [=] { return mean + 3e4 * randn({2, 2, 37, 10}); };
-      expect_finite(
-          [=](const Tensors& t) {
-            return at::scaled_dot_product_attention(t[0], t[1], t[2], {}, 0, causal);
-          },
-          {large(), large(), large()});
-    }
-  }
 }
 
 TEST_P(Kernels, OthersOverLargeInputs) {

@@ -37,11 +37,7 @@ set_target_properties(firesteel_without_gloo PROPERTIES OUTPUT_NAME firesteel UN
 target_link_libraries(firesteel_without_gloo PRIVATE $<TARGET_PROPERTY:firesteel,LINK_LIBRARIES>)
 target_include_directories(firesteel_without_gloo PRIVATE ${PROJECT_SOURCE_DIR})
 add_dependencies(firesteel_without_gloo firesteel)
-foreach(kernels IN ITEMS firesteel_avx2 firesteel_avx512)
-  if(TARGET ${kernels})
-    target_sources(firesteel_without_gloo PRIVATE $<TARGET_OBJECTS:${kernels}>)
-  endif()
-endforeach()
+target_sources(firesteel_without_gloo PRIVATE "$<TARGET_GENEX_EVAL:firesteel,$<TARGET_PROPERTY:firesteel,FIRESTEEL_KERNEL_OBJECTS>>")
 
 firesteel_python_test(distributed.jobs cpu tests/distributed/test_jobs.py -k "not full")
 firesteel_python_test(distributed.jobs.full "cpu;full" tests/distributed/test_jobs.py -k full)

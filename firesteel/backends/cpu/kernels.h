@@ -87,16 +87,6 @@ struct RowSum {
   float* out;
 };
 
-/// Of contiguous rows.
-struct Softmax {
-  int64_t rows;
-  int64_t columns;
-  bool logarithm;
-  const float* in;        ///< For the backward pass, the forward pass's result.
-  const float* gradient;  ///< Null for the forward pass.
-  float* out;
-};
-
 /// Layer norm normalizes each of the contiguous rows, and batch norm each column. The weight, the
 /// bias and each of the gradients that come out may be null.
 struct Normalization {
@@ -121,66 +111,6 @@ struct Normalization {
   float* bias_gradient;
 };
 
-/// A window that slides over channels-last images.
-struct Window {
-  struct Axis {
-    int64_t in;
-    int64_t out;
-    int64_t size;
-    int64_t stride;
-    int64_t padding;
-  };
-  int64_t images;
-  int64_t channels;
-  Axis y;
-  Axis x;
-};
-
-struct MaxPool {
-  Window window;
-  const float* in;  ///< For the backward pass, the gradient of the result.
-  float* out;
-  int64_t* indices;
-  const float* gate;  ///< For the backward pass: where this is at most 0, `in` counts as 0.
-};
-
-/// The weight is channels-last too, and the filters a multiple of 16. The bias and each of the
-/// gradients that come out may be null. The input's needs strides of 1, and less padding than size.
-struct Convolution {
-  Window window;
-  int64_t filters;
-  const float* in;
-  const float* weight;
-
-  const float* bias;
-  float* out;
-  bool relu;
-
-  const float* out_gradient;
-  float* in_gradient;
-  float* weight_gradient;
-  float* bias_gradient;
-};
-
-struct Attention {
-  /// A tensor of batch, head, position and a contiguous last axis.
-  struct Heads {
-    float* data;
-    int64_t batch_stride;
-    int64_t head_stride;
-    int64_t stride;
-  };
-  int64_t batch;
-  int64_t heads;
-  int64_t queries;
-  int64_t keys;
-  int64_t width;
-  float scale;
-  bool causal;
-  Heads query, key, value, out, log_sum;
-  Heads out_gradient, query_gradient, key_gradient, value_gradient;
-};
-
 struct AdamParameter {
   int64_t size;
   float* values;
@@ -201,25 +131,22 @@ struct AdamUpdate {
   float penalty;  ///< Adam's: this much of the values is added to the gradient.
 };
 
+struct ImageKernels;
+struct SequenceKernels;
+
 struct Kernels {
   void (*multiply)(const Product&);
   void (*multiply_stacks)(const Products&);
   void (*map)(const Elementwise&);
   void (*copy)(const Copy&);
   void (*sum_rows)(const RowSum&);
-  void (*softmax)(const Softmax&);
   void (*layer_norm)(const Normalization&);
   void (*layer_norm_backward)(const Normalization&);
   void (*batch_norm)(const Normalization&);
   void (*batch_norm_backward)(const Normalization&);
-  void (*max_pool)(const MaxPool&);
-  void (*max_pool_planes)(const MaxPool&);  ///< For images of one channel.
-  void (*max_pool_backward)(const MaxPool&);
-  void (*convolve)(const Convolution&);
-  void (*convolve_backward)(const Convolution&);
-  void (*attend)(const Attention&);
-  void (*attend_backward)(const Attention&);
   void (*adam)(const AdamUpdate&);
+  const ImageKernels* image;
+  const SequenceKernels* sequence;
 };
 
 /// On x86-64, those for AVX2 or AVX-512 if LibTorch has chosen it. On aarch64, those for NEON.

@@ -1,26 +1,20 @@
 #include "firesteel/backends/cpu/matmul.h"
 
-#include <ATen/Parallel.h>
-
-#include <cmath>
+#include <algorithm>
 
 namespace firesteel::detail::cpu {
-namespace {
-
-// Elsewhere, LibTorch's BLAS loses only where its cost of a call counts.
-bool beats_blas(int64_t rows, int64_t columns, int64_t depth) {
-  if (has_slow_blas() && rows >= 4 && columns >= 4) return true;
-  return rows * std::max<int64_t>(columns, 16) * depth <= 1 << 18;
-}
-
-}  // namespace
-
 bool has_slow_blas() {
 #ifdef __x86_64__
   return __builtin_cpu_is("amd") != 0;
 #else
   return false;
 #endif
+}
+
+// Elsewhere, LibTorch's BLAS loses only where its cost of a call counts.
+bool beats_blas(int64_t rows, int64_t columns, int64_t depth) {
+  if (has_slow_blas() && rows >= 4 && columns >= 4) return true;
+  return rows * std::max<int64_t>(columns, 16) * depth <= 1 << 18;
 }
 
 bool is_plain_float(const at::Tensor& tensor) {
@@ -55,27 +49,6 @@ bool is_bias(const at::Tensor& bias, const at::Scalar& beta, const at::Scalar& a
              const Product& product) {
   return is_plain_float(bias) && bias.dim() == 1 && bias.size(0) == product.columns &&
          bias.is_contiguous() && beta.equal(1) && alpha.equal(1);
-}
-
-bool has_contiguous_rows(const at::Tensor& tensor) {
-  return is_plain_float(tensor) && tensor.dim() == 4 && tensor.stride(3) == 1;
-}
-
-std::optional<Attention> attention_of(const at::Tensor& query, const at::Tensor& key,
-                                      const at::Tensor& value, std::optional<double> scale,
-                                      bool causal) {
-  constexpr int64_t kMostKeys = 2048;
-  if (kernels() == nullptr || !has_contiguous_rows(query) || !has_contiguous_rows(key) ||
-      !has_contiguous_rows(value) || !(scale.value_or(1) > 0) || key.sizes() != value.sizes() ||
-      key.sizes().slice(0, 2) != query.sizes().slice(0, 2) || key.size(3) != query.size(3) ||
-      key.size(2) > kMostKeys || query.size(0) * query.size(1) < at::get_num_threads() ||
-      !beats_blas(query.size(2), key.size(2), key.size(3))) {
-    return std::nullopt;
-  }
-  return Attention{query.size(0), query.size(1),
-                   query.size(2), key.size(2),
-                   query.size(3), static_cast<float>(scale.value_or(1 / std::sqrt(query.size(3)))),
-                   causal};
 }
 
 }  // namespace firesteel::detail::cpu

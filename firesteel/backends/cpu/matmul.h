@@ -11,6 +11,9 @@ namespace firesteel::detail::cpu {
 /// LibTorch's BLAS is MKL, which keeps its fastest kernels from an AMD processor.
 bool has_slow_blas();
 
+/// Whether the kernels multiply matrices of these sizes faster than LibTorch on this processor.
+bool beats_blas(int64_t rows, int64_t columns, int64_t depth);
+
 /// Whether the kernels can read it: strided float32 memory on the CPU, with at least one element.
 bool is_plain_float(const at::Tensor& tensor);
 
@@ -24,13 +27,5 @@ std::optional<Product> product_of(const at::Tensor& a, const at::Tensor& b);
 /// Whether `addmm` adds just a contiguous row to its product.
 bool is_bias(const at::Tensor& bias, const at::Scalar& beta, const at::Scalar& alpha,
              const Product& product);
-
-/// Whether it is floats of batch, head, position and a contiguous last axis.
-bool has_contiguous_rows(const at::Tensor& tensor);
-
-/// As `product_of`, for attention with no mask and no dropout.
-std::optional<Attention> attention_of(const at::Tensor& query, const at::Tensor& key,
-                                      const at::Tensor& value, std::optional<double> scale,
-                                      bool causal);
 
 }  // namespace firesteel::detail::cpu

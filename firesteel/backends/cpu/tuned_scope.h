@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/core/DispatchKeySet.h>
+
 #include "firesteel/core/thread_state.h"
 
 namespace firesteel::detail::cpu {
@@ -11,5 +13,10 @@ struct TunedScope : ThreadScope<&ThreadState::is_tuned> {
 
   static bool active() { return current(); }
 };
+
+/// A tuned operator is registered for BackendSelect, the key just before every device's kernel. It
+/// passes on a call that it does not take with `redispatch(keys & kBackends, ...)`.
+inline constexpr c10::DispatchKeySet kBackends(c10::DispatchKeySet::FULL_AFTER,
+                                               c10::DispatchKey::BackendSelect);
 
 }  // namespace firesteel::detail::cpu

@@ -1,5 +1,7 @@
 #include "firesteel/backends/cpu/replay/lowering.h"
 
+#include <c10/util/strides.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -10,7 +12,7 @@ const Rules& all_rules() {
   static const Rules rules = [] {
     Rules all;
     for (const auto add : {add_copy_rules, add_elementwise_rules, add_image_rules, add_matrix_rules,
-                           add_row_rules, add_update_rules}) {
+                           add_row_rules, add_sequence_rules, add_update_rules}) {
       add(all);
     }
     return all;
@@ -83,6 +85,11 @@ void Lowering::call_libtorch(const Call& call) {
 
 void Lowering::bind(void* pointer, const at::Tensor& tensor, bool is_written) {
   if (tensor.defined()) steps_.back().operands.push_back({tensor, is_written, pointer});
+}
+
+at::Tensor Lowering::temporary(at::IntArrayRef sizes) {
+  const graph::TensorType type{at::kFloat, c10::DimVector(sizes), c10::contiguous_strides(sizes)};
+  return type.over(new_stand_in(c10::multiply_integers(sizes) * sizeof(float)));
 }
 
 at::Tensor Lowering::laid_out(const at::Tensor& tensor, at::MemoryFormat format) {

@@ -46,6 +46,9 @@ class Lowering {
   /// Where each run puts that argument of the call, or null if the argument is not a number input.
   const double* number_input(const Call& call, std::string_view argument) const;
 
+  /// Contiguous floats on planned memory, through which one step can hand values to a later one.
+  static at::Tensor temporary(at::IntArrayRef sizes);
+
   /// `tensor`, or a copy of it, with the strides of that format. Call it before `launch`.
   at::Tensor laid_out(const at::Tensor& tensor, at::MemoryFormat format);
 
@@ -96,6 +99,7 @@ void add_elementwise_rules(Rules& rules);
 void add_image_rules(Rules& rules);
 void add_matrix_rules(Rules& rules);
 void add_row_rules(Rules& rules);
+void add_sequence_rules(Rules& rules);
 void add_update_rules(Rules& rules);
 
 /// Empty if the kernel cannot make this copy.

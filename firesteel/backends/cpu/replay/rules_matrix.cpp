@@ -50,58 +50,11 @@ bool lower_bmm(Lowering& lowering, const Call& call) {
   return true;
 }
 
-bool lower_attention(Lowering& lowering, const Call& call) {
-  const at::Tensor query = call.tensor("query");
-  const at::Tensor key = call.tensor("key");
-  const at::Tensor value = call.tensor("value");
-  const bool backward = call.tensor("grad_out").defined();
-  const auto attention = attention_of(query, key, value, call["scale"].toOptional<double>(),
-                                      call["is_causal"].toBool());
-  if (!attention || call.tensor("attn_mask").defined() || call["dropout_p"].toDouble() != 0 ||
-      !has_contiguous_rows(backward ? call.tensor("out") : call.results[0]) ||
-      (backward && !std::ranges::all_of(call.results, has_contiguous_rows))) {
-    return false;
-  }
-  at::Tensor gradient = call.tensor("grad_out");
-  if (backward && !has_contiguous_rows(gradient)) {
-    gradient = lowering.laid_out(gradient, at::MemoryFormat::Contiguous);
-  }
-  auto& task = lowering.launch(
-      backward ? lowering.kernels().attend_backward : lowering.kernels().attend, *attention);
-  const auto pointer = [](Attention::Heads& heads, const at::Tensor& tensor) -> float*& {
-    heads = {nullptr, tensor.stride(0), tensor.stride(1), tensor.stride(2)};
-    return heads.data;
-  };
-  const auto read = [&](auto& heads, const at::Tensor& from) {
-    lowering.read(pointer(heads, from), from);
-  };
-  const auto write = [&](auto& heads, size_t result) {
-    lowering.write(pointer(heads, call.results[result]), call.results[result]);
-  };
-  read(task.query, query);
-  read(task.key, key);
-  read(task.value, value);
-  if (backward) {
-    read(task.out, call.tensor("out"));
-    read(task.log_sum, call.tensor("logsumexp"));
-    read(task.out_gradient, gradient);
-    write(task.query_gradient, 0);
-    write(task.key_gradient, 1);
-    write(task.value_gradient, 2);
-  } else {
-    write(task.out, 0);
-    write(task.log_sum, 1);
-  }
-  return true;
-}
-
 }  // namespace
 
 void add_matrix_rules(Rules& rules) {
   rules["mm"] = rules["addmm"] = lower_product;
   rules["bmm"] = lower_bmm;
-  rules["_scaled_dot_product_flash_attention_for_cpu"] = lower_attention;
-  rules["_scaled_dot_product_flash_attention_for_cpu_backward"] = lower_attention;
 }
 
 }  // namespace firesteel::detail::cpu

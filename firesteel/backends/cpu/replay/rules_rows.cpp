@@ -1,10 +1,7 @@
 // The operators that work on the rows of a contiguous matrix.
 
-#include <ATen/core/Reduction.h>
-
 #include <algorithm>
 
-#include "firesteel/backends/cpu/indexed.h"
 #include "firesteel/backends/cpu/replay/lowering.h"
 
 namespace firesteel::detail::cpu {
@@ -14,10 +11,6 @@ constexpr at::MemoryFormat kRowMajor = at::MemoryFormat::Contiguous;
 
 bool can_lay_out(const at::Tensor& tensor) {
   return is_plain_float(tensor) && (tensor.dim() <= 4 || tensor.is_contiguous());
-}
-
-bool are_indices(const at::Tensor& tensor) {
-  return tensor.scalar_type() == at::kLong && tensor.is_contiguous();
 }
 
 bool lower_sum(Lowering& lowering, const Call& call) {
@@ -33,67 +26,6 @@ bool lower_sum(Lowering& lowering, const Call& call) {
       lowering.launch(lowering.kernels().sum_rows, {in.numel() / result.numel(), result.numel()});
   lowering.write(task.out, result);
   lowering.read(task.in, in);
-  return true;
-}
-
-Rule softmax(bool logarithm) {
-  return [=](Lowering& lowering, const Call& call) {
-    const at::Tensor gradient = call.tensor("grad_output");
-    const at::Tensor in = call.tensor(gradient.defined() ? "output" : "self");
-    if (!are_laid_out({in, gradient, call.results[0]}) || in.dim() == 0 ||
-        c10::maybe_wrap_dim(call["dim"].toInt(), in.dim()) != in.dim() - 1) {
-      return false;
-    }
-    auto& task = lowering.launch(lowering.kernels().softmax,
-                                 {in.numel() / in.size(-1), in.size(-1), logarithm});
-    lowering.write(task.out, call.results[0]);
-    lowering.read(task.in, in);
-    lowering.read(task.gradient, gradient);
-    lowering.allow_in_place();
-    return true;
-  };
-}
-
-bool lower_nll_loss(Lowering& lowering, const Call& call) {
-  const at::Tensor in = call.tensor("self");
-  const at::Tensor gradient = call.tensor("grad_output");
-  const int64_t reduction = call["reduction"].toInt();
-  if (in.dim() != 2 || !are_laid_out({in, call.results[0]}) || call.tensor("weight").defined() ||
-      !are_indices(call.tensor("target")) || reduction == at::Reduction::None) {
-    return false;
-  }
-  auto& task = lowering.launch(
-      gradient.defined() ? likelihood_backward : likelihood,
-      {in.size(0), in.size(1), call["ignore_index"].toInt(), reduction == at::Reduction::Mean});
-  lowering.write(task.out, call.results[0]);
-  lowering.read(task.targets, call.tensor("target"));
-  if (gradient.defined()) {
-    lowering.read(task.in, gradient);
-    lowering.read(task.count, call.tensor("total_weight"));
-  } else {
-    lowering.read(task.in, in);
-    lowering.write(task.count, call.results[1]);
-  }
-  return true;
-}
-
-bool lower_embedding(Lowering& lowering, const Call& call) {
-  constexpr int64_t kMostOnOneThread = 1 << 20;
-  const bool backward = call.tensor("grad_output").defined();
-  const at::Tensor in = call.tensor(backward ? "grad_output" : "weight");
-  const at::Tensor& result = call.results[0];
-  const at::Tensor& table = backward ? result : in;
-  const at::Tensor indices = call.tensor("indices");
-  if (!are_laid_out({in, result}) || !are_indices(indices) || result.numel() > kMostOnOneThread ||
-      call["scale_grad_by_freq"].toBool()) {
-    return false;
-  }
-  auto& task =
-      lowering.launch(backward ? embed_backward : embed,
-                      {indices.numel(), table.size(0), table.size(1), call["padding_idx"].toInt()});
-  lowering.write(task.out, result);
-  lowering.read(task.in, in);
-  lowering.read(task.indices, indices);
   return true;
 }
 
@@ -177,10 +109,6 @@ bool lower_batch_norm(Lowering& lowering, const Call& call) {
 
 void add_row_rules(Rules& rules) {
   rules["sum.dim_IntList"] = lower_sum;
-  rules["_softmax"] = rules["_softmax_backward_data"] = softmax(false);
-  rules["_log_softmax"] = rules["_log_softmax_backward_data"] = softmax(true);
-  rules["nll_loss_forward"] = rules["nll_loss_backward"] = lower_nll_loss;
-  rules["embedding"] = rules["embedding_dense_backward"] = lower_embedding;
   rules["native_layer_norm"] = rules["native_layer_norm_backward"] = lower_layer_norm;
   rules["native_batch_norm"] = rules["native_batch_norm_backward"] = lower_batch_norm;
 }

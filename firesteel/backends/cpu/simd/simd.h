@@ -12,19 +12,13 @@ void multiply_stacks(const Products& products);
 void map(const Elementwise& task);
 void copy(const Copy& task);
 void sum_rows(const RowSum& task);
-void softmax(const Softmax& task);
 void layer_norm(const Normalization& task);
 void layer_norm_backward(const Normalization& task);
 void batch_norm(const Normalization& task);
 void batch_norm_backward(const Normalization& task);
-void max_pool(const MaxPool& task);
-void max_pool_planes(const MaxPool& task);
-void max_pool_backward(const MaxPool& task);
-void convolve(const Convolution& task);
-void convolve_backward(const Convolution& task);
-void attend(const Attention& task);
-void attend_backward(const Attention& task);
 void adam(const AdamUpdate& update);
+extern const ImageKernels kImageKernels;
+extern const SequenceKernels kSequenceKernels;
 
 /// The columns of a product that stay in registers. AVX2 has half as many registers as the others.
 inline constexpr int64_t kPanelWidth = (kLanes == 8 ? 2 : 4) * kLanes;

@@ -1,7 +1,7 @@
 // In a padded channels-last image, each row of the window covers contiguous memory. So a row of
 // outputs is a matrix product that reads the image in place, in one run for each row of the window.
 
-#include "firesteel/backends/cpu/simd/window.h"
+#include "firesteel/backends/cpu/simd/image/window.h"
 
 namespace FIRESTEEL_SIMD {
 namespace {

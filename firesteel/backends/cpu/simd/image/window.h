@@ -1,6 +1,6 @@
 #pragma once
 
-#include "firesteel/backends/cpu/simd/simd.h"
+#include "firesteel/backends/cpu/simd/image/image.h"
 
 namespace FIRESTEEL_SIMD {
 

@@ -1,6 +1,6 @@
 // The scores of one block of queries exist at a time, and the backward pass computes them again.
 
-#include "firesteel/backends/cpu/simd/simd.h"
+#include "firesteel/backends/cpu/simd/sequence/sequence.h"
 
 namespace FIRESTEEL_SIMD {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "firesteel/backends/cpu/image/image_kernels.h"
 #include "firesteel/backends/cpu/replay/lowering.h"
 
 namespace firesteel::detail::cpu {
@@ -52,7 +53,7 @@ bool lower_convolution(Lowering& lowering, const Call& call) {
     return false;
   }
   if (backward) gradient = lowering.laid_out(gradient, kChannelsLast);
-  const Kernels& kernels = lowering.kernels();
+  const ImageKernels& kernels = *lowering.kernels().image;
   auto& task = lowering.launch(backward ? kernels.convolve_backward : kernels.convolve,
                                {*window, weight.size(0)});
   lowering.read(task.in, in);
@@ -82,7 +83,7 @@ std::optional<Window> pooling_window(const Call& call, const at::Tensor& indices
 bool lower_max_pool(Lowering& lowering, const Call& call) {
   const auto window = pooling_window(call, call.results[1], call.results[0]);
   if (!window) return false;
-  auto& task = lowering.launch(lowering.kernels().max_pool, {*window});
+  auto& task = lowering.launch(lowering.kernels().image->max_pool, {*window});
   lowering.read(task.in, call.tensor("self"));
   lowering.write(task.out, call.results[0]);
   lowering.write(task.indices, call.results[1]);
@@ -107,7 +108,7 @@ bool lower_max_pool_backward(Lowering& lowering, const Call& call) {
   const auto window = pooling_window(call, indices, call.tensor("grad_output"));
   if (!window) return false;
   const at::Tensor gradient = lowering.laid_out(call.tensor("grad_output"), kChannelsLast);
-  auto& task = lowering.launch(lowering.kernels().max_pool_backward, {*window});
+  auto& task = lowering.launch(lowering.kernels().image->max_pool_backward, {*window});
   at::Tensor result = call.results[0];
   if (const auto gate = lowering.following_relu_backward(result)) {
     if (const at::Tensor maxima = maxima_of(lowering, gate->other, indices); maxima.defined()) {

@@ -1,4 +1,4 @@
-#include "firesteel/backends/cpu/simd/window.h"
+#include "firesteel/backends/cpu/simd/image/window.h"
 
 namespace FIRESTEEL_SIMD {
 namespace {

@@ -1,4 +1,4 @@
-#include "firesteel/backends/cpu/indexed.h"
+#include "firesteel/backends/cpu/sequence/indexed.h"
 
 #include <algorithm>
 

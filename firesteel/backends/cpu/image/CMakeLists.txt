@@ -1,0 +1,1 @@
+firesteel_sources(SOURCES rules_image.cpp tuned_pooling.cpp)

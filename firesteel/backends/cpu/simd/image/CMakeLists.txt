@@ -1,0 +1,1 @@
+firesteel_kernels(convolution.cpp image.cpp pooling.cpp)

@@ -1,0 +1,1 @@
+firesteel_kernels(attention.cpp sequence.cpp softmax.cpp)
