@@ -20,7 +20,7 @@ def main() -> None:
     tuned = system == "ignite-tuned"
     dist.init_process_group("gloo")
     torch.manual_seed(0)
-    model, *whole = make_workload(workload)
+    model, *whole, _ = make_workload(workload)
     inputs, targets = (part.chunk(dist.get_world_size())[dist.get_rank()] for part in whole)
     if tuned and inputs.dim() == 4:
         model.to(memory_format=torch.channels_last)

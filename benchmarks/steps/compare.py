@@ -12,7 +12,7 @@ from systems import SYSTEMS, THREADS, environment_to_install, is_installed, star
 from tables import Result, format_tables
 from worker import Worker, WorkerFailed
 
-WORKLOADS = ["tiny", "mlp", "cnn", "gpt", "engine"]
+WORKLOADS = ["tiny", "mlp", "cnn", "gpt", "ppo", "tower", "mobile", "llama", "engine"]
 ENGINES = ["firesteel", "ignite"]
 
 

@@ -26,7 +26,8 @@ def serve_trainer(system: str, workload: str, device: torch.device) -> None:
         import torch_xla
 
         device, wait = torch_xla.device(), torch_xla.core.xla_model.wait_device_ops
-    model, inputs, targets = (part.to(device) for part in make_workload(workload))
+    *parts, loss = make_workload(workload)
+    model, inputs, targets = (part.to(device) for part in parts)
     tuned = system in ("ignite-tuned", "ignite-compile")
     if tuned and inputs.dim() == 4:
         model.to(memory_format=torch.channels_last)
@@ -38,8 +39,14 @@ def serve_trainer(system: str, workload: str, device: torch.device) -> None:
     )
     if system == "ignite-compile":
         model = torch.compile(model)
-    trainer = create_supervised_trainer(model, optimizer, torch.nn.CrossEntropyLoss(), device)
-    serve_engine(trainer, (inputs, targets), wait)
+    if loss is not None:
+        trainer = create_supervised_trainer(model, optimizer, loss, device)
+        serve_engine(trainer, (inputs, targets), wait)
+    else:
+        trainer = create_supervised_trainer(
+            model, optimizer, lambda own, _: own, device, model_fn=lambda model, x: model(*x)
+        )
+        serve_engine(trainer, ((inputs, targets), targets), wait)
 
 
 def main() -> None:

@@ -1,5 +1,5 @@
-// bench_steps SYSTEM WORKLOAD DEVICE: for each count on stdin, takes that many training steps and
-// prints the seconds that they took and the last loss. compare.py drives it.
+// bench_steps SYSTEM WORKLOAD DEVICE [FILE]: for each count on stdin, takes that many training
+// steps and prints the seconds that they took and the last loss. compare.py drives it.
 
 #include <firesteel/firesteel.h>
 #include <torch/torch.h>
@@ -34,13 +34,21 @@ void serve_engine() {
   });
 }
 
+torch::Tensor loss_of(Workload& work) {
+  if (work.objective == Objective::own) return work.model->forward(work.inputs, work.targets);
+  const torch::Tensor outputs = work.model->forward(work.inputs);
+  return work.objective == Objective::squared_error
+             ? torch::mse_loss(outputs, work.targets)
+             : torch::nn::functional::cross_entropy(outputs, work.targets);
+}
+
 void serve_plain_loop(Workload work, torch::Device device) {
   torch::optim::AdamW optimizer(work.model->parameters(), kRate);
   serve([&](int64_t steps) {
     torch::Tensor loss;
     for (int64_t i = 0; i < steps; ++i) {
       optimizer.zero_grad();
-      loss = torch::nn::functional::cross_entropy(work.model->forward(work.inputs), work.targets);
+      loss = loss_of(work);
       loss.backward();
       optimizer.step();
     }
@@ -49,10 +57,42 @@ void serve_plain_loop(Workload work, torch::Device device) {
   });
 }
 
-void serve_trainer(Workload work, torch::Device device, const fs::TrainerOptions<>& options) {
-  fs::AdamW optimizer(work.model->parameters(), kRate);
-  auto trainer =
-      fs::create_supervised_trainer(work.model, optimizer, torch::nn::CrossEntropyLoss(), options);
+// Shows the trainer that the model takes the targets too, which a `Sequential` does not.
+struct TakesTargets : torch::nn::Module {
+  explicit TakesTargets(const torch::nn::Sequential& model)
+      : inner(register_module("inner", model)) {}
+
+  torch::Tensor forward(const torch::Tensor& x, const torch::Tensor& y) {
+    return inner->forward(x, y);
+  }
+
+  torch::nn::Sequential inner;
+};
+
+template <class Model, class OwnModel>
+fs::SupervisedEngine trainer_of(const Model& model, const OwnModel& with_targets,
+                                Objective objective, const fs::TrainerOptions<>& options) {
+  const auto train = [&](const auto& trained, auto loss) {
+    return fs::create_supervised_trainer(trained, fs::AdamW(model->parameters(), kRate), loss,
+                                         options);
+  };
+  if (objective == Objective::own) return train(with_targets, fs::ModelLoss());
+  if (objective == Objective::squared_error) return train(model, torch::nn::MSELoss());
+  return train(model, torch::nn::CrossEntropyLoss());
+}
+
+// With a file, its exported model takes the place of the workload's.
+void serve_trainer(const Workload& work, const std::string& file, torch::Device device,
+                   const fs::TrainerOptions<>& options) {
+  fs::SupervisedEngine trainer = [&] {
+    if (file.empty()) {
+      return trainer_of(work.model, std::make_shared<TakesTargets>(work.model), work.objective,
+                        options);
+    }
+    fs::ExportedModule exported = fs::load_exported(file);
+    exported->to(device);
+    return trainer_of(exported, exported, work.objective, options);
+  }();
   serve([&](int64_t steps) {
     const std::vector<torch::data::Example<>> data(steps, {work.inputs, work.targets});
     trainer.run(data, {.max_epochs = 1, .epoch_length = steps, .restart = true});
@@ -62,7 +102,7 @@ void serve_trainer(Workload work, torch::Device device, const fs::TrainerOptions
 }
 
 fs::TrainerOptions<> options_of(const std::string& system) {
-  if (system == "firesteel-tuned" || system == "firesteel-xla") {
+  if (system == "firesteel-tuned" || system == "firesteel-xla" || system == "firesteel-exported") {
     return {.capture = true, .channels_last = true, .keep_gradients = false, .keep_y_pred = false};
   }
   TORCH_CHECK(system == "firesteel", "unknown system '", system, "'");
@@ -73,7 +113,9 @@ fs::TrainerOptions<> options_of(const std::string& system) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  TORCH_CHECK(arguments.size() == 3, "usage: bench_steps SYSTEM WORKLOAD DEVICE");
+  const bool is_exported = !arguments.empty() && arguments[0] == "firesteel-exported";
+  TORCH_CHECK(arguments.size() == (is_exported ? 4 : 3),
+              "usage: bench_steps SYSTEM WORKLOAD DEVICE, and for firesteel-exported then FILE");
   const std::string& system = arguments[0];
   if (arguments[1] == "engine") {
     serve_engine();
@@ -89,6 +131,6 @@ int main(int argc, char** argv) {
   if (system == "libtorch") {
     serve_plain_loop(work, device);
   } else {
-    serve_trainer(work, device, options_of(system));
+    serve_trainer(work, is_exported ? arguments[3] : "", device, options_of(system));
   }
 }
