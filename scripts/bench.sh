@@ -3,7 +3,17 @@
 
 COMPARE=(python3 -B "$ROOT/benchmarks/steps/compare.py")
 
+run_products() {
+  uses_pinned_torch || die "the products need the oneDNN of the pinned LibTorch; unset FIRESTEEL_TORCH"
+  need_test_tools
+  need libxsmm
+  configure
+  build bench_products
+  exec "$BUILD/bin/bench_products"
+}
+
 run_bench() {
+  [[ $* != products ]] || run_products
   local environments name
   environments=$("${COMPARE[@]}" "$@" --list-environments)
   need_test_tools
