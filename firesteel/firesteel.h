@@ -104,6 +104,7 @@
 #include "firesteel/train/activation_checkpoint.h"
 #include "firesteel/train/auto_model.h"
 #include "firesteel/train/evaluator.h"
+#include "firesteel/train/predictor.h"
 #include "firesteel/train/step_count.h"
 #include "firesteel/train/tbptt.h"
 #include "firesteel/train/trainer.h"

@@ -40,6 +40,17 @@ bool DrawFinder::can_be_replayed() const {
   return !is_lost_ && is_same_state(generator_state(generator_), states_.back());
 }
 
+bool DrawFinder::was_just_seeded() const {
+  at::Generator copy = generator_;
+  {
+    const std::scoped_lock lock(copy.mutex());
+    copy = generator_.clone();
+  }
+  const at::Tensor now = copy.get_state();
+  copy.set_current_seed(copy.current_seed());
+  return is_same_state(now, copy.get_state()) && !is_same_state(now, states_.front());
+}
+
 DrawRepeater::DrawRepeater(const Graph& graph, at::Generator generator)
     : generator_(std::move(generator)) {
   std::unordered_map<size_t, const Node*> firsts;

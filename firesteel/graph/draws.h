@@ -21,6 +21,8 @@ class DrawFinder {
   /// Whether the generator moved only by those calls, and by rewinding to before one of them, and
   /// is now where the last new draw left it. If not, no graph can describe the function.
   bool can_be_replayed() const;
+  /// Whether the generator was seeded since this was made, and has given no number since.
+  bool was_just_seeded() const;
 
  private:
   at::Generator generator_;

@@ -1,6 +1,7 @@
 #include "firesteel/graph/operators.h"
 
 #include <algorithm>
+#include <array>
 
 #include "firesteel/graph/graph.h"
 
@@ -75,6 +76,16 @@ bool LiveCall::asks_for_layout() const {
   return is("aten::_fused_sdp_choice") || is("aten::_has_same_storage_numel") ||
          is("aten::is_pinned") || is("aten::is_same_size") || is("aten::is_set_to") ||
          is("aten::_has_compatible_shallow_copy_type");
+}
+
+bool LiveCall::draws_from_default() const {
+  const auto is_off = [this](const char* name) {
+    const c10::IValue& value = (*this)[name];
+    return (value.isBool() && !value.toBool()) || (value.isDouble() && value.toDouble() == 0);
+  };
+  const c10::IValue& generator = (*this)["generator"];
+  return !(generator.isGenerator() && generator.toGenerator().defined()) &&
+         std::ranges::none_of(std::array{"train", "training", "dropout", "dropout_p"}, is_off);
 }
 
 bool LiveCall::has_data_dependent_shape() const {

@@ -48,6 +48,9 @@ struct LiveCall {
   /// Whether the number that it returns follows from sizes and strides alone.
   bool asks_for_layout() const;
   bool has_data_dependent_shape() const;
+  /// For an operator that may be random: whether this call takes numbers from the default
+  /// generator.
+  bool draws_from_default() const;
 };
 
 }  // namespace firesteel::detail::graph

@@ -67,7 +67,7 @@ class Tracer {
         skips_products_(skips_products) {
     trace.graph.device = options.device;
     trace.bindings.generator = options.generator;
-    trace.undo.save(options.generator);
+    if (!options.shares_generator) trace.undo.save(options.generator);
   }
 
   void run(at::TensorList inputs, TracedBody body) {
@@ -80,7 +80,7 @@ class Tracer {
                 is_updating_ = true;
                 if (options_.update && is_tracing()) options_.update(trace_.outputs);
               });
-    if (!draws_.can_be_replayed()) {
+    if (!options_.shares_generator && !draws_.can_be_replayed()) {
       memory_.give_up("it sets the random generator, or draws from it with no operator");
     }
     check_generators();
@@ -145,13 +145,23 @@ class Tracer {
       torch::jit::drop(stack, call.arguments.size());
       stack.emplace_back(zeros);
     } else if (op.hasTag(at::Tag::nondeterministic_seeded)) {
-      node.draw = draws_.run(run_kernel);
+      node.draw =
+          options_.shares_generator ? draw_shared(call, run_kernel) : draws_.run(run_kernel);
     } else {
       run_kernel();
     }
     const auto returned = torch::jit::last(stack, schema.returns().size());
     if (is_tracing()) check_results(call, arguments, changed, returned);
     if (is_tracing()) add_node(std::move(node), call, arguments, changed, returned);
+  }
+
+  // Other threads move the generator too, so only the call's arguments tell whether it draws.
+  std::optional<size_t> draw_shared(const LiveCall& call, c10::function_ref<void()> run_kernel) {
+    const bool draws = call.draws_from_default();
+    if (draws && draws_.was_just_seeded()) memory_.give_up("it seeds the random generator");
+    if (draws) trace_.undo.save(options_.generator);
+    run_kernel();
+    return draws ? std::optional(shared_draws_++) : std::nullopt;
   }
 
   CallSettings thread_settings() const {
@@ -295,6 +305,7 @@ class Tracer {
   TracedMemory memory_;
   DrawFinder draws_;
   CallerWatch caller_{memory_};
+  size_t shared_draws_ = 0;
   bool skips_products_;
   bool is_updating_ = false;
 };

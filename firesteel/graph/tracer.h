@@ -27,6 +27,9 @@ struct TraceOptions {
   /// Puts zeros in place of the CPU's matrix products, which are most of a large model's work. The
   /// function must have no effects but those of its operators, since it is run again if that fails.
   bool skips_products = false;
+  /// Says that other threads may draw from `generator` meanwhile. Their draws are then no obstacle,
+  /// and the trace's undo has that generator only if the function draws from it too.
+  bool shares_generator = false;
 };
 
 inline constexpr const char* kChangesBatch = "it changes its batch in place";

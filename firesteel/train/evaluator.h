@@ -14,10 +14,7 @@ class EvaluationStep {
   EvaluationStep(Model model, Options options)
       : model_(std::move(model)),
         options_(std::move(options)),
-        core_(view_of(model_), {options_.device, options_.amp_mode, options_.deterministic,
-                                options_.replicas, options_.modules,
-                                options_.check_mode && (view_of(model_).is_callable() ||
-                                                        is_given(options_.model_fn))}) {}
+        core_(view_of(model_), settings()) {}
 
   void attach(EngineBase& engine) const { core_.attach(engine); }
 
@@ -40,6 +37,47 @@ class EvaluationStep {
   }
 
  private:
+  EvaluationSettings settings() const {
+    const bool is_fixed =
+        IsFixed<Model> && !is_given(options_.model_fn) && !is_given(options_.model_transform);
+    return {.device = options_.device,
+            .amp_mode = options_.amp_mode,
+            .deterministic = options_.deterministic,
+            .replicas = options_.replicas,
+            .modules = options_.modules,
+            .check_mode = options_.check_mode &&
+                          (view_of(model_).is_callable() || is_given(options_.model_fn)),
+            .capture = options_.capture.given,
+            .is_fixed = is_fixed,
+            .channels_last = options_.channels_last,
+            .tune_cpu = options_.tune_cpu};
+  }
+
+  // `y_pred`, and with `is_watched` a summary of the model's outputs.
+  template <class Inputs>
+  auto forward(const Inputs& inputs, bool is_watched) const {
+    const auto& x = inputs.first;
+    std::pair<std::optional<PredictionOf<LossPlace::either, Model, Options, Inputs>>, Dict> made;
+    const auto run = [&](Dict* named) {
+      made.first.emplace(split_like(x, core_.sharing(),
+                                    predict<LossPlace::either>(options_, model_, inputs, named)));
+    };
+    const auto model = [&] {
+      Dict named;
+      run(&named);
+      return named;
+    };
+    if (is_watched) {
+      const OutputRequest request{.y = first_tensor(inputs.second),
+                                  .samples = samples_in(x, inputs.second),
+                                  .has_own_prediction = is_given(options_.model_transform)};
+      made.second = split_like(x, core_.sharing(), read_outputs(model, request).summary);
+    } else {
+      run(nullptr);
+    }
+    return made;
+  }
+
   template <class Inputs>
   auto step(EngineBase& engine, const Inputs& inputs) const {
     const auto& x = inputs.first;
@@ -51,26 +89,13 @@ class EvaluationStep {
     // A model of one tensor is watched only for a metric that takes this tensor as the loss.
     const bool is_watched = kNamesOutputs || metric_needs(engine).losses;
     const int64_t samples = samples_in(x, y);
-    std::optional<Predicted> y_pred;
-    Dict summary;
-    const auto run = [&](Dict* named) {
-      y_pred.emplace(split_like(x, core_.sharing(),
-                                predict<LossPlace::either>(options_, model_, inputs, named)));
-    };
-    c10::SmallVector<at::Tensor, 4> tensors;
-    for_each_tensor(x, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-    core_.step(tensors, [&] {
-      if (!is_watched) return run(nullptr);
-      const auto model = [&] {
-        Dict named;
-        run(&named);
-        return named;
-      };
-      const OutputRequest request{.y = first_tensor(y),
-                                  .samples = samples,
-                                  .has_own_prediction = is_given(options_.model_transform)};
-      summary = split_like(x, core_.sharing(), read_outputs(model, request).summary);
-    });
+    auto [y_pred, summary] = call_in_parts(
+        inputs, [&](const Inputs& given) { return forward(given, is_watched); },
+        [&](Parts& parts, ForwardPass pass) {
+          parts.structure.push_back(is_watched);
+          auto only_x = x;
+          return core_.step(parts, count_parts(only_x), pass);
+        });
     engine.state().has_several_heads =
         !is_given(options_.output_transform) &&
         (has_several_heads<Model>(*y_pred) || has_several_tensors(y));

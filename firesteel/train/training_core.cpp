@@ -18,6 +18,7 @@
 #include "firesteel/train/capture/capturer.h"
 #include "firesteel/train/data_parallel.h"
 #include "firesteel/train/determinism.h"
+#include "firesteel/train/forward/channels_last.h"
 #include "firesteel/train/tracking.h"
 #include "firesteel/train/training_steps.h"
 #include "firesteel/train/weight_check.h"
@@ -48,13 +49,6 @@ void check_settings(const TrainingSettings& settings, bool needs_closure) {
                                     std::pair("clip_grad_value", settings.clip_grad_value)}) {
     if (limit && !(*limit > 0)) fail(kTrainer, "expected ", name, " above 0, got ", *limit);
   }
-}
-
-// A lazy device's compiler chooses layouts itself.
-bool needs_channels_last(const at::Tensor& tensor) {
-  return tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
-         tensor.dim() == 4 && !backend_of(tensor.device()).is_lazy() &&
-         tensor.strides() != at::IntArrayRef(c10::get_channels_last_strides_2d(tensor.sizes()));
 }
 
 template <class F>
@@ -108,12 +102,8 @@ void TrainingCore::settle_model() {
   if (!sharing_ || device_ != before) sharing_ = choose_sharing(settings_.replicas, device_);
   if (is_tuned() && !keeper_) keeper_ = std::make_shared<cpu::MemoryKeeper>();
   if (!settings_.channels_last) return;
-  std::vector<at::Tensor> parameters = parameters_of(*optimizer_);
-  for (const auto& item : model_.named_parameters()) parameters.push_back(item.value());
-  for (const at::Tensor& parameter : parameters) {
-    if (!needs_channels_last(parameter)) continue;
-    parameter.set_data(parameter.detach().clone(at::MemoryFormat::ChannelsLast));
-  }
+  store_channels_last(parameters_of(*optimizer_));
+  store_channels_last(model_.named_parameters().values());
 }
 
 bool TrainingCore::is_tuned() const { return settings_.tune_cpu && device_ && device_->is_cpu(); }
@@ -121,9 +111,7 @@ bool TrainingCore::is_tuned() const { return settings_.tune_cpu && device_ && de
 void TrainingCore::lay_out(std::span<at::Tensor> inputs) const {
   if (!settings_.channels_last) return;
   const cpu::TunedScope tuned(is_tuned());
-  for (at::Tensor& input : inputs) {
-    if (needs_channels_last(input)) input = input.clone(at::MemoryFormat::ChannelsLast);
-  }
+  copy_channels_last(inputs);
 }
 
 bool TrainingCore::needs_count() const {

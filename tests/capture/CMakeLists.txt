@@ -9,3 +9,5 @@ set(command ${CMAKE_COMMAND} -E env CPU_NUM_DEVICES=2 $<TARGET_FILE:test_capture
   --gtest_brief=1)
 firesteel_add_test(capture.xla xla ${command} --gtest_filter=${quick})
 firesteel_add_test(capture.xla.full "xla;full" ${command} --gtest_filter=-${quick})
+
+firesteel_test(inference THREADS SOURCES actors_test.cpp evaluation_test.cpp predictor_test.cpp)

@@ -29,6 +29,8 @@ class CudaReplay final : public Replay {
       if (storage) addresses_.emplace_back(storage, storage.data());
     }
     const graph::BackwardOnThisThread here;
+    const graph::Untraced
+        whole;  // So that a Predictor in the step calls its model, as when traced.
     // Other threads, such as a loader's, may go on using CUDA meanwhile.
     captured->capture_begin(earlier ? earlier->pool() : c10::MempoolId_t{0, 0},
                             cudaStreamCaptureModeThreadLocal);

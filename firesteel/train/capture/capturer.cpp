@@ -1,7 +1,6 @@
 #include "firesteel/train/capture/capturer.h"
 
 #include <ATen/ATen.h>
-#include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/anomaly_mode.h>
 
 #include <algorithm>
@@ -15,22 +14,6 @@
 #include "firesteel/train/forward/fixed_model.h"
 
 namespace firesteel::detail::capture {
-namespace {
-
-const char* obstacle_in(const Parts& batch, c10::Device device) {
-  if (batch.is_opaque) return "its batch is more than tensors, numbers, strings and containers";
-  for (const at::Tensor& tensor : batch.tensors) {
-    if (!tensor.defined()) continue;
-    if (tensor.device() != device) return "a tensor of its batch is not on the model's device";
-    if (tensor.requires_grad()) return "a tensor of its batch requires a gradient";
-    if (tensor.layout() != at::kStrided || tensor.is_nested() || tensor.is_quantized()) {
-      return "a tensor of its batch is sparse, nested or quantized";
-    }
-  }
-  return nullptr;
-}
-
-}  // namespace
 
 Capturer::Capturer(ModelView model, OptimizerRef optimizer, TrainingSettings settings,
                    std::shared_ptr<GradScaler> scaler, std::shared_ptr<ShapeBudget> shapes)
@@ -109,10 +92,8 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
 void Capturer::follow_conditions() {
   const auto* const fixed = dynamic_cast<const FixedModel*>(model_.module.get());
   if (fixed == nullptr) return;
-  const bool casts = at::autocast::is_autocast_enabled(device_.type());
-  std::vector<int64_t> now{
-      fixed->revision(), at::globalContext().deterministicAlgorithms(),
-      casts ? static_cast<int64_t>(at::autocast::get_autocast_dtype(device_.type())) : -1};
+  std::vector<int64_t> now{fixed->revision()};
+  describe_surroundings(device_, now);
   for (const std::byte byte : settings_.loss_bytes) now.push_back(std::to_integer<int64_t>(byte));
   if (now != conditions_) recordings_.clear();
   conditions_ = std::move(now);
@@ -151,16 +132,7 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
   watch_->describe_modes(key_);
   Tensors inputs;
   inputs.reserve(batch.tensors.size() + 1);
-  for (const at::Tensor& tensor : batch.tensors) {
-    key_.push_back(tensor.defined() ? tensor.dim() : -1);
-    if (!tensor.defined()) continue;
-    const bool is_dense =
-        tensor.is_non_overlapping_and_dense() && !tensor.is_conj() && !tensor.is_neg();
-    const at::Tensor& input = inputs.emplace_back(is_dense ? tensor : tensor.clone());
-    key_.push_back(static_cast<int64_t>(input.scalar_type()));
-    key_.insert(key_.end(), input.sizes().begin(), input.sizes().end());
-    key_.insert(key_.end(), input.strides().begin(), input.strides().end());
-  }
+  for (const at::Tensor& tensor : batch.tensors) add_input(tensor, inputs, key_);
   if (scaler_) {
     if (scaler_->get_scale() != scale_value_ || scale_.device() != device_) {
       scale_value_ = scaler_->get_scale();
@@ -173,10 +145,9 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
 
 // A lazy device compiles each shape in any case, which costs far more than a recording.
 bool Capturer::admits_shape() {
-  constexpr size_t kMostByDefault = 16;  // A recording of a deep model takes 15 MB or more.
   const bool is_free = backend_of(device_).is_lazy();
-  const size_t most =
-      settings_.captures_by_default && !is_free ? kMostByDefault : ShapeBudget::kMostShapes;
+  const size_t most = settings_.captures_by_default && !is_free ? ShapeBudget::kMostByDefault
+                                                                : ShapeBudget::kMostShapes;
   if (shapes_->admits(ShapeBudget::shape_of(key_), is_free, most)) return true;
   count_miss();
   return false;

@@ -9,6 +9,7 @@
 #include "firesteel/train/capture/recorded_step.h"
 #include "firesteel/train/capture/shape_budget.h"
 #include "firesteel/train/capture/step_body.h"
+#include "firesteel/train/capture/step_inputs.h"
 
 namespace firesteel::detail::capture {
 
@@ -77,7 +78,7 @@ class Capturer {
   /// null if the traced run has to serve as the step.
   std::shared_ptr<RecordedStep> record(CurrentStep& step, std::shared_ptr<RecordedStep> earlier,
                                        Recheck check);
-  graph::Trace trace(CurrentStep& step, graph::TracedBody body, at::TensorList copies,
+  graph::Trace trace(CurrentStep& step, graph::TracedBody body, const InputCopies& copies,
                      RecordedStep& recorded);
   /// Goes on from a check that found `change`, and whose run was taken back. `now` is its trace, or
   /// null if it met an obstacle. Returns what `record` does.

@@ -10,7 +10,7 @@
 
 namespace firesteel::detail::capture {
 
-graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, at::TensorList copies,
+graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, const InputCopies& copies,
                              RecordedStep& recorded) {
   const auto trace_update = [&](at::TensorList outputs) {
     const size_t first_gradient = outputs.size() - leaves().size();
@@ -28,37 +28,23 @@ graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, at::Tens
     recorded.update_signature = step.update->signature();
     step.body.apply(*step.update, outputs);
   };
-  std::vector<int64_t> versions;
-  for (const at::Tensor& copy : copies) versions.push_back(copy._version());
-
   graph::Trace traced =
       graph::trace({.device = device_,
                     .generator = replayer_->generator(),
                     .update = trace_update,
                     .name_of = [this](const c10::Storage& it) { return watch_->name_of(it); },
                     .skips_products = settings_.captures_by_default},
-                   copies, body);
+                   copies.tensors(), body);
   if (step.made.parts.is_opaque) {
     traced.obstacle = "y_pred is more than tensors, numbers, strings and containers";
   }
-  const bool has_written = traced.obstacle == graph::kChangesBatch;
-  for (size_t i = 0; i < copies.size(); ++i) {
-    if (copies[i]._version() == versions[i] && !has_written) continue;
-    step.inputs[i].copy_(copies[i]);
-    traced.obstacle = graph::kChangesBatch;
-  }
+  copies.pass_writes_on(step.inputs, traced);
   if (traced.obstacle.empty()) {
     TORCH_INTERNAL_ASSERT(!step.update ||
                           std::ranges::equal(step.update->rates(), traced.graph.numbers,
                                              graph::is_same_constant, {},
                                              &graph::NumberInput::traced));
-    recorded.traced = {std::move(traced.graph), std::move(traced.bindings)};
-    recorded.effects = traced.undo.effects();
-    recorded.has_script = traced.has_script;
-    recorded.is_first_call = rechecks_.steps() == 1;
-    recorded.shell = step.made.shell;
-    recorded.count = step.made.count;
-    recorded.epoch = rechecks_.epoch();
+    recorded.take(traced, step.made, rechecks_);
   }
   return traced;
 }
@@ -68,9 +54,10 @@ graph::Trace Capturer::trace(CurrentStep& step, graph::TracedBody body, at::Tens
 std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
                                                std::shared_ptr<RecordedStep> earlier,
                                                Recheck check) {
-  Tensors copies;
-  for (const at::Tensor& input : step.inputs) copies.push_back(input.clone());
-  const auto body = [&] { return step.body.run(copies, step.made, /*finds_leaves=*/true); };
+  const InputCopies copies(step.inputs);
+  const auto body = [&] {
+    return step.body.run(copies.tensors(), step.made, /*finds_leaves=*/true);
+  };
   const size_t known_leaves = leaves().size();
   auto recorded = std::make_shared<RecordedStep>();
   // An obstacle leaves the trace's own undo incomplete.
@@ -119,7 +106,7 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
     follow_change(change, check, std::exchange(earlier, nullptr)->epoch);
   }
   if (traced.obstacle.empty())
-    traced.obstacle = recorded->compile(step.ending(), *replayer_, copies, body);
+    traced.obstacle = recorded->compile(step.ending(), *replayer_, copies.tensors(), body);
   const bool is_replayed = traced.obstacle.empty();
   if (is_replayed || traced.is_hollow) take_back();
   if (!is_replayed) {

@@ -43,12 +43,27 @@ void ModelWatch::adopt(const WeakLeaf& leaf) {
 
 ModelWatch::ModelWatch(const ModelView& model, const torch::optim::Optimizer& optimizer)
     : optimized_(parameters_of(optimizer)) {
-  for (const auto& item : model.named_parameters())
-    see(concat('\'', item.key(), '\''), item.value());
+  see_parameters(model);
   for (size_t i = 0; i < optimized_.size(); ++i) {
     see(concat("parameter ", i), optimized_[i]);
     of_optimizer_.push_back(known_.at(optimized_[i].unsafeGetTensorImpl()));
   }
+  see_buffers_and_modules(model);
+}
+
+ModelWatch::ModelWatch(std::span<const ModelView> models) {
+  for (const ModelView& model : models) {
+    see_parameters(model);
+    see_buffers_and_modules(model);
+  }
+}
+
+void ModelWatch::see_parameters(const ModelView& model) {
+  for (const auto& item : model.named_parameters())
+    see(concat('\'', item.key(), '\''), item.value());
+}
+
+void ModelWatch::see_buffers_and_modules(const ModelView& model) {
   if (model.module) {
     for (const auto& item : model.module->named_buffers()) {
       see(concat('\'', item.key(), '\''), item.value());
@@ -75,9 +90,12 @@ bool ModelWatch::has_changed(const torch::optim::Optimizer& optimizer) const {
       ++known;
     }
   }
+  return known != optimized_.end() || has_changed();
+}
+
+bool ModelWatch::has_changed() const {
   const auto is_gone = [](const auto& module) { return module.expired(); };
-  return known != optimized_.end() || std::ranges::any_of(owned_, is_gone) ||
-         std::ranges::any_of(seen_, [](const Seen& seen) {
+  return std::ranges::any_of(owned_, is_gone) || std::ranges::any_of(seen_, [](const Seen& seen) {
            return seen.tensor.requires_grad() != seen.requires_grad ||
                   (seen.storage && !seen.tensor.storage().is_alias_of(seen.storage));
          });
@@ -86,6 +104,15 @@ bool ModelWatch::has_changed(const torch::optim::Optimizer& optimizer) const {
 void ModelWatch::describe_modes(std::vector<int64_t>& key) const {
   for (const auto& module : modules_) key.push_back(module->is_training());
   for (const torch::jit::Module& script : scripts_) key.push_back(script.is_training());
+}
+
+bool ModelWatch::has_module_in_training() const {
+  return std::ranges::any_of(modules_, &torch::nn::Module::is_training) ||
+         std::ranges::any_of(scripts_, is_in_training);
+}
+
+std::optional<c10::Device> ModelWatch::device() const {
+  return seen_.empty() ? std::nullopt : std::optional(seen_[0].tensor.device());
 }
 
 std::string ModelWatch::name_of(const c10::Storage& storage) const {

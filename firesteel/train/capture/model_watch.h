@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <unordered_map>
 
 #include "firesteel/optim/optimizer_ref.h"
@@ -16,6 +17,8 @@ std::vector<WeakLeaf> leaves_under(const at::Tensor& loss);
 class ModelWatch {
  public:
   ModelWatch(const ModelView& model, const torch::optim::Optimizer& optimizer);
+  /// For inference, which has no optimizer.
+  explicit ModelWatch(std::span<const ModelView> models);
 
   /// The parameters of either that get gradients, each once.
   const std::vector<at::Tensor>& leaves() const { return leaves_; }
@@ -24,11 +27,15 @@ class ModelWatch {
   bool knows(const WeakLeaf& leaf) const { return known_.contains(leaf._unsafe_get_target()); }
   /// Adds it to the end of `leaves` if it is new and still alive, as one of a second model is.
   void adopt(const WeakLeaf& leaf);
-  /// Whether the optimizer has other parameters, a module is gone, or a tensor was frozen, thawed
-  /// or moved.
+  /// Whether a module is gone, or a tensor was frozen, thawed or moved.
+  bool has_changed() const;
+  /// As that, or the optimizer has other parameters.
   bool has_changed(const torch::optim::Optimizer& optimizer) const;
   /// Appends whether each module is in training mode.
   void describe_modes(std::vector<int64_t>& key) const;
+  bool has_module_in_training() const;
+  /// That of the first tensor, if there is one.
+  std::optional<c10::Device> device() const;
   /// The name of the tensor in `storage`, for messages, or "" if it is none of the model's.
   std::string name_of(const c10::Storage& storage) const;
 
@@ -41,6 +48,8 @@ class ModelWatch {
   };
 
   void see(std::string name, const at::Tensor& tensor);
+  void see_parameters(const ModelView& model);
+  void see_buffers_and_modules(const ModelView& model);
 
   std::vector<Seen> seen_;
   std::unordered_map<const void*, std::optional<size_t>> known_;  // To its index in `leaves_`.

@@ -6,6 +6,16 @@
 
 namespace firesteel::detail::capture {
 
+void RecordedStep::take(graph::Trace& trace, const Prediction& made, const RecheckSchedule& now) {
+  traced = {std::move(trace.graph), std::move(trace.bindings)};
+  effects = trace.undo.effects();
+  has_script = trace.has_script;
+  is_first_call = now.steps() == 1;
+  shell = made.shell;
+  count = made.count;
+  epoch = now.epoch();
+}
+
 bool RecordedStep::is_stale() const {
   return !traced.bindings.are_current(traced.graph) ||
          std::ranges::any_of(replays, [](const auto& one) { return one && one->is_stale(); });

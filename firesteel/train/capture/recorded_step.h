@@ -4,7 +4,8 @@
 
 #include "firesteel/devices/replay.h"
 #include "firesteel/graph/difference.h"
-#include "firesteel/optim/count.h"
+#include "firesteel/train/capture/recheck_schedule.h"
+#include "firesteel/train/forward/parts.h"
 
 namespace firesteel::detail::capture {
 
@@ -17,6 +18,8 @@ enum class Ending : uint8_t {
 
 /// The trace of a step on one shape of batch, and the replays that were made of it.
 struct RecordedStep {
+  /// Moves the graph out of a trace that met no obstacle. `made` is what the traced run predicted.
+  void take(graph::Trace& trace, const Prediction& made, const RecheckSchedule& now);
   /// Whether it must be traced again, since something that it read has been replaced or moved.
   bool is_stale() const;
   /// The first difference between the two steps, or "". Calls whose results are unused do not

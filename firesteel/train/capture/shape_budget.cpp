@@ -24,7 +24,6 @@ int64_t ShapeBudget::count(int64_t shape) {
 }
 
 bool ShapeBudget::admits(int64_t shape, bool is_free, size_t most) {
-  constexpr int64_t kFewShapes = 8;
   constexpr int64_t kOften = 8;
   constexpr int64_t kFirstAdmissions = 4;
   constexpr int64_t kReplaysForAShape = 16;

@@ -16,6 +16,8 @@ namespace firesteel::detail::capture {
 class ShapeBudget {
  public:
   static constexpr size_t kMostShapes = 64;
+  /// Where nobody asked for capture. A recording of a deep model takes 15 MB or more.
+  static constexpr size_t kMostByDefault = 16;
 
   /// Names a batch's description by a number that is the same in every process.
   static int64_t shape_of(std::span<const int64_t> description);
@@ -24,11 +26,15 @@ class ShapeBudget {
   /// new shape may push out the one that was used longest ago, so that `most` are held.
   bool admits(int64_t shape, bool is_free, size_t most = kMostShapes);
   bool holds(int64_t shape) const;
+  /// Whether one more shape could be recorded without having come often.
+  bool has_few() const { return new_shapes_ < kFewShapes; }
 
   Dict state_dict() const;
   void load_state_dict(const Dict& state);
 
  private:
+  static constexpr int64_t kFewShapes = 8;
+
   /// Returns how often the shape has come, this time included.
   int64_t count(int64_t shape);
 

@@ -53,6 +53,21 @@ std::optional<c10::Device> ModelView::find_device(std::string_view where,
   return there->device();
 }
 
+std::vector<ModelView> views_of(ModelView model, const std::vector<ModuleRef>& modules) {
+  std::vector<ModelView> views{std::move(model)};
+  for (const ModuleRef& module : modules) {
+    views.push_back(
+        module.script() != nullptr
+            ? ModelView{.script = *module.script()}
+            : ModelView{.module = {std::make_shared<ModuleRef>(module), module.module()}});
+  }
+  return views;
+}
+
+bool is_in_training(const torch::jit::Module& script) {
+  return script.hasattr("training") && script.is_training();
+}
+
 EvaluationMode::EvaluationMode(const ModelView& model) {
   if (model.module) {
     modules_.emplace_back(model.module, model.module->is_training());

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "firesteel/checkpoint/modules/module_state.h"
 #include "firesteel/core/api.h"
 
 namespace firesteel::detail {
@@ -29,6 +30,12 @@ struct FIRESTEEL_API ModelView {
   std::optional<c10::Device> find_device(std::string_view where, std::optional<c10::Device> wanted,
                                          at::TensorList others = {}) const;
 };
+
+/// `model`, and then the `modules` that it calls.
+std::vector<ModelView> views_of(ModelView model, const std::vector<ModuleRef>& modules);
+
+/// A frozen module has no mode, and is not in training.
+bool is_in_training(const torch::jit::Module& script);
 
 /// Puts a model in evaluation mode, and afterwards gives each submodule its own mode back.
 class EvaluationMode {

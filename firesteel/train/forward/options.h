@@ -125,6 +125,10 @@ struct EvaluatorOptions {
   std::vector<ModuleRef> modules{};
   /// Refuses a lambda that drops out, or changes a buffer. Turn it off for Monte Carlo dropout.
   bool check_mode = true;
+  /// By default it is on for an exported model with no `model_fn` or `model_transform`.
+  OptionalFlag<false> capture{};
+  bool channels_last = false;
+  bool tune_cpu = true;
   PrepareBatch prepare_batch{};
   ModelFn model_fn{};
   ModelTransform model_transform{};

@@ -1,6 +1,13 @@
 #include "firesteel/train/forward/parts.h"
 
+#include <algorithm>
+
 namespace firesteel::detail {
+
+c10::Device device_of_first(at::TensorList tensors) {
+  const auto* const first = std::ranges::find_if(tensors, &at::Tensor::defined);
+  return first != tensors.end() ? first->device() : c10::kCPU;
+}
 
 void describe_value(const Value& value, Parts& parts) {
   const NestingGuard guard;

@@ -8,6 +8,7 @@
 
 #include <bit>
 #include <memory>
+#include <typeinfo>
 
 #include "firesteel/data/for_each_tensor.h"
 #include "firesteel/optim/count.h"
@@ -24,6 +25,9 @@ struct Parts {
 
 /// Adds all of `value` but its tensors to `parts.structure`.
 FIRESTEEL_API void describe_value(const Value& value, Parts& parts);
+
+/// The device of the first tensor that is defined, or else the CPU.
+c10::Device device_of_first(at::TensorList tensors);
 
 /// Calls `visit` on each tensor, defined or not, and describes the rest in `parts`.
 template <class T, class Visit>
@@ -100,5 +104,21 @@ struct Prediction {
 
 /// From the parts of `(x, y)`, through the model and the loss.
 using ForwardPass = c10::function_ref<Prediction(at::TensorList)>;
+
+/// Returns `function(inputs)`, by way of code that does not know their types. `core` gets the parts
+/// of `inputs` and the function as a ForwardPass, and calls that or a replay of it.
+template <class Inputs, class Function, class Core>
+auto call_in_parts(Inputs inputs, const Function& function, const Core& core) {
+  using Output = std::decay_t<std::invoke_result_t<const Function&, const Inputs&>>;
+  // Two types may have parts that look alike, and must not share a recording.
+  static const auto type = static_cast<int64_t>(typeid(Inputs).hash_code());
+  Parts parts = take_parts(inputs);
+  parts.structure.push_back(type);
+  const Prediction made = core(parts, [&](at::TensorList tensors) {
+    const auto kept = std::make_shared<Output>(function(with_parts(inputs, tensors)));
+    return Prediction{.parts = take_parts(*kept), .shell = kept};
+  });
+  return with_parts(*static_cast<const Output*>(made.shell.get()), made.parts.tensors);
+}
 
 }  // namespace firesteel::detail
