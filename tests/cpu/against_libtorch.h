@@ -2,8 +2,11 @@
 
 // Compares a formula under the trainer, captured and not, with LibTorch in double precision.
 
+#include <ATen/Version.h>
+#include <ATen/record_function.h>
 #include <torch/torch.h>
 
+#include <set>
 #include <source_location>
 
 #include "firesteel/train/trainer.h"
@@ -76,6 +79,21 @@ inline void expect_finite(const Formula& formula, const Tensors& operands,
       EXPECT_TRUE(operand.grad().isfinite().all().item<bool>());
     }
   }
+}
+
+inline bool has_kernels() { return at::get_cpu_capability().starts_with("AVX"); }
+
+/// The operators that this thread calls in `work`, as "aten::add".
+inline std::set<std::string> operators_called_by(const std::function<void()>& work) {
+  static std::set<std::string> called;
+  const auto handle = at::addThreadLocalCallback(at::RecordFunctionCallback(
+      [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+        called.insert(call.name());
+        return nullptr;
+      }));
+  work();
+  at::removeCallback(handle);
+  return std::exchange(called, {});
 }
 
 inline at::Tensor image(at::IntArrayRef sizes) {

@@ -1,10 +1,7 @@
 // Firesteel's kernels, reached through the trainer, against LibTorch's in double precision.
 
 #include <ATen/Version.h>
-#include <ATen/record_function.h>
 #include <torch/torch.h>
-
-#include <set>
 
 #include "firesteel/optim/fused.h"
 #include "tests/cpu/against_libtorch.h"
@@ -215,11 +212,9 @@ TEST(TunedStep, KeepsLibTorchsErrors) {
               ::testing::HasSubstr("cannot be multiplied"));
 }
 
-std::set<std::string> dispatched;
-
 // The comparisons above would also hold if every rule declined.
 TEST(TunedStep, AReplayOfCommonLayersCallsNoOperatorOfLibTorch) {
-  if (!at::get_cpu_capability().starts_with("AVX")) GTEST_SKIP() << "the kernels need AVX2";
+  if (!has_kernels()) GTEST_SKIP() << "this processor has none of the kernels";
   namespace nn = torch::nn;
   nn::Sequential model(nn::Conv2d(nn::Conv2dOptions(3, 32, 3)),
                        nn::BatchNorm2d(nn::BatchNorm2dOptions(32).track_running_stats(false)),
@@ -236,14 +231,10 @@ TEST(TunedStep, AReplayOfCommonLayersCallsNoOperatorOfLibTorch) {
   const int threads = torch::get_num_threads();
   torch::set_num_threads(1);
   trainer.step(batch);
-  const auto handle = at::addThreadLocalCallback(at::RecordFunctionCallback(
-      [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
-        dispatched.insert(call.name());
-        return nullptr;
-      }));
-  trainer.step(batch);
-  batch.data.neg();
-  at::removeCallback(handle);
+  const auto dispatched = operators_called_by([&] {
+    trainer.step(batch);
+    batch.data.neg();
+  });
   torch::set_num_threads(threads);
   EXPECT_THAT(dispatched, ::testing::ElementsAre("aten::neg"));
 }

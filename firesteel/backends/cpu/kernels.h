@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "firesteel/backends/cpu/loop_task.h"
+
 namespace firesteel::detail::cpu {
 
 struct Matrix {
@@ -36,34 +38,6 @@ struct Products {
   int64_t b_stride;
 };
 
-enum class Formula : uint8_t {
-  add,  ///< a + factor b
-  multiply,
-  divide,
-  relu,
-  gelu,
-  gelu_tanh,
-  sigmoid,
-  silu,
-  // In these, a is the gradient and b what the forward pass saved.
-  relu_backward,
-  gelu_backward,
-  gelu_tanh_backward,
-  sigmoid_backward,
-  silu_backward,
-  tanh_backward,
-};
-
-struct Elementwise {
-  Formula formula;
-  int64_t size;
-  float* out;
-  const float* a;
-  const float* b;  ///< If null, `scalar` stands for each of its elements.
-  float scalar;
-  float factor;
-};
-
 /// Copies a stack of matrices. The target's rows are contiguous, and so are the source's rows or
 /// columns.
 struct Copy {
@@ -80,15 +54,8 @@ struct Copy {
   float* to;
 };
 
-struct RowSum {
-  int64_t rows;
-  int64_t columns;
-  const float* in;
-  float* out;
-};
-
-/// Layer norm normalizes each of the contiguous rows, and batch norm each column. The weight, the
-/// bias and each of the gradients that come out may be null.
+/// Layer norm of contiguous rows. The weight, the bias and each of the gradients that come out may
+/// be null.
 struct Normalization {
   int64_t rows;
   int64_t columns;
@@ -100,10 +67,6 @@ struct Normalization {
   const float* bias;
   float* out;
   double epsilon;
-  float* running_mean;
-  float* running_variance;
-  double momentum;
-  bool relu;
 
   const float* out_gradient;
   float* in_gradient;
@@ -139,11 +102,9 @@ struct Kernels {
   void (*multiply_stacks)(const Products&);
   void (*map)(const Elementwise&);
   void (*copy)(const Copy&);
-  void (*sum_rows)(const RowSum&);
+  void (*run_loop)(const Loop&);
   void (*layer_norm)(const Normalization&);
   void (*layer_norm_backward)(const Normalization&);
-  void (*batch_norm)(const Normalization&);
-  void (*batch_norm_backward)(const Normalization&);
   void (*adam)(const AdamUpdate&);
   const ImageKernels* image;
   const SequenceKernels* sequence;

@@ -78,16 +78,17 @@ bool is_tuned_gelu(const at::Tensor& x, std::string_view approximate) {
          (approximate == "none" || approximate == "tanh");
 }
 
-at::Tensor mapped(Formula formula, const at::Tensor& a, const float* b) {
+at::Tensor mapped(Operation operation, const at::Tensor& a, const float* b) {
   at::Tensor out = at::empty_like(a);
-  kernels()->map({formula, a.numel(), out.mutable_data_ptr<float>(), a.const_data_ptr<float>(), b});
+  kernels()->map(
+      {operation, a.numel(), out.mutable_data_ptr<float>(), a.const_data_ptr<float>(), b});
   return out;
 }
 
 at::Tensor tuned_gelu(c10::DispatchKeySet keys, const at::Tensor& x, std::string_view approximate) {
   if (!is_tuned_gelu(x, approximate))
     return at::_ops::gelu::redispatch(keys & kBackends, x, approximate);
-  return mapped(approximate == "none" ? Formula::gelu : Formula::gelu_tanh, x, nullptr);
+  return mapped(approximate == "none" ? Operation::gelu : Operation::gelu_tanh, x, nullptr);
 }
 
 at::Tensor tuned_gelu_backward(c10::DispatchKeySet keys, const at::Tensor& gradient,
@@ -96,7 +97,7 @@ at::Tensor tuned_gelu_backward(c10::DispatchKeySet keys, const at::Tensor& gradi
       gradient.sizes() != x.sizes()) {
     return at::_ops::gelu_backward::redispatch(keys & kBackends, gradient, x, approximate);
   }
-  return mapped(approximate == "none" ? Formula::gelu_backward : Formula::gelu_tanh_backward,
+  return mapped(approximate == "none" ? Operation::gelu_backward : Operation::gelu_tanh_backward,
                 gradient, x.const_data_ptr<float>());
 }
 

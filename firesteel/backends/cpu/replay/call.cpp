@@ -5,10 +5,6 @@
 
 namespace firesteel::detail::cpu {
 
-c10::Storage new_stand_in(size_t bytes) {
-  return {c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(nullptr, c10::kCPU)};
-}
-
 const c10::IValue& Call::operator[](std::string_view argument) const {
   return graph::argument_named(argument, node->op, arguments);
 }

@@ -1,24 +1,13 @@
 #pragma once
 
-// A replay sees a graph's operands as *stand-ins*: tensors with the operand's sizes, strides and
-// offset, over one storage for each block. That storage has no memory until a run points it at
-// some. So a rule can ask a stand-in all that it would ask a real tensor, except for its values.
+// A replay sees a graph's operands as stand-ins (buffers.h), over one storage for each block.
 
 #include <span>
 
+#include "firesteel/backends/cpu/buffers.h"
 #include "firesteel/graph/graph.h"
 
 namespace firesteel::detail::cpu {
-
-/// Names a stand-in's storage.
-using BufferId = const c10::StorageImpl*;
-
-inline BufferId buffer_of(const at::Tensor& tensor) {
-  return tensor.storage().unsafeGetStorageImpl();
-}
-
-/// A storage with no memory.
-c10::Storage new_stand_in(size_t bytes);
 
 /// A node of the graph, with stand-ins for its operands.
 struct Call {

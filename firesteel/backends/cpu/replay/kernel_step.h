@@ -6,13 +6,6 @@
 
 namespace firesteel::detail::cpu {
 
-struct KernelOperand {
-  at::Tensor tensor;
-  bool is_written;
-  /// The kernel's pointer that is set to the tensor's memory before each run, if it has one.
-  void* pointer = nullptr;
-};
-
 /// One kernel of a replay on the CPU.
 struct KernelStep {
   std::vector<KernelOperand> operands;

@@ -1,7 +1,5 @@
 #include "firesteel/backends/cpu/replay/lowering.h"
 
-#include <c10/util/strides.h>
-
 #include <algorithm>
 #include <ranges>
 
@@ -11,8 +9,9 @@ namespace {
 const Rules& all_rules() {
   static const Rules rules = [] {
     Rules all;
-    for (const auto add : {add_copy_rules, add_elementwise_rules, add_image_rules, add_matrix_rules,
-                           add_row_rules, add_sequence_rules, add_update_rules}) {
+    for (const auto add :
+         {add_copy_rules, add_elementwise_rules, add_image_rules, add_matrix_rules, add_norm_rules,
+          add_reduction_rules, add_sequence_rules, add_update_rules}) {
       add(all);
     }
     return all;
@@ -65,13 +64,58 @@ Lowering::Lowering(const StandInGraph& graph)
 std::vector<KernelStep> Lowering::run(bool is_tuned) {
   for (size_t i = 0; i < calls_.size(); ++i) {
     current_ = &calls_[i];
+    if (i > 0 && calls_[i - 1].node->stage != current_->node->stage) scheduler_.add_barrier();
     if (absorbed_[i] || current_->node->only_allocates()) continue;
     const auto rule = all_rules().find(current_->name);
     if (!is_tuned || rule == all_rules().end() || !rule->second(*this, *current_)) {
       call_libtorch(*current_);
     }
+    schedule_steps();
   }
-  return std::move(steps_);
+  return steps_with_loops();
+}
+
+bool Lowering::fuse(const Sketch& sketch) {
+  if (sketch.assignments().empty() || !sketch.is_fusable()) return false;
+  schedule_steps();
+  scheduler_.add(sketch, [this](BufferId buffer) { return future_of(buffer); });
+  return true;
+}
+
+void Lowering::schedule_steps() {
+  while (positions_.size() < steps_.size()) {
+    const KernelStep& step = steps_[positions_.size()];
+    positions_.push_back(scheduler_.size());
+    scheduler_.add_kernel(step.operands);
+  }
+}
+
+std::vector<KernelStep> Lowering::steps_with_loops() {
+  std::unordered_set<BufferId> read_afterwards;
+  for (const auto& [buffer, uses] : uses_) {
+    if (uses.back().call == std::to_address(calls_.end())) read_afterwards.insert(buffer);
+  }
+  const auto loops = scheduler_.finish(std::move(read_afterwards));
+  std::vector<KernelStep> all;
+  for (size_t position = 0, next = 0; position < loops.size(); ++position) {
+    if (const auto& loop = loops[position]) {
+      all.push_back({.operands = loop->take_operands(),
+                     .kernel = [run = kernels().run_loop, loop] { run(loop->task()); }});
+    } else if (next < positions_.size() && positions_[next] == position) {
+      all.push_back(std::move(steps_[next++]));
+    }
+  }
+  return all;
+}
+
+Future Lowering::future_of(BufferId buffer) const {
+  const auto found = uses_.find(buffer);
+  if (found == uses_.end()) return Future::last_use;
+  const std::vector<BufferUse>& uses = found->second;
+  if (uses.back().call > current_) return Future::lives_on;
+  const auto own = std::ranges::lower_bound(uses, current_, {}, &BufferUse::call);
+  return own != uses.begin() && own != uses.end() && own[-1].writes ? Future::only_use
+                                                                    : Future::last_use;
 }
 
 const double* Lowering::number_input(const Call& call, std::string_view argument) const {
@@ -87,10 +131,7 @@ void Lowering::bind(void* pointer, const at::Tensor& tensor, bool is_written) {
   if (tensor.defined()) steps_.back().operands.push_back({tensor, is_written, pointer});
 }
 
-at::Tensor Lowering::temporary(at::IntArrayRef sizes) {
-  const graph::TensorType type{at::kFloat, c10::DimVector(sizes), c10::contiguous_strides(sizes)};
-  return type.over(new_stand_in(c10::multiply_integers(sizes) * sizeof(float)));
-}
+at::Tensor Lowering::temporary(at::IntArrayRef sizes) { return View::temporary(sizes).base; }
 
 at::Tensor Lowering::laid_out(const at::Tensor& tensor, at::MemoryFormat format) {
   if (tensor.is_contiguous(format)) return tensor;

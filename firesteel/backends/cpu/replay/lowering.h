@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "firesteel/backends/cpu/fusion/scheduler.h"
 #include "firesteel/backends/cpu/matmul.h"
 #include "firesteel/backends/cpu/replay/kernel_step.h"
 #include "firesteel/graph/operators.h"
@@ -43,6 +44,9 @@ class Lowering {
   /// Lets the step write its first operand over an input of the same size that is not needed again.
   void allow_in_place() { steps_.back().works_in_place = true; }
 
+  /// Adds the sketch's formulas to the loops. Returns false if it is empty, or is not fusable.
+  bool fuse(const Sketch& sketch);
+
   /// Where each run puts that argument of the call, or null if the argument is not a number input.
   const double* number_input(const Call& call, std::string_view argument) const;
 
@@ -76,6 +80,10 @@ class Lowering {
 
   void bind(void* pointer, const at::Tensor& tensor, bool is_written);
   void call_libtorch(const Call& call);
+  /// Tells the scheduler of the steps that were added since the last time.
+  void schedule_steps();
+  std::vector<KernelStep> steps_with_loops();
+  Future future_of(BufferId buffer) const;
   bool is_absorbed(const BufferUse& use) const;
   /// The uses of the tensor's buffer after the current call, absorbed ones included.
   Uses later_uses(const at::Tensor& tensor) const;
@@ -89,6 +97,8 @@ class Lowering {
   std::unordered_map<BufferId, std::vector<BufferUse>> uses_;  // In the order of the calls.
   std::vector<bool> absorbed_;
   std::vector<KernelStep> steps_;
+  Scheduler scheduler_;
+  std::vector<size_t> positions_;  // Of each of those steps, in the scheduler.
 };
 
 using Rule = std::function<bool(Lowering&, const Call&)>;
@@ -98,7 +108,8 @@ void add_copy_rules(Rules& rules);
 void add_elementwise_rules(Rules& rules);
 void add_image_rules(Rules& rules);
 void add_matrix_rules(Rules& rules);
-void add_row_rules(Rules& rules);
+void add_norm_rules(Rules& rules);
+void add_reduction_rules(Rules& rules);
 void add_sequence_rules(Rules& rules);
 void add_update_rules(Rules& rules);
 

@@ -80,13 +80,12 @@ MemoryPlan plan_memory(const std::vector<KernelStep>& steps,
     for (const KernelOperand& operand : operands) {
       const at::Tensor& tensor = operand.tensor;
       if (!is_planned(buffer_of(tensor)) || !placed.insert(buffer_of(tensor)).second) continue;
-      auto spent = operands.end();
-      if (steps[i].works_in_place && &operand == operands.data() && fills_storage(tensor)) {
-        spent = std::ranges::find_if(operands, [&](const KernelOperand& other) {
-          return !other.is_written && ends_here(other) && fills_storage(other.tensor) &&
-                 other.tensor.nbytes() == tensor.nbytes();
-        });
-      }
+      const auto spent = std::ranges::find_if(operands, [&](const KernelOperand& other) {
+        const bool is_allowed = (steps[i].works_in_place && &operand == operands.data()) ||
+                                std::ranges::count(operand.overwrites, buffer_of(other.tensor)) > 0;
+        return is_allowed && !other.is_written && ends_here(other) && fills_storage(tensor) &&
+               fills_storage(other.tensor) && other.tensor.nbytes() == tensor.nbytes();
+      });
       const MemoryPlace place = spent == operands.end()
                                     ? pool.take(tensor.storage().nbytes())
                                     : live.extract(buffer_of(spent->tensor)).mapped();

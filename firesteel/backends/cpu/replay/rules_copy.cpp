@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "firesteel/backends/cpu/replay/lowering.h"
+#include "firesteel/backends/cpu/replay/formula_call.h"
 
 namespace firesteel::detail::cpu {
 namespace {
@@ -26,51 +26,84 @@ std::vector<Axis> joined_axes(const at::Tensor& from, const at::Tensor& to) {
   return joined;
 }
 
-bool copy_all(Lowering& lowering, at::TensorList from, at::TensorList to) {
-  std::vector<Copy> copies;
+/// Copies in a loop, where that fuses with its neighbours, unless the copy is a transposition.
+bool copy_all(Lowering& lowering, const std::vector<View>& from, const std::vector<View>& to) {
+  Sketch all;
+  for (size_t i = 0; i < from.size(); ++i) assign_converted(all, to[i], from[i]);
+  if (!all.is_fusable()) return false;
   for (size_t i = 0; i < from.size(); ++i) {
-    const auto copy = copy_of(from[i], to[i]);
-    if (!copy) return false;
-    copies.push_back(*copy);
+    const at::Tensor source = from[i].tensor();
+    const at::Tensor target = to[i].tensor();
+    const auto copy = copy_of(source, target);
+    if (copy && copy->columns.from_stride > 1 && copy->rows.from_stride == 1) {
+      launch_copy(lowering, *copy, source, target);
+    } else {
+      Sketch one;
+      assign_converted(one, to[i], from[i]);
+      lowering.fuse(one);
+    }
   }
-  for (size_t i = 0; i < from.size(); ++i) launch_copy(lowering, copies[i], from[i], to[i]);
   return true;
 }
 
 Rule copy_from(const char* argument) {
   return [=](Lowering& lowering, const Call& call) {
-    return copy_all(lowering, call.tensor(argument), call.results[0]);
+    const at::Tensor from = call.tensor(argument);
+    return !graph::is_constant(from) && copy_all(lowering, {from}, {call.results[0]});
   };
 }
 
 bool lower_cat(Lowering& lowering, const Call& call) {
-  const std::vector<at::Tensor> parts = graph::tensors_in(call["tensors"]);
-  if (!std::ranges::all_of(parts, is_plain_float)) return false;
-  const int64_t axis = call["dim"].toInt();
-  const at::Tensor result = call.results[0].detach();
-  if (call.name == "stack") return copy_all(lowering, parts, result.unbind(axis));
-  std::vector<int64_t> sizes(parts.size());
-  std::ranges::transform(parts, sizes.begin(), [&](const auto& part) { return part.size(axis); });
-  return copy_all(lowering, parts, result.split_with_sizes(sizes, axis));
+  const View result = call.results[0];
+  const int64_t axis = c10::maybe_wrap_dim(call["dim"].toInt(), result.rank());
+  std::vector<View> parts;
+  std::vector<View> places;
+  int64_t first = 0;
+  for (const at::Tensor& part : graph::tensors_in(call["tensors"])) {
+    if (graph::is_constant(part)) return false;
+    if (part.numel() == 0) continue;
+    parts.push_back(call.name == "stack" ? View(part).unsqueezed(axis) : View(part));
+    places.push_back(result.narrowed(axis, first, parts.back().sizes[axis]));
+    first += parts.back().sizes[axis];
+  }
+  return !parts.empty() && copy_all(lowering, parts, places);
 }
 
-struct Fill {
-  int64_t size;
-  float value;
-  float* out;
-};
+Rule fill_with(double value) {
+  return fused_rule(
+      [=](Sketch& sketch, const FormulaCall& x) { sketch.assign(x.call.results[0], value); });
+}
 
-// LibTorch's threads are worth their cost for a large one.
-Rule fill_with(float value) {
-  return [=](Lowering& lowering, const Call& call) {
-    const at::Tensor& result = call.results[0];
-    if (!are_alike(result, result) || result.numel() > 1 << 15) return false;
-    Fill& fill = lowering.launch<Fill>(
-        [](const Fill& task) { std::fill_n(task.out, task.size, task.value); },
-        {result.numel(), value});
-    lowering.write(fill.out, result);
-    return true;
-  };
+Rule fill_from(const char* argument) {
+  return fused_rule([=](Sketch& sketch, const FormulaCall& x) {
+    assign_converted(sketch, x.call.results[0], x[argument]);
+  });
+}
+
+/// The gradient of a slice or of one index: zeros, and the gradient in its place.
+void sketch_slice_gradient(Sketch& sketch, const FormulaCall& x) {
+  const View all = x.call.results[0];
+  const int64_t axis = c10::maybe_wrap_dim(x.call["dim"].toInt(), all.rank());
+  const bool is_slice = x.has("start");
+  const View gradient = is_slice ? View(x.call.tensor("grad_output"))
+                                 : View(x.call.tensor("grad_output")).unsqueezed(axis);
+  int64_t first = x.call[is_slice ? "start" : "index"].toInt();
+  if (first < 0) first = std::max<int64_t>(first + all.sizes[axis], 0);
+  const int64_t step = is_slice ? x.call["step"].toInt() : 1;
+  sketch.assign(all, 0);
+  sketch.assign(all.narrowed(axis, first, gradient.sizes[axis], step), gradient);
+}
+
+void sketch_padding(Sketch& sketch, const FormulaCall& x) {
+  const View in = x.call.tensor("self");
+  const std::vector<int64_t> pad = x.call["pad"].toIntVector();
+  if (std::ranges::any_of(pad, [](int64_t size) { return size < 0; })) return;
+  View inner = x.call.results[0];
+  assign_converted(sketch, inner, x["value"]);
+  for (int64_t i = 0, axis = in.rank() - 1; i < std::ssize(pad); i += 2, --axis) {
+    inner = inner.narrowed(axis, pad[i], in.sizes[axis]);
+  }
+  sketch.assign(inner, in);
 }
 
 }  // namespace
@@ -103,11 +136,15 @@ void launch_copy(Lowering& lowering, const Copy& copy, const at::Tensor& from,
 }
 
 void add_copy_rules(Rules& rules) {
-  rules["clone"] = copy_from("self");
+  rules["clone"] = rules["_to_copy"] = rules["lift_fresh_copy"] = copy_from("self");
   rules["copy_"] = copy_from("src");
   rules["cat"] = rules["stack"] = lower_cat;
-  rules["ones_like"] = fill_with(1);
+  rules["ones"] = rules["ones_like"] = rules["new_ones"] = fill_with(1);
   rules["zeros"] = rules["zeros_like"] = rules["new_zeros"] = rules["zero_"] = fill_with(0);
+  rules["full"] = rules["full_like"] = rules["new_full"] = fill_from("fill_value");
+  rules["fill_.Scalar"] = rules["fill_.Tensor"] = fill_from("value");
+  rules["slice_backward"] = rules["select_backward"] = fused_rule(sketch_slice_gradient);
+  rules["constant_pad_nd"] = fused_rule(sketch_padding);
 }
 
 }  // namespace firesteel::detail::cpu

@@ -1,7 +1,7 @@
 // The optimizer's calls, whose rates are new in each run.
 
 #include "firesteel/backends/cpu/adam_step.h"
-#include "firesteel/backends/cpu/replay/lowering.h"
+#include "firesteel/backends/cpu/replay/formula_call.h"
 
 namespace firesteel::detail::cpu {
 namespace {
@@ -13,7 +13,12 @@ struct StoreNumber {
 
 bool lower_scalar_tensor(Lowering& lowering, const Call& call) {
   const double* const number = lowering.number_input(call, "s");
-  if (number == nullptr || !is_plain_float(call.results[0])) return false;
+  if (number == nullptr) {
+    return fused_rule([](Sketch& sketch, const FormulaCall& x) {
+      assign_converted(sketch, x.call.results[0], x["s"]);
+    })(lowering, call);
+  }
+  if (!is_plain_float(call.results[0])) return false;
   auto& task = lowering.launch<StoreNumber>(
       [](const StoreNumber& it) { *it.out = static_cast<float>(*it.number); }, {number});
   lowering.write(task.out, call.results[0]);

@@ -1,0 +1,1 @@
+firesteel_kernels(folds.cpp loop.cpp operations.cpp tiles.cpp)

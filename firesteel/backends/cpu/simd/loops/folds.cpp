@@ -1,0 +1,155 @@
+#include "firesteel/backends/cpu/simd/loops/folds.h"
+
+#include "firesteel/backends/cpu/simd/loops/functions.h"
+
+namespace FIRESTEEL_SIMD {
+namespace {
+
+struct SumFold {
+  static constexpr float kStart = 0;
+  static Vec of(Vec a, Vec b) { return a + b; }
+  static double of(double a, double b) { return a + b; }
+  static float of_lanes(Vec x) { return sum_of_lanes(x); }
+};
+
+template <bool kIsLargest>
+struct ExtremeFold {
+  static constexpr float kStart = kIsLargest ? -kInfinity : kInfinity;
+  static Vec of(Vec a, Vec b) { return kIsLargest ? larger_or_nan(a, b) : smaller_or_nan(a, b); }
+  static double of(double a, double b) {
+    return (kIsLargest ? a > b : a < b) || __builtin_isnan(a) ? a : b;
+  }
+  static float of_lanes(Vec x) {
+    if (!hn::AllFalse(kFloats, hn::IsNaN(x))) return __builtin_nanf("");
+    return fold_lanes(x, [](auto a, auto b) { return kIsLargest ? hn::Max(a, b) : hn::Min(a, b); });
+  }
+};
+
+template <class F>
+FIRESTEEL_INLINE inline void with_fold(Fold fold, const F& work) {
+  if (fold == Fold::sum) return work(SumFold());
+  fold == Fold::largest ? work(ExtremeFold<true>()) : work(ExtremeFold<false>());
+}
+
+template <class By>
+FIRESTEEL_INLINE inline float fold_row(const float* row, int64_t size) {
+  Vec even = broadcast(By::kStart);
+  Vec odd = even;
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= size; i += 2 * kLanes) {
+    even = By::of(even, load(row + i));
+    odd = By::of(odd, load(row + i + kLanes));
+  }
+  for_each_vector(i, size,
+                  [&](auto at) { even = By::of(even, at.inside(at.load(row), By::kStart)); });
+  return By::of_lanes(By::of(even, odd));
+}
+
+// With its rows and planes joined where they fall on one element.
+TileShape folded_shape(TileShape shape, const int64_t* strides) {
+  if (strides[1] != 0) return shape;
+  if (strides[2] == 0) shape = {shape.columns, shape.rows * shape.planes, 1};
+  return strides[0] == 0 ? TileShape{shape.columns * shape.rows, 1, shape.planes} : shape;
+}
+
+template <class By>
+void fold_rows(const Folder& folder, const float* values, TileShape shape, int64_t first) {
+  const LoopTensor& result = *folder.result;
+  float* const out = static_cast<float*>(result.data) + first;
+  shape.for_each_row(result, [&](int64_t outer, int64_t inner) FIRESTEEL_INLINE {
+    const double value = fold_row<By>(values + inner, shape.columns);
+    if (folder.totals == nullptr) {
+      out[outer] = static_cast<float>(value * result.scale);
+    } else {
+      folder.totals[first + outer] = By::of(folder.totals[first + outer], value);
+    }
+  });
+}
+
+template <class By>
+void fold_columns(Folder& folder, const float* values, int64_t rows, int64_t columns,
+                  int64_t first) {
+  constexpr int64_t kMostRecentRows = 64;
+  if (first != folder.recent_first || folder.recent_rows >= kMostRecentRows) folder.flush();
+  const bool is_new = folder.recent_rows == 0;
+  float* const recent = folder.recent;
+  for_each_vector(columns, [=](auto at) FIRESTEEL_INLINE {
+    Vec even = at.load(values);
+    Vec odd = is_new ? broadcast(By::kStart) : load(recent + at.index);
+    int64_t row = 1;
+    for (; row + 1 < rows; row += 2) {
+      odd = By::of(odd, at.load(values + row * columns));
+      even = By::of(even, at.load(values + (row + 1) * columns));
+    }
+    if (row < rows) odd = By::of(odd, at.load(values + row * columns));
+    store(recent + at.index, By::of(even, odd));
+  });
+  folder.recent_first = first;
+  folder.recent_size = columns;
+  folder.recent_rows += rows;
+}
+
+}  // namespace
+
+bool Folder::needs_totals(const Loop& loop, const LoopTensor& result) {
+  for (int i = 1; i < loop.axes; ++i) {
+    if (result.strides[i] == 0 && loop.sizes[i] > 1) return true;
+  }
+  return result.strides[0] != 0 || loop.tile[0] < loop.sizes[0];
+}
+
+void Folder::start() {
+  recent_first = 0;
+  recent_rows = 0;
+  if (totals == nullptr) return;
+  with_fold(result->fold, [to = totals, size = result->size]<class By>(By) {
+    for (int64_t i = 0; i < size; ++i) to[i] = By::kStart;
+  });
+}
+
+void Folder::add_tile(const float* values, TileShape shape, int64_t first) {
+  const int64_t* const strides = result->strides;
+  shape = folded_shape(shape, strides);
+  with_fold(result->fold, [&]<class By>(By) FIRESTEEL_INLINE {
+    if (strides[0] == 0) return fold_rows<By>(*this, values, shape, first);
+    const int64_t rows = strides[1] == 0 ? shape.rows : 1;
+    for (int64_t plane = 0; plane < shape.planes; ++plane) {
+      for (int64_t row = 0; row < shape.rows; row += rows, values += rows * shape.columns) {
+        fold_columns<By>(*this, values, rows, shape.columns,
+                         first + plane * strides[2] + row * strides[1]);
+      }
+    }
+  });
+}
+
+void Folder::flush() {
+  if (recent_rows == 0) return;
+  recent_rows = 0;
+  double* const to = totals + recent_first;
+  const int64_t stride = result->strides[0];
+  with_fold(result->fold, [=, from = recent, size = recent_size]<class By>(By) {
+    if (stride == 1) {
+      for (int64_t i = 0; i < size; ++i) to[i] = By::of(to[i], from[i]);
+    } else {
+      for (int64_t i = 0; i < size; ++i) to[i * stride] = By::of(to[i * stride], from[i]);
+    }
+  });
+}
+
+void Folder::finish(const LoopTensor& result, Range elements, double* totals, int shares,
+                    int64_t stride) {
+  with_fold(result.fold, [=]<class By>(By) {
+    for (int share = 1; share < shares; ++share) {
+      for (int64_t i = elements.begin; i < elements.end; ++i) {
+        totals[i] = By::of(totals[i], totals[share * stride + i]);
+      }
+    }
+  });
+  auto* const out = static_cast<float*>(result.data);
+  const double scale = result.scale;
+  for (int64_t i = elements.begin; i < elements.end; ++i) {
+    out[i] = static_cast<float>(totals[i] * scale);
+  }
+}
+
+}  // namespace FIRESTEEL_SIMD
