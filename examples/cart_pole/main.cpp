@@ -26,6 +26,14 @@ struct Flags {
   int64_t max_steps = 200'000;
 };
 
+/// A network on the CPU, which one thread calls for the values of both actions.
+struct Policy {
+  Policy() { network->eval(); }
+
+  nn::Sequential network = make_network();
+  fs::Predictor<nn::Sequential> values{network, {.capture = true, .threads = 1}};
+};
+
 std::vector<CartPole> new_carts(int64_t count, fs::Random& random) {
   std::vector<CartPole> carts;
   while (std::ssize(carts) < count) carts.emplace_back(random);
@@ -45,9 +53,9 @@ class Actor {
   Actor(fs::Random random, fs::ReplayBuffer& replay)
       : random_(random), carts_(new_carts(16, random_)), replay_(replay) {}
 
-  void operator()(nn::Sequential& policy) {
+  void operator()(const Policy& policy) {
     const Tensor states = observe(carts_);
-    const Tensor actions = policy->forward(states).argmax(1);
+    const Tensor actions = policy.values(states).argmax(1);
     std::vector<float> alive;
     for (auto* action = actions.data_ptr<int64_t>(); CartPole& cart : carts_) {
       if (random_.chance(kExploration)) *action = random_.below(2);
@@ -66,10 +74,10 @@ class Actor {
   fs::ReplayBuffer& replay_;
 };
 
-double mean_episode_length(nn::Sequential& policy, int64_t episodes, fs::Random& random) {
+double mean_episode_length(const Policy& policy, int64_t episodes, fs::Random& random) {
   double total = 0;
   for (auto carts = new_carts(episodes, random); !carts.empty();) {
-    const Tensor actions = policy->forward(observe(carts)).argmax(1);
+    const Tensor actions = policy.values(observe(carts)).argmax(1);
     for (const int64_t* action = actions.data_ptr<int64_t>(); CartPole& cart : carts)
       cart.push(*action++ == 1);
     total += std::ssize(carts);
@@ -98,30 +106,30 @@ fs::Dict learn(const Flags& flags, const Setup& setup) {
   fs::ProgressBar({.table = false}).attach(learner);
 
   fs::ReplayBuffer replay(100'000);
-  nn::Sequential champion = make_network();
+  const Policy champion;
   double best = 0;
   {
     // Each thread has a policy of its own on the CPU, and calls `use` after each new snapshot.
     std::vector<std::jthread> threads;
-    const auto follow = [&](nn::Sequential policy, auto use) {
-      threads.emplace_back([&snapshots, policy, use](const std::stop_token& stop) mutable {
-        const torch::NoGradGuard no_grad;
-        for (int64_t seen = 0; snapshots.wait_for_newer(seen, stop);) {
-          seen = snapshots.load_into(policy);
-          use(policy);
-        }
-      });
+    const auto follow = [&](auto use) {
+      threads.emplace_back(
+          [&snapshots, policy = Policy(), use](const std::stop_token& stop) mutable {
+            for (int64_t seen = 0; snapshots.wait_for_newer(seen, stop);) {
+              seen = snapshots.load_into(policy.network);
+              use(policy);
+            }
+          });
     };
     for (int64_t index = 0; index < flags.actors; ++index) {
       Actor actor(fs::Random(setup.seed, {index}), replay);
       actor(champion);  // So that the learner has something to sample.
-      follow(make_network(), actor);
+      follow(actor);
     }
-    follow(make_network(), [&, random = fs::Random(setup.seed)](nn::Sequential& policy) mutable {
+    follow([&, random = fs::Random(setup.seed)](const Policy& policy) mutable {
       if (best >= kSolved || mean_episode_length(policy, 1, random) < kSolved) return;
       if (const double score = mean_episode_length(policy, 100, random); score > best) {
         best = score;
-        fs::load_state_dict(champion, fs::state_dict(policy));
+        fs::load_state_dict(champion.network, fs::state_dict(policy.network));
       }
       if (best >= kSolved) learner.terminate();
     });
@@ -133,7 +141,7 @@ fs::Dict learn(const Flags& flags, const Setup& setup) {
     learner.run(sample, {.max_iters = flags.max_steps});
   }
   TORCH_CHECK(best >= kSolved, "not solved in ", flags.max_steps, " steps; raise --max-steps");
-  fs::save_safetensors(setup.out / "model.safetensors", fs::state_dict(champion));
+  fs::save_safetensors(setup.out / "model.safetensors", fs::state_dict(champion.network));
   return {{"mean_episode_length", best},
           {"optimizer_steps", learner.state().optimizer_steps},
           {"transitions", replay.added()}};

@@ -81,7 +81,9 @@ class Tracer {
                 if (options_.update && is_tracing()) options_.update(trace_.outputs);
               });
     if (!options_.shares_generator && !draws_.can_be_replayed()) {
-      memory_.give_up("it sets the random generator, or draws from it with no operator");
+      memory_.give_up(
+          "it sets the random generator, or draws from it with no operator, or another"
+          " thread draws from it");
     }
     check_generators();
     if (is_tracing()) memory_.finish(trace_.outputs, options_);

@@ -10,4 +10,9 @@ set(command ${CMAKE_COMMAND} -E env CPU_NUM_DEVICES=2 $<TARGET_FILE:test_capture
 firesteel_add_test(capture.xla xla ${command} --gtest_filter=${quick})
 firesteel_add_test(capture.xla.full "xla;full" ${command} --gtest_filter=-${quick})
 
-firesteel_test(inference THREADS SOURCES actors_test.cpp evaluation_test.cpp predictor_test.cpp)
+firesteel_test(inference THREADS DEVICES cpu cuda
+  SOURCES actors_test.cpp evaluation_test.cpp predictor_test.cpp)
+string(JOIN : quick *.SeesWeights* *.DrawsWhat* *.ShareAPredictor* *.IsOnByDefault*)
+set(command test_inference --device=xla --gtest_brief=1)
+firesteel_add_test(inference.xla xla ${command} --gtest_filter=${quick})
+firesteel_add_test(inference.xla.full "xla;full" ${command} --gtest_filter=-${quick})
