@@ -61,6 +61,9 @@ class Lowering {
   std::optional<Follower> following_bias(const at::Tensor& result, const Product& product) const;
   std::optional<Follower> following_relu(const at::Tensor& result) const;
   std::optional<Follower> following_relu_backward(const at::Tensor& result) const;
+  /// The same for any operator, with `result` as its argument `first`. `second` names the other.
+  std::optional<Follower> follower(const at::Tensor& result, std::string_view name,
+                                   std::string_view first, std::string_view second) const;
   /// Drops the follower's call, and returns the tensor that the kernel must now write.
   at::Tensor absorb(const Follower& follower);
   /// Absorbs a following ReLU, if there is one.
@@ -88,8 +91,6 @@ class Lowering {
   /// The uses of the tensor's buffer after the current call, absorbed ones included.
   Uses later_uses(const at::Tensor& tensor) const;
   bool is_touched_before(const Call& call, const at::Tensor& tensor, bool only_writes) const;
-  std::optional<Follower> follower(const at::Tensor& result, std::string_view name,
-                                   std::string_view first, std::string_view second) const;
 
   const StandInGraph& graph_;
   const std::vector<Call>& calls_;

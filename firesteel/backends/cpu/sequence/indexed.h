@@ -1,37 +1,36 @@
 #pragma once
 
-// Kernels that pick from contiguous rows by index. They throw for an index that is out of range.
+// Kernels that pick by index. They throw for an index that is out of range.
 
 #include <cstdint>
 
+#include "firesteel/backends/cpu/sequence/sequence_kernels.h"
+
 namespace firesteel::detail::cpu {
 
-/// The negative log-likelihood of one class in each row.
+/// The negative log-likelihood of targets, whose classes are the middle axis of contiguous floats.
 struct Likelihood {
   int64_t rows;
   int64_t classes;
+  int64_t depth;
   int64_t ignored;
-  bool mean;
+  int64_t reduction;
   const int64_t* targets;
-  const float* in;  ///< For the backward pass, the gradient of the loss.
+  const float* weights;     ///< Of the classes, or null.
+  const float* in;          ///< For the backward pass, the gradient of the loss.
+  const float* logarithms;  ///< As in `PickedClasses`.
   float* out;
-  float* count;  ///< Of the targets that are not ignored.
+  float* total_weight;
 };
 
 void likelihood(const Likelihood& task);
 void likelihood_backward(const Likelihood& task);
 
-struct Embedding {
-  int64_t count;
-  int64_t entries;
-  int64_t width;
-  int64_t padding;  ///< The entry that gets no gradient.
-  const int64_t* indices;
-  const float* in;  ///< The table, or for the backward pass the gradient of the result.
-  float* out;
+struct NamedPicking : Picking {
+  const char* name;  ///< Of the operator, for an error.
+  bool adds;
 };
 
-void embed(const Embedding& task);
-void embed_backward(const Embedding& task);
+void check_and_pick(const NamedPicking& task);
 
 }  // namespace firesteel::detail::cpu

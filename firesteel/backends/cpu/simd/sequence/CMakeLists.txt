@@ -1,1 +1,1 @@
-firesteel_kernels(attention.cpp sequence.cpp softmax.cpp)
+firesteel_kernels(attention.cpp attention_backward.cpp picking.cpp recurrence.cpp sequence.cpp softmax.cpp twister.cpp)

@@ -1,153 +1,124 @@
-// The scores of one block of queries exist at a time, and the backward pass computes them again.
-
-#include "firesteel/backends/cpu/simd/sequence/sequence.h"
+#include "firesteel/backends/cpu/simd/loops/functions.h"
+#include "firesteel/backends/cpu/simd/sequence/attention_blocks.h"
 
 namespace FIRESTEEL_SIMD {
 namespace {
 
-struct Rows {
-  float* data;
-  int64_t stride;
-
-  float* operator[](int64_t row) const { return data + row * stride; }
-  Matrix plain() const { return {data, stride, 1}; }
-  Matrix transposed() const { return {data, 1, stride}; }
-};
-
-/// Some queries of one head, and the keys that they can see.
-struct Block {
-  const Attention& task;
-  int64_t head;
-  int64_t first;
-  int64_t queries;
-  int64_t keys;
-  Rows scores;
-  Rows spare;
-
-  Rows of_keys(const Attention::Heads& heads) const {
-    return {
-        heads.data + head / task.heads * heads.batch_stride + head % task.heads * heads.head_stride,
-        heads.stride};
-  }
-  Rows of_queries(const Attention::Heads& heads) const {
-    return {of_keys(heads)[first], heads.stride};
-  }
-  int64_t seen_by(int64_t query) const { return task.causal ? min(keys, first + query + 1) : keys; }
-
-  /// The dot product of each query's row with each key's.
-  void pair_up(const Attention::Heads& a, const Attention::Heads& b, Rows out) const {
-    multiply_here({queries, keys, task.width, of_queries(a).plain(), of_keys(b).transposed(),
-                   out.data, out.stride});
-  }
-  /// For each query, the sum of the keys' rows of `from` with these weights.
-  void mix_keys(Rows weights, const Attention::Heads& from, const Attention::Heads& to) const {
-    multiply_here({queries, task.width, keys, weights.plain(), of_keys(from).plain(),
-                   of_queries(to).data, to.stride});
-  }
-  /// The other way round, and added to `to`.
-  void add_queries(Rows weights, const Attention::Heads& from, const Attention::Heads& to) const {
-    multiply_here({keys, task.width, queries, weights.transposed(), of_queries(from).plain(),
-                   of_keys(to).data, to.stride, nullptr, of_keys(to).data});
-  }
-};
-
-template <class F>
-void for_each_block(const Attention& task, const F& visit) {
-  const int64_t heads = task.batch * task.heads;
-  const int shares =
-      shares_for(cycles_of_products(2 * heads * task.queries * task.keys * task.width));
-  // A small block skips more of what a causal mask hides, and a large one copies the keys less.
-  const int64_t most = task.causal && task.keys <= 128 ? 32 : 96;
-  const int64_t stride = whole_vectors(task.keys);
-  const Scratch memory(2 * shares * most * stride);
-  for_each_share(shares, [&](int share) {
-    const Rows scores{memory.data + 2 * share * most * stride, stride};
-    const auto [begin, end] = part_of(heads, share, shares);
-    for (int64_t head = begin; head < end; ++head) {
-      for (int64_t first = 0; first < task.queries; first += most) {
-        const int64_t queries = min(most, task.queries - first);
-        const int64_t keys = task.causal ? min(task.keys, first + queries) : task.keys;
-        const Block block{task, head, first, queries, keys, scores, {scores[most], stride}};
-        block.pair_up(task.query, task.key, scores);
-        visit(block);
-      }
+/// The softmax of a vector of queries, over the runs of keys so far.
+struct RunningSoftmax {
+  /// Turns the scores into weights, and returns the factor that the earlier weights now need.
+  Vec take(float* scores, int64_t keys) {
+    Vec even = largest;
+    Vec odd = load(scores + (keys - 1) * kStripWidth);
+    for (int64_t key = 0; key + 1 < keys; key += 2) {
+      even = hn::Max(even, load(scores + key * kStripWidth));
+      odd = hn::Max(odd, load(scores + (key + 1) * kStripWidth));
     }
-  });
+    const Vec before = largest;
+    largest = hn::Max(even, odd);
+    const Vec shift = offset();
+    Vec added = zeros();
+    for (int64_t key = 0; key < keys; ++key) {
+      const Vec weight = exp(load(scores + key * kStripWidth) - shift);
+      store(scores + key * kStripWidth, weight);
+      added += weight;
+    }
+    const Vec factor = exp(before - shift);
+    sum = sum * factor + added;
+    return factor;
+  }
+
+  // A query that sees no key has weights of 0, as in LibTorch.
+  Vec offset() const { return zero_if(largest == broadcast(-kInfinity), largest); }
+  Vec total() const { return select(sum == zeros(), broadcast(1), sum); }
+
+  Vec largest = broadcast(-kInfinity);
+  Vec sum = zeros();
+};
+
+void scale_lanes(float* strip, int64_t rows, Vec factor) {
+  for (int64_t i = 0; i < rows; ++i, strip += kStripWidth) store(strip, load(strip) * factor);
 }
 
-/// Sets `row` to `value(at)` as far as a query sees, and to 0 from there to the last key.
-template <class F>
-FIRESTEEL_INLINE inline void set_row(float* row, int64_t seen, int64_t keys, const F& value) {
-  for_each_vector(seen, [&](auto at) { store(row + at.index, at.inside(value(at))); });
-  for (int64_t i = whole_vectors(seen); i < keys; i += kLanes) store(row + i, zeros());
-}
+/// One thread's part of the forward pass.
+class ForwardAttention {
+ public:
+  static int64_t room_for(const Attention& task) {
+    return (kRunOfKeys + 2 * task.width) * kStripWidth + 2 * whole_vectors(task.keys * task.width);
+  }
+
+  ForwardAttention(const Attention& task, float* room)
+      : task_(task),
+        scores_(room),
+        queries_(scores_ + kRunOfKeys * kStripWidth),
+        out_(queries_ + task.width * kStripWidth),
+        copies_(out_ + task.width * kStripWidth) {}
+
+  void run(Range strips) {
+    const int64_t together = QueryStrip::count_for_key_head(task_);
+    for (int64_t number = strips.begin; number < strips.end; ++number) {
+      const QueryStrip strip(task_, number);
+      if (number == strips.begin || number % together == 0) {
+        keys_ = strip.gathered(task_.key, copies_);
+        values_ = strip.gathered(task_.value, copies_ + whole_vectors(task_.keys * task_.width));
+      }
+      strip.queries > kLanes ? take<2>(strip) : take<1>(strip);
+    }
+  }
+
+ private:
+  template <int kVectors>
+  void take(const QueryStrip& strip) const {
+    strip.scaled_to_lanes(strip.of_queries(task_.query), queries_);
+    RunningSoftmax softmaxes[kVectors];
+    strip.for_each_run([&](Range run) {
+      strip.score<kVectors>(keys_, run, queries_, scores_);
+      for (int i = 0; i < kVectors; ++i) {
+        const Vec factor = softmaxes[i].take(scores_ + i * kLanes, run.end - run.begin);
+        if (run.begin > 0) scale_lanes(out_ + i * kLanes, task_.width, factor);
+        if (task_.kept == nullptr) continue;
+        strip.for_each_kept(run, i * kLanes, [scores = scores_](Whole at, Mask is_kept) {
+          at.store(scores, hn::IfThenElseZero(is_kept, at.load(scores)));
+        });
+      }
+      strip.mix<kVectors>(values_, run, scores_, out_);
+    });
+    const bool drops = task_.kept != nullptr;
+    float log_sums[kStripWidth];
+    float shares[kStripWidth];
+    for (int i = 0; i < kVectors; ++i) {
+      const Vec share = 1 / softmaxes[i].total();
+      const Vec offset = softmaxes[i].offset();
+      scale_lanes(out_ + i * kLanes, task_.width, share * task_.kept_factor);
+      store(log_sums + i * kLanes, drops ? offset : offset + log(softmaxes[i].total()));
+      store(shares + i * kLanes, share);
+    }
+    strip.from_lanes(out_, strip.of_queries(task_.out));
+    const auto put = [&](const float* lanes, HeadRows to) {
+      for (int64_t i = 0; i < strip.queries; ++i) *to[i] = lanes[i];
+    };
+    put(log_sums, strip.of_queries(task_.log_sum));
+    if (drops) put(shares, strip.of_queries(task_.share));
+  }
+
+  const Attention& task_;
+  float* scores_;
+  float* queries_;
+  float* out_;
+  float* copies_;
+  HeadRows keys_{};
+  HeadRows values_{};
+};
 
 }  // namespace
 
-/// A score times the scale, rounded by itself. Fused with the subtraction of the row's largest,
-/// which was rounded, it would leave that rounding error, and for scores near 1e9 that overflows
-/// `exp`. The compiler can fuse only one addition with a product, and the 0 takes that place.
-FIRESTEEL_INLINE inline Vec scaled(Vec score, float scale) { return score * scale + 0; }
-
 void attend(const Attention& task) {
-  const float scale = task.scale;
-  for_each_block(task, [&](const Block& block) {
-    const Rows log_sums = block.of_queries(task.log_sum);
-    float* const sums = block.spare.data;
-    for (int64_t i = 0; i < block.queries; ++i) {
-      *log_sums[i] = scale * largest_of(block.scores[i], block.seen_by(i));
-    }
-    for (int64_t i = 0; i < block.queries; ++i) {
-      float* const row = block.scores[i];
-      const float largest = *log_sums[i];
-      Vec sum = zeros();
-      set_row(row, block.seen_by(i), block.keys, [&](auto at) {
-        const Vec weight = exp(scaled(at.load(row), scale) - largest);
-        sum += at.inside(weight);
-        return weight;
-      });
-      sums[i] = sum_of_lanes(sum);
-    }
-    block.mix_keys(block.scores, task.value, task.out);
-    const Rows out = block.of_queries(task.out);
-    for (int64_t i = 0; i < block.queries; ++i) {
-      const float share = 1 / sums[i];
-      for_each_vector(task.width, [&](auto at) { at.store(out[i], at.load(out[i]) * share); });
-      *log_sums[i] += __builtin_logf(sums[i]);
-    }
-  });
-}
-
-void attend_backward(const Attention& task) {
-  const float scale = task.scale;
-  for_each_block(task, [&](const Block& block) {
-    if (block.first == 0) {
-      const Rows keys = block.of_keys(task.key_gradient);
-      const Rows values = block.of_keys(task.value_gradient);
-      for (int64_t i = 0; i < task.keys; ++i) {
-        fill(keys[i], task.width, 0);
-        fill(values[i], task.width, 0);
-      }
-    }
-    const Rows weights = block.scores;
-    const Rows gradients = block.spare;
-    block.pair_up(task.out_gradient, task.value, gradients);
-    const Rows out = block.of_queries(task.out);
-    const Rows out_gradient = block.of_queries(task.out_gradient);
-    const Rows log_sums = block.of_queries(task.log_sum);
-    for (int64_t i = 0; i < block.queries; ++i) {
-      const float log_sum = *log_sums[i];
-      const float mean =
-          sum_over(task.width, [&](auto at) { return at.load(out[i]) * at.load(out_gradient[i]); });
-      set_row(weights[i], block.seen_by(i), block.keys,
-              [&](auto at) { return exp(scaled(at.load(weights[i]), scale) - log_sum); });
-      set_row(gradients[i], block.seen_by(i), block.keys, [&](auto at) {
-        return at.load(weights[i]) * (at.load(gradients[i]) - mean) * scale;
-      });
-    }
-    block.add_queries(weights, task.out_gradient, task.value_gradient);
-    block.add_queries(gradients, task.query, task.key_gradient);
-    block.mix_keys(gradients, task.key, task.query_gradient);
+  const int shares = shares_for_attention(task, 2);
+  const int64_t room = ForwardAttention::room_for(task);
+  const Scratch memory(shares * room);
+  for_each_share(shares, [&](int share) {
+    ForwardAttention(task, memory.data + share * room)
+        .run(part_of(QueryStrip::count_in(task), share, shares));
   });
 }
 

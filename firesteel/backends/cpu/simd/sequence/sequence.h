@@ -8,7 +8,14 @@
 namespace FIRESTEEL_SIMD {
 
 void softmax(const Softmax& task);
+void spread_over_classes(const PickedClasses& task);
+void pick(const Picking& task);
+void add_at(const Picking& task);
 void attend(const Attention& task);
 void attend_backward(const Attention& task);
+void draw_uniform(const RandomFill& task);
+void draw_mask(const RandomFill& task);
+void recur(const Recurrence& task);
+void recur_backward(const Recurrence& task);
 
 }  // namespace FIRESTEEL_SIMD

@@ -1,0 +1,163 @@
+// A recurrent layer, with its weight packed once for all steps. Each thread takes some samples
+// through all steps. If there are too few for that, the threads share the units of each step.
+
+#include "firesteel/backends/cpu/simd/sequence/cells.h"
+
+namespace FIRESTEEL_SIMD {
+namespace {
+
+/// The right-hand side of a product that is used in every step.
+class PackedWeight {
+ public:
+  /// Packing pays only if the weight is used more than once.
+  PackedWeight(Matrix weight, int64_t depth, int64_t columns, int64_t uses)
+      : weight_(weight), depth_(depth), panels_(uses > 1 ? depth * whole_vectors(columns) : 0) {
+    if (panels_.data == nullptr) return;
+    const int64_t count = ceil_div(columns, kPanelWidth);
+    for_each_index(count, shares_for_pass(depth * columns, 4), [&](int64_t i) {
+      const int64_t width = min(kPanelWidth, columns - i * kPanelWidth);
+      float* const panel = panels_.data + i * kPanelWidth * depth;
+      if (width % kLanes != 0) fill(panel, depth * whole_vectors(width), 0);
+      copy_matrix(from(i * kPanelWidth), depth, width, panel, whole_vectors(width));
+    });
+  }
+
+  /// Does `product` with these columns of the weight for its `b`. They begin at a panel.
+  void multiply(Product product, Range columns) const {
+    product.depth = depth_;
+    const int64_t most = panels_.data != nullptr ? kPanelWidth : columns.end - columns.begin;
+    for (int64_t first = columns.begin; first < columns.end; first += most) {
+      Product part = product;
+      part.columns = min(most, columns.end - first);
+      part.out += first;
+      if (part.addend != nullptr) part.addend += first;
+      if (part.bias != nullptr) part.bias += first;
+      if (panels_.data != nullptr) {
+        part.b = {panels_.data + first * depth_, whole_vectors(part.columns), 1};
+        multiply_panel(part, {});
+      } else {
+        part.b = from(first);
+        multiply_here(part);
+      }
+    }
+  }
+
+ private:
+  Matrix from(int64_t column) const {
+    return {weight_.data + column * weight_.column_stride, weight_.row_stride,
+            weight_.column_stride};
+  }
+
+  Matrix weight_;
+  int64_t depth_;
+  Scratch panels_;
+};
+
+/// Calls `product(turn, samples, columns)` and `cells(turn, samples)` for each turn, in that order
+/// or, for the backward pass, in the other.
+template <class Multiply, class Cells>
+void run_turns(const Recurrence& task, int64_t columns, bool cells_first, const Multiply& product,
+               const Cells& cells) {
+  const auto all_turns = [&](Range samples, const auto& multiply) {
+    for (int64_t turn = 0; turn < task.steps; ++turn) {
+      if (cells_first) cells(turn, samples);
+      multiply(turn);
+      if (!cells_first) cells(turn, samples);
+    }
+  };
+  // With fewer samples than this, a thread's time goes into reading the weight.
+  constexpr int64_t kFewSamples = 4;
+  const int64_t weights = gate_count(task.kind) * task.width * (task.width + 16);
+  const int64_t cycles = cycles_of_products(max(task.batch, kFewSamples) * weights);
+  const int by_column = static_cast<int>(min(shares_for(cycles), ceil_div(columns, kPanelWidth)));
+  if (by_column > 1 && task.batch < kFewSamples * by_column) {
+    const Range samples{0, task.batch};
+    return all_turns(samples, [&](int64_t turn) {
+      for_each_share(by_column, [&](int share) {
+        product(turn, samples, part_of(columns, share, by_column, kPanelWidth));
+      });
+    });
+  }
+  const int shares = static_cast<int>(min(shares_for(task.steps * cycles), task.batch));
+  for_each_share(shares, [&](int share) {
+    const Range samples = part_of(task.batch, share, shares);
+    all_turns(samples, [&](int64_t turn) { product(turn, samples, Range{0, columns}); });
+  });
+}
+
+/// The row of the first sample, at the step that the forward pass takes in that turn.
+int64_t row_of_turn(const Recurrence& task, int64_t turn) {
+  return (task.reverse ? task.steps - 1 - turn : turn) * task.batch;
+}
+
+CellRows rows_of(const Recurrence& task, int64_t turn, int64_t sample) {
+  const int64_t width = task.width;
+  const int64_t row = row_of_turn(task, turn) + sample;
+  CellRows rows{.width = width,
+                .gates = task.gates + row * gate_count(task.kind) * width,
+                .previous = task.previous + row * width};
+  if (task.inner != nullptr) rows.inner = task.inner + row * width;
+  if (task.kind == CellKind::lstm) {
+    rows.cell = turn == 0 ? task.first_cell + sample * width
+                          : task.inner + (row_of_turn(task, turn - 1) + sample) * width;
+  }
+  return rows;
+}
+
+}  // namespace
+
+void recur(const Recurrence& task) {
+  const int64_t width = task.width;
+  const int64_t columns = gate_count(task.kind) * width;
+  const PackedWeight weight({task.weight, 1, width}, width, columns, task.steps);
+  const Scratch hidden_parts(task.batch * columns);
+  copy_if_wanted(task.first_hidden, task.batch * width,
+                 task.previous + row_of_turn(task, 0) * width);
+  const auto product = [&](int64_t turn, Range samples, Range part) {
+    weight.multiply({.rows = samples.end - samples.begin,
+                     .a = {rows_of(task, turn, samples.begin).previous, width, 1},
+                     .out = hidden_parts.data + samples.begin * columns,
+                     .out_stride = columns,
+                     .bias = task.bias},
+                    part);
+  };
+  run_turns(task, columns, false, product, [&](int64_t turn, Range samples) {
+    for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+      float* const out = task.out + (row_of_turn(task, turn) + sample) * width;
+      step_cell(task.kind, rows_of(task, turn, sample), hidden_parts.data + sample * columns, out);
+      if (turn + 1 == task.steps) continue;
+      float* const next = rows_of(task, turn + 1, sample).previous;
+      for_each_vector(width, [=](auto at) { at.store(next, at.load(out)); });
+    }
+  });
+}
+
+void recur_backward(const Recurrence& task) {
+  const int64_t width = task.width;
+  const int64_t columns = gate_count(task.kind) * width;
+  const PackedWeight weight({task.weight, width, 1}, columns, width, task.steps);
+  const auto product = [&](int64_t turn, Range samples, Range part) {
+    const int64_t row = row_of_turn(task, task.steps - 1 - turn) + samples.begin;
+    float* const hidden = task.hidden_gradient + samples.begin * width;
+    weight.multiply({.rows = samples.end - samples.begin,
+                     .a = {task.hidden_gate_gradient + row * columns, columns, 1},
+                     .out = hidden,
+                     .out_stride = width,
+                     .addend = task.kind == CellKind::gru ? hidden : nullptr},
+                    part);
+  };
+  run_turns(task, width, true, product, [&](int64_t turn, Range samples) {
+    for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
+      const int64_t row = row_of_turn(task, task.steps - 1 - turn) + sample;
+      const CellGradients gradients{
+          .out = task.out_gradient + row * width,
+          .hidden = task.hidden_gradient + sample * width,
+          .cell = task.cell_gradient == nullptr ? nullptr : task.cell_gradient + sample * width,
+          .gates = task.gate_gradient + row * columns,
+          .hidden_gates = task.hidden_gate_gradient + row * columns};
+      step_cell_back(task.kind, rows_of(task, task.steps - 1 - turn, sample), gradients);
+    }
+  });
+}
+
+}  // namespace FIRESTEEL_SIMD
