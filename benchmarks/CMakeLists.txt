@@ -1,7 +1,7 @@
 firesteel_program(bench_capture capture/main.cpp)
 firesteel_program(bench_checkpoint checkpoint/main.cpp)
 firesteel_program(bench_metrics metrics/main.cpp)
-firesteel_program(bench_steps steps/main.cpp steps/workloads.cpp)
+firesteel_program(bench_steps steps/flops.cpp steps/main.cpp steps/peak.cpp steps/workloads.cpp)
 firesteel_program(bench_logging logging/main.cpp
   ${PROJECT_SOURCE_DIR}/examples/fashion_mnist/logging.cpp)
 firesteel_program(bench_activations activations/main.cpp)
@@ -9,6 +9,7 @@ firesteel_program(bench_xla xla/main.cpp steps/workloads.cpp)
 firesteel_program(bench_distributed distributed/main.cpp steps/workloads.cpp)
 firesteel_program(bench_tokenizer tokenizer/main.cpp)
 firesteel_program(bench_lora lora/main.cpp)
+firesteel_program(bench_inference inference/main.cpp)
 
 # `./run bench products` installs libxsmm. oneDNN and MKL come with the pinned LibTorch. MKL is
 # named, so that it goes before the BLAS that libxsmm brings.
@@ -21,4 +22,3 @@ if(EXISTS ${libxsmm}/lib/libxsmm.so AND EXISTS ${onednn} AND EXISTS ${mkl})
   target_include_directories(bench_products SYSTEM PRIVATE ${libxsmm}/include)
   target_link_libraries(bench_products PRIVATE ${mkl} ${onednn} ${libxsmm}/lib/libxsmm.so ${CMAKE_DL_LIBS})
 endif()
-firesteel_program(bench_inference inference/main.cpp)

@@ -17,6 +17,7 @@ target_compile_definitions(firesteel_test_support PRIVATE
 foreach(folder IN ITEMS
     core structure graph engine devices xla data optim metrics checkpoint train capture cpu handlers logging
     distributed parallel programs weights images tables text tokenizer net report launchers process
-    exported exported_training exporter command demo examples docs package released setup soak)
+    exported exported_training exporter command demo examples docs package released setup soak
+    benchmarks)
   add_subdirectory(${folder})
 endforeach()

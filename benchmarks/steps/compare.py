@@ -8,12 +8,31 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from systems import SYSTEMS, THREADS, environment_to_install, is_installed, start
+from systems import (
+    EIGHT,
+    FURTHER,
+    SYSTEMS,
+    THREADS,
+    count_flops,
+    environment_to_install,
+    export_models,
+    is_installed,
+    measure_peak,
+    start,
+)
 from tables import Result, format_tables
 from worker import Worker, WorkerFailed
 
-WORKLOADS = ["tiny", "mlp", "cnn", "gpt", "ppo", "tower", "mobile", "llama", "engine"]
+WORKLOADS = [*EIGHT, *FURTHER, "engine"]
 ENGINES = ["firesteel", "ignite"]
+
+
+@contextmanager
+def noting_failure(failures: list[str], workload: str) -> Iterator[None]:
+    try:
+        yield
+    except WorkerFailed as failure:
+        failures.append(f"{failure} on {workload}")
 
 
 def measure(
@@ -21,24 +40,16 @@ def measure(
 ) -> list[Result]:
     """A system that fails is named in `failures`, and the others go on."""
     times: dict[Worker, list[float]] = {}
-
-    @contextmanager
-    def noting_failure() -> Iterator[None]:
-        try:
-            yield
-        except WorkerFailed as failure:
-            failures.append(f"{failure} on {workload}")
-
     with ExitStack() as stack:
         for system in systems:
-            with noting_failure():
+            with noting_failure(failures, workload):
                 worker = start(system, workload, arguments.device, stack, arguments.timeout)
                 worker.warm_up()
                 times[worker] = []
         for _ in range(arguments.rounds):
             earlier, times = times, {}
             for worker, turns in earlier.items():
-                with noting_failure():
+                with noting_failure(failures, workload):
                     times[worker] = [*turns, worker.take_turn()]
         return [
             {
@@ -65,7 +76,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench",
         description=__doc__,
-        epilog="Example: ./run bench --only firesteel,ignite --workloads tiny,mlp",
+        epilog="Example: ./run bench --only firesteel,ignite --workloads tiny,mlp. "
+        "`./run bench products` times matrix products beside MKL, oneDNN and libxsmm.",
     )
     parser.add_argument("--only", metavar="SYSTEM,...", help=f"some of {', '.join(SYSTEMS)}")
     parser.add_argument("--workloads", metavar="NAME,...", help=f"some of {', '.join(WORKLOADS)}")
@@ -100,20 +112,33 @@ def main() -> int:
     failures, skipped = (missing, []) if arguments.only else ([], missing)
     # XLA has no setting for its threads, and takes the cores that it is given.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
+    models = [name for name in arguments.workloads if name != "engine"]
+    if "firesteel-exported" in systems and models:
+        with noting_failure(failures, ", ".join(models)):
+            export_models(models, arguments.timeout)
     results: list[Result] = []
     engine: list[Result] = []
+    gflop: dict[str, float] = {}
+    peaks: list[float] = []
     for workload in arguments.workloads:
         print(f"bench: measuring {workload}", file=sys.stderr)
         if workload == "engine":
             engines = [name for name in systems if name in ENGINES]
             engine = measure(workload, engines, arguments, failures)
-        else:
-            results += measure(workload, systems, arguments, failures)
+            continue
+        able = [name for name in systems if workload not in SYSTEMS[name].lacks]
+        measured = measure(workload, able, arguments, failures)
+        results += measured
+        if measured and arguments.device == "cpu":
+            with noting_failure(failures, workload):
+                peaks.append(measure_peak(arguments.rounds, arguments.timeout))
+                gflop[workload] = count_flops(workload, arguments.timeout) / 1e9
+    peak = max(peaks, default=None)
     if arguments.json:
-        report = {"results": results, "engine": engine, "failures": failures, "skipped": skipped}
-        print(json.dumps(report, indent=2))
+        report = {"results": results, "engine": engine, "gflop": gflop, "peak_gflops": peak}
+        print(json.dumps(report | {"failures": failures, "skipped": skipped}, indent=2))
     else:
-        print(format_tables(results, engine))
+        print(format_tables(results, engine, gflop, peak))
     for line in [*(f"skipped, since {cause}" for cause in skipped), *failures]:
         print(f"bench: {line}", file=sys.stderr)
     return 1 if failures else 0

@@ -15,8 +15,8 @@ def make_step(work: Workload) -> tuple[Callable[..., Any], Tree]:
     optimizer = optax.adamw(1e-3, weight_decay=1e-2)
 
     def loss_of(weights: Tree, buffers: Tree, inputs: Any, targets: Any) -> tuple[Any, Tree]:
-        logits, buffers = work.forward(weights, buffers, inputs)
-        return optax.softmax_cross_entropy_with_integer_labels(logits, targets).mean(), buffers
+        outputs, buffers = work.forward(weights, buffers, inputs)
+        return work.loss(outputs, targets).mean(), buffers
 
     def step(state: Tree, inputs: Any, targets: Any) -> tuple[Tree, Any]:
         weights, buffers, moments = state

@@ -1,4 +1,7 @@
-"""The models and batches of workloads.cpp, in JAX, with the layouts that are usual there."""
+"""The models and batches of workloads.cpp, in JAX, with the layouts that are usual there.
+
+The weights are in the order of PyTorch's `parameters()`.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,21 +10,25 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array, lax
 
 WIDTH, HEADS, VOCABULARY = 128, 4, 256
 EPSILON, MOMENTUM = 1e-5, 0.1
+LOG_ROOT_TWO_PI = 0.9189385332046727
 Tree = Any
 RANDOM = np.random.default_rng(0)
 
 
 class Workload(NamedTuple):
-    forward: Callable[[Tree, Tree, Array], tuple[Array, Tree]]
-    """`(weights, buffers, inputs)` to the logits and the new buffers."""
+    forward: Callable[[Tree, Tree, Array], tuple[Tree, Tree]]
+    """`(weights, buffers, inputs)` to the outputs and the new buffers."""
     weights: Tree
     buffers: Tree
     inputs: Array
     targets: Array
+    loss: Callable[[Tree, Array], Array] = optax.softmax_cross_entropy_with_integer_labels
+    """`(outputs, targets)` to what the step takes the mean of."""
 
 
 def normal(*shape: int) -> Array:
@@ -45,6 +52,17 @@ def new_norm(width: int) -> Tree:
 
 def linear(layer: Tree, x: Array) -> Array:
     return x @ layer[0] + layer[1]
+
+
+def convolve(kernel: Array, x: Array, stride: int = 1) -> Array:
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride, stride),
+        [(len(kernel) // 2,) * 2] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[-1] // kernel.shape[2],
+    )
 
 
 def layer_norm(norm: Tree, x: Array) -> Array:
@@ -71,10 +89,9 @@ def perceptron(batch: int, *widths: int) -> Workload:
 
 def convolutional() -> Workload:
     def forward(weights: Tree, buffers: Tree, x: Array) -> tuple[Array, Tree]:
-        layouts, window, updated = ("NHWC", "HWIO", "NHWC"), (1, 2, 2, 1), []
+        window, updated = (1, 2, 2, 1), []
         for ((kernel, bias), norm), running in zip(weights[:-1], buffers, strict=True):
-            x = lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layouts)
-            x, running = batch_norm(norm, running, x + bias)
+            x, running = batch_norm(norm, running, convolve(kernel, x) + bias)
             x = lax.reduce_window(jax.nn.relu(x), -jnp.inf, lax.max, window, window, "VALID")
             updated.append(running)
         return linear(weights[-1], x.reshape(len(x), -1)), updated
@@ -85,12 +102,13 @@ def convolutional() -> Workload:
 
 
 def new_block() -> Tree:
-    attention = [new_norm(WIDTH), new_layer(WIDTH, 3 * WIDTH), new_layer(WIDTH, WIDTH)]
-    return [*attention, new_norm(WIDTH), new_layer(WIDTH, 4 * WIDTH), new_layer(4 * WIDTH, WIDTH)]
+    attention = [new_layer(WIDTH, 3 * WIDTH), new_layer(WIDTH, WIDTH)]
+    wide = [new_layer(WIDTH, 4 * WIDTH), new_layer(4 * WIDTH, WIDTH)]
+    return [new_norm(WIDTH), new_norm(WIDTH), *attention, *wide]
 
 
 def block(weights: Tree, x: Array) -> Array:
-    norm1, qkv, project, norm2, up, down = weights
+    norm1, norm2, qkv, project, up, down = weights
     heads = linear(qkv, layer_norm(norm1, x)).reshape(*x.shape[:2], 3, HEADS, -1)
     attended = jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2), is_causal=True)
     y = x + linear(project, attended.reshape(x.shape))
@@ -111,9 +129,122 @@ def transformer() -> Workload:
     return Workload(forward, weights, [], tokens, targets)
 
 
+def ppo() -> Workload:
+    def network(layers: Tree, x: Array) -> Array:
+        for layer in layers[:-1]:
+            x = jnp.tanh(linear(layer, x))
+        return linear(layers[-1], x)
+
+    def forward(weights: Tree, buffers: Tree, x: Array) -> tuple[Tree, Tree]:
+        log_deviation, actor, critic = weights
+        return (log_deviation, network(actor, x), network(critic, x)[:, 0]), buffers
+
+    def loss(outputs: Tree, rollout: Array) -> Array:
+        log_deviation, means, values = outputs
+        advantages = rollout[:, 7]
+        z = (rollout[:, :6] - means) / jnp.exp(log_deviation)
+        log_chances = (-0.5 * z**2 - log_deviation - LOG_ROOT_TWO_PI).sum(-1)
+        ratio = jnp.exp(log_chances - rollout[:, 6])
+        gain = jnp.minimum(ratio * advantages, ratio.clip(0.8, 1.2) * advantages).mean()
+        error = ((values - rollout[:, 8]) ** 2).mean()
+        entropy = (log_deviation + (0.5 + LOG_ROOT_TWO_PI)).sum()
+        return -gain + 0.5 * error - 0.01 * entropy
+
+    networks = [[new_layer(*pair) for pair in pairwise((17, 64, 64, last))] for last in (6, 1)]
+    rollout = normal(64, 9)
+    rollout = rollout.at[:, 6].set((-0.5 * rollout[:, :6] ** 2 - LOG_ROOT_TWO_PI).sum(-1))
+    return Workload(forward, [jnp.zeros(6), *networks], [], normal(64, 17), rollout, loss)
+
+
+def new_normed(*shape: int) -> Tree:
+    return [new_layer(*shape)[0], new_norm(shape[-1])]
+
+
+def normed(layer: Tree, old: Tree, new: list[Tree], x: Array) -> Array:
+    """A convolution and its batch norm, whose statistics are the next of `old` and join `new`."""
+    x, running = batch_norm(layer[1], old[len(new)], convolve(layer[0], x))
+    new.append(running)
+    return x
+
+
+def biased(layer: Tree, x: Array, stride: int = 1) -> Array:
+    return convolve(layer[0], x, stride) + layer[1]
+
+
+def tower() -> Workload:
+    def forward(weights: Tree, buffers: Tree, x: Array) -> tuple[Array, Tree]:
+        stem, *blocks, head, last = weights
+        updated: list[Tree] = []
+        x = biased(stem, x)
+        for first, second in blocks:
+            y = jax.nn.relu(normed(first, buffers, updated, x))
+            x = jax.nn.relu(x + normed(second, buffers, updated, y))
+        return linear(last, biased(head, x).reshape(len(x), -1)), updated
+
+    blocks = [[new_normed(3, 3, 64, 64) for _ in range(2)] for _ in range(4)]
+    weights = [new_layer(3, 3, 8, 64), *blocks, new_layer(1, 1, 64, 2), new_layer(128, 64)]
+    buffers = [new_norm(64) for _ in range(8)]
+    return Workload(forward, weights, buffers, normal(64, 8, 8, 8), integers(64, 64))
+
+
+def mobile() -> Workload:
+    def forward(weights: Tree, buffers: Tree, x: Array) -> tuple[Array, Tree]:
+        stem, *blocks, last = weights
+        updated: list[Tree] = []
+        x = biased(stem, x, stride=2)
+        for expand, depthwise, gate, project in blocks:
+            wide = jax.nn.silu(normed(expand, buffers, updated, x))
+            wide = jax.nn.silu(normed(depthwise, buffers, updated, wide))
+            opening = jax.nn.sigmoid(biased(gate, wide.mean((1, 2), keepdims=True)))
+            x = x + biased(project, wide * opening)
+        return linear(last, x.mean((1, 2))), updated
+
+    def new_inverted_residual() -> Tree:
+        widening = [new_normed(1, 1, 24, 96), new_normed(3, 3, 1, 96)]
+        return [*widening, new_layer(1, 1, 96, 96), new_layer(1, 1, 96, 24)]
+
+    blocks = [new_inverted_residual() for _ in range(3)]
+    weights = [new_layer(3, 3, 3, 24), *blocks, new_layer(24, 10)]
+    buffers = [new_norm(96) for _ in range(6)]
+    return Workload(forward, weights, buffers, normal(32, 32, 32, 3), integers(10, 32))
+
+
+def llama() -> Workload:
+    angles = np.tile(np.outer(np.arange(128), 1e4 ** (np.arange(16) / -16)), 2)[:, None]
+    cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+
+    def rms_norm(weight: Array, x: Array) -> Array:
+        return x * lax.rsqrt((x**2).mean(-1, keepdims=True) + 1e-6) * weight
+
+    def rotated(x: Array) -> Array:
+        first, second = jnp.split(x, 2, -1)
+        return x * cos + jnp.concatenate([-second, first], -1) * sin
+
+    def forward(weights: Tree, buffers: Tree, tokens: Array) -> tuple[Array, Tree]:
+        table, *blocks, norm, head = weights
+        x = table[tokens]
+        for norm1, norm2, *qkv, project, gate, up, down in blocks:
+            y = rms_norm(norm1, x)
+            query, key, value = ((y @ weight).reshape(*tokens.shape, -1, 32) for weight in qkv)
+            y = jax.nn.dot_product_attention(rotated(query), rotated(key), value, is_causal=True)
+            x = x + y.reshape(x.shape) @ project
+            y = rms_norm(norm2, x)
+            x = x + (jax.nn.silu(y @ gate) * (y @ up)) @ down
+        return (rms_norm(norm, x) @ head).reshape(tokens.size, -1), buffers
+
+    def new_llama_block() -> Tree:
+        shapes = [*((192, width) for width in (192, 64, 64, 192, 512, 512)), (512, 192)]
+        return [jnp.ones(192), jnp.ones(192), *(new_layer(*shape)[0] for shape in shapes)]
+
+    weights = [normal(2048, 192), *(new_llama_block() for _ in range(3))]
+    weights += [jnp.ones(192), new_layer(192, 2048)[0]]
+    return Workload(forward, weights, [], integers(2048, 4, 128), integers(2048, 4 * 128))
+
+
 def make_workload(name: str) -> Workload:
     if name == "tiny":
         return perceptron(32, 16, 64, 64, 4)
     if name == "mlp":
         return perceptron(64, 784, 256, 128, 10)
-    return {"cnn": convolutional, "gpt": transformer}[name]()
+    later = {"ppo": ppo, "tower": tower, "mobile": mobile, "llama": llama}
+    return {"cnn": convolutional, "gpt": transformer, **later}[name]()

@@ -1,5 +1,9 @@
 // bench_steps SYSTEM WORKLOAD DEVICE [FILE]: for each count on stdin, takes that many training
-// steps and prints the seconds that they took and the last loss. compare.py drives it.
+// steps and prints the seconds that they took and the last loss. FILE is an exported model to train
+// in place of the workload's.
+// bench_steps peak: the same, where a step is a billion operations on each thread.
+// bench_steps flops WORKLOAD: prints the operations of a step.
+// compare.py drives them.
 
 #include <firesteel/firesteel.h>
 #include <torch/torch.h>
@@ -7,6 +11,8 @@
 #include <chrono>
 #include <iostream>
 
+#include "benchmarks/steps/flops.h"
+#include "benchmarks/steps/peak.h"
 #include "benchmarks/steps/workloads.h"
 
 namespace fs = firesteel;
@@ -14,6 +20,7 @@ namespace fs = firesteel;
 namespace {
 
 constexpr double kRate = 1e-3;
+constexpr int kThreads = 2;
 
 void serve(const std::function<double(int64_t)>& take_steps) {
   for (int64_t steps = 0; std::cin >> steps;) {
@@ -113,15 +120,24 @@ fs::TrainerOptions<> options_of(const std::string& system) {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.size() == 1 && arguments[0] == "peak") {
+    serve([](int64_t steps) { return multiply_and_add(steps, kThreads); });
+    return 0;
+  }
+  if (arguments.size() == 2 && arguments[0] == "flops") {
+    Workload work = make_workload(arguments[1]);
+    std::cout << count_flops([&] { loss_of(work).backward(); }) << '\n';
+    return 0;
+  }
   const bool is_exported = !arguments.empty() && arguments[0] == "firesteel-exported";
   TORCH_CHECK(arguments.size() == (is_exported ? 4 : 3),
-              "usage: bench_steps SYSTEM WORKLOAD DEVICE, and for firesteel-exported then FILE");
+              "usage: bench_steps SYSTEM WORKLOAD DEVICE [FILE] | peak | flops WORKLOAD");
   const std::string& system = arguments[0];
   if (arguments[1] == "engine") {
     serve_engine();
     return 0;
   }
-  torch::set_num_threads(2);
+  torch::set_num_threads(kThreads);
   torch::manual_seed(0);
   const torch::Device device = fs::device(system == "firesteel-xla" ? "xla" : arguments[2]);
   Workload work = make_workload(arguments[1]);

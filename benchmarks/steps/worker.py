@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import select
+import signal
 import subprocess
 import time
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ class Worker:
         timeout: float | None = None,
     ) -> None:
         self.system, self.timeout = system, timeout
-        time.sleep(PAUSE_SECONDS)
+        self.make_room()
         start = time.perf_counter()
         self.process = stack.enter_context(
             subprocess.Popen(
@@ -42,9 +43,13 @@ class Worker:
                 env=os.environ | settings,
             )
         )
+        stack.callback(self.process.send_signal, signal.SIGCONT)  # A stopped one could not end.
         self.seconds_each(1)
         self.startup_seconds = time.perf_counter() - start
         self.steps = 1
+
+    def make_room(self) -> None:
+        time.sleep(PAUSE_SECONDS)
 
     def warm_up(self) -> None:
         self.seconds_each(4)
@@ -54,7 +59,7 @@ class Worker:
 
     def take_turn(self) -> float:
         """The microseconds of a step."""
-        time.sleep(PAUSE_SECONDS)
+        self.make_room()
         return 1e6 * self.seconds_each(self.steps)
 
     def seconds_each(self, steps: int) -> float:
@@ -81,3 +86,17 @@ class Worker:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         words = status.partition("VmHWM:")[2].split()
         return 1024 * int(words[0]) if words else None
+
+
+class StoppingWorker(Worker):
+    """For a system of one process. It is stopped between its turns, so the next need not wait."""
+
+    def make_room(self) -> None:
+        pass
+
+    def seconds_each(self, steps: int) -> float:
+        self.process.send_signal(signal.SIGCONT)
+        try:
+            return super().seconds_each(steps)
+        finally:
+            self.process.send_signal(signal.SIGSTOP)

@@ -144,7 +144,8 @@ def test_a_python_without_pip_is_named(checkout):
 
 
 def test_the_benchmark_measures_what_it_can(checkout):
-    answer = "while read steps; do [ $1 = libtorch ] && exit 9; echo 0.3 1; done"
+    answer = "[ $1 = flops ] && exec echo 5000000\n"
+    answer += "while read steps; do [ $1 = libtorch ] && exit 9; echo 0.3 1; done"
     checkout.add_program("build/pinned/bin/bench_steps", answer)
     flags = "--workloads=tiny", "--rounds=1"
     done = checkout.run("bench", *flags, "--json", status=1, REFUSED="python jax torch-xla")
@@ -153,6 +154,8 @@ def test_the_benchmark_measures_what_it_can(checkout):
     assert measured == ["firesteel", "firesteel-tuned", "firesteel-xla"]
     assert report["failures"] == ["libtorch ended with status 9 on tiny"]
     assert "jax is not installed" in report["skipped"]
+    assert report["gflop"] == {"tiny": 0.005}
+    assert report["peak_gflops"] == pytest.approx(2 * 10 / 0.3)
 
     assert "`firesteel`" in checkout.run("bench", *flags, "--only=firesteel").stdout
     assert checkout.installed() == BUILD_PARTS | {"gtest"}

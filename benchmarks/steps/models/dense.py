@@ -53,7 +53,7 @@ class PenalizedCritic(nn.Module):
         self.critic = tanh_network(64, 256, 256, 256, 1)
 
     def forward(self, real: Tensor, fake: Tensor) -> Tensor:
-        share = torch.rand(len(real), 1, device=real.device)
+        share = torch.rand(real.size(0), 1, device=real.device)
         mixed = (share * real + (1 - share) * fake).requires_grad_()
         (slope,) = torch.autograd.grad(self.critic(mixed).sum(), mixed, create_graph=True)
         penalty = (slope.norm(2, 1) - 1).pow(2).mean()
