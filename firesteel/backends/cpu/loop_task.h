@@ -58,6 +58,8 @@ enum class Fold : uint8_t { none, sum, largest, smallest };
 struct Instruction {
   Operation operation;
   uint8_t out, a, b, c;
+  /// A slot in a tensor, whose next tile is fetched meanwhile. Otherwise `out`.
+  uint8_t ahead;
 };
 
 inline constexpr int kLoopAxes = 8;
@@ -109,7 +111,7 @@ struct Loop {
   const LoopTensor* tensors;  ///< The inputs, then the folded results, then the others.
 };
 
-/// One operation over contiguous floats. `b` is null if it has one operand.
+/// One operation over contiguous floats. If it has one operand, `b` is `a`.
 struct Elementwise {
   Operation operation;
   int64_t size;

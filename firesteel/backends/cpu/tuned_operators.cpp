@@ -73,32 +73,47 @@ at::Tensor tuned_bmm(c10::DispatchKeySet keys, const at::Tensor& a, const at::Te
   return result;
 }
 
-bool is_tuned_gelu(const at::Tensor& x, std::string_view approximate) {
-  return TunedScope::active() && kernels() != nullptr && is_plain_float(x) && x.is_contiguous() &&
-         (approximate == "none" || approximate == "tanh");
+bool can_map(const at::Tensor& a, const at::Tensor& b) {
+  return TunedScope::active() && kernels() != nullptr && are_alike(a, b) &&
+         a.is_contiguous(a.suggest_memory_format());
 }
 
-at::Tensor mapped(Operation operation, const at::Tensor& a, const float* b) {
-  at::Tensor out = at::empty_like(a);
-  kernels()->map(
-      {operation, a.numel(), out.mutable_data_ptr<float>(), a.const_data_ptr<float>(), b});
+at::Tensor mapped(Operation operation, const at::Tensor& a, const at::Tensor& b) {
+  at::Tensor out = at::detail::empty_strided_cpu(a.sizes(), a.strides(), at::kFloat);
+  kernels()->map({operation, a.numel(), out.mutable_data_ptr<float>(), a.const_data_ptr<float>(),
+                  b.const_data_ptr<float>()});
   return out;
 }
 
+template <class Operator, Operation kOperation>
+at::Tensor tuned_activation(c10::DispatchKeySet keys, const at::Tensor& x) {
+  return can_map(x, x) ? mapped(kOperation, x, x) : Operator::redispatch(keys & kBackends, x);
+}
+
+at::Tensor tuned_silu_backward(c10::DispatchKeySet keys, const at::Tensor& gradient,
+                               const at::Tensor& x) {
+  if (can_map(gradient, x)) return mapped(Operation::silu_backward, gradient, x);
+  return at::_ops::silu_backward::redispatch(keys & kBackends, gradient, x);
+}
+
+bool is_known_gelu(std::string_view approximate) {
+  return approximate == "none" || approximate == "tanh";
+}
+
 at::Tensor tuned_gelu(c10::DispatchKeySet keys, const at::Tensor& x, std::string_view approximate) {
-  if (!is_tuned_gelu(x, approximate))
+  if (!can_map(x, x) || !is_known_gelu(approximate)) {
     return at::_ops::gelu::redispatch(keys & kBackends, x, approximate);
-  return mapped(approximate == "none" ? Operation::gelu : Operation::gelu_tanh, x, nullptr);
+  }
+  return mapped(approximate == "none" ? Operation::gelu : Operation::gelu_tanh, x, x);
 }
 
 at::Tensor tuned_gelu_backward(c10::DispatchKeySet keys, const at::Tensor& gradient,
                                const at::Tensor& x, std::string_view approximate) {
-  if (!is_tuned_gelu(x, approximate) || !is_tuned_gelu(gradient, approximate) ||
-      gradient.sizes() != x.sizes()) {
+  if (!can_map(gradient, x) || !is_known_gelu(approximate)) {
     return at::_ops::gelu_backward::redispatch(keys & kBackends, gradient, x, approximate);
   }
   return mapped(approximate == "none" ? Operation::gelu_backward : Operation::gelu_tanh_backward,
-                gradient, x.const_data_ptr<float>());
+                gradient, x);
 }
 
 template <class Operator>
@@ -129,6 +144,10 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
   library.impl("bmm", TORCH_FN(tuned_bmm));
   library.impl("_fused_adam_", TORCH_FN(tuned_adam<at::_ops::_fused_adam_>));
   library.impl("_fused_adamw_", TORCH_FN(tuned_adam<at::_ops::_fused_adamw_>));
+  library.impl("tanh", &tuned_activation<at::_ops::tanh, Operation::tanh>);
+  library.impl("sigmoid", &tuned_activation<at::_ops::sigmoid, Operation::sigmoid>);
+  library.impl("silu", &tuned_activation<at::_ops::silu, Operation::silu>);
+  library.impl("silu_backward", TORCH_FN(tuned_silu_backward));
   library.impl("gelu", TORCH_FN(tuned_gelu));
   library.impl("gelu_backward", TORCH_FN(tuned_gelu_backward));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace firesteel::detail::cpu {
 namespace {
@@ -99,6 +100,7 @@ CompiledLoop::CompiledLoop(Nest nest) {
                                         Loop::kLargestTile));
   Nest::for_each_view(nest, [&](const View& view) { tensors_.push_back(tensor_of(view)); });
   assign_slots(nest);
+  spread_fetches();
   task_.cycles = cycles_of(nest);
   task_.constant_count = std::ssize(constants_);
   task_.instruction_count = std::ssize(instructions_);
@@ -214,13 +216,24 @@ void CompiledLoop::assign_slots(const Nest& nest) {
     const auto slot = [&](size_t operand) -> uint8_t {
       return slots[step.operands[operand < step.operands.size() ? operand : 0]];
     };
-    instructions_.push_back(
-        {step.operation, static_cast<uint8_t>(slots[i]), slot(0), slot(1), slot(2)});
+    instructions_.push_back({step.operation, static_cast<uint8_t>(slots[i]), slot(0), slot(1),
+                             slot(2), static_cast<uint8_t>(slots[i])});
   }
   for (size_t i = 0; i < nest.outputs.size(); ++i) {
     tensors_[nest.inputs.size() + i].slot = slots[nest.outputs[i].step];
   }
   find_operands(nest, last);
+}
+
+// An instruction that only computes leaves the memory idle, and so the dearest fetch first.
+void CompiledLoop::spread_fetches() {
+  std::vector<Instruction*> order;
+  for (Instruction& instruction : std::views::reverse(instructions_)) order.push_back(&instruction);
+  std::ranges::stable_partition(order, [](auto* it) { return it->operation > Operation::divide; });
+  auto next = order.begin();
+  for (const LoopTensor& tensor : tensors_) {
+    if (tensor.route == Route::in_place && next != order.end()) (*next++)->ahead = tensor.slot;
+  }
 }
 
 void CompiledLoop::find_operands(const Nest& nest, const std::vector<int>& last_reads) {

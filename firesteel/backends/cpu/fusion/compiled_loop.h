@@ -19,6 +19,7 @@ class CompiledLoop {
   void choose_tile(const Nest& nest, int64_t elements);
   LoopTensor tensor_of(const View& view) const;
   void assign_slots(const Nest& nest);
+  void spread_fetches();
   void find_operands(const Nest& nest, const std::vector<int>& last_reads);
 
   Loop task_{};

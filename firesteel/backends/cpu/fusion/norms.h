@@ -33,6 +33,8 @@ struct NormTensors {
   at::Tensor bias_gradient;
 };
 
+using NormSketcher = Sketch (*)(const NormTensors&);
+
 Sketch sketch_batch_norm(const NormTensors& norm);
 Sketch sketch_batch_norm_backward(const NormTensors& norm);
 Sketch sketch_group_norm(const NormTensors& norm);

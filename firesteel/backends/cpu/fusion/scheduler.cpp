@@ -77,6 +77,11 @@ void Scheduler::add(const Sketch& sketch, Futures futures) {
   }
 }
 
+bool Scheduler::has_formula(const View& view) const {
+  const auto found = histories_.find(view.buffer());
+  return found != histories_.end() && found->second.made_by;
+}
+
 Term Scheduler::with_formulas(const Term& term, const Assignment& user, Futures futures,
                               int& budget) const {
   std::vector<std::pair<View, Term>> known;

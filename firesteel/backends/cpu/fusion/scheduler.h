@@ -35,6 +35,8 @@ class Scheduler {
   void add_kernel(const std::vector<KernelOperand>& operands);
   /// The sketch must be fusable.
   void add(const Sketch& sketch, Futures futures);
+  /// Whether an assignment was the last to write the buffer.
+  bool has_formula(const View& view) const;
   /// Lets no later assignment move up past this point.
   void add_barrier() { barrier_ = entries_.size(); }
 

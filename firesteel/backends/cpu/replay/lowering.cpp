@@ -138,7 +138,12 @@ at::Tensor Lowering::laid_out(const at::Tensor& tensor, at::MemoryFormat format)
   at::Tensor copy = graph::TensorType::of(tensor).over(new_stand_in(tensor.nbytes()));
   copy.unsafeGetTensorImpl()->set_storage_offset(0);
   copy.unsafeGetTensorImpl()->empty_tensor_restride(format);
-  launch_copy(*this, copy_of(tensor, copy).value(), tensor, copy);
+  // A loop that computes the tensor can write the copy too, or in its place.
+  Sketch sketch;
+  sketch.assign(copy, tensor);
+  if (!scheduler_.has_formula(tensor) || !fuse(sketch)) {
+    launch_copy(*this, copy_of(tensor, copy).value(), tensor, copy);
+  }
   return copy;
 }
 

@@ -57,6 +57,7 @@ class CpuReplay final : public Replay {
         bound_.push_back({bindings.storages[i], stand_in, uses[i] == graph::InputUse::changed});
     }
     find_held();
+    list_pointers();
     plan_ = plan_memory(steps_, [&](BufferId buffer) {
       return !inputs.contains(buffer) && !held_.contains(buffer);
     });
@@ -67,7 +68,7 @@ class CpuReplay final : public Replay {
     point_at_memory(inputs);
     for (size_t i = 0; i < steps_.size(); ++i) {
       const KernelStep& step = steps_[i];
-      step.call != nullptr ? run_call(*step.call) : run_kernel(step);
+      step.call != nullptr ? run_call(*step.call) : run_kernel(i);
       for (c10::Storage* storage : spent_after_[i]) *storage = {};
     }
     std::vector<at::Tensor> outputs(output_storages_.size());
@@ -86,6 +87,13 @@ class CpuReplay final : public Replay {
     c10::Storage real;
     c10::Storage stand_in;
     bool is_changed;
+  };
+
+  /// A pointer in a kernel's task, and where it must point.
+  struct TaskPointer {
+    void* pointer;
+    BufferId buffer;
+    size_t offset;
   };
 
   void find_held() {
@@ -133,12 +141,23 @@ class CpuReplay final : public Replay {
     }
   }
 
-  static void run_kernel(const KernelStep& step) {
-    for (const KernelOperand& operand : step.operands) {
-      const void* const memory = operand.tensor.const_data_ptr();
-      std::memcpy(operand.pointer, static_cast<const void*>(&memory), sizeof(memory));
+  void list_pointers() {
+    for (const KernelStep& step : steps_) {
+      std::vector<TaskPointer>& pointers = pointers_.emplace_back();
+      for (const auto& [tensor, is_written, pointer, overwrites] : step.operands) {
+        if (pointer == nullptr) continue;
+        pointers.push_back(
+            {pointer, buffer_of(tensor), tensor.storage_offset() * tensor.itemsize()});
+      }
     }
-    step.kernel();
+  }
+
+  void run_kernel(size_t step) const {
+    for (const auto& [pointer, buffer, offset] : pointers_[step]) {
+      const void* const memory = static_cast<const char*>(buffer->data()) + offset;
+      std::memcpy(pointer, static_cast<const void*>(&memory), sizeof(memory));
+    }
+    steps_[step].kernel();
   }
 
   void run_call(const Call& call) {
@@ -159,6 +178,7 @@ class CpuReplay final : public Replay {
   StandInGraph stand_ins_;
   const graph::Graph& graph_;
   std::vector<KernelStep> steps_;
+  std::vector<std::vector<TaskPointer>> pointers_;  // For each step.
   graph::DrawRepeater draws_;
   Workspace& workspace_;
   std::vector<BoundInput> bound_;

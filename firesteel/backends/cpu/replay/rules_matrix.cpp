@@ -12,19 +12,23 @@ bool lower_product(Lowering& lowering, const Call& call) {
   const at::Tensor b = call.tensor("mat2");
   at::Tensor result = call.results[0];
   const auto product = product_of(a, b);
-  if (!product || !are_laid_out({result}) ||
-      (has_bias && !is_bias(bias, call["beta"].toScalar(), call["alpha"].toScalar(), *product))) {
-    return false;
+  if (!product || !are_laid_out({result})) return false;
+  at::Tensor addend;
+  if (has_bias && !is_bias(bias, call["beta"].toScalar(), call["alpha"].toScalar(), *product)) {
+    const bool is_plain_sum = call["beta"].toScalar().equal(1) && call["alpha"].toScalar().equal(1);
+    if (!is_plain_sum || !are_alike(bias, result)) return false;
+    addend = std::exchange(bias, {});
   }
   Product& task = lowering.launch(lowering.kernels().multiply, *product);
-  if (const auto row = has_bias ? std::nullopt : lowering.following_bias(result, *product)) {
+  if (const auto row = bias.defined() ? std::nullopt : lowering.following_bias(result, *product)) {
     bias = row->other;
     result = lowering.absorb(*row);
   }
-  if (const auto add = lowering.following_add(result)) {
-    lowering.read(task.addend, add->other);
+  if (const auto add = addend.defined() ? std::nullopt : lowering.following_add(result)) {
+    addend = add->other;
     result = lowering.absorb(*add);
   }
+  lowering.read(task.addend, addend);
   if (const auto gate = lowering.following_relu_backward(result)) {
     lowering.read(task.gate, gate->other);
     result = lowering.absorb(*gate);

@@ -54,7 +54,7 @@ bool lower_layer_norm(Lowering& lowering, const Call& call) {
 }
 
 /// The forward and backward operators of batch norm and group norm have few names for one tensor.
-Rule fused_norm(Sketch (*sketch_of)(const NormTensors&)) {
+Rule fused_norm(NormSketcher sketch_of) {
   return [=](Lowering& lowering, const Call& call) {
     const auto first_of = [&](const char* name, const char* other) -> const c10::IValue& {
       return call[name].isNone() ? call[other] : call[name];
@@ -85,7 +85,12 @@ Rule fused_norm(Sketch (*sketch_of)(const NormTensors&)) {
       norm.mean = call.results[1];
       norm.inverse_deviation = call.results[2];
     }
-    return is_plain_float(norm.in) && lowering.fuse(sketch_of(norm));
+    // Group norm is told its batch and channels, which need not be the input's first two sizes.
+    const auto has_size = [&](int64_t axis, const char* name) {
+      return call[name].isNone() || call[name].toInt() == norm.in.size(axis);
+    };
+    return is_plain_float(norm.in) && norm.in.dim() >= 2 && has_size(0, "N") && has_size(1, "C") &&
+           lowering.fuse(sketch_of(norm));
   };
 }
 

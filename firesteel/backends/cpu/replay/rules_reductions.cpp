@@ -71,6 +71,13 @@ void sketch_length(Sketch& sketch, const View& out, const View& in, double order
   if (order == 2) sketch.assign(out, root(sketch.summed(out.sizes, Term(in) * in)));
 }
 
+Rule length_by(const char* order) {
+  return fused_rule([=](Sketch& sketch, const FormulaCall& x) {
+    const Reducing by(x.call);
+    sketch_length(sketch, by.out(x.call.results[0]), by.in, x.has(order) ? x.number(order) : 2);
+  });
+}
+
 /// Clipping calls these with all gradients. `work(sketch, call, tensor, its index)` does one.
 template <class F>
 Rule for_each_of_list(const F& work) {
@@ -158,10 +165,8 @@ void add_reduction_rules(Rules& rules) {
   rules["min"] = rules["amin"] = folding(Fold::smallest);
   rules["var.correction"] = rules["var_mean.correction"] = fused_rule(sketch_variance);
   rules["logsumexp"] = fused_rule(sketch_log_sum_exp);
-  rules["linalg_vector_norm"] = fused_rule([](Sketch& sketch, const FormulaCall& x) {
-    const Reducing by(x.call);
-    sketch_length(sketch, by.out(x.call.results[0]), by.in, x.number("ord"));
-  });
+  rules["linalg_vector_norm"] = length_by("ord");
+  rules["norm.ScalarOpt_dim"] = rules["norm.Scalar"] = length_by("p");
   add_clipping_rules(rules);
   add_loss_rules(rules);
 }

@@ -1,4 +1,4 @@
-// The optimizer's calls, whose rates are new in each run.
+// The optimizer's calls, whose rates are new in each run, and counters.
 
 #include "firesteel/backends/cpu/adam_step.h"
 #include "firesteel/backends/cpu/replay/formula_call.h"
@@ -22,6 +22,22 @@ bool lower_scalar_tensor(Lowering& lowering, const Call& call) {
   auto& task = lowering.launch<StoreNumber>(
       [](const StoreNumber& it) { *it.out = static_cast<float>(*it.number); }, {number});
   lowering.write(task.out, call.results[0]);
+  return true;
+}
+
+struct CountUp {
+  int64_t* counter;
+};
+
+// Batch norm counts its batches so.
+bool lower_count(Lowering& lowering, const Call& call) {
+  const at::Tensor& counter = call.results[0];
+  if (counter.scalar_type() != at::kLong || counter.numel() != 1 ||
+      call["other"] != c10::IValue(1) || !call["alpha"].toScalar().equal(1)) {
+    return false;
+  }
+  auto& task = lowering.launch<CountUp>([](const CountUp& it) { ++*it.counter; }, {});
+  lowering.write(task.counter, counter);
   return true;
 }
 
@@ -65,6 +81,10 @@ bool lower_adam(Lowering& lowering, const Call& call) {
 }  // namespace
 
 void add_update_rules(Rules& rules) {
+  rules["add_.Scalar"] = [of_floats = rules.at("add_.Scalar")](Lowering& lowering,
+                                                               const Call& call) {
+    return lower_count(lowering, call) || of_floats(lowering, call);
+  };
   rules["scalar_tensor"] = lower_scalar_tensor;
   rules["_fused_adam_"] = rules["_fused_adamw_"] = lower_adam;
 }

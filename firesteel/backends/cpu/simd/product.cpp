@@ -1,5 +1,5 @@
 // A tile of the result stays in registers while a panel of b, copied to contiguous memory, passes
-// by. Each element is summed in one order, whatever the threads.
+// by. The order of each sum depends on the sizes and the number of threads alone.
 
 #include "firesteel/backends/cpu/simd/simd.h"
 
@@ -140,7 +140,11 @@ void multiply_at_most(const Product& panel, Runs runs, Lookahead* next) {
 void pack_and_multiply(Product panel, Lookahead* next) {
   alignas(64) float packed[kPanelDepth * kPanelWidth];
   const int64_t width = whole_vectors(panel.columns);
-  if (panel.b.column_stride != 1 || panel.columns != width || panel.b.row_stride > kPanelWidth) {
+  // Rows that lie far apart are worth copying if several tiles read them, or sooner if they would
+  // crowd into a few sets of the cache.
+  const bool is_spread = panel.b.row_stride > kPanelWidth &&
+                         panel.rows > (panel.b.row_stride % 128 == 0 ? 2 : 6) * kTileRows;
+  if (panel.b.column_stride != 1 || panel.columns != width || is_spread) {
     for (int64_t k = 0; panel.columns != width && k < panel.depth; ++k) {
       store(packed + (k + 1) * width - kLanes, zeros());
     }
@@ -202,6 +206,10 @@ constexpr int64_t kPackedRow = kPanelDepth + 16;
 
 /// With `room` for a block of rows, a is copied there, so that its rows are contiguous.
 void multiply_blocks(const Product& product, float* room) {
+  if (suits_dots(product)) return multiply_by_dots(product);
+  if (product.columns <= kPanelWidth && product.depth <= kPanelDepth && room == nullptr) {
+    return pack_and_multiply(product, nullptr);
+  }
   // A small b is in the cache. Of a large one, the tiles of each panel fetch the next.
   const bool looks_ahead = product.depth * product.columns >= 8192;
   for_each_piece(product.rows, kBlockRows, kTileRows, [&](Range rows) {
@@ -225,6 +233,28 @@ void multiply_blocks(const Product& product, float* room) {
   });
 }
 
+// A small result of a long sum, as a weight's gradient is. Each share takes some of the terms, so
+// that it reads only its own part of both operands.
+void multiply_by_terms(const Product& product, int shares) {
+  const int64_t size = whole_vectors(product.rows * product.columns);
+  const Scratch sums((shares - 1) * size);
+  for_each_share(shares, [&](int share) {
+    Product own = terms(product, part_of(product.depth, share, shares, kLanes));
+    if (share > 0) {
+      own.out = sums.data + (share - 1) * size;
+      own.out_stride = product.columns;
+      own.addend = nullptr;
+    }
+    multiply_blocks(own, nullptr);
+  });
+  for_each_index(product.rows, shares_for_pass(shares * size, 4), [&](int64_t row) {
+    for (int i = 0; i + 1 < shares; ++i) {
+      add_to(product.out + row * product.out_stride, sums.data + i * size + row * product.columns,
+             product.columns);
+    }
+  });
+}
+
 }  // namespace
 
 void multiply_panel(const Product& panel, Runs runs) {
@@ -235,10 +265,17 @@ void multiply_here(const Product& product) { multiply_blocks(product, nullptr); 
 
 void multiply(const Product& product) {
   const int shares = shares_for(cycles_of(product));
+  if (shares > 1 && product.gate == nullptr && !product.relu &&
+      product.depth >= shares * max(product.rows, product.columns) &&
+      product.depth >= shares * 128) {
+    return multiply_by_terms(product, shares);
+  }
   const int down = shares == 1 ? 1 : shares_down(product, shares);
   // The copy pays if a tile's reads would lie far apart, and many panels use them.
   const bool packs =
-      product.a.column_stride >= 256 && product.depth >= 128 && product.columns >= 256;
+      product.a.column_stride >= 256 && product.depth >= 128 &&
+      product.columns >= (product.a.column_stride % 512 == 0 ? 4 * kPanelWidth : 256);
+  if (shares == 1 && !packs) return multiply_blocks(product, nullptr);
   const int64_t room_size = packs ? min(product.rows, kBlockRows) * kPackedRow : 0;
   const Scratch room(shares * room_size);
   // Cores are seldom equally fast, so a thread that is done takes the last pieces of other shares.

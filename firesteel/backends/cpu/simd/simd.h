@@ -33,6 +33,9 @@ struct Runs {
 /// Of at most kPanelWidth columns. The rows of b are contiguous, and readable in whole vectors.
 void multiply_panel(const Product& panel, Runs runs);
 void multiply_here(const Product& product);
+/// Whether the product is narrow, and both operands are contiguous along its depth.
+bool suits_dots(const Product& product);
+void multiply_by_dots(const Product& product);
 void copy_matrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t to_stride);
 void add_rows(const float* in, Range rows, int64_t columns, float* sums);
 

@@ -45,32 +45,47 @@ FIRESTEEL_INLINE inline float fold_row(const float* row, int64_t size) {
   return By::of_lanes(By::of(even, odd));
 }
 
-// With its rows and planes joined where they fall on one element.
-TileShape folded_shape(TileShape shape, const int64_t* strides) {
-  if (strides[1] != 0) return shape;
-  if (strides[2] == 0) shape = {shape.columns, shape.rows * shape.planes, 1};
-  return strides[0] == 0 ? TileShape{shape.columns * shape.rows, 1, shape.planes} : shape;
-}
+/// A tile and the result's strides, with the axes joined along which the result runs on evenly.
+struct FoldedTile {
+  FoldedTile(TileShape tile, const LoopTensor& result)
+      : shape(tile), strides{result.strides[0], result.strides[1], result.strides[2]} {
+    if (strides[2] == shape.rows * strides[1])
+      shape = {shape.columns, shape.rows * shape.planes, 1};
+    if (strides[1] != shape.columns * strides[0]) return;
+    shape = {shape.columns * shape.rows, shape.planes, 1};
+    strides[1] = strides[2];
+  }
+
+  TileShape shape;
+  int64_t strides[3];
+};
 
 template <class By>
-void fold_rows(const Folder& folder, const float* values, TileShape shape, int64_t first) {
-  const LoopTensor& result = *folder.result;
-  float* const out = static_cast<float*>(result.data) + first;
-  shape.for_each_row(result, [&](int64_t outer, int64_t inner) FIRESTEEL_INLINE {
-    const double value = fold_row<By>(values + inner, shape.columns);
-    if (folder.totals == nullptr) {
-      out[outer] = static_cast<float>(value * result.scale);
-    } else {
-      folder.totals[first + outer] = By::of(folder.totals[first + outer], value);
+void fold_rows(const Folder& folder, const float* values, FoldedTile tile, int64_t first) {
+  auto* const out = static_cast<float*>(folder.result->data);
+  double* const totals = folder.totals;
+  const double scale = folder.result->scale;
+  for (int64_t plane = 0; plane < tile.shape.planes; ++plane) {
+    for (int64_t row = 0; row < tile.shape.rows; ++row, values += tile.shape.columns) {
+      const int64_t i = first + plane * tile.strides[2] + row * tile.strides[1];
+      const double value = fold_row<By>(values, tile.shape.columns);
+      if (totals == nullptr) {
+        out[i] = static_cast<float>(value * scale);
+      } else {
+        totals[i] = By::of(totals[i], value);
+      }
     }
-  });
+  }
 }
 
 template <class By>
 void fold_columns(Folder& folder, const float* values, int64_t rows, int64_t columns,
                   int64_t first) {
   constexpr int64_t kMostRecentRows = 64;
-  if (first != folder.recent_first || folder.recent_rows >= kMostRecentRows) folder.flush();
+  if (first != folder.recent_first || columns != folder.recent_size ||
+      folder.recent_rows >= kMostRecentRows) {
+    folder.flush();
+  }
   const bool is_new = folder.recent_rows == 0;
   float* const recent = folder.recent;
   for_each_vector(columns, [=](auto at) FIRESTEEL_INLINE {
@@ -100,6 +115,7 @@ bool Folder::needs_totals(const Loop& loop, const LoopTensor& result) {
 
 void Folder::start() {
   recent_first = 0;
+  recent_size = 0;
   recent_rows = 0;
   if (totals == nullptr) return;
   with_fold(result->fold, [to = totals, size = result->size]<class By>(By) {
@@ -107,11 +123,12 @@ void Folder::start() {
   });
 }
 
-void Folder::add_tile(const float* values, TileShape shape, int64_t first) {
-  const int64_t* const strides = result->strides;
-  shape = folded_shape(shape, strides);
+void Folder::add_tile(const float* values, TileShape whole, int64_t first) {
+  const FoldedTile tile(whole, *result);
+  const TileShape shape = tile.shape;
+  const int64_t* const strides = tile.strides;
   with_fold(result->fold, [&]<class By>(By) FIRESTEEL_INLINE {
-    if (strides[0] == 0) return fold_rows<By>(*this, values, shape, first);
+    if (strides[0] == 0) return fold_rows<By>(*this, values, tile, first);
     const int64_t rows = strides[1] == 0 ? shape.rows : 1;
     for (int64_t plane = 0; plane < shape.planes; ++plane) {
       for (int64_t row = 0; row < shape.rows; row += rows, values += rows * shape.columns) {

@@ -19,7 +19,7 @@ struct Folder {
   static bool needs_totals(const Loop& loop, const LoopTensor& result);
 
   void start();
-  void add_tile(const float* values, TileShape shape, int64_t first);
+  void add_tile(const float* values, TileShape whole, int64_t first);
   void flush();
   /// Writes these elements of the result from the totals of all shares, `stride` apart.
   static void finish(const LoopTensor& result, Range elements, double* totals, int shares,

@@ -62,7 +62,8 @@ struct FoldLayout {
       if (result.fold == Fold::none) break;
       const bool has_totals = Folder::needs_totals(loop, result);
       first[count++] = has_totals ? doubles : -1;
-      if (has_totals) doubles += whole_vectors(result.size) + whole_vectors(loop.tile[0]);
+      if (has_totals)
+        doubles += whole_vectors(result.size) + whole_vectors(min(result.size, Loop::kLargestTile));
     }
   }
 };
@@ -113,7 +114,7 @@ class TileRunner {
       Slot& slot = slots_[tensor.slot];
       first[i] = cursor.offset_in(tensor);
       if (tensor.route == Route::in_place) {
-        slot = {static_cast<float*>(tensor.data) + first[i], kLanes};
+        slot = {static_cast<float*>(tensor.data) + first[i], kLanes, size};
       } else if (tensor.route == Route::uniform) {
         store(slot.data, broadcast(static_cast<const float*>(tensor.data)[first[i]]));
       } else if (i < loop_.input_count && (held_[i].first != first[i] || held_[i].size < size)) {

@@ -19,6 +19,7 @@ FIRESTEEL_INLINE inline Vec one_if(Mask mask) { return hn::IfThenElseZero(mask, 
 struct Sweep {
   Slot a, b, c;
   float* out;
+  const float* ahead;
   int64_t size;
 
   template <class F>
@@ -40,6 +41,8 @@ struct Sweep {
       b.data += b.step;
       c.data += c.step;
       out += kLanes;
+      __builtin_prefetch(ahead, 0, 3);
+      ahead += kLanes;
     };
 #pragma GCC unroll 2
     for (int64_t i = size / kLanes; i > 0; --i) next(Whole{0});
@@ -138,8 +141,9 @@ FIRESTEEL_INLINE inline void run_operation(Operation operation, Sweep sweep) {
 void run_instructions(const Instruction* instructions, int count, const Slot* slots, int64_t size) {
   if (size < 0) __builtin_unreachable();
   for (int i = 0; i < count; ++i) {
-    const auto [operation, out, a, b, c] = instructions[i];
-    run_operation(operation, {slots[a], slots[b], slots[c], slots[out].data, size});
+    const auto [operation, out, a, b, c, ahead] = instructions[i];
+    run_operation(operation, {slots[a], slots[b], slots[c], slots[out].data,
+                              slots[ahead].data + slots[ahead].ahead, size});
   }
 }
 
@@ -147,11 +151,10 @@ void map(const Elementwise& task) {
   const int shares = shares_for_pass(task.size, task.operation < Operation::divide ? 4 : 16);
   for_each_share(shares, [&](int share) {
     const auto [begin, end] = part_of(task.size, share, shares, kLanes);
-    const Slot slots[] = {
-        {task.out + begin, kLanes},
-        {const_cast<float*>(task.a) + begin, kLanes},
-        {const_cast<float*>(task.b != nullptr ? task.b : task.a) + begin, kLanes}};
-    const Instruction instruction{task.operation, 0, 1, 2, 1};
+    const Slot slots[] = {{task.out + begin, kLanes},
+                          {const_cast<float*>(task.a) + begin, kLanes},
+                          {const_cast<float*>(task.b) + begin, kLanes}};
+    const Instruction instruction{task.operation, 0, 1, 2, 1, 0};
     run_instructions(&instruction, 1, slots, end - begin);
   });
 }
