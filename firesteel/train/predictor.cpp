@@ -1,5 +1,6 @@
 #include "firesteel/train/predictor.h"
 
+#include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
 
 #include <atomic>
@@ -66,7 +67,8 @@ class PredictionCore::Shared {
     const std::optional<c10::Device> of_model = watch.device();
     const c10::Device device = of_model ? *of_model : device_of_first(inputs.tensors);
     std::optional<ThreadLimit> limit;
-    if (options_.threads) limit.emplace(*options_.threads);
+    if (options_.threads && *options_.threads != at::get_num_threads())
+      limit.emplace(*options_.threads);
     const cpu::TunedScope tuned(options_.tune_cpu && device.is_cpu());
     for (at::Tensor& input : inputs.tensors) {
       if (of_model && input.defined() && input.device() != device) input = input.to(device);

@@ -67,11 +67,11 @@ Prediction ForwardCapturer::run(const Parts& batch, c10::Device device, ForwardP
   const auto let_go = c10::make_scope_exit([this] { inputs_.clear(); });
   rechecks_.count_step();
   take_inputs(batch);
-  if (!admits_shape()) {
+  const auto found = recordings_.find(key_);
+  if (!admits(found != recordings_.end() ? found->second.shape : ShapeBudget::shape_of(key_))) {
     if (!settings_.capture) lend_memory();
     return forward(batch.tensors);
   }
-  const auto found = recordings_.find(key_);
   if (found == recordings_.end() || found->second.is_stale()) {
     recordings_.erase(key_);
     count_miss();
@@ -106,9 +106,9 @@ size_t ForwardCapturer::most_shapes() const {
 
 // Which calls of a shared function come here depends on the threads' timing. So its first shapes
 // are recorded at once, and then their results do not.
-bool ForwardCapturer::admits_shape() {
+bool ForwardCapturer::admits(int64_t shape) {
   const bool is_free = backend_->is_lazy() || (settings_.is_shared && shapes_.has_few());
-  if (shapes_.admits(ShapeBudget::shape_of(key_), is_free, most_shapes())) return true;
+  if (shapes_.admits(shape, is_free, most_shapes())) return true;
   count_miss();
   return false;
 }

@@ -54,12 +54,16 @@ class ForwardCapturer {
   ShapeBudget& shapes() { return shapes_; }
 
  private:
+  struct Recording : RecordedStep {
+    int64_t shape = 0;  ///< As the budget names its key.
+  };
+
   /// If not, the call must run uncaptured.
   bool accepts(const Parts& batch, c10::Device device);
   /// Sets `key_`, `inputs_` and `places_`.
   void take_inputs(const Parts& batch);
   size_t most_shapes() const;
-  bool admits_shape();
+  bool admits(int64_t shape);
   Recheck check_for(const RecordedStep& recorded);
   /// Traces the call, to make a recording or to check `earlier`, and returns the call's result.
   Prediction record(const Parts& batch, ForwardPass forward, RecordedStep* earlier, Recheck check);
@@ -87,7 +91,7 @@ class ForwardCapturer {
   const Backend* backend_ = nullptr;
   std::optional<c10::Stream> stream_;  // Of the last call, on a device that has streams.
   std::unique_ptr<Replayer> replayer_;
-  std::map<std::vector<int64_t>, RecordedStep> recordings_;
+  std::map<std::vector<int64_t>, Recording> recordings_;
   ShapeBudget shapes_;
   RecheckSchedule rechecks_;
   std::vector<int64_t> key_;        // Describes the batch, the modules' modes and the surroundings.

@@ -115,11 +115,10 @@ bool ForwardCapturer::confirms(RecordedStep& earlier, const RecordedStep& now, R
 
 RecordedStep& ForwardCapturer::keep(RecordedStep recorded) {
   if (recordings_.size() >= most_shapes()) {
-    std::erase_if(recordings_, [&](const auto& entry) {
-      return !shapes_.holds(ShapeBudget::shape_of(entry.first));
-    });
+    std::erase_if(recordings_,
+                  [&](const auto& entry) { return !shapes_.holds(entry.second.shape); });
   }
-  return recordings_[key_] = std::move(recorded);
+  return recordings_[key_] = {std::move(recorded), ShapeBudget::shape_of(key_)};
 }
 
 }  // namespace firesteel::detail::capture
