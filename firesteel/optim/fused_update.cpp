@@ -14,13 +14,16 @@ namespace {
 using torch::optim::Optimizer;
 
 // The kernels walk raw memory, so every operand must be laid out as its parameter is.
-at::Tensor laid_out_like(const at::Tensor& tensor, const at::Tensor& parameter) {
+bool is_laid_out_like(const at::Tensor& tensor, const at::Tensor& parameter) {
   TORCH_CHECK(tensor.sizes() == parameter.sizes(), "Optimizer::step: expected state of shape ",
               parameter.sizes(), " as its parameter has, got ", tensor.sizes());
-  const bool fits = tensor.device() == parameter.device() && tensor.dtype() == parameter.dtype() &&
-                    (tensor.strides() == parameter.strides() ||
-                     (tensor.is_contiguous() && parameter.is_contiguous()));
-  return fits ? tensor : at::empty_like(parameter).copy_(tensor);
+  return tensor.device() == parameter.device() && tensor.dtype() == parameter.dtype() &&
+         ((tensor.is_contiguous() && parameter.is_contiguous()) ||
+          tensor.strides() == parameter.strides());
+}
+
+at::Tensor laid_out_like(const at::Tensor& tensor, const at::Tensor& parameter) {
+  return is_laid_out_like(tensor, parameter) ? tensor : at::empty_like(parameter).copy_(tensor);
 }
 
 // A lazy device gets uploaded zeros, so that the first step is the same program as the later ones.
@@ -32,6 +35,7 @@ at::Tensor new_state(const at::Tensor& parameter) {
 
 /// `slot`, made zero if it is new, and moved if the parameter has moved since.
 const at::Tensor& state_for(at::Tensor& slot, const at::Tensor& parameter) {
+  if (slot.defined() && is_laid_out_like(slot, parameter)) return slot;
   slot = slot.defined() ? laid_out_like(slot, parameter) : new_state(parameter);
   return slot;
 }

@@ -15,6 +15,11 @@ INSTANTIATE_TEST_SUITE_P(Threads, Kernels, ::testing::Values(1, 3),
 TEST_P(Kernels, Products) {
   for (const auto& [m, k, n] : std::vector<std::array<int64_t, 3>>{{1, 1, 1},
                                                                    {2, 3, 4},
+                                                                   {1, 70, 37},
+                                                                   {2, 40, 21},
+                                                                   {4, 5, 600},
+                                                                   {50, 33, 1},
+                                                                   {24, 2000, 50},
                                                                    {7, 9, 17},
                                                                    {13, 64, 10},
                                                                    {65, 300, 71},
@@ -24,6 +29,8 @@ TEST_P(Kernels, Products) {
                  {randn({m, k}), randn({k, n})});
     expect_right([](const Tensors& t) { return at::linear(t[0].t(), t[1], t[2]); },
                  {randn({k, m}), randn({n, k}), randn({n})});
+    expect_right([](const Tensors& t) { return at::linear(t[0], t[1], t[2]); },
+                 {randn({m, k}), randn({n, k}), randn({n})});
   }
   expect_right(
       [](const Tensors& t) { return at::mm(t[0].slice(1, 1, 20, 2), t[1].expand({10, 9})); },
@@ -68,6 +75,31 @@ TEST_P(Kernels, ProductsAndWhatFollowsThem) {
            }}) {
     expect_right(formula, operands);
   }
+}
+
+TEST_P(Kernels, NarrowProductsAndWhatFollowsThem) {
+  for (const auto& [rows, columns] : {std::pair(1, 40), {3, 37}, {30, 3}, {30, 4}}) {
+    expect_right(
+        [](const Tensors& t) {
+          const at::Tensor y = at::addmm(t[3], t[0], t[1].t());
+          return (at::linear(t[0], t[1], t[2]) + y).relu().mm(t[1]);
+        },
+        {randn({rows, 70}), randn({columns, 70}), randn({columns}), randn({rows, columns})});
+  }
+}
+
+TEST_P(Kernels, ProductsThatShareAWeightSeeItChange) {
+  expect_right(
+      [](const Tensors& t) {
+        at::Tensor weight = t[1].clone();
+        at::Tensor x = t[0];
+        for (int i = 0; i < 8; ++i) {
+          x = (x + at::linear(x.detach(), weight.detach()) + at::linear(x, t[1])).tanh();
+          if (i == 3) weight.mul_(-0.5);
+        }
+        return x;
+      },
+      {randn({9, 70}), randn({70, 70}) / 16});
 }
 
 TEST_P(Kernels, Elementwise) {

@@ -26,6 +26,7 @@ namespace firesteel::detail::cpu {
 namespace {
 
 constexpr size_t kMostKept = size_t{1} << 30;
+constexpr size_t kLeastOfActors = size_t{32} << 10;
 constexpr size_t kAlwaysAllowed = size_t{16} << 20;
 constexpr size_t kHugePage = size_t{2} << 20;
 
@@ -151,7 +152,9 @@ void free_block(void* block) {
 
 struct KeepingAllocator final : c10::Allocator {
   c10::DataPtr allocate(size_t bytes) override {
-    if (!TunedScope::active() || bytes == 0 || bytes > kMostKept) {
+    // Outside an engine the callers are actor threads, which would wait for the pool's lock.
+    const size_t least = thread_state().outermost_engine != nullptr ? 1 : kLeastOfActors;
+    if (!TunedScope::active() || bytes < least || bytes > kMostKept) {
       return c10::GetDefaultCPUAllocator()->allocate(bytes);
     }
     void* const block = Pool::instance().take(bytes);

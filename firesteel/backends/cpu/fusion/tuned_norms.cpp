@@ -145,7 +145,73 @@ ThreeTensors tuned_group_norm_backward(c10::DispatchKeySet keys, const at::Tenso
                                                           channels, rest, groups, wanted);
 }
 
+// The rows of a layer norm, if its tensors suit the kernel.
+std::optional<Normalization> rows_of(const at::Tensor& in, at::IntArrayRef shape,
+                                     const at::Tensor& weight, const at::Tensor& bias) {
+  if (!TunedScope::active() || kernels() == nullptr || !is_plain_float(in) || !in.is_contiguous() ||
+      shape.empty() || std::cmp_greater(shape.size(), in.dim()) ||
+      in.sizes().slice(in.dim() - shape.size()) != shape || !have_sizes({weight, bias}, shape)) {
+    return std::nullopt;
+  }
+  const int64_t columns = c10::multiply_integers(shape);
+  return Normalization{in.numel() / columns, columns, in.const_data_ptr<float>(),
+                       weight.defined() ? weight.const_data_ptr<float>() : nullptr};
+}
+
+at::DimVector sizes_of_statistics(const at::Tensor& in, at::IntArrayRef shape) {
+  at::DimVector sizes(in.sizes());
+  std::fill(sizes.end() - shape.size(), sizes.end(), 1);
+  return sizes;
+}
+
+at::Tensor new_floats(float*& pointer, at::IntArrayRef sizes, bool is_wanted = true) {
+  at::Tensor tensor = is_wanted ? at::empty(sizes, at::kFloat) : at::Tensor();
+  pointer = is_wanted ? tensor.mutable_data_ptr<float>() : nullptr;
+  return tensor;
+}
+
+ThreeTensors tuned_layer_norm(c10::DispatchKeySet keys, const at::Tensor& in, at::IntArrayRef shape,
+                              OptionalTensor weight, OptionalTensor bias, double epsilon) {
+  auto task = rows_of(in, shape, given(weight), given(bias));
+  if (!task) {
+    return at::_ops::native_layer_norm::redispatch(
+        keys & kBackends, in, c10::fromIntArrayRefSlow(shape), weight, bias, epsilon);
+  }
+  task->epsilon = epsilon;
+  task->bias = given(bias).defined() ? bias->const_data_ptr<float>() : nullptr;
+  const at::DimVector statistics = sizes_of_statistics(in, shape);
+  ThreeTensors results{new_floats(task->out, in.sizes()), new_floats(task->mean, statistics),
+                       new_floats(task->inverse_deviation, statistics)};
+  kernels()->layer_norm(*task);
+  return results;
+}
+
+ThreeTensors tuned_layer_norm_backward(c10::DispatchKeySet keys, const at::Tensor& gradient,
+                                       const at::Tensor& in, at::IntArrayRef shape,
+                                       const at::Tensor& mean, const at::Tensor& inverse_deviation,
+                                       OptionalTensor weight, OptionalTensor bias,
+                                       std::array<bool, 3> wanted) {
+  auto task = rows_of(in, shape, given(weight), given(bias));
+  if (!task || !gradient.defined() || !mean.defined() || !inverse_deviation.defined() ||
+      !have_sizes({gradient}, in.sizes()) ||
+      !have_sizes({mean, inverse_deviation}, sizes_of_statistics(in, shape))) {
+    return at::_ops::native_layer_norm_backward::redispatch(
+        keys & kBackends, gradient, in, c10::fromIntArrayRefSlow(shape), mean, inverse_deviation,
+        weight, bias, wanted);
+  }
+  task->out_gradient = gradient.const_data_ptr<float>();
+  task->mean = const_cast<float*>(mean.const_data_ptr<float>());
+  task->inverse_deviation = const_cast<float*>(inverse_deviation.const_data_ptr<float>());
+  ThreeTensors results{new_floats(task->in_gradient, in.sizes(), wanted[0]),
+                       new_floats(task->weight_gradient, shape, wanted[1]),
+                       new_floats(task->bias_gradient, shape, wanted[2])};
+  kernels()->layer_norm_backward(*task);
+  return results;
+}
+
 TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
+  library.impl("native_layer_norm", TORCH_FN(tuned_layer_norm));
+  library.impl("native_layer_norm_backward", TORCH_FN(tuned_layer_norm_backward));
   library.impl("native_batch_norm", TORCH_FN(tuned_batch_norm));
   library.impl("native_batch_norm_backward", TORCH_FN(tuned_batch_norm_backward));
   library.impl("native_group_norm", TORCH_FN(tuned_group_norm));

@@ -147,6 +147,29 @@ at::Tensor Lowering::laid_out(const at::Tensor& tensor, at::MemoryFormat format)
   return copy;
 }
 
+at::Tensor Lowering::turned_once(const at::Tensor& matrix) {
+  constexpr int kLeastReaders = 3;
+  const auto is_same = [&](const at::Tensor& other) {
+    return other.defined() && other.is_alias_of(matrix) && graph::is_same_view(other, matrix);
+  };
+  TurnedMatrix& turned = turned_[buffer_of(matrix)];
+  if (turned.last_reader >= current_) return is_same(turned.matrix) ? turned.copy : matrix;
+  turned = {matrix, matrix, current_};
+  int readers = 1;
+  for (const BufferUse& use : later_uses(matrix)) {
+    if (use.writes || use.call == std::to_address(calls_.end())) break;
+    turned.last_reader = use.call;
+    readers += is_same(use.call->tensor("mat2")) ? 1 : 0;
+  }
+  if (readers >= kLeastReaders) {
+    // A gap after each row keeps the rows in different sets of the cache.
+    const int64_t stride = matrix.size(1) / 32 * 32 + 48;
+    turned.copy = View::temporary({matrix.size(0), stride}).narrowed(1, 0, matrix.size(1)).tensor();
+    launch_copy(*this, copy_of(matrix, turned.copy).value(), matrix, turned.copy);
+  }
+  return turned.copy;
+}
+
 bool Lowering::is_absorbed(const BufferUse& use) const {
   const size_t index = use.call - calls_.data();
   return index < absorbed_.size() && absorbed_[index];

@@ -56,6 +56,11 @@ class Lowering {
   /// `tensor`, or a copy of it, with the strides of that format. Call it before `launch`.
   at::Tensor laid_out(const at::Tensor& tensor, at::MemoryFormat format);
 
+  /// A copy of the transposed matrix with contiguous rows, if several products will read it as it
+  /// is now, as in a loop over a recurrent cell. They all get one copy. Otherwise the matrix
+  /// itself.
+  at::Tensor turned_once(const at::Tensor& matrix);
+
   // The next call on `result`, if it is the only one to need it and is this operation.
   std::optional<Follower> following_add(const at::Tensor& result) const;
   std::optional<Follower> following_bias(const at::Tensor& result, const Product& product) const;
@@ -98,6 +103,12 @@ class Lowering {
   std::unordered_map<BufferId, std::vector<BufferUse>> uses_;  // In the order of the calls.
   std::vector<bool> absorbed_;
   std::vector<KernelStep> steps_;
+  struct TurnedMatrix {
+    at::Tensor matrix;
+    at::Tensor copy;
+    const Call* last_reader = nullptr;
+  };
+  std::unordered_map<BufferId, TurnedMatrix> turned_;
   Scheduler scheduler_;
   std::vector<size_t> positions_;  // Of each of those steps, in the scheduler.
 };

@@ -5,19 +5,30 @@
 namespace firesteel::detail::cpu {
 namespace {
 
+// A product copies a transposed weight in small parts, which with few rows is much of its time. The
+// copy of a whole weight is limited to what stays in the second-level caches.
+bool gains_from_turning(const Product& product) {
+  return product.b.row_stride == 1 && product.b.column_stride > 1 && product.rows > 4 &&
+         product.rows <= 128 && product.columns >= 16 && product.depth * product.columns <= 1 << 19;
+}
+
 bool lower_product(Lowering& lowering, const Call& call) {
   const bool has_bias = call.name == "addmm";
   at::Tensor bias = has_bias ? call.tensor("self") : at::Tensor();
   const at::Tensor a = call.tensor(has_bias ? "mat1" : "self");
-  const at::Tensor b = call.tensor("mat2");
+  at::Tensor b = call.tensor("mat2");
   at::Tensor result = call.results[0];
-  const auto product = product_of(a, b);
+  auto product = product_of(a, b);
   if (!product || !are_laid_out({result})) return false;
   at::Tensor addend;
   if (has_bias && !is_bias(bias, call["beta"].toScalar(), call["alpha"].toScalar(), *product)) {
     const bool is_plain_sum = call["beta"].toScalar().equal(1) && call["alpha"].toScalar().equal(1);
     if (!is_plain_sum || !are_alike(bias, result)) return false;
     addend = std::exchange(bias, {});
+  }
+  if (gains_from_turning(*product)) {
+    b = lowering.turned_once(b);
+    product->b = {nullptr, b.stride(0), b.stride(1)};
   }
   Product& task = lowering.launch(lowering.kernels().multiply, *product);
   if (const auto row = bias.defined() ? std::nullopt : lowering.following_bias(result, *product)) {

@@ -63,7 +63,7 @@ Product part(Product product, Range rows, Range columns) {
 
 template <int kRows, int kVectors, class Last, class F>
 FIRESTEEL_INLINE inline void for_each_in_tile(Last last, const F& visit) {
-#pragma GCC unroll 6
+#pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
     for (int i = 0; i + 1 < kVectors; ++i) visit(row, i, Whole{i * kLanes});
@@ -109,7 +109,8 @@ FIRESTEEL_INLINE inline void multiply_tile(const Product& p, Runs runs, int64_t 
   each([&](Vec& sum, int row, auto at) FIRESTEEL_INLINE { at.store(out + row * stride, sum); });
 }
 
-template <int kVectors, int kRows = kTileRows, class Last>
+// Eight sums at once keep the processor busy, so a tile of one vector is higher.
+template <int kVectors, int kRows = kVectors == 1 ? 8 : kTileRows, class Last>
 void multiply_tiles(const Product& panel, Runs runs, Lookahead* next, Last last, int64_t row = 0) {
   for (; row + kRows <= panel.rows; row += kRows) {
     // Two tiles of middle height keep the processor busier than a high and a low one.
