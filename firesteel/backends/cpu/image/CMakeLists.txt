@@ -1,1 +1,1 @@
-firesteel_sources(SOURCES rules_image.cpp tuned_pooling.cpp)
+firesteel_sources(SOURCES convolution.cpp launcher.cpp max_pooling.cpp resampling.cpp tuned_convolution.cpp)

@@ -1,177 +1,113 @@
-// In a padded channels-last image, each row of the window covers contiguous memory. So a row of
-// outputs is a matrix product that reads the image in place, in one run for each row of the window.
+// Chooses the way to convolve, from the shapes alone.
 
-#include "firesteel/backends/cpu/simd/image/window.h"
+#include "firesteel/backends/cpu/simd/image/convolution.h"
 
 namespace FIRESTEEL_SIMD {
 namespace {
 
-int64_t patch_size(const Window& window) { return window.y.size * window.x.size * window.channels; }
-
-int shares_of_convolution(const Window& window, int64_t filters) {
-  const int64_t outputs = window.images * outputs_of_image(window) * filters;
-  return static_cast<int>(
-      min(window.images, shares_for(cycles_of_products(outputs * patch_size(window)))));
+bool is_depthwise(const Convolution& task) {
+  return task.groups > 1 && task.groups == task.filters && task.groups == task.window.channels;
 }
 
-template <class F>
-void for_each_panel(int64_t columns, const F& visit) {
-  for (int64_t i = 0; i < columns; i += kPanelWidth) visit(i, min(kPanelWidth, columns - i));
-}
-
-/// Room for one padded image for each share.
-class PaddedImages {
- public:
-  PaddedImages(const Window& window, int shares)
-      : line((window.x.in + 2 * window.x.padding) * window.channels),
-        window_(window),
-        size_(whole_vectors((window.y.in + 2 * window.y.padding) * line)),
-        shares_(shares),
-        memory_(shares * size_) {}
-
-  /// Calls `visit(index, padded image)` for each of a share's images.
-  template <class F>
-  void for_each(int share, const float* images, const F& visit) const {
-    float* const padded = memory_.data + share * size_;
-    const int64_t width = window_.x.in * window_.channels;
-    fill(padded, size_, 0);
-    const auto [begin, end] = part_of(window_.images, share, shares_);
-    for (int64_t i = begin; i < end; ++i) {
-      copy_matrix({images + i * image_size(window_), width, 1}, window_.y.in, width,
-                  padded + window_.y.padding * line + window_.x.padding * window_.channels, line);
-      visit(i, padded);
-    }
-  }
-
-  const int64_t line;
-
- private:
-  Window window_;
-  int64_t size_;
-  int shares_;
-  Scratch memory_;
-};
-
-/// `tap(i)` is the weight at the window's position i, as a matrix of channels by filters.
-template <class Tap>
-void slide(const Convolution& task, const Tap& tap) {
-  const Window& window = task.window;
-  const int64_t filters = task.filters;
-  const int64_t depth = patch_size(window);
-  const Scratch panels(depth * whole_vectors(filters));
-  if (filters % kLanes != 0) fill(panels.data, depth * whole_vectors(filters), 0);
-  for_each_panel(filters, [&](int64_t first, int64_t count) {
-    const int64_t width = whole_vectors(count);
-    for (int64_t i = 0; i < window.y.size * window.x.size; ++i) {
-      Matrix from = tap(i);
-      from.data += first * from.column_stride;
-      copy_matrix(from, window.channels, count,
-                  panels.data + first * depth + i * window.channels * width, width);
-    }
-  });
-
-  const int shares = shares_of_convolution(window, filters);
-  const PaddedImages images(window, shares);
-  for_each_share(shares, [&](int share) {
-    images.for_each(share, task.in, [&](int64_t image, const float* padded) {
-      for_each_panel(filters, [&](int64_t first, int64_t count) {
-        Product row{.rows = window.x.out,
-                    .columns = count,
-                    .depth = window.x.size * window.channels,
-                    .a = {padded, window.x.stride * window.channels, 1},
-                    .b = {panels.data + first * depth, whole_vectors(count), 1},
-                    .out = task.out + image * outputs_of_image(window) * filters + first,
-                    .out_stride = filters,
-                    .bias = task.bias != nullptr ? task.bias + first : nullptr,
-                    .relu = task.relu};
-        for (int64_t y = 0; y < window.y.out; ++y) {
-          multiply_panel(row, {window.y.size, images.line});
-          row.a.data += window.y.stride * images.line;
-          row.out += window.x.out * filters;
-        }
-      });
-    });
-  });
-}
-
-// It is a convolution of the result's gradient with the weight turned around.
-void find_input_gradient(const Convolution& task) {
-  const auto reversed = [](const Window::Axis& axis) {
-    return Window::Axis{axis.out, axis.in, axis.size, 1, axis.size - 1 - axis.padding};
+bool can_turn(const Window& window) {
+  const auto can = [](const Window::Axis& axis) {
+    return axis.stride == 1 && axis.padding < reach(axis);
   };
-  const Window& window = task.window;
-  const int64_t size = patch_size(window);
-  slide({.window = {window.images, task.filters, reversed(window.y), reversed(window.x)},
-         .filters = window.channels,
-         .in = task.out_gradient,
-         .out = task.in_gradient},
-        [&](int64_t i) { return Matrix{task.weight + size - (i + 1) * window.channels, size, 1}; });
+  return can(window.y) && can(window.x);
 }
 
-void find_parameter_gradients(const Convolution& task) {
+// With strides of 1, to gather is to scatter from the other side, with the taps in reverse.
+Convolution turned(const Convolution& task) {
+  const auto turn = [](const Window::Axis& axis) {
+    return Window::Axis{axis.out,     axis.in, axis.size, 1, reach(axis) - 1 - axis.padding,
+                        axis.dilation};
+  };
+  Convolution result = with_sides_swapped(task);
+  result.window.y = turn(task.window.y);
+  result.window.x = turn(task.window.x);
+  result.weight.is_flipped = !task.weight.is_flipped;
+  return result;
+}
+
+// The side of the tiles with which Winograd's way takes the fewest cycles, or 0 for the direct way.
+int best_tile(const Convolution& task) {
   const Window& window = task.window;
-  const int64_t filters = task.filters;
-  const int64_t size = patch_size(window);
-  const int64_t line_size = window.x.size * window.channels;
-  const int64_t band = ceil_div(window.y.out, ceil_div(outputs_of_image(window), 256));
-  const int shares = shares_of_convolution(window, filters);
-  const PaddedImages images(window, shares);
-  // The weight's gradient, transposed, and then the bias's.
-  const PartialSums sums(shares, (size + 1) * filters);
-  // In place, the rows of a panel of the gradient would crowd into a few sets of the cache.
-  const int64_t panel_size = band * window.x.out * kPanelWidth;
-  const Scratch panels(shares * panel_size);
-  for_each_share(shares, [&](int share) {
-    float* const sum = sums.start(share);
-    float* const panel = panels.data + share * panel_size;
-    images.for_each(share, task.in, [&](int64_t image, const float* padded) {
-      for (int64_t y = 0; y < window.y.out; y += band) {
-        const Runs rows{min(band, window.y.out - y), window.y.stride * images.line};
-        const float* const gradient =
-            task.out_gradient + (image * window.y.out + y) * window.x.out * filters;
-        add_rows(gradient, {0, rows.count * window.x.out}, filters, sum + size * filters);
-        for_each_panel(filters, [&](int64_t first, int64_t count) {
-          copy_matrix({gradient + first, filters, 1}, rows.count * window.x.out, count, panel,
-                      count);
-          for (int64_t i = 0; i < window.y.size; ++i) {
-            float* const out = sum + i * line_size * filters + first;
-            const Matrix lines{padded + y * rows.stride + i * images.line, 1,
-                               window.x.stride * window.channels};
-            multiply_panel({line_size,
-                            count,
-                            window.x.out,
-                            lines,
-                            {panel, count, 1},
-                            out,
-                            filters,
-                            nullptr,
-                            out},
-                           rows);
-          }
-        });
-      }
-    });
-  });
-  const float* const total = sums.total();
-  if (task.weight_gradient != nullptr) {
-    copy_matrix({total, 1, filters}, filters, size, task.weight_gradient, size);
+  const auto suits = [](const Window::Axis& axis) {
+    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  const int64_t channels = window.channels / task.groups;
+  const int64_t filters = task.filters / task.groups;
+  if (!suits(window.y) || !suits(window.x) || channels < 8 || filters < 8) return 0;
+  const int64_t product = cycles_of_products(channels * whole_vectors(filters));
+  const int64_t transforms =
+      4 * (ceil_div(channels, kLanes) * ceil_div(filters, 64) + ceil_div(filters, kLanes));
+  int best = 0;
+  int64_t least = window.images * outputs_of_image(window) * 9 * product;
+  for (int tile = 2; tile <= 4; tile += 2) {
+    const int64_t tiles =
+        window.images * ceil_div(window.y.out, tile) * ceil_div(window.x.out, tile);
+    // To transform the weight costs as much as several tiles.
+    const int64_t cycles =
+        (tile + 2) * (tile + 2) * ((tiles + 8) * product * 9 / 8 + tiles * transforms);
+    if (cycles >= least) continue;
+    least = cycles;
+    best = tile;
   }
-  copy_if_wanted(total + size * filters, filters, task.bias_gradient);
+  return best;
+}
+
+// A few filters fill little of a vector. Scattering puts those of a line of taps side by side.
+bool has_few_filters(const Convolution& task) {
+  const int64_t filters = task.filters / task.groups;
+  const Window::Axis& x = task.window.x;
+  return x.dilation == 1 && task.window.channels / task.groups >= 16 &&
+         2 * whole_vectors(x.size * filters) <= x.size * whole_vectors(filters);
+}
+
+// Then vectors along the pixels save turning the planes into channels-last blocks and back.
+bool has_long_planes(const Convolution& task) {
+  const int64_t pixels = outputs_of_image(task.window);
+  return is_pointwise(task.window) && task.in.pixel_stride == 1 && task.out.pixel_stride == 1 &&
+         pixels >= 2 * kLanes && 6 * whole_vectors(pixels) <= 7 * pixels;
+}
+
+bool has_finite_weight(const Convolution& task) {
+  const int64_t size = task.filters * task.window.channels / task.groups * taps_of(task.window);
+  return sum_over(size, [&](auto at) { return abs(at.load(task.weight.data)); }) < kInfinity;
 }
 
 }  // namespace
 
 void convolve(const Convolution& task) {
-  slide(task, [&](int64_t i) {
-    return Matrix{task.weight + i * task.window.channels, 1, patch_size(task.window)};
-  });
+  if (is_depthwise(task)) return gather_depthwise(task);
+  if (const int tile = best_tile(task)) return gather_in_tiles(task, tile);
+  if (has_long_planes(task)) return gather_planes(task);
+  if (can_turn(task.window) && has_few_filters(task)) return scatter_directly(turned(task));
+  gather_directly(task);
 }
 
-void convolve_backward(const Convolution& task) {
-  if (task.weight_gradient != nullptr || task.bias_gradient != nullptr) {
-    find_parameter_gradients(task);
+void convolve_transposed(const Convolution& task) {
+  if (can_turn(task.window)) return convolve(turned(task));
+  is_depthwise(task) ? scatter_depthwise(task) : scatter_directly(task);
+}
+
+void find_weight_gradient(const Convolution& task) {
+  if (task.weight.data == nullptr) return correlate_directly(task);
+  if (is_depthwise(task)) return correlate_depthwise(task);
+  if (const int tile = best_tile(task); tile != 0 && correlate_in_tiles(task, tile)) return;
+  if (can_turn(task.window) && 5 * products_of(turned(task)) < 4 * products_of(task)) {
+    Convolution weight = turned(task);
+    weight.bias = nullptr;
+    correlate_directly(weight);
+    // It has multiplied inputs with the padding, which makes NaN of an infinite one.
+    if (has_finite_weight(task)) {
+      Convolution bias = task;
+      bias.weight.data = nullptr;
+      if (task.bias != nullptr) correlate_directly(bias);
+      return;
+    }
   }
-  if (task.in_gradient != nullptr) find_input_gradient(task);
+  correlate_directly(task);
 }
 
 }  // namespace FIRESTEEL_SIMD
