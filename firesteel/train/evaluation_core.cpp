@@ -28,7 +28,9 @@ void track_shapes(EngineBase& engine, const std::shared_ptr<capture::ForwardCapt
               {.identity = capturer.get(),
                .is_in_use =
                    [&state = engine.state()] {
-                     return state.iteration > 0 && state.iteration_in_epoch != state.epoch_length;
+                     const bool has_ended = state.iteration_in_epoch == state.epoch_length &&
+                                            state.epoch == state.max_epochs;
+                     return state.iteration > 0 && !has_ended;
                    },
                .is_optional = true});
 }

@@ -166,13 +166,46 @@ TEST(Predictor, FindsANumberThatHasChanged) {
   double scale = 2;
   const Predictor predict([&](const at::Tensor& x) { return x * scale; }, {.capture = true});
   const at::Tensor one = torch::ones({1}).to(device());
-  predict(one);
+  Predictor{predict}(one);  // A copy shares its recordings.
   scale = 3;
   EXPECT_THAT(error_of([&] {
                 for (int call = 0; call < 16; ++call) predict(one);
               }),
               HasSubstr("expected the predictor to do the same each time"));
   EXPECT_TRUE(close(predict(one), one * 3));
+}
+
+TEST(Predictor, RecordsManyShapesOnceTheyComeOftenAndWarnsIfTheyNeverDo) {
+  int calls = 0;
+  const auto scaled = [&](const at::Tensor& x, int factor) {
+    ++calls;
+    return x * factor;
+  };
+  const Predictor predict(scaled, {.capture = true});
+  const auto call_with = [&](int factors, int times) {
+    for (int call = 0; call < times; ++call)
+      ASSERT_EQ(predict(torch::ones({}), call % factors).item<int>(), call % factors);
+  };
+  EXPECT_EQ(warnings_of([&] { call_with(20, 1200); }), "");
+  calls = 0;
+  call_with(20, 20);
+  EXPECT_EQ(calls, 0);
+  EXPECT_THAT(warnings_of([&] { call_with(2500, 2500); }), HasSubstr("found no recording"));
+}
+
+TEST(Predictor, TakesAFunctionThatDerivesByItsInput) {
+  int calls = 0;
+  const auto slope = [&](const at::Tensor& x) {
+    ++calls;
+    const torch::AutoGradMode with_gradients(true);
+    return torch::autograd::grad({x.pow(3).sum()}, {x})[0];
+  };
+  const Predictor predict(slope, {.capture = true});
+  for (int call = 0; call < 2; ++call) {
+    const at::Tensor x = torch::randn({3}).to(device()).requires_grad_();
+    EXPECT_TRUE(close(predict(x), 3 * x.detach().square(), 1e-4, 1e-5));
+  }
+  EXPECT_EQ(calls, calls_to_record(1));
 }
 
 TEST(Predictor, FollowsAutocastAndInferenceMode) {

@@ -9,6 +9,7 @@
 #include <c10/core/StreamGuard.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "firesteel/core/error.h"
 #include "firesteel/graph/draws.h"
@@ -140,6 +141,8 @@ class CudaReplayer final : public Replayer {
               "it rewinds the random generator, as activation checkpointing over dropout does"};
     }
     c10::impl::VirtualGuardImpl(device_.type()).getStream(device_).synchronize();
+    static std::mutex one_at_a_time;  // Each capture takes over the device's generator.
+    const std::scoped_lock lock(one_at_a_time);
     try {
       auto replay = std::make_unique<CudaReplay>(bindings, inputs, body, last_.lock());
       last_ = replay->captured;

@@ -93,7 +93,8 @@ void ForwardCapturer::take_inputs(const Parts& batch) {
     const auto* const first = std::ranges::find_if(
         batch.tensors, [&](const at::Tensor& other) { return other.is_same(tensor); });
     const size_t index = first - batch.tensors.begin();
-    key_.push_back(static_cast<int64_t>(index));
+    key_.insert(key_.end(),
+                {static_cast<int64_t>(index), tensor.defined() && tensor.requires_grad()});
     places_.push_back(first == &tensor ? inputs_.size() : places_[index]);
     if (first == &tensor) add_input(tensor, inputs_, key_);
   }

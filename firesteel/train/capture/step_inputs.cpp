@@ -6,6 +6,17 @@
 
 namespace firesteel::detail::capture {
 
+namespace {
+
+// A function that is called with no gradients may turn them on, and derive by its input.
+at::Tensor copy_of_input(const at::Tensor& input) {
+  at::Tensor copy = input.clone();
+  if (input.requires_grad()) copy.requires_grad_();
+  return copy;
+}
+
+}  // namespace
+
 const char* obstacle_in(const Parts& batch, c10::Device device) {
   if (batch.is_opaque) return "its batch is more than tensors, numbers, strings and containers";
   for (const at::Tensor& tensor : batch.tensors) {
@@ -26,7 +37,7 @@ void add_input(const at::Tensor& tensor, std::vector<at::Tensor>& inputs,
   if (!tensor.defined()) return;
   const bool is_dense =
       tensor.is_non_overlapping_and_dense() && !tensor.is_conj() && !tensor.is_neg();
-  const at::Tensor& input = inputs.emplace_back(is_dense ? tensor : tensor.clone());
+  const at::Tensor& input = inputs.emplace_back(is_dense ? tensor : copy_of_input(tensor));
   key.push_back(static_cast<int64_t>(input.scalar_type()));
   key.insert(key.end(), input.sizes().begin(), input.sizes().end());
   key.insert(key.end(), input.strides().begin(), input.strides().end());
@@ -44,7 +55,7 @@ InputCopies::InputCopies(at::TensorList inputs) {
   const c10::InferenceMode with_versions(false);
   const at::NoGradGuard no_grad;
   for (const at::Tensor& input : inputs)
-    versions_.push_back(copies_.emplace_back(input.clone())._version());
+    versions_.push_back(copies_.emplace_back(copy_of_input(input))._version());
 }
 
 void InputCopies::pass_writes_on(at::TensorList inputs, graph::Trace& traced) const {
