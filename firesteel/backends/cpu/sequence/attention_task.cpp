@@ -48,7 +48,7 @@ std::optional<Attention> attention_of(const at::Tensor& query, const at::Tensor&
     return std::nullopt;
   }
   // The kernels have a lane for each query, so very few of them leave most of a vector idle.
-  if (query.size(2) < 4 && key.size(2) > 64) return std::nullopt;
+  if (query.size(2) < 4 && key.size(2) > 32) return std::nullopt;
   return attention_for(query, key, mask, scale, causal);
 }
 

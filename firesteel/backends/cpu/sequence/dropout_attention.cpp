@@ -142,8 +142,7 @@ TORCH_LIBRARY_FRAGMENT(firesteel, library) {
 
 TORCH_LIBRARY_FRAGMENT(aten, library) {
   ReplacedLayer<at::_ops::scaled_dot_product_attention, try_dropout_attention,
-                at::native::scaled_dot_product_attention>::add_to(library,
-                                                                  "scaled_dot_product_attention");
+                at::native::scaled_dot_product_attention>::add_to(library);
 }
 
 }  // namespace

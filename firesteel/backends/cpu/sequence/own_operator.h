@@ -48,7 +48,10 @@ struct ReplacedLayer;
 template <class Operator, auto kTry, typename Operator::schema* kParts, class Result,
           class... Arguments>
 struct ReplacedLayer<Operator, kTry, kParts, Result(Arguments...)> {
-  static void add_to(torch::Library& library, const char* name) {
+  static void add_to(torch::Library& library) {
+    const std::string full =
+        c10::toString(c10::OperatorName(Operator::name, Operator::overload_name));
+    const char* const name = full.c_str();
     library.impl(name, torch::dispatch(c10::DispatchKey::AutogradCPU, TORCH_FN(with_autograd)));
     library.impl(name, torch::dispatch(c10::DispatchKey::BackendSelect, TORCH_FN(in_inference)));
   }

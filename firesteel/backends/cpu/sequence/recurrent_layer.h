@@ -10,6 +10,8 @@ namespace firesteel::detail::cpu {
 struct RecurrentLayer {
   CellKind kind;
   bool reverse;
+  at::IntArrayRef sizes;  ///< How many rows of the input each step has, as in a packed sequence.
+  at::Tensor input;
   at::Tensor hidden;  ///< The first state, with `cell`.
   at::Tensor cell;
   at::Tensor input_weight;
@@ -18,8 +20,8 @@ struct RecurrentLayer {
   at::Tensor hidden_bias;
 };
 
-/// The hidden state after each step, and an LSTM's last cell. Both are differentiable. `input` has
-/// time first, and the caller has checked all sizes.
-std::pair<at::Tensor, at::Tensor> run_layer(const RecurrentLayer& layer, const at::Tensor& input);
+/// The hidden state for each row of the input, the last one of each sample, and an LSTM's last
+/// cell. All are differentiable. The caller has checked the sizes.
+std::vector<at::Tensor> run_layer(const RecurrentLayer& layer);
 
 }  // namespace firesteel::detail::cpu

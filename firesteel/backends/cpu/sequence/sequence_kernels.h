@@ -90,10 +90,12 @@ struct RandomFill {
 
 enum class CellKind : uint8_t { lstm, gru, tanh, relu };
 
-/// One direction of a recurrent layer. Tensors are contiguous, with time first and then the batch.
+/// One direction of a recurrent layer, on contiguous tensors. Those for all steps are packed: a
+/// step has a row for each sample that lasts so long, and the longer samples come first.
 struct Recurrence {
   CellKind kind;
   int64_t steps;
+  const int64_t* starts;  ///< Each step's first row, and then the number of rows.
   int64_t batch;
   int64_t width;
   bool reverse;
@@ -108,8 +110,10 @@ struct Recurrence {
   const float* first_hidden;
   const float* bias;  ///< For the hidden state, or null.
   float* out;
+  float* last_hidden;
+  float* last_cell;
 
-  const float* out_gradient;
+  const float* out_gradient;    ///< Null stands for zeros.
   float* gate_gradient;         ///< Of the input's part of the gates.
   float* hidden_gate_gradient;  ///< Of the hidden state's part, which differs only in a GRU.
   // These come with the gradient of the last state, and are left with that of the first.

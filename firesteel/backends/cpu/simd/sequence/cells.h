@@ -23,9 +23,9 @@ struct CellRows {
 };
 
 struct CellGradients {
-  const float* out;
-  float* hidden;  ///< From the later step. A GRU leaves the part that passes its gates by.
-  float* cell;    ///< From the later step, and then for the earlier one.
+  const float* out;  ///< Null stands for zeros.
+  float* hidden;     ///< From the later step. A GRU leaves the part that passes its gates by.
+  float* cell;       ///< From the later step, and then for the earlier one.
   float* gates;
   float* hidden_gates;
 };
@@ -63,7 +63,7 @@ inline void step_cell(CellKind kind, const CellRows rows, const float* parts, fl
     });
   } else {
     kind == CellKind::tanh ? activate(0, 1, hyperbolic) : activate(0, 1, relu);
-    for_each_vector(width, [&](auto at) { at.store(out, at.load(rows.gates)); });
+    copy_floats(rows.gates, width, out);
   }
 }
 
@@ -71,7 +71,8 @@ inline void step_cell_back(CellKind kind, const CellRows rows, const CellGradien
   const int64_t width = rows.width;
   const auto each = [&](const auto& visit) FIRESTEEL_INLINE {
     for_each_vector(width, [&](auto at) FIRESTEEL_INLINE {
-      visit(at, at.load(gradients.out) + at.load(gradients.hidden));
+      const Vec later = at.load(gradients.hidden);
+      visit(at, gradients.out != nullptr ? later + at.load(gradients.out) : later);
     });
   };
   if (kind == CellKind::lstm) {

@@ -5,10 +5,6 @@
 namespace FIRESTEEL_SIMD {
 namespace {
 
-void copy_floats(const float* from, int64_t size, float* to) {
-  for_each_vector(size, [=](auto at) { at.store(to, at.load(from)); });
-}
-
 int shares_for_picking(const Picking& task, int64_t elements) {
   return shares_for_pass(elements, task.is_by_element || task.inner == 1 ? 2 * kLanes : 4);
 }
@@ -39,6 +35,31 @@ void add_within(const Picking& task, int64_t outer, Range entries) {
   }
 }
 
+// Shorter rows than this are taken several at a time, as one long row.
+constexpr int64_t kFewClasses = 32;
+constexpr int64_t kRowsTogether = 32;
+
+void spread_over_few_classes(const PickedClasses& task, Range rows) {
+  const int64_t columns = task.columns;
+  const int64_t size = (rows.end - rows.begin) * columns;
+  float* const out = task.out + rows.begin * columns;
+  if (task.logarithms == nullptr) {
+    fill(out, size, 0);
+  } else {
+    float factors[kRowsTogether * kFewClasses + kLanes];
+    for (int64_t i = 0; i < rows.end - rows.begin; ++i) {
+      const Vec factor = broadcast(-task.gradients[rows.begin + i]);
+      for (int64_t j = 0; j < columns; j += kLanes) store(factors + i * columns + j, factor);
+    }
+    for_each_vector(size, [&, in = task.logarithms + rows.begin * columns](auto at) {
+      at.store(out, exp(at.load(in)) * at.load(factors));
+    });
+  }
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    task.out[row * columns + task.targets[row]] += task.gradients[row];
+  }
+}
+
 }  // namespace
 
 void spread_over_classes(const PickedClasses& task) {
@@ -51,6 +72,12 @@ void spread_over_classes(const PickedClasses& task) {
     at.store(out + first, result);
   };
   const int shares = shares_for_pass(task.rows * whole_vectors(task.columns * depth), 12);
+  if (depth == 1 && task.columns < kFewClasses) {
+    const int64_t blocks = ceil_div(task.rows, kRowsTogether);
+    return for_each_index(blocks, shares, [&](int64_t i) {
+      spread_over_few_classes(task, {i * kRowsTogether, min(task.rows, (i + 1) * kRowsTogether)});
+    });
+  }
   if (depth == 1) {
     return for_each_index(task.rows, shares, [&](int64_t row) {
       const Ints target = hn::Set(kInts, task.targets[row]);

@@ -53,16 +53,40 @@ class PackedWeight {
   Scratch panels_;
 };
 
-/// Calls `product(turn, samples, columns)` and `cells(turn, samples)` for each turn, in that order
-/// or, for the backward pass, in the other.
+/// The rows of the step that the forward pass takes in that turn. Empty if there is no such turn.
+Range rows_of_turn(const Recurrence& task, int64_t turn) {
+  if (turn < 0 || turn >= task.steps) return {0, 0};
+  const int64_t step = task.reverse ? task.steps - 1 - turn : turn;
+  return {task.starts[step], task.starts[step + 1]};
+}
+
+bool has_sample(Range rows, int64_t sample) { return rows.begin + sample < rows.end; }
+
+/// Where that share's samples begin, so that all shares have about as many rows.
+int64_t first_sample_of(const Recurrence& task, int share, int shares) {
+  int64_t sample = 0;
+  for (int64_t rows = 0, length = task.steps; rows * shares < task.starts[task.steps] * share;) {
+    while (task.starts[length] - task.starts[length - 1] <= sample) --length;
+    rows += length;
+    ++sample;
+  }
+  return sample;
+}
+
+/// Calls `product(turn, samples, columns)` and then `cells(turn, samples)` for each turn. The
+/// backward pass takes both the turns and the two calls in the other order.
 template <class Multiply, class Cells>
-void run_turns(const Recurrence& task, int64_t columns, bool cells_first, const Multiply& product,
+void run_turns(const Recurrence& task, int64_t columns, bool backward, const Multiply& product,
                const Cells& cells) {
-  const auto all_turns = [&](Range samples, const auto& multiply) {
-    for (int64_t turn = 0; turn < task.steps; ++turn) {
-      if (cells_first) cells(turn, samples);
-      multiply(turn);
-      if (!cells_first) cells(turn, samples);
+  const auto all_turns = [&](Range own, const auto& multiply) {
+    for (int64_t i = 0; i < task.steps; ++i) {
+      const int64_t turn = backward ? task.steps - 1 - i : i;
+      const Range rows = rows_of_turn(task, turn);
+      const Range samples{own.begin, min(own.end, rows.end - rows.begin)};
+      if (samples.begin >= samples.end) continue;
+      if (backward) cells(turn, samples);
+      multiply(turn, samples);
+      if (!backward) cells(turn, samples);
     }
   };
   // With fewer samples than this, a thread's time goes into reading the weight.
@@ -71,8 +95,7 @@ void run_turns(const Recurrence& task, int64_t columns, bool cells_first, const 
   const int64_t cycles = cycles_of_products(max(task.batch, kFewSamples) * weights);
   const int by_column = static_cast<int>(min(shares_for(cycles), ceil_div(columns, kPanelWidth)));
   if (by_column > 1 && task.batch < kFewSamples * by_column) {
-    const Range samples{0, task.batch};
-    return all_turns(samples, [&](int64_t turn) {
+    return all_turns({0, task.batch}, [&](int64_t turn, Range samples) {
       for_each_share(by_column, [&](int share) {
         product(turn, samples, part_of(columns, share, by_column, kPanelWidth));
       });
@@ -80,28 +103,33 @@ void run_turns(const Recurrence& task, int64_t columns, bool cells_first, const 
   }
   const int shares = static_cast<int>(min(shares_for(task.steps * cycles), task.batch));
   for_each_share(shares, [&](int share) {
-    const Range samples = part_of(task.batch, share, shares);
-    all_turns(samples, [&](int64_t turn) { product(turn, samples, Range{0, columns}); });
+    all_turns({first_sample_of(task, share, shares), first_sample_of(task, share + 1, shares)},
+              [&](int64_t turn, Range samples) { product(turn, samples, Range{0, columns}); });
   });
 }
 
-/// The row of the first sample, at the step that the forward pass takes in that turn.
-int64_t row_of_turn(const Recurrence& task, int64_t turn) {
-  return (task.reverse ? task.steps - 1 - turn : turn) * task.batch;
-}
-
-CellRows rows_of(const Recurrence& task, int64_t turn, int64_t sample) {
+CellRows cell_rows(const Recurrence& task, int64_t turn, int64_t sample) {
   const int64_t width = task.width;
-  const int64_t row = row_of_turn(task, turn) + sample;
+  const int64_t row = rows_of_turn(task, turn).begin + sample;
   CellRows rows{.width = width,
                 .gates = task.gates + row * gate_count(task.kind) * width,
                 .previous = task.previous + row * width};
   if (task.inner != nullptr) rows.inner = task.inner + row * width;
   if (task.kind == CellKind::lstm) {
-    rows.cell = turn == 0 ? task.first_cell + sample * width
-                          : task.inner + (row_of_turn(task, turn - 1) + sample) * width;
+    const Range before = rows_of_turn(task, turn - 1);
+    rows.cell = has_sample(before, sample) ? task.inner + (before.begin + sample) * width
+                                           : task.first_cell + sample * width;
   }
   return rows;
+}
+
+void copy_first_hidden(const Recurrence& task) {
+  for (int64_t turn = 0, sample = 0; sample < task.batch; ++turn) {
+    for (const Range rows = rows_of_turn(task, turn); has_sample(rows, sample); ++sample) {
+      copy_floats(task.first_hidden + sample * task.width, task.width,
+                  task.previous + (rows.begin + sample) * task.width);
+    }
+  }
 }
 
 }  // namespace
@@ -111,23 +139,28 @@ void recur(const Recurrence& task) {
   const int64_t columns = gate_count(task.kind) * width;
   const PackedWeight weight({task.weight, 1, width}, width, columns, task.steps);
   const Scratch hidden_parts(task.batch * columns);
-  copy_if_wanted(task.first_hidden, task.batch * width,
-                 task.previous + row_of_turn(task, 0) * width);
+  copy_first_hidden(task);
   const auto product = [&](int64_t turn, Range samples, Range part) {
     weight.multiply({.rows = samples.end - samples.begin,
-                     .a = {rows_of(task, turn, samples.begin).previous, width, 1},
+                     .a = {cell_rows(task, turn, samples.begin).previous, width, 1},
                      .out = hidden_parts.data + samples.begin * columns,
                      .out_stride = columns,
                      .bias = task.bias},
                     part);
   };
   run_turns(task, columns, false, product, [&](int64_t turn, Range samples) {
+    const Range next = rows_of_turn(task, turn + 1);
     for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
-      float* const out = task.out + (row_of_turn(task, turn) + sample) * width;
-      step_cell(task.kind, rows_of(task, turn, sample), hidden_parts.data + sample * columns, out);
-      if (turn + 1 == task.steps) continue;
-      float* const next = rows_of(task, turn + 1, sample).previous;
-      for_each_vector(width, [=](auto at) { at.store(next, at.load(out)); });
+      const CellRows rows = cell_rows(task, turn, sample);
+      float* const out = task.out + (rows_of_turn(task, turn).begin + sample) * width;
+      step_cell(task.kind, rows, hidden_parts.data + sample * columns, out);
+      if (has_sample(next, sample)) {
+        copy_floats(out, width, task.previous + (next.begin + sample) * width);
+        continue;
+      }
+      copy_floats(out, width, task.last_hidden + sample * width);
+      if (task.last_cell != nullptr)
+        copy_floats(rows.inner, width, task.last_cell + sample * width);
     }
   });
 }
@@ -137,7 +170,7 @@ void recur_backward(const Recurrence& task) {
   const int64_t columns = gate_count(task.kind) * width;
   const PackedWeight weight({task.weight, width, 1}, columns, width, task.steps);
   const auto product = [&](int64_t turn, Range samples, Range part) {
-    const int64_t row = row_of_turn(task, task.steps - 1 - turn) + samples.begin;
+    const int64_t row = rows_of_turn(task, turn).begin + samples.begin;
     float* const hidden = task.hidden_gradient + samples.begin * width;
     weight.multiply({.rows = samples.end - samples.begin,
                      .a = {task.hidden_gate_gradient + row * columns, columns, 1},
@@ -148,14 +181,14 @@ void recur_backward(const Recurrence& task) {
   };
   run_turns(task, width, true, product, [&](int64_t turn, Range samples) {
     for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
-      const int64_t row = row_of_turn(task, task.steps - 1 - turn) + sample;
+      const int64_t row = rows_of_turn(task, turn).begin + sample;
       const CellGradients gradients{
-          .out = task.out_gradient + row * width,
+          .out = task.out_gradient == nullptr ? nullptr : task.out_gradient + row * width,
           .hidden = task.hidden_gradient + sample * width,
           .cell = task.cell_gradient == nullptr ? nullptr : task.cell_gradient + sample * width,
           .gates = task.gate_gradient + row * columns,
           .hidden_gates = task.hidden_gate_gradient + row * columns};
-      step_cell_back(task.kind, rows_of(task, task.steps - 1 - turn, sample), gradients);
+      step_cell_back(task.kind, cell_rows(task, turn, sample), gradients);
     }
   });
 }

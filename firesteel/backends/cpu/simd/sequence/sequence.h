@@ -18,4 +18,8 @@ void draw_mask(const RandomFill& task);
 void recur(const Recurrence& task);
 void recur_backward(const Recurrence& task);
 
+inline void copy_floats(const float* from, int64_t size, float* to) {
+  for_each_vector(size, [=](auto at) { at.store(to, at.load(from)); });
+}
+
 }  // namespace FIRESTEEL_SIMD

@@ -88,10 +88,20 @@ constexpr int64_t kShortRow = 16;
 void softmax_of_short_rows(const Softmax& task, Range rows) {
   const int64_t size = task.columns;
   const int64_t count = rows.end - rows.begin;
+  const auto to_lanes = [&](const float* from, float* to) {
+    if (count < kLanes) fill(to, size * kLanes, 0);
+    copy_matrix({from + rows.begin * size, 1, size}, size, count, to, kLanes);
+  };
+  const DownLanes<Whole> axis{{0}, size, kLanes};
   alignas(64) float lanes[kShortRow * kLanes];
-  if (count < kLanes) fill(lanes, size * kLanes, 0);
-  copy_matrix({task.in + rows.begin * size, 1, size}, size, count, lanes, kLanes);
-  normalize(task, DownLanes<Whole>{{0}, size, kLanes}, lanes, lanes);
+  to_lanes(task.in, lanes);
+  if (task.gradient == nullptr) {
+    normalize(task, axis, lanes, lanes);
+  } else {
+    alignas(64) float gradients[kShortRow * kLanes];
+    to_lanes(task.gradient, gradients);
+    normalize_back(task, axis, lanes, gradients, lanes);
+  }
   copy_matrix({lanes, 1, kLanes}, count, size, task.out + rows.begin * size, size);
 }
 
@@ -110,7 +120,7 @@ void softmax(const Softmax& task) {
       });
     });
   }
-  if (size <= kShortRow && task.gradient == nullptr) {
+  if (size <= kShortRow) {
     const int shares = shares_for_pass(task.rows * (size + kLanes), 16);
     return for_each_index(ceil_div(task.rows, kLanes), shares, [&](int64_t i) {
       softmax_of_short_rows(task, {i * kLanes, min(task.rows, (i + 1) * kLanes)});
