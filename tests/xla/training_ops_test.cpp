@@ -152,6 +152,37 @@ TEST_F(TrainingOps, AttentionOverMoreKeysThanQueries) {
   });
 }
 
+Tensors with_gradients(const Tensor& y, const Tensors& in) {
+  Tensors results = torch::autograd::grad({y.square().sum()}, in);
+  results.push_back(y);
+  return results;
+}
+
+TEST_F(TrainingOps, AttentionWithGroupedHeads) {
+  const auto heads = [](int64_t count, int64_t length, int64_t width) {
+    return torch::randn({2, count, length, width}).requires_grad_();
+  };
+  expect_as_on_cpu({heads(6, 4, 8), heads(2, 5, 8), heads(2, 5, 3)}, [](const Tensors& in) {
+    return with_gradients(
+        torch::scaled_dot_product_attention(in[0], in[1], in[2], {}, 0, /*is_causal=*/true, {},
+                                            /*enable_gqa=*/true),
+        in);
+  });
+}
+
+TEST_F(TrainingOps, DepthwiseConvolutions) {
+  const Tensors inputs{torch::randn({2, 3, 8, 7}).requires_grad_(),
+                       (torch::randn({3, 1, 3, 2}) / 4).requires_grad_()};
+  for (const bool transposed : {false, true}) {
+    expect_as_on_cpu(inputs, [&](const Tensors& in) {
+      return with_gradients(torch::convolution(in[0], in[1], {}, /*stride=*/{2, 3},
+                                               /*padding=*/{3, 0}, /*dilation=*/{1, 2}, transposed,
+                                               /*output_padding=*/{transposed, 0}, /*groups=*/3),
+                            in);
+    });
+  }
+}
+
 TEST_F(TrainingOps, MaskedAssignmentStaysOnTheDevice) {
   expect_as_on_cpu({torch::arange(12.0).view({4, 3})}, [](const Tensors& in) {
     const Tensor rows = in[0].select(1, 0) > 4;
