@@ -60,7 +60,7 @@ void compare(const Flags& flags, const char* name, const Make& make, const Tenso
   if (!flags.only.empty() && flags.only != name) return;
   const auto fresh = [&] {
     torch::manual_seed(0);
-    const auto made = make();
+    auto made = make();
     made.first->eval();
     return made;
   };

@@ -129,7 +129,8 @@ Prediction ForwardCapturer::replay(const RecordedStep& recorded) {
 
 void ForwardCapturer::count_miss() {
   constexpr uint64_t kWhileSettling = 2048;  // 64 shapes miss about half as often at first.
-  if (++misses_ <= kWhileSettling || 4 * misses_ <= rechecks_.steps()) return;
+  ++misses_;
+  if (misses_ <= kWhileSettling || 4 * misses_ <= rechecks_.steps()) return;
   warn_once(misses_, " of ", rechecks_.steps(), " calls of ", settings_.subject,
             " found no recording, so capture gains little; give the batches fewer shapes, and",
             " change the model's tensors in place");
