@@ -18,6 +18,6 @@ foreach(folder IN ITEMS
     core structure graph engine devices xla data optim metrics checkpoint train capture cpu handlers logging
     distributed parallel programs weights images tables text tokenizer net report launchers process
     exported exported_training exporter command demo examples docs package released setup soak
-    benchmarks)
+    benchmarks arm)
   add_subdirectory(${folder})
 endforeach()

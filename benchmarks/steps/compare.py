@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import signal
 import statistics
 import sys
 from collections.abc import Iterator
@@ -116,6 +117,8 @@ def main() -> int:
     if "firesteel-exported" in systems and models:
         with noting_failure(failures, ", ".join(models)):
             export_models(models, arguments.timeout)
+    # An exit by exception lets the systems that are stopped between their turns end too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     results: list[Result] = []
     engine: list[Result] = []
     gflop: dict[str, float] = {}
