@@ -216,6 +216,10 @@ class Tracer {
         !call.asks_for_layout()) {
       give_up(call, "it reads a tensor's value on the host, as item does");
     }
+    const auto is_known = [&](const at::Tensor& it) { return memory_.knows(it); };
+    if (!std::ranges::all_of(operands_in(call.arguments), is_known)) {
+      give_up(call, "it calls an operator that replaces the tensors in a list of its arguments");
+    }
     if (is_tracing() && !is_on_device(call, arguments, changed, results)) {
       give_up(call, "it works on another device than ", options_.device);
     }

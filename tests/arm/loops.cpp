@@ -32,7 +32,8 @@ void try_map(Trial& trial) {
 }
 
 /// A tensor that runs along some of the three axes, and is broadcast or folded along the others.
-LoopTensor tensor_in(Trial& trial, const Loop& loop, uint8_t slot, bool is_whole, bool is_bool) {
+LoopTensor tensor_in(Trial& trial, const FusedLoop& loop, uint8_t slot, bool is_whole,
+                     bool is_bool) {
   LoopTensor tensor{.route = Route::copied, .is_bool = is_bool, .slot = slot, .size = 1};
   const bool is_turned = trial.flip();
   for (const int axis : {is_turned ? 1 : 0, is_turned ? 0 : 1, 2}) {
@@ -48,8 +49,9 @@ LoopTensor tensor_in(Trial& trial, const Loop& loop, uint8_t slot, bool is_whole
 // y = mask ? tanh(x w + number) : 1.5, which is stored, folded and compared with w.
 void try_loop(Trial& trial) {
   enum Slot : uint8_t { kW, kMask, kSum, kTanh, kY, kIsLess, kConstant, kNumber, kX, kOut };
-  Loop loop{.axes = 3, .sizes = {trial.size(70), trial.size(20), trial.size(6)}, .cycles = 20};
-  const bool has_planes = trial.flip() && loop.sizes[0] * loop.sizes[1] <= Loop::kLargestTile / 2;
+  FusedLoop loop{.axes = 3, .sizes = {trial.size(70), trial.size(20), trial.size(6)}, .cycles = 20};
+  const bool has_planes =
+      trial.flip() && loop.sizes[0] * loop.sizes[1] <= FusedLoop::kLargestTile / 2;
   loop.tile[0] = loop.sizes[0];
   loop.tile[1] = has_planes ? loop.sizes[1] : std::min(loop.sizes[1], trial.size(9));
   loop.tile[2] = has_planes ? std::min<int64_t>(loop.sizes[2], 2) : 1;

@@ -7,3 +7,10 @@ foreach(capability IN ITEMS avx2 default)
   firesteel_add_test(cpu.${capability}.full "cpu;full"
     ${CMAKE_COMMAND} -E env ATEN_CPU_CAPABILITY=${capability} $<TARGET_FILE:test_cpu> --gtest_brief=1)
 endforeach()
+
+add_library(step_runner MODULE step_runner.cpp)
+firesteel_defaults(step_runner)
+set_target_properties(step_runner PROPERTIES PREFIX "")
+target_compile_options(step_runner PRIVATE -O0)
+target_link_libraries(step_runner PRIVATE firesteel::firesteel)
+firesteel_python_test(cpu.conformance.full "cpu;full" tests/cpu/conformance_test.py)

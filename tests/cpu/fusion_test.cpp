@@ -56,6 +56,8 @@ std::vector<NamedFormula> elementwise_formulas() {
           FORMULA(at::silu(a)),
           FORMULA(at::gelu(a, "tanh") + 1),
           FORMULA(at::mish(a)),
+          FORMULA(at::log_sigmoid(a)),
+          FORMULA(at::glu(at::cat({a, b}))),
           FORMULA(at::leaky_relu(a, 0.2)),
           FORMULA(at::elu(a, 2)),
           FORMULA(at::selu(a)),
@@ -183,6 +185,11 @@ TEST_P(Kernels, ReductionsAndLosses) {
           FORMULA(at::huber_loss(a, b, at::Reduction::None, 2)),
           FORMULA(at::binary_cross_entropy_with_logits(a, b.sigmoid(), b.detach().abs(),
                                                        b.detach()[0][0].abs())),
+          FORMULA(at::prelu(a, b.select(0, 0).select(1, 0))),
+          FORMULA(a.repeat({2, 1, 1, 3})),
+          FORMULA(at::pow(2, a)),
+          FORMULA(a[0].mv(b[0][0]) * a[0][0].dot(b[1][0])),
+          FORMULA(at::baddbmm(b.select(2, 0).unsqueeze(1), a, b.transpose(1, 2), 2, 0.5)),
           FORMULA(at::constant_pad_nd(a, {1, 2, 0, 1}, 3)),
           FORMULA(a.slice(2, -4, 100, 2).sum(2) + a.select(2, -1))}) {
       SCOPED_TRACE(name);

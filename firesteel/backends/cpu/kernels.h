@@ -102,7 +102,7 @@ struct Kernels {
   void (*multiply_stacks)(const Products&);
   void (*map)(const Elementwise&);
   void (*copy)(const Copy&);
-  void (*run_loop)(const Loop&);
+  void (*run_loop)(const FusedLoop&);
   void (*layer_norm)(const Normalization&);
   void (*layer_norm_backward)(const Normalization&);
   void (*adam)(const AdamUpdate&);

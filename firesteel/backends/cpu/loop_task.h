@@ -84,7 +84,7 @@ struct LoopTensor {
   double scale;
 };
 
-struct Loop {
+struct FusedLoop {
   static constexpr int kMostInstructions = 80;
   static constexpr int kMostTensors = 24;
   static constexpr int kMostConstants = 24;

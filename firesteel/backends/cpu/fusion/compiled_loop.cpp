@@ -97,7 +97,7 @@ CompiledLoop::CompiledLoop(Nest nest) {
   std::ranges::stable_partition(nest.outputs, [](auto& it) { return it.fold != Fold::none; });
   constexpr int64_t kCacheFloats = 6144;
   choose_tile(nest, std::clamp<int64_t>(kCacheFloats / tiles_in_use(nest) / 64 * 64, 128,
-                                        Loop::kLargestTile));
+                                        FusedLoop::kLargestTile));
   Nest::for_each_view(nest, [&](const View& view) { tensors_.push_back(tensor_of(view)); });
   assign_slots(nest);
   spread_fetches();
@@ -110,7 +110,8 @@ CompiledLoop::CompiledLoop(Nest nest) {
   task_.instructions = instructions_.data();
   task_.tensors = tensors_.data();
   const int64_t tile = task_.tile[0] * task_.tile[1] * task_.tile[2];
-  TORCH_INTERNAL_ASSERT(task_.registers * (tile + 2 * Loop::kPadding) <= Loop::kRegisterFloats);
+  TORCH_INTERNAL_ASSERT(task_.registers * (tile + 2 * FusedLoop::kPadding) <=
+                        FusedLoop::kRegisterFloats);
 }
 
 void CompiledLoop::choose_tile(const Nest& nest, int64_t elements) {

@@ -11,7 +11,7 @@ class CompiledLoop {
   CompiledLoop(const CompiledLoop&) = delete;
   CompiledLoop& operator=(const CompiledLoop&) = delete;
 
-  const Loop& task() const { return task_; }
+  const FusedLoop& task() const { return task_; }
   /// The tensors whose memory the task must be pointed at.
   std::vector<KernelOperand> take_operands() { return std::move(operands_); }
 
@@ -22,7 +22,7 @@ class CompiledLoop {
   void spread_fetches();
   void find_operands(const Nest& nest, const std::vector<int>& last_reads);
 
-  Loop task_{};
+  FusedLoop task_{};
   std::vector<float> constants_;
   std::vector<Instruction> instructions_;
   std::vector<LoopTensor> tensors_;

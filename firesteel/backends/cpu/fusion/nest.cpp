@@ -52,9 +52,9 @@ std::pair<const View*, const View*> shared_views(const Nest& earlier, const Nest
 bool is_within_limits(const Nest& nest) {
   const auto constants = std::ranges::count_if(nest.steps, [](auto& it) { return !!it.number; });
   // An output may need an instruction that copies it.
-  return nest.inputs.size() + nest.outputs.size() <= Loop::kMostTensors &&
-         nest.steps.size() + nest.outputs.size() <= Loop::kMostInstructions &&
-         constants <= Loop::kMostConstants;
+  return nest.inputs.size() + nest.outputs.size() <= FusedLoop::kMostTensors &&
+         nest.steps.size() + nest.outputs.size() <= FusedLoop::kMostInstructions &&
+         constants <= FusedLoop::kMostConstants;
 }
 
 }  // namespace

@@ -28,13 +28,13 @@ View sample_of(const View& in, const View& like) {
   return in.narrowed(*outer, 0, (in.sizes[*outer] + 15) / 16, in.strides[*outer] == 1 ? 1 : 16);
 }
 
-struct Moments {
+struct MeanAndVariance {
   View mean;
   View variance;
 };
 
 // One pass finds both. Its squares are taken around the mean of a sample, so they do not cancel.
-Moments moments_of(Sketch& sketch, const at::Tensor& in, c10::IntArrayRef sizes) {
+MeanAndVariance moments_of(Sketch& sketch, const at::Tensor& in, c10::IntArrayRef sizes) {
   const View guess = View::temporary(sizes);
   const View first = View::temporary(sizes);
   const View second = View::temporary(sizes);
@@ -96,7 +96,7 @@ Sketch sketch_batch_norm(const NormTensors& norm) {
   const auto spread = [&](const View& view) { return spread_over(view, norm.in); };
   const auto [mean, variance] = norm.is_training
                                     ? moments_of(sketch, norm.in, {norm.in.size(1)})
-                                    : Moments{norm.running_mean, norm.running_variance};
+                                    : MeanAndVariance{norm.running_mean, norm.running_variance};
   const Term inverse_deviation = 1 / root(Term(variance) + norm.epsilon);
   if (norm.is_training) {
     sketch.assign(norm.mean, mean);
@@ -145,7 +145,7 @@ Sketch sketch_group_norm(const NormTensors& norm) {
   const auto spread = [&](const Term& value) {
     return spread_over(by.for_each_channel(sketch, value), norm.in);
   };
-  const Moments channels = moments_of(sketch, norm.in, norm.in.sizes().slice(0, 2));
+  const MeanAndVariance channels = moments_of(sketch, norm.in, norm.in.sizes().slice(0, 2));
   const View mean = by.of_groups(norm.mean);
   const View inverse_deviation = by.of_groups(norm.inverse_deviation);
   const double each = 1 / static_cast<double>(by.width);

@@ -94,6 +94,19 @@ void sketch_slice_gradient(Sketch& sketch, const FormulaCall& x) {
   sketch.assign(all.narrowed(axis, first, gradient.sizes[axis], step), gradient);
 }
 
+void sketch_repetition(Sketch& sketch, const FormulaCall& x) {
+  const std::vector<int64_t> repeats = x.call["repeats"].toIntVector();
+  View in = x.call.tensor("self");
+  View out = x.call.results[0];
+  while (in.rank() < out.rank()) in = in.unsqueezed(0);
+  for (int64_t axis = out.rank(); axis-- > 0;) {
+    if (repeats[axis] == 1) continue;
+    out = out.split(axis, {repeats[axis], in.sizes[axis]});
+    in = in.unsqueezed(axis);
+  }
+  sketch.assign(out, in);
+}
+
 void sketch_padding(Sketch& sketch, const FormulaCall& x) {
   const View in = x.call.tensor("self");
   const std::vector<int64_t> pad = x.call["pad"].toIntVector();
@@ -144,6 +157,7 @@ void add_copy_rules(Rules& rules) {
   rules["full"] = rules["full_like"] = rules["new_full"] = fill_from("fill_value");
   rules["fill_.Scalar"] = rules["fill_.Tensor"] = fill_from("value");
   rules["slice_backward"] = rules["select_backward"] = fused_rule(sketch_slice_gradient);
+  rules["repeat"] = fused_rule(sketch_repetition);
   rules["constant_pad_nd"] = fused_rule(sketch_padding);
 }
 

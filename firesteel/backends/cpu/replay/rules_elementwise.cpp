@@ -44,6 +44,7 @@ Term clamped(X x, const char* low, const char* high) {
 }
 
 std::optional<Term> power_of(X call) {
+  if (!call.call["exponent"].isScalar()) return std::nullopt;
   const Term x = call[0];
   const double exponent = call.number("exponent");
   const double size = std::abs(exponent);
@@ -181,11 +182,37 @@ void add_activations(FormulaTable& table) {
     const Term power = apply(Operation::exp, scaled);
     return where(scaled > x["threshold"], x[0], x[0] * power / (power + 1));
   });
+  table.add("_prelu_kernel", [](X x) { return where(x[0] > 0, x[0], x[0] * x[1]); });
+  table.add("log_sigmoid_backward", [](X x) { return x[0] * apply(Operation::sigmoid, -x[1]); });
   table.add("mish", [](X x) { return x[0] * apply(Operation::tanh, softplus_of(x[0])); });
   table.add("mish_backward", [](X x) {
     const Term t = apply(Operation::tanh, softplus_of(x[1]));
     return x[0] * (t + x[1] * apply(Operation::sigmoid, x[1]) * (1 - t * t));
   });
+}
+
+void sketch_prelu_gradients(Sketch& sketch, X x) {
+  sketch.assign(x.call.results[0], where(x[1] > 0, x[0], x[0] * x[2]));
+  sketch.assign(x.call.results[1], where(x[1] > 0, 0, x[0] * x[1]));
+}
+
+// The second result is for LibTorch's own backward pass.
+void sketch_log_sigmoid(Sketch& sketch, X x) {
+  const Term tail = apply(Operation::exp, -magnitude(x[0]));
+  sketch.assign(x.call.results[1], tail);
+  sketch.assign(x.call.results[0], smaller(x[0], 0) - apply(Operation::log1p, tail));
+}
+
+void sketch_gated_unit(Sketch& sketch, X x) {
+  const View in = x.call.tensor("self");
+  const int64_t axis = c10::maybe_wrap_dim(x.call["dim"].toInt(), in.rank());
+  const int64_t half = in.sizes[axis] / 2;
+  const Term value = in.narrowed(axis, 0, half);
+  const Term gate = apply(Operation::sigmoid, in.narrowed(axis, half, half));
+  const View out = x.call.results[0];
+  if (!x.has("grad_output")) return sketch.assign(out, value * gate);
+  sketch.assign(out.narrowed(axis, 0, half), gate * x[0]);
+  sketch.assign(out.narrowed(axis, half, half), (1 - gate) * gate * value * x[0]);
 }
 
 }  // namespace
@@ -196,6 +223,9 @@ void add_elementwise_rules(Rules& rules) {
   add_logic(table);
   add_operations(table);
   add_activations(table);
+  rules["_prelu_kernel_backward"] = fused_rule(sketch_prelu_gradients);
+  rules["log_sigmoid_forward"] = fused_rule(sketch_log_sigmoid);
+  rules["glu"] = rules["glu_backward"] = fused_rule(sketch_gated_unit);
 }
 
 }  // namespace firesteel::detail::cpu

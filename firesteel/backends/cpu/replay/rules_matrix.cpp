@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "firesteel/backends/cpu/replay/lowering.h"
+#include "firesteel/backends/cpu/replay/formula_call.h"
 
 namespace firesteel::detail::cpu {
 namespace {
@@ -52,24 +52,49 @@ bool lower_product(Lowering& lowering, const Call& call) {
   return true;
 }
 
-bool lower_bmm(Lowering& lowering, const Call& call) {
-  const at::Tensor a = call.tensor("self");
-  const at::Tensor b = call.tensor("mat2");
-  const auto product = product_of(a, b);
-  if (!product || !are_laid_out({call.results[0]})) return false;
-  auto& task = lowering.launch(lowering.kernels().multiply_stacks,
-                               {*product, a.size(0), a.stride(0), b.stride(0)});
-  lowering.write(task.first.out, call.results[0]);
-  lowering.read(task.first.a.data, a);
-  lowering.read(task.first.b.data, b);
-  return true;
+/// Any product of two matrices or stacks. A loop then does what `addmm` and `baddbmm` add to it.
+Rule scaled_product(const char* first, const char* second) {
+  return [=](Lowering& lowering, const Call& call) {
+    using namespace terms;
+    const at::Tensor a = call.tensor(first);
+    const at::Tensor b = call.tensor(second);
+    const at::Tensor& result = call.results[0];
+    const auto product = product_of(a, b);
+    if (!product || !are_laid_out({result})) return false;
+    Sketch rest;
+    if (const FormulaCall x{call}; x.has("beta")) {
+      // With a factor of 0, LibTorch does not read the operands, which may hold NaN.
+      if (x["alpha"].is(0)) return false;
+      const Term scaled = Term(result) * x["alpha"];
+      rest.assign(result, x["beta"].is(0) ? scaled : fused(x["self"], x["beta"], scaled));
+      if (!rest.is_fusable()) return false;
+    }
+    auto& task =
+        lowering.launch(lowering.kernels().multiply_stacks,
+                        {*product, a.dim() == 3 ? a.size(0) : 1, a.stride(0), b.stride(0)});
+    lowering.write(task.first.out, result);
+    lowering.read(task.first.a.data, a);
+    lowering.read(task.first.b.data, b);
+    lowering.fuse(rest);
+    return true;
+  };
+}
+
+void sketch_product_with_vector(Sketch& sketch, const FormulaCall& x) {
+  using namespace terms;
+  sketch.sum(View(x.call.results[0]).unsqueezed(x.call.results[0].dim()), x[0] * x[1]);
 }
 
 }  // namespace
 
 void add_matrix_rules(Rules& rules) {
-  rules["mm"] = rules["addmm"] = lower_product;
-  rules["bmm"] = lower_bmm;
+  rules["mm"] = lower_product;
+  rules["addmm"] = [other = scaled_product("mat1", "mat2")](Lowering& lowering, const Call& call) {
+    return lower_product(lowering, call) || other(lowering, call);
+  };
+  rules["bmm"] = scaled_product("self", "mat2");
+  rules["baddbmm"] = scaled_product("batch1", "batch2");
+  rules["mv"] = rules["dot"] = fused_rule(sketch_product_with_vector);
 }
 
 }  // namespace firesteel::detail::cpu

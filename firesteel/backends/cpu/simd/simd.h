@@ -11,7 +11,7 @@ void multiply(const Product& product);
 void multiply_stacks(const Products& products);
 void map(const Elementwise& task);
 void copy(const Copy& task);
-void run_loop(const Loop& loop);
+void run_loop(const FusedLoop& loop);
 void layer_norm(const Normalization& task);
 void layer_norm_backward(const Normalization& task);
 void adam(const AdamUpdate& update);

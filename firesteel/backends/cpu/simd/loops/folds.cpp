@@ -106,7 +106,7 @@ void fold_columns(Folder& folder, const float* values, int64_t rows, int64_t col
 
 }  // namespace
 
-bool Folder::needs_totals(const Loop& loop, const LoopTensor& result) {
+bool Folder::needs_totals(const FusedLoop& loop, const LoopTensor& result) {
   for (int i = 1; i < loop.axes; ++i) {
     if (result.strides[i] == 0 && loop.sizes[i] > 1) return true;
   }

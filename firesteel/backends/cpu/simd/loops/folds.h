@@ -16,7 +16,7 @@ struct Folder {
   int64_t recent_size;
   int64_t recent_rows;
 
-  static bool needs_totals(const Loop& loop, const LoopTensor& result);
+  static bool needs_totals(const FusedLoop& loop, const LoopTensor& result);
 
   void start();
   void add_tile(const float* values, TileShape whole, int64_t first);

@@ -126,9 +126,9 @@ FIRESTEEL_INLINE inline Vec turned_sine(Vec x, int quarters) {
   return select(has(2), hn::Neg(magnitude), magnitude);
 }
 
+// From 88.4 to 89, `exp` gives infinity.
 FIRESTEEL_INLINE inline Vec sigmoid(Vec x) {
-  const Vec small = exp(hn::Neg(abs(x)));
-  return select(x < 0, small, broadcast(1)) / (1 + small);
+  return 1 / (1 + exp(select(x < -89, broadcast(89), hn::Neg(x))));
 }
 
 struct Normal {

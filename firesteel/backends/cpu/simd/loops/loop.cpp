@@ -8,7 +8,7 @@ namespace {
 
 using Route = LoopTensor::Route;
 
-int64_t tiles_along(const Loop& loop, int axis) {
+int64_t tiles_along(const FusedLoop& loop, int axis) {
   if (axis >= 3 || loop.tile[axis] == 1) return loop.sizes[axis];
   return loop.tile[axis] == loop.sizes[axis] ? 1 : ceil_div(loop.sizes[axis], loop.tile[axis]);
 }
@@ -16,7 +16,7 @@ int64_t tiles_along(const Loop& loop, int axis) {
 /// The first element of a tile.
 class TileCursor {
  public:
-  TileCursor(const Loop& loop, int64_t tile) : loop_(loop) {
+  TileCursor(const FusedLoop& loop, int64_t tile) : loop_(loop) {
     for (int i = 0; tile > 0; ++i) {
       const int64_t tiles = tiles_along(loop, i);
       index_[i] = tile % tiles * step(i);
@@ -46,7 +46,7 @@ class TileCursor {
   int64_t step(int axis) const { return axis < 3 ? loop_.tile[axis] : 1; }
   int64_t extent(int axis) const { return min(step(axis), loop_.sizes[axis] - index_[axis]); }
 
-  const Loop& loop_;
+  const FusedLoop& loop_;
   int64_t index_[kLoopAxes] = {};
 };
 
@@ -54,28 +54,29 @@ class TileCursor {
 struct FoldLayout {
   int count = 0;
   int64_t doubles = 0;
-  int64_t first[Loop::kMostTensors];  ///< Negative for a result that needs none.
+  int64_t first[FusedLoop::kMostTensors];  ///< Negative for a result that needs none.
 
-  explicit FoldLayout(const Loop& loop) {
+  explicit FoldLayout(const FusedLoop& loop) {
     for (int i = loop.input_count; i < loop.tensor_count; ++i) {
       const LoopTensor& result = loop.tensors[i];
       if (result.fold == Fold::none) break;
       const bool has_totals = Folder::needs_totals(loop, result);
       first[count++] = has_totals ? doubles : -1;
       if (has_totals)
-        doubles += whole_vectors(result.size) + whole_vectors(min(result.size, Loop::kLargestTile));
+        doubles +=
+            whole_vectors(result.size) + whole_vectors(min(result.size, FusedLoop::kLargestTile));
     }
   }
 };
 
 class TileRunner {
  public:
-  TileRunner(const Loop& loop, const FoldLayout& folds, double* totals)
+  TileRunner(const FusedLoop& loop, const FoldLayout& folds, double* totals)
       : loop_(loop), fold_count_(folds.count) {
-    const int64_t size =
-        ceil_div(loop.tile[0] * loop.tile[1] * loop.tile[2], Loop::kPadding) * Loop::kPadding;
+    const int64_t size = ceil_div(loop.tile[0] * loop.tile[1] * loop.tile[2], FusedLoop::kPadding) *
+                         FusedLoop::kPadding;
     for (int i = 0; i < loop.registers; ++i) {
-      slots_[i] = {registers_ + i * (size + Loop::kPadding), kLanes};
+      slots_[i] = {registers_ + i * (size + FusedLoop::kPadding), kLanes};
     }
     for (int i = 0; i < loop.uniforms; ++i) slots_[loop.registers + i] = {uniforms_[i], 0};
     for (int i = 0; i < loop.constant_count; ++i) store(uniforms_[i], broadcast(loop.constants[i]));
@@ -108,7 +109,7 @@ class TileRunner {
   FIRESTEEL_INLINE void run_tile(const TileCursor& cursor) {
     const TileShape shape = cursor.shape();
     const int64_t size = shape.size();
-    int64_t first[Loop::kMostTensors];
+    int64_t first[FusedLoop::kMostTensors];
     for (int i = 0; i < loop_.tensor_count; ++i) {
       const LoopTensor& tensor = loop_.tensors[i];
       Slot& slot = slots_[tensor.slot];
@@ -134,18 +135,18 @@ class TileRunner {
     }
   }
 
-  alignas(64) float registers_[Loop::kRegisterFloats];
-  alignas(64) float uniforms_[Loop::kMostConstants + Loop::kMostTensors][kLanes];
-  const Loop& loop_;
+  alignas(64) float registers_[FusedLoop::kRegisterFloats];
+  alignas(64) float uniforms_[FusedLoop::kMostConstants + FusedLoop::kMostTensors][kLanes];
+  const FusedLoop& loop_;
   int fold_count_;
   Slot slots_[256];
-  Held held_[Loop::kMostTensors];
-  Folder folders_[Loop::kMostTensors];
+  Held held_[FusedLoop::kMostTensors];
+  Folder folders_[FusedLoop::kMostTensors];
 };
 
 }  // namespace
 
-void run_loop(const Loop& loop) {
+void run_loop(const FusedLoop& loop) {
   int64_t tiles = 1;
   int64_t elements = 1;
   for (int i = 0; i < loop.axes; ++i) {

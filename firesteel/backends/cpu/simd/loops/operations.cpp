@@ -16,7 +16,7 @@ FIRESTEEL_INLINE inline Vec gelu_share(Vec x) {
 FIRESTEEL_INLINE inline Vec one_if(Mask mask) { return hn::IfThenElseZero(mask, broadcast(1)); }
 
 /// Takes a formula of one to three vectors. The compiler drops the loads that it does not use.
-struct Sweep {
+struct TilePass {
   Slot a, b, c;
   float* out;
   const float* ahead;
@@ -50,7 +50,7 @@ struct Sweep {
   }
 };
 
-FIRESTEEL_INLINE inline void run_operation(Operation operation, Sweep sweep) {
+FIRESTEEL_INLINE inline void run_operation(Operation operation, TilePass sweep) {
   switch (operation) {
     case Operation::copy:
       return sweep([](Vec x) { return x; });
