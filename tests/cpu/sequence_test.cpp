@@ -83,7 +83,7 @@ TEST_P(Kernels, RandomMasksAreLibTorchs) {
     expect_same_draws(
         [](const Tensors& t) {
           const at::Tensor dropped = at::dropout(at::dropout(t[0].t(), 0.1, true).t(), 0.77, true);
-          return dropped + at::rand(t[0].sizes());
+          return std::get<0>(at::native_dropout(dropped, 0.4, true)) + at::rand(t[0].sizes());
         },
         {randn({rows, 26})}, ++seed);
   }
@@ -106,12 +106,16 @@ TEST(SequenceKernels, InfinitiesAndNanSpreadAsInLibTorch) {
         torch::manual_seed(1);
         return at::scaled_dot_product_attention(others, others, others, t[0].narrow(2, 0, 5), 0.2);
       },
+      [=](const Tensors& t) {
+        return at::scaled_dot_product_attention(others, others, others,
+                                                t[0].narrow(2, 0, 5).unsqueeze(0));
+      },
       [=](const Tensors& t) { return std::get<0>(lstm.ptr()->forward(t[0])); },
       [=](const Tensors& t) { return std::get<0>(gru.ptr()->forward(t[0])); }};
   for (const double odd : {kMinusInfinity, -kMinusInfinity, std::nan(""), -3e38, 1e30, 1e-40}) {
     const at::Tensor x = randn({6, 5, 20});
     x[2][1][3] = odd;
-    if (odd < 0) x[4][2][0] = odd;
+    if (odd < 0) x[4][2].narrow(0, 0, 5).fill_(odd / 5);
     for (size_t i = 0; i < formulas.size(); ++i) {
       SCOPED_TRACE(detail::concat("formula ", i, " with ", odd));
       const at::Tensor expected = formulas[i]({x}).detach();

@@ -35,10 +35,19 @@ void draw_with(void (*kernel)(const RandomFill&), RandomFill task, const MaybeGe
   generator->set_engine(engine);
 }
 
+at::Tensor bits_from(const MaybeGenerator& generator, int64_t size, double probability) {
+  at::Tensor bits = at::zeros({(size + 7) / 8 + 8}, at::kByte);
+  draw_with(kernels()->sequence->draw_mask,
+            {nullptr, size, probability, nullptr, bits.mutable_data_ptr<uint8_t>()}, generator);
+  return bits;
+}
+
 // LibTorch fills a dense tensor in the order of its memory.
 bool is_worth_drawing(const at::Tensor& tensor) {
   constexpr int64_t kFewest = 128;
-  return TunedScope::active() && kernels() != nullptr && is_plain_float(tensor) &&
+  return TunedScope::active() && kernels() != nullptr && tensor.is_cpu() &&
+         tensor.layout() == at::kStrided && !tensor.is_nested() &&
+         (is_plain_float(tensor) || tensor.scalar_type() == at::kBool) &&
          tensor.numel() >= kFewest && tensor.is_non_overlapping_and_dense();
 }
 
@@ -48,15 +57,23 @@ at::Tensor& tuned_bernoulli(c10::DispatchKeySet keys, at::Tensor& self, double p
     return at::_ops::bernoulli__float::redispatch(keys & kBackends, self, probability,
                                                   std::move(generator));
   }
-  draw_with(kernels()->sequence->draw_mask,
-            {nullptr, self.numel(), probability, self.mutable_data_ptr<float>()}, generator);
+  const int64_t size = self.numel();
+  if (self.is_floating_point()) {
+    draw_with(kernels()->sequence->draw_mask,
+              {nullptr, size, probability, self.mutable_data_ptr<float>()}, generator);
+    return self;
+  }
+  const at::Tensor drawn = bits_from(generator, size, probability);
+  const auto* const bits = drawn.const_data_ptr<uint8_t>();
+  bool* const out = self.mutable_data_ptr<bool>();
+  for (int64_t i = 0; i < size; ++i) out[i] = (bits[i / 8] >> i % 8 & 1) != 0;
   return self;
 }
 
 // In any other range, the rounding depends on how LibTorch was compiled.
 at::Tensor& tuned_uniform(c10::DispatchKeySet keys, at::Tensor& self, double from, double to,
                           MaybeGenerator generator) {
-  if (!is_worth_drawing(self) || from != 0 || to != 1) {
+  if (!is_worth_drawing(self) || !self.is_floating_point() || from != 0 || to != 1) {
     return at::_ops::uniform_::redispatch(keys & kBackends, self, from, to, std::move(generator));
   }
   draw_with(kernels()->sequence->draw_uniform,
@@ -90,10 +107,7 @@ bool can_draw_masks() {
 }
 
 at::Tensor draw_mask_bits(int64_t size, double probability) {
-  at::Tensor bits = at::zeros({(size + 7) / 8 + 8}, at::kByte);
-  draw_with(kernels()->sequence->draw_mask,
-            {nullptr, size, probability, nullptr, bits.mutable_data_ptr<uint8_t>()}, std::nullopt);
-  return bits;
+  return bits_from(std::nullopt, size, probability);
 }
 
 }  // namespace firesteel::detail::cpu

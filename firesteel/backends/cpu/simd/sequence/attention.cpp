@@ -62,6 +62,7 @@ class ForwardAttention {
         keys_ = strip.gathered(task_.key, copies_);
         values_ = strip.gathered(task_.value, copies_ + whole_vectors(task_.keys * task_.width));
       }
+      strip.look_ahead(number, strips.end, {&task_.out, &task_.query}, {&task_.key, &task_.value});
       strip.queries > kLanes ? take<2>(strip) : take<1>(strip);
     }
   }
@@ -113,8 +114,8 @@ class ForwardAttention {
 }  // namespace
 
 void attend(const Attention& task) {
-  const int shares = shares_for_attention(task, 2);
   const int64_t room = ForwardAttention::room_for(task);
+  const int shares = shares_for_attention(task, 2, room);
   const Scratch memory(shares * room);
   for_each_share(shares, [&](int share) {
     ForwardAttention(task, memory.data + share * room)

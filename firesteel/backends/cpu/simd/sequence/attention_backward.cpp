@@ -41,6 +41,9 @@ class BackwardAttention {
         sums_ = number % together_ == 0 ? own_sums_ : shared_sums_;
         fill(sums_, 2 * head_size_, 0);
       }
+      strip.look_ahead(number, strips_.end,
+                       {&task_.query_gradient, &task_.out, &task_.out_gradient, &task_.query},
+                       {&task_.key_gradient, &task_.value_gradient, &task_.key, &task_.value});
       strip.queries > kLanes ? take<2>(strip) : take<1>(strip);
       if (sums_ == own_sums_ && (number + 1 == strips_.end || (number + 1) % together_ == 0)) {
         write_sums(strip.of_keys(task_.key_gradient), sums_);
@@ -124,7 +127,8 @@ class BackwardAttention {
                          width_,
                          true};
     for (int64_t left = width_; left > 0; left -= kStripWidth) {
-      left > kLanes ? multiply_strip<2>(product) : multiply_strip<1>(product);
+      left > kLanes ? multiply_strip<2>(product, strip.ahead)
+                    : multiply_strip<1>(product, strip.ahead);
       product.b += kStripWidth;
       product.out += kStripWidth;
     }
@@ -176,8 +180,8 @@ class BackwardAttention {
 }  // namespace
 
 void attend_backward(const Attention& task) {
-  const int shares = shares_for_attention(task, 5);
   const int64_t room = BackwardAttention::room_for(task);
+  const int shares = shares_for_attention(task, 5, room);
   const Scratch memory(shares * room);
   const auto part = [&](int share) {
     return BackwardAttention(task, memory.data + share * room,

@@ -34,7 +34,7 @@ struct QueryStrip {
     return task.heads / task.key_heads * count_in_head(task);
   }
 
-  QueryStrip(const Attention& task, int64_t number) : task(task) {
+  QueryStrip(const Attention& task, int64_t number) : task(task), ahead(task.width) {
     const int64_t strips = count_in_head(task);
     const int64_t turn = number % strips;
     sample = number / strips / task.heads;
@@ -53,6 +53,27 @@ struct QueryStrip {
     return {
         heads.data + sample * heads.batch_stride + head * heads.head_stride + first * heads.stride,
         heads.stride};
+  }
+
+  /// Has this strip's products fetch the rows of the next strip, and their part of the next head of
+  /// keys. `number` is this strip's, and `end` is that after the thread's last.
+  template <int kCount>
+  void look_ahead(int64_t number, int64_t end, const Attention::Heads* const (&of_query)[kCount],
+                  const Attention::Heads* const (&of_key)[kCount]) const {
+    const int64_t together = count_for_key_head(task);
+    if (const int64_t later = (number / together + 1) * together; later < end) {
+      const QueryStrip next(task, later);
+      const int64_t most = ceil_div(task.keys, together);
+      const int64_t key = min(task.keys, number % together * most);
+      for (const Attention::Heads* heads : of_key) {
+        ahead.add(next.of_keys(*heads)[key], min(most, task.keys - key), heads->stride);
+      }
+    }
+    if (number + 1 == end) return;
+    const QueryStrip next(task, number + 1);
+    for (const Attention::Heads* heads : of_query) {
+      ahead.add(next.of_queries(*heads).data, next.queries, heads->stride);
+    }
   }
 
   /// All rows of keys or values, copied to `room` if they lie apart and so would crowd the cache.
@@ -91,14 +112,16 @@ struct QueryStrip {
   template <int kVectors>
   void pair_up(HeadRows rows, Range run, const float* strip, float* out, bool adds) const {
     multiply_strip<kVectors>(
-        {run.end - run.begin, task.width, rows.from(run.begin), strip, out, kStripWidth, adds});
+        {run.end - run.begin, task.width, rows.from(run.begin), strip, out, kStripWidth, adds},
+        ahead);
   }
 
   /// Adds the run's rows to each lane of `strip`, with that lane's weights. The first run sets it.
   template <int kVectors>
   void mix(HeadRows rows, Range run, const float* weights, float* strip) const {
     multiply_strip<kVectors>({task.width, run.end - run.begin, rows.transposed_from(run.begin),
-                              weights, strip, kStripWidth, run.begin > 0});
+                              weights, strip, kStripWidth, run.begin > 0},
+                             ahead);
   }
 
   template <int kVectors>
@@ -140,6 +163,7 @@ struct QueryStrip {
   }
 
   const Attention& task;
+  mutable RowsAhead ahead;
   int64_t sample;
   int64_t head;
   int64_t key_head;
@@ -164,12 +188,15 @@ struct QueryStrip {
   }
 };
 
-/// For a pass that does so many products for each pair of a query and a key.
-inline int shares_for_attention(const Attention& task, int64_t products) {
+/// For a pass that does so many products for each pair of a query and a key, and in which a share
+/// needs `room` floats.
+inline int shares_for_attention(const Attention& task, int64_t products, int64_t room) {
+  constexpr int64_t kModestRoom = 1 << 22;
   const int64_t strips = QueryStrip::count_in(task);
   const int64_t pairs = strips * kStripWidth * task.keys;
+  const int64_t most = min(strips, max(2 * task.batch * task.heads, kModestRoom / room));
   return static_cast<int>(
-      min(strips, shares_for(cycles_of_products(pairs * (products * task.width + 16)))));
+      min(most, shares_for(cycles_of_products(pairs * (products * task.width + 16)))));
 }
 
 }  // namespace FIRESTEEL_SIMD

@@ -9,9 +9,8 @@ namespace {
 /// The right-hand side of a product that is used in every step.
 class PackedWeight {
  public:
-  /// Packing pays only if the weight is used more than once.
-  PackedWeight(Matrix weight, int64_t depth, int64_t columns, int64_t uses)
-      : weight_(weight), depth_(depth), panels_(uses > 1 ? depth * whole_vectors(columns) : 0) {
+  PackedWeight(Matrix weight, int64_t depth, int64_t columns, bool packs)
+      : weight_(weight), depth_(depth), panels_(packs ? depth * whole_vectors(columns) : 0) {
     if (panels_.data == nullptr) return;
     const int64_t count = ceil_div(columns, kPanelWidth);
     for_each_index(count, shares_for_pass(depth * columns, 4), [&](int64_t i) {
@@ -137,7 +136,9 @@ void copy_first_hidden(const Recurrence& task) {
 void recur(const Recurrence& task) {
   const int64_t width = task.width;
   const int64_t columns = gate_count(task.kind) * width;
-  const PackedWeight weight({task.weight, 1, width}, width, columns, task.steps);
+  // For one or two samples, dot products with the weight's long rows are faster.
+  const bool packs = task.steps > 1 && (task.batch > 2 || width < 16 * kLanes);
+  const PackedWeight weight({task.weight, 1, width}, width, columns, packs);
   const Scratch hidden_parts(task.batch * columns);
   copy_first_hidden(task);
   const auto product = [&](int64_t turn, Range samples, Range part) {
@@ -168,7 +169,7 @@ void recur(const Recurrence& task) {
 void recur_backward(const Recurrence& task) {
   const int64_t width = task.width;
   const int64_t columns = gate_count(task.kind) * width;
-  const PackedWeight weight({task.weight, width, 1}, columns, width, task.steps);
+  const PackedWeight weight({task.weight, width, 1}, columns, width, task.steps > 1);
   const auto product = [&](int64_t turn, Range samples, Range part) {
     const int64_t row = rows_of_turn(task, turn).begin + samples.begin;
     float* const hidden = task.hidden_gradient + samples.begin * width;
