@@ -31,8 +31,13 @@ std::optional<Window::Axis> axis_of(const ConvolutionCall& call, size_t i) {
   return axis.in > 0 && axis.out > 0 ? std::optional(axis) : std::nullopt;
 }
 
-// Narrow groups fill too little of a vector, unless the convolution is depthwise.
 bool beats_one_dnn(const Convolution& task) {
+  // oneDNN leaves out the taps that lie in the padding.
+  const auto is_mostly_padding = [](const Window::Axis& axis) {
+    return axis.dilation > 1 && 3 * axis.padding > axis.in;
+  };
+  if (is_mostly_padding(task.window.y) && is_mostly_padding(task.window.x)) return false;
+  // Narrow groups fill too little of a vector, unless the convolution is depthwise.
   const int64_t channels = task.window.channels;
   return task.groups == 1 || std::min(channels, task.filters) >= 16 * task.groups ||
          std::max(channels, task.filters) == task.groups;

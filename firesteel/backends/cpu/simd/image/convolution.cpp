@@ -56,12 +56,23 @@ int best_tile(const Convolution& task) {
   return best;
 }
 
-// A few filters fill little of a vector. Scattering puts those of a line of taps side by side.
-bool has_few_filters(const Convolution& task) {
-  const int64_t filters = task.filters / task.groups;
+// A few channels fill little of a vector. Scattering puts those of a line of taps side by side, so
+// for them an image one pixel wide is better read as one line.
+Convolution for_scattering(const Convolution& task) {
+  Convolution result = task;
   const Window::Axis& x = task.window.x;
-  return x.dilation == 1 && task.window.channels / task.groups >= 16 &&
-         2 * whole_vectors(x.size * filters) <= x.size * whole_vectors(filters);
+  if (x.in == 1 && x.size == 1 && x.padding == 0 && task.window.channels < kLanes * task.groups) {
+    result.window.y = x;
+    result.window.x = task.window.y;
+  }
+  return result;
+}
+
+bool scatters_faster(const Convolution& task) {
+  const int64_t channels = task.window.channels / task.groups;
+  const Window::Axis& x = task.window.x;
+  return x.dilation == 1 && task.filters / task.groups >= 16 &&
+         2 * whole_vectors(x.size * channels) <= x.size * whole_vectors(channels);
 }
 
 // Then vectors along the pixels save turning the planes into channels-last blocks and back.
@@ -82,13 +93,21 @@ void convolve(const Convolution& task) {
   if (is_depthwise(task)) return gather_depthwise(task);
   if (const int tile = best_tile(task)) return gather_in_tiles(task, tile);
   if (has_long_planes(task)) return gather_planes(task);
-  if (can_turn(task.window) && has_few_filters(task)) return scatter_directly(turned(task));
+  if (can_turn(task.window)) {
+    const Convolution reverse = for_scattering(turned(task));
+    if (scatters_faster(reverse)) return scatter_directly(reverse);
+  }
   gather_directly(task);
 }
 
 void convolve_transposed(const Convolution& task) {
-  if (can_turn(task.window)) return convolve(turned(task));
-  is_depthwise(task) ? scatter_depthwise(task) : scatter_directly(task);
+  const Window& window = task.window;
+  // Turned, it has a window for each input. If those are far more, most taps would be padding.
+  const bool grows_little = 4 * window.y.in * window.x.in <= 5 * outputs_of_image(window);
+  if (can_turn(window) && (grows_little || is_depthwise(task) || best_tile(turned(task)) != 0)) {
+    return convolve(turned(task));
+  }
+  is_depthwise(task) ? scatter_depthwise(task) : scatter_directly(for_scattering(task));
 }
 
 void find_weight_gradient(const Convolution& task) {

@@ -49,6 +49,7 @@ struct DepthwiseBlock {
   int64_t pixels;
   const float* in;
   const int32_t* windows;
+  Prefetcher* ahead;
 };
 
 void weigh_windows(const DepthwiseBlock block, const float* weight, const int32_t* weight_rows,
@@ -56,6 +57,7 @@ void weigh_windows(const DepthwiseBlock block, const float* weight, const int32_
   constexpr int kPixels = 8;
   for (int64_t first = 0; first < block.pixels; first += kPixels) {
     const int64_t last = min(kPixels, block.pixels - first) - 1;
+    block.ahead->fetch(kPixels * block.taps * ceil_div(block.channels, kLanes));
     const float* in[kPixels];
 #pragma GCC unroll 8
     for (int i = 0; i < kPixels; ++i) in[i] = block.in + block.windows[first + min(i, last)];
@@ -89,6 +91,7 @@ void add_tap_sums(const DepthwiseBlock block, const Pixels gradient, float* out,
     for (int i = 0; i < kTaps; ++i) in[i] = block.in + block.patch[first + min(i, last)];
     for (int64_t begin = 0; begin < block.pixels; begin += kPixels) {
       for_each_vector(block.channels, [&](auto at) FIRESTEEL_INLINE {
+        block.ahead->fetch(kPixels * (last + 1));
         Vec sums[kTaps];
 #pragma GCC unroll 9
         for (Vec& sum : sums) sum = zeros();
@@ -130,14 +133,16 @@ void gather_depthwise(const Convolution& task) {
     list_steps(taps, division.widest, weight_rows);
     division.for_each_part(share, [&](int64_t /*group*/, Range channels) {
       pack_filters(as_one_group(task), 0, channels, {weights[share], division.widest, 0});
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const Pixels in = inputs.read(share, block, channels);
         const int64_t pixels = list_pixels(in, block, window.x.out, windows);
+        Prefetcher ahead(inputs.region(next, channels), frames_out(task).region(next, channels),
+                         pixels * taps * ceil_div(length(channels), kLanes));
         outputs.write(share, block, channels, [&](const Pixels& out) {
           list_pixels(out, block, window.x.out, out_rows);
-          weigh_windows({length(channels), taps, patch, pixels, in.data, windows}, weights[share],
-                        weight_rows, bias_from(task, channels.begin), task.relu, out.data,
-                        out_rows);
+          weigh_windows({length(channels), taps, patch, pixels, in.data, windows, &ahead},
+                        weights[share], weight_rows, bias_from(task, channels.begin), task.relu,
+                        out.data, out_rows);
         });
       });
     });
@@ -165,9 +170,15 @@ void scatter_depthwise(const Convolution& task) {
     int32_t* const out_rows = windows + most_pixels;
     division.for_each_part(share, [&](int64_t /*group*/, Range channels) {
       pack_filters(as_one_group(task), 0, channels, {weights[share], division.widest, 0});
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const Pixels in = sources.read(share, block, channels);
         const Range lines{block.lines.begin * y.stride, min(y.in, block.lines.end * y.stride)};
+        Prefetcher ahead(
+            sources.region(next, channels),
+            frames_in(task).region(
+                {next.images, {next.lines.begin * y.stride, next.lines.end * y.stride}}, channels),
+            length(block.images) * length(block.lines) * runs.x.out * taps *
+                ceil_div(length(channels), kLanes));
         results.write(share, {block.images, lines}, channels, [&](const Pixels& out) {
           for (int64_t phase = 0; phase < y.stride * x.stride; ++phase) {
             const int64_t top = phase / x.stride;
@@ -185,7 +196,7 @@ void scatter_depthwise(const Convolution& task) {
             const int64_t pixels = list_pixels(in, part, width, windows);
             list_pixels({nullptr, out.image, out.line * y.stride, out.pixel * x.stride}, part,
                         width, out_rows);
-            weigh_windows({length(channels), count, patch, pixels, in.data, windows},
+            weigh_windows({length(channels), count, patch, pixels, in.data, windows, &ahead},
                           weights[share], weight_rows, bias_from(task, channels.begin), task.relu,
                           out.data + top * out.line + left * out.pixel, out_rows);
           }
@@ -213,15 +224,17 @@ void correlate_depthwise(const Convolution& task) {
     list_patch(window, inputs.strides(), 1, patch);
     division.for_each_part(share, [&](int64_t /*group*/, Range channels) {
       float* const sum = sums.start(share, channels);
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const Pixels in = inputs.read(share, block, channels);
         const int64_t pixels = list_pixels(in, block, window.x.out, windows);
         const Pixels gradient =
             copies ? dense_pixels(gradients[share], block, window.x.out, division.widest)
                    : from.in_place(block, channels.begin);
         if (copies) from.copy_to(gradient, block, channels);
-        add_tap_sums({length(channels), sums.rows, patch, pixels, in.data, windows}, gradient, sum,
-                     sums.stride);
+        Prefetcher ahead(inputs.region(next, channels), from.region(next, channels),
+                         pixels * sums.rows * ceil_div(length(channels), kLanes));
+        add_tap_sums({length(channels), sums.rows, patch, pixels, in.data, windows, &ahead},
+                     gradient, sum, sums.stride);
         sums.add_to_bias(sum, length(channels), gradient, pixels);
       });
     });

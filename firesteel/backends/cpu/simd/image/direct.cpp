@@ -45,16 +45,20 @@ void gather_directly(const Convolution& task) {
     division.for_each_part(share, [&](int64_t group, Range part) {
       pack_panels(task, group, part, weights[share]);
       const Range filters = shifted(part, group * task.filters / task.groups);
-      division.for_each_block(share, [&](const ImageBlock& block) {
-        const Pixels in = inputs.read(share, block, shifted({0, channels}, group * channels));
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
+        const Range read = shifted({0, channels}, group * channels);
+        const Pixels in = inputs.read(share, block, read);
         const int64_t pixels = list_pixels(in, block, window.x.out, in_rows);
+        Prefetcher ahead(inputs.region(next, read), frames_out(task).region(next, filters),
+                         pixels * depth * ceil_div(length(part), kLanes));
         outputs.write(share, block, filters, [&](const Pixels& out) {
           list_pixels(out, block, window.x.out, out_rows);
           for_each_panel(length(part), [&](Range panel) {
             multiply_indexed({pixels, length(panel), depth, in.data, in_rows, patch,
                               weights[share] + panel.begin * depth, whole_vectors(length(panel)),
                               out.data + panel.begin, out_rows, false,
-                              bias_from(task, filters.begin + panel.begin), task.relu});
+                              bias_from(task, filters.begin + panel.begin), task.relu},
+                             &ahead);
           });
         });
       });
@@ -91,7 +95,15 @@ void gather_planes(const Convolution& task) {
       if (task.bias != nullptr)
         __builtin_memcpy(weights[share] + channels * weight_row, task.bias + first,
                          length(part) * sizeof(float));
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
+        const auto region = [&](const Images& images, Range of_planes) {
+          const Frames frames{images, pixels, 1};
+          return frames.region({next.images, {next.lines.begin * kLanes, next.lines.end * kLanes}},
+                               of_planes);
+        };
+        Prefetcher ahead(region(task.in, shifted({0, channels}, group * channels)),
+                         region(task.out, shifted(part, group * filters)),
+                         length(block.images) * length(block.lines) * depth * length(part));
         const Range run{block.lines.begin * kLanes, min(pixels, block.lines.end * kLanes)};
         for (int64_t i = block.images.begin; i < block.images.end; ++i) {
           const float* from = task.in.data + i * task.in.image_stride +
@@ -105,7 +117,8 @@ void gather_planes(const Convolution& task) {
           for_each_panel(length(run), [&](Range panel) {
             multiply_indexed({length(part), length(panel), depth, weights[share], steps,
                               weight_rows, inputs[share] + panel.begin, in_row, out + panel.begin,
-                              planes, false, nullptr, task.relu});
+                              planes, false, nullptr, task.relu},
+                             &ahead);
           });
         }
       });
@@ -141,7 +154,7 @@ void correlate_directly(const Convolution& task) {
       const Range filters = shifted(part, group * task.filters / task.groups);
       float* const sum = sums.start(share, filters);
       if (length(part) % kLanes != 0) fill(gradients[share], most_pixels * width, 0);
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const int64_t pixels = length(block.images) * length(block.lines) * window.x.out;
         const Pixels gradient = dense_pixels(gradients[share], block, window.x.out, width);
         frames_out(task).copy_to(gradient, block, filters);
@@ -151,9 +164,12 @@ void correlate_directly(const Convolution& task) {
         const Pixels in = reads_planes ? frames_in(task).in_place(block, read.begin)
                                        : inputs.read(share, block, read);
         list_pixels(in, block, window.x.out, windows);
+        Prefetcher ahead(frames_out(task).region(next, filters), inputs.region(next, read),
+                         pixels * rows * ceil_div(length(part), kLanes));
         for_each_panel(length(part), [&](Range panel) {
           multiply_indexed({rows, length(panel), pixels, in.data, patch, windows,
-                            gradient.data + panel.begin, width, sum + panel.begin, sum_rows, true});
+                            gradient.data + panel.begin, width, sum + panel.begin, sum_rows, true},
+                           &ahead);
         });
       });
     });

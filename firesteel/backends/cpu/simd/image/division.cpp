@@ -31,11 +31,13 @@ Division::Division(const ImageWork& work)
   lines = ceil_div(height_, ceil_div(height_, most_lines));
 }
 
-ImageBlock Division::first_block(Range left) const {
+ImageBlock Division::take_block(Range& left) const {
+  if (length(left) == 0) return {};
   const int64_t image = left.begin / height_;
   const int64_t line = left.begin % height_;
   const int64_t count = min(min(lines, height_ - line), length(left));
   const int64_t whole = count == height_ ? min(images, length(left) / height_) : 1;
+  left.begin += whole * count;
   return {{image, image + whole}, {line, line + count}};
 }
 

@@ -39,12 +39,14 @@ class Division {
     }
   }
 
+  /// Calls `visit(block, next block)`. The one after the last has no images.
   template <class F>
   void for_each_block(int share, const F& visit) const {
-    for (Range left = part_of(lines_, share % down, down); left.begin < left.end;) {
-      const ImageBlock block = first_block(left);
-      visit(block);
-      left.begin += length(block.images) * length(block.lines);
+    Range left = part_of(lines_, share % down, down);
+    for (ImageBlock block = take_block(left); length(block.images) > 0;) {
+      const ImageBlock next = take_block(left);
+      visit(block, next);
+      block = next;
     }
   }
 
@@ -56,7 +58,7 @@ class Division {
   int64_t lines;  ///< Of each image.
 
  private:
-  ImageBlock first_block(Range left) const;
+  ImageBlock take_block(Range& left) const;
 
   int64_t groups_;
   int64_t columns_;
@@ -69,12 +71,14 @@ class Division {
 /// few sets of the cache.
 inline int64_t odd_lines(int64_t size) { return (ceil_div(size, 16) | 1) * 16; }
 
-/// Memory for each share, in cache lines of its own. A vector may be read beyond the end.
+/// Memory for each share. A vector may be read beyond the end. A page lies between two rooms, or
+/// the processor would fetch ahead into the lines that another core is writing.
 template <class T>
 class Rooms {
  public:
   Rooms(int shares, int64_t size)
-      : stride_(size == 0 ? 0 : ceil_div(size, 16) * 16 + 16), memory_(shares * stride_) {
+      : stride_(size == 0 ? 0 : ceil_div(size, 16) * 16 + (shares > 1 ? 1024 : 16)),
+        memory_(shares * stride_) {
     static_assert(sizeof(T) == sizeof(float));
   }
 

@@ -62,7 +62,8 @@ FIRESTEEL_INLINE inline void multiply_rows(const IndexedProduct& p, int64_t firs
 }
 
 template <int kVectors, class Last>
-__attribute__((noinline)) void multiply_all_rows(const IndexedProduct& p, Last last) {
+__attribute__((noinline)) void multiply_all_rows(const IndexedProduct& p, Prefetcher* ahead,
+                                                 Last last) {
   constexpr bool kIsTight = kLanes == 8 && kVectors == 3;
   constexpr int kLow = kIsTight ? 3 : 4;
   constexpr int kHigh = kIsTight ? 3 : kVectors <= (kLanes == 8 ? 1 : 2) ? 8 : 6;
@@ -71,31 +72,33 @@ __attribute__((noinline)) void multiply_all_rows(const IndexedProduct& p, Last l
     for (; p.rows - row >= kHigh &&
            (kHigh == 2 * kLow || p.rows - row > 2 * kLow || p.rows - row == kHigh);
          row += kHigh) {
+      if (ahead != nullptr) ahead->fetch(kHigh * kVectors * p.depth);
       multiply_rows<kHigh, kVectors>(p, row, kHigh, last);
     }
   }
   for (; row < p.rows; row += kLow) {
+    if (ahead != nullptr) ahead->fetch(kLow * kVectors * p.depth);
     multiply_rows<kLow, kVectors>(p, row, min(kLow, p.rows - row), last);
   }
 }
 
 template <int kVectors>
-void multiply_vectors(const IndexedProduct& p) {
+void multiply_vectors(const IndexedProduct& p, Prefetcher* ahead) {
   constexpr int64_t kLast = (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
-    if (p.columns <= kLast) return multiply_vectors<kVectors - 1>(p);
+    if (p.columns <= kLast) return multiply_vectors<kVectors - 1>(p, ahead);
   }
-  if (p.columns == kLast + kLanes) return multiply_all_rows<kVectors>(p, Whole{kLast});
-  multiply_all_rows<kVectors>(p, Partial{kLast, p.columns - kLast});
+  if (p.columns == kLast + kLanes) return multiply_all_rows<kVectors>(p, ahead, Whole{kLast});
+  multiply_all_rows<kVectors>(p, ahead, Partial{kLast, p.columns - kLast});
 }
 
 }  // namespace
 
 // A slab of b stays in the nearest cache while the rows pass. Short sums also round less.
-void multiply_indexed(const IndexedProduct& product) {
+void multiply_indexed(const IndexedProduct& product, Prefetcher* ahead) {
   constexpr int kMostVectors = kLanes == 8 ? 3 : 4;
   constexpr int64_t kMostDepth = 256;
-  if (product.depth <= kMostDepth) return multiply_vectors<kMostVectors>(product);
+  if (product.depth <= kMostDepth) return multiply_vectors<kMostVectors>(product, ahead);
   const int slabs = static_cast<int>(ceil_div(product.depth, kMostDepth));
   for (int i = 0; i < slabs; ++i) {
     const Range terms = part_of(product.depth, i, slabs);
@@ -108,7 +111,7 @@ void multiply_indexed(const IndexedProduct& product) {
       slab.bias = nullptr;
       slab.relu = false;
     }
-    multiply_vectors<kMostVectors>(slab);
+    multiply_vectors<kMostVectors>(slab, ahead);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "firesteel/backends/cpu/simd/image/window.h"
+#include "firesteel/backends/cpu/simd/image/prefetcher.h"
 
 namespace FIRESTEEL_SIMD {
 
@@ -23,7 +23,7 @@ struct IndexedProduct {
 };
 
 /// It runs on the calling thread.
-void multiply_indexed(const IndexedProduct& product);
+void multiply_indexed(const IndexedProduct& product, Prefetcher* ahead = nullptr);
 
 /// Cuts the columns into panels, each of which is narrow enough to stay in registers.
 template <class F>

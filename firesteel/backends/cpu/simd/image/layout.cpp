@@ -162,6 +162,20 @@ Pixels Frames::in_place(const ImageBlock& block, int64_t first_channel) const {
           image_stride, width * pixel_stride, pixel_stride};
 }
 
+Prefetcher::Region Frames::region(ImageBlock block, Range channels) const {
+  block.lines = {max(0, block.lines.begin), min(height, block.lines.end)};
+  const int64_t pixels = max(0, length(block.lines)) * width;
+  const float* const first = in_place(block, channels.begin).data;
+  const auto runs = [&](int64_t count, int64_t stride, int64_t size) {
+    const bool are_joined = stride == size;
+    return Prefetcher::Region{first,        length(block.images),
+                              image_stride, are_joined ? 1 : count,
+                              stride,       are_joined ? count * size : size};
+  };
+  return has_planes() ? runs(length(channels), channel_stride, pixels)
+                      : runs(pixels, pixel_stride, length(channels));
+}
+
 void Frames::copy_to(const Pixels& to, const ImageBlock& block, Range channels) const {
   move_block<false>(*this, to, block, channels);
 }
@@ -198,9 +212,17 @@ PaddedInputs::PaddedInputs(const Frames& frames, const Window& window, int share
                        : frames.in_place({}, 0)),
       rooms_(shares, copies_ ? images * strides_.image : 0) {}
 
+Range PaddedInputs::lines_under(Range outputs) const {
+  return shifted({0, reach(window_.y, length(outputs))},
+                 outputs.begin * window_.y.stride - window_.y.padding);
+}
+
+Prefetcher::Region PaddedInputs::region(const ImageBlock& block, Range channels) const {
+  return frames_.region({block.images, lines_under(block.lines)}, channels);
+}
+
 Pixels PaddedInputs::read(int share, const ImageBlock& block, Range channels) const {
-  const int64_t top = block.lines.begin * window_.y.stride - window_.y.padding;
-  const int64_t bottom = top + reach(window_.y, length(block.lines));
+  const auto [top, bottom] = lines_under(block.lines);
   const auto [data, image, line, pixel] = strides_;
   const Pixels firsts{copies_
                           ? rooms_[share]

@@ -4,6 +4,7 @@
 // copied a block at a time, so that the copy stays in the cache.
 
 #include "firesteel/backends/cpu/simd/image/division.h"
+#include "firesteel/backends/cpu/simd/image/prefetcher.h"
 
 namespace FIRESTEEL_SIMD {
 
@@ -23,6 +24,8 @@ struct Frames : Images {
   bool has_planes() const { return channel_stride != 1; }
   /// A block where it lies. In planes, its channels are not side by side.
   Pixels in_place(const ImageBlock& block, int64_t first_channel) const;
+  /// The lines may reach beyond the image.
+  Prefetcher::Region region(ImageBlock block, Range channels) const;
   void copy_to(const Pixels& to, const ImageBlock& block, Range channels) const;
   void copy_from(const Pixels& from, const ImageBlock& block, Range channels) const;
 };
@@ -59,8 +62,12 @@ class PaddedInputs {
   Pixels strides() const { return strides_; }
   /// The first input of each window.
   Pixels read(int share, const ImageBlock& block, Range channels) const;
+  /// The memory that `read` reads.
+  Prefetcher::Region region(const ImageBlock& block, Range channels) const;
 
  private:
+  Range lines_under(Range outputs) const;
+
   Frames frames_;
   Window window_;
   bool copies_;

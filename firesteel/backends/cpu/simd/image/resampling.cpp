@@ -51,7 +51,7 @@ void resample(const Resampling& task) {
     float* const mixed = halfway[share];
     division.for_each_part(share, [&](int64_t /*group*/, Range channels) {
       const int64_t count = length(channels);
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& /*next*/) {
         for (int64_t i = block.images.begin; i < block.images.end; ++i) {
           const ImageBlock read{{i, i + 1}, sources_of(y, block.lines)};
           const Pixels in = from.has_planes() ? dense_pixels(sources[share], read, x.in, count)

@@ -74,7 +74,7 @@ void scatter_directly(const Convolution& task) {
       }
       const Range of_group = shifted({0, filters}, group * filters);
       const Range written = shifted(part, group * channels);
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const ImageBlock read{block.images, outputs_touching(y, block.lines)};
         const Pixels source = from.has_planes() ? dense_pixels(sources[share], read, x.out, filters)
                                                 : from.in_place(read, of_group.begin);
@@ -82,6 +82,9 @@ void scatter_directly(const Convolution& task) {
         Pixels sum = dense_pixels(sums[share], block, padded_size(x), count);
         const int64_t size = length(block.images) * sum.image;
         fill(sum.data, size, 0);
+        Prefetcher ahead(frames_in(task).region(block, written),
+                         from.region({next.images, outputs_touching(y, next.lines)}, of_group),
+                         size * depth / (spread * kLanes));
         for (int64_t i = 0; i < y.size; ++i) {
           const ImageBlock lines{block.images, outputs_touching(y, block.lines, i)};
           const int64_t rows = list_pixels(source, lines, x.out, from_rows);
@@ -97,9 +100,10 @@ void scatter_directly(const Convolution& task) {
               const int64_t tap = i * x.size + j;
               const int64_t b =
                   joins ? tap * count + panel.begin : panel.begin * depth + tap * filters * width;
-              multiply_indexed({rows, length(panel), filters, a, from_rows, steps,
-                                weights[share] + b, width,
-                                to + j * x.dilation * count + panel.begin, to_rows, true});
+              multiply_indexed(
+                  {rows, length(panel), filters, a, from_rows, steps, weights[share] + b, width,
+                   to + j * x.dilation * count + panel.begin, to_rows, true},
+                  &ahead);
             }
           });
         }

@@ -85,24 +85,27 @@ void gather_tiles(const Convolution& task) {
                             bias_from(task, filters.begin + panel.begin), task.relu});
         });
       };
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         float* row = matrices[share] + matrix;
         for (int64_t i = block.images.begin; i < block.images.end; ++i) {
           row = map_tiles<kSide, kSide, Maps::from_inputs>(
               inputs, inputs.read(share, image_of(block, i), read), length(block.lines),
               tiles.x.out, channels, row, matrix);
         }
+        const Range lines{block.lines.begin * kTile, min(block.lines.end * kTile, window.y.out)};
+        const int64_t count = length(block.images) * length(block.lines) * tiles.x.out;
+        Prefetcher ahead(frames_out(task).region({block.images, lines}, filters),
+                         inputs.region(next, read), kPoints * count * channels * columns / kLanes);
         for (int point = 0; point < kPoints; ++point) {
           float* const out = matrices[share] + point * matrix;
           for_each_panel(columns, [&](Range panel) {
-            multiply_indexed({length(block.images) * length(block.lines) * tiles.x.out,
-                              length(panel), channels, out + matrix, in_rows, patch,
+            multiply_indexed({count, length(panel), channels, out + matrix, in_rows, patch,
                               weights[share] + point * weight_matrix + channels * panel.begin,
-                              length(panel), out + panel.begin, out_rows});
+                              length(panel), out + panel.begin, out_rows},
+                             &ahead);
           });
         }
         row = matrices[share];
-        const Range lines{block.lines.begin * kTile, min(block.lines.end * kTile, window.y.out)};
         for (int64_t i = block.images.begin; i < block.images.end; ++i) {
           outputs.write(share, {{i, i + 1}, lines}, filters, [&](const Pixels& out) {
             const float* in = nullptr;

@@ -70,7 +70,7 @@ bool correlate_tiles(const Convolution& task) {
       float* const sum = sums.start(share, filters);
       list_steps(channels, columns, sum_rows);
       bool has_begun = false;
-      division.for_each_block(share, [&](const ImageBlock& block) {
+      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const int64_t count = length(block.lines) * tiles.x.out;
         float* in_row = in;
         float* out_row = out;
@@ -85,12 +85,15 @@ bool correlate_tiles(const Convolution& task) {
           sums.add_to_bias(sum, length(part), {gradient.data, 0, 0, gradients.strides().pixel},
                            count * kTile * kTile);
         }
+        Prefetcher ahead(inputs.region(next, read), gradients.region(next, filters),
+                         kPoints * length(block.images) * count * channels * columns / kLanes);
         for (int point = 0; point < kPoints; ++point) {
           for_each_panel(columns, [&](Range panel) {
-            multiply_indexed({channels, length(panel), length(block.images) * count,
-                              in + point * in_matrix, steps, in_rows,
-                              out + point * out_matrix + panel.begin, columns,
-                              products + point * sum_matrix + panel.begin, sum_rows, has_begun});
+            multiply_indexed(
+                {channels, length(panel), length(block.images) * count, in + point * in_matrix,
+                 steps, in_rows, out + point * out_matrix + panel.begin, columns,
+                 products + point * sum_matrix + panel.begin, sum_rows, has_begun},
+                &ahead);
           });
         }
         has_begun = true;
