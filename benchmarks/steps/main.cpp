@@ -80,8 +80,8 @@ template <class Model, class OwnModel>
 fs::SupervisedEngine trainer_of(const Model& model, const OwnModel& with_targets,
                                 Objective objective, const fs::TrainerOptions<>& options) {
   const auto train = [&](const auto& trained, auto loss) {
-    return fs::create_supervised_trainer(trained, fs::AdamW(model->parameters(), kRate), loss,
-                                         options);
+    return fs::create_supervised_trainer(trained, fs::AdamW(model->parameters(), kRate),
+                                         std::move(loss), options);
   };
   if (objective == Objective::own) return train(with_targets, fs::ModelLoss());
   if (objective == Objective::squared_error) return train(model, torch::nn::MSELoss());

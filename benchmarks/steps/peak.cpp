@@ -7,10 +7,14 @@
 
 namespace {
 
+using FourFloats = float __attribute__((vector_size(16)));
+using EightFloats = float __attribute__((vector_size(32)));
+using SixteenFloats = float __attribute__((vector_size(64)));
+
 // The sums are enough to hide the latency, and few enough to stay in registers.
-template <int kLanes, int kSums>
+template <class Lanes, int kSums>
 __attribute__((always_inline)) inline float spin(int64_t operations, float factor) {
-  typedef float Lanes __attribute__((vector_size(4 * kLanes)));  // NOLINT(modernize-use-using)
+  constexpr int kLanes = sizeof(Lanes) / sizeof(float);
   Lanes sums[kSums];
   for (int i = 0; i < kSums; ++i) sums[i] = Lanes{} + static_cast<float>(i);
   for (int64_t done = 0; done < operations; done += 2 * kLanes * kSums) {
@@ -26,11 +30,11 @@ __attribute__((always_inline)) inline float spin(int64_t operations, float facto
 
 #ifdef __x86_64__
 __attribute__((target("avx512f"))) float spin_avx512(int64_t operations, float factor) {
-  return spin<16, 24>(operations, factor);
+  return spin<SixteenFloats, 24>(operations, factor);
 }
 
 __attribute__((target("avx2,fma"))) float spin_avx2(int64_t operations, float factor) {
-  return spin<8, 12>(operations, factor);
+  return spin<EightFloats, 12>(operations, factor);
 }
 #endif
 
@@ -38,9 +42,9 @@ float spin_widest(int64_t operations, float factor) {
 #ifdef __x86_64__
   if (at::get_cpu_capability() == "AVX512") return spin_avx512(operations, factor);
   if (at::get_cpu_capability() == "AVX2") return spin_avx2(operations, factor);
-  return spin<4, 14>(operations, factor);
+  return spin<FourFloats, 14>(operations, factor);
 #else
-  return spin<4, 24>(operations, factor);
+  return spin<FourFloats, 24>(operations, factor);
 #endif
 }
 

@@ -27,7 +27,7 @@ template <class Table>
 bool are_all_used(const char* name, const Table* table, size_t bytes = sizeof(Table)) {
   bool all = true;
   for (size_t i = 0; i < bytes / sizeof(void*); ++i) {
-    if (used_members.contains(reinterpret_cast<const void* const*>(table) + i)) continue;
+    if (used_members.contains(reinterpret_cast<const char*>(table) + i * sizeof(void*))) continue;
     std::fprintf(stderr, "no trial calls member %zu of %s, counting from 0\n", i, name);
     all = false;
   }

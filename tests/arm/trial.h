@@ -48,7 +48,7 @@ class Trial {
   template <class Table, class Task>
   void run(void (*Table::*kernel)(const Task&), const Task& task) {
     const auto& member = table_of(static_cast<Table*>(nullptr)).*kernel;
-    note_use(&member);
+    note_use(static_cast<const void*>(&member));
     member(task);
   }
 
