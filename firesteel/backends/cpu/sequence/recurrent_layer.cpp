@@ -14,12 +14,12 @@ namespace {
 
 constexpr size_t kTensorsOfLayer = 7;
 
-std::vector<at::Tensor> tensors_of(const RecurrentLayer& layer) {
+std::vector<at::Tensor> tensors_of(const LayerDirection& layer) {
   return {layer.input,         layer.hidden,     layer.cell,       layer.input_weight,
           layer.hidden_weight, layer.input_bias, layer.hidden_bias};
 }
 
-RecurrentLayer with_tensors(const RecurrentLayer& layer, at::TensorList t) {
+LayerDirection with_tensors(const LayerDirection& layer, at::TensorList t) {
   return {layer.kind, layer.reverse, layer.sizes, t[0], t[1], t[2], t[3], t[4], t[5], t[6]};
 }
 
@@ -41,7 +41,7 @@ std::vector<at::Tensor> next_states(CellKind kind, const at::Tensor& of_input,
 }
 
 /// The results of `run_layer`, from LibTorch's operators.
-std::vector<at::Tensor> recur_in_parts(const RecurrentLayer& layer) {
+std::vector<at::Tensor> recur_in_parts(const LayerDirection& layer) {
   std::vector<at::Tensor> steps =
       at::linear(layer.input, layer.input_weight, layer.input_bias).split_with_sizes(layer.sizes);
   std::vector<at::Tensor> states{layer.hidden};
@@ -63,23 +63,23 @@ std::vector<at::Tensor> recur_in_parts(const RecurrentLayer& layer) {
   return states;
 }
 
-std::vector<at::Tensor> layer_gradients(const RecurrentLayer& layer, const RecurrentMemory& memory,
+std::vector<at::Tensor> layer_gradients(const LayerDirection& layer, const RecurrentMemory& memory,
                                         at::TensorList out_gradients) {
   const RecurrentGradients of = call_recur_backward(layer, memory, out_gradients);
   const bool has_one_part = !of.hidden_gates.defined();
   const at::Tensor& of_hidden_gates = has_one_part ? of.gates : of.hidden_gates;
-  RecurrentLayer gradients{};
-  const auto set = [&](at::Tensor RecurrentLayer::* member, const auto& gradient) {
+  LayerDirection gradients{};
+  const auto set = [&](at::Tensor LayerDirection::* member, const auto& gradient) {
     if ((layer.*member).defined() && (layer.*member).requires_grad())
       gradients.*member = gradient();
   };
-  set(&RecurrentLayer::input, [&] { return of.gates.mm(layer.input_weight); });
-  set(&RecurrentLayer::hidden, [&] { return of.hidden; });
-  set(&RecurrentLayer::cell, [&] { return of.cell; });
-  set(&RecurrentLayer::input_weight, [&] { return of.gates.t().mm(layer.input); });
-  set(&RecurrentLayer::input_bias, [&] { return of.gates.sum(0); });
-  set(&RecurrentLayer::hidden_weight, [&] { return of_hidden_gates.t().mm(memory.previous); });
-  set(&RecurrentLayer::hidden_bias, [&] {
+  set(&LayerDirection::input, [&] { return of.gates.mm(layer.input_weight); });
+  set(&LayerDirection::hidden, [&] { return of.hidden; });
+  set(&LayerDirection::cell, [&] { return of.cell; });
+  set(&LayerDirection::input_weight, [&] { return of.gates.t().mm(layer.input); });
+  set(&LayerDirection::input_bias, [&] { return of.gates.sum(0); });
+  set(&LayerDirection::hidden_weight, [&] { return of_hidden_gates.t().mm(memory.previous); });
+  set(&LayerDirection::hidden_bias, [&] {
     return has_one_part && gradients.input_bias.defined() ? gradients.input_bias.clone()
                                                           : of_hidden_gates.sum(0);
   });
@@ -90,7 +90,7 @@ struct ThroughTime : torch::autograd::Function<ThroughTime> {
   /// Autograd must see the layer's tensors as arguments, in the order of `tensors_of`.
   template <class... Tensors>
   static std::vector<at::Tensor> forward(torch::autograd::AutogradContext* context,
-                                         const RecurrentLayer* layer, const Tensors&... /*own*/) {
+                                         const LayerDirection* layer, const Tensors&... /*own*/) {
     const auto [results, memory] = call_recur(*layer);
     std::vector<at::Tensor> saved = tensors_of(*layer);
     saved.insert(saved.end(), {memory.gates, memory.inner, memory.previous});
@@ -106,7 +106,7 @@ struct ThroughTime : torch::autograd::Function<ThroughTime> {
     const std::vector<at::Tensor> saved = context->get_saved_variables();
     const auto [kind, reverse, sizes] =
         context->saved_data["options"].to<std::tuple<int64_t, bool, std::vector<int64_t>>>();
-    const RecurrentLayer layer = with_tensors({CellKind(kind), reverse, sizes}, saved);
+    const LayerDirection layer = with_tensors({CellKind(kind), reverse, sizes}, saved);
     const at::Tensor* const memory = &saved[kTensorsOfLayer];
     std::vector<at::Tensor> gradients =
         at::GradMode::is_enabled()
@@ -122,7 +122,7 @@ struct ThroughTime : torch::autograd::Function<ThroughTime> {
 
 }  // namespace
 
-std::vector<at::Tensor> run_layer(const RecurrentLayer& layer) {
+std::vector<at::Tensor> run_layer(const LayerDirection& layer) {
   return ThroughTime::apply(&layer, layer.input, layer.hidden, if_defined(layer.cell),
                             layer.input_weight, layer.hidden_weight, if_defined(layer.input_bias),
                             if_defined(layer.hidden_bias));

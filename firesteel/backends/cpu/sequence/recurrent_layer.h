@@ -7,7 +7,7 @@
 namespace firesteel::detail::cpu {
 
 /// One direction of one recurrent layer. The cell and the biases may be undefined.
-struct RecurrentLayer {
+struct LayerDirection {
   CellKind kind;
   bool reverse;
   at::IntArrayRef sizes;  ///< How many rows of the input each step has, as in a packed sequence.
@@ -22,6 +22,6 @@ struct RecurrentLayer {
 
 /// The hidden state for each row of the input, the last one of each sample, and an LSTM's last
 /// cell. All are differentiable. The caller has checked the sizes.
-std::vector<at::Tensor> run_layer(const RecurrentLayer& layer);
+std::vector<at::Tensor> run_layer(const LayerDirection& layer);
 
 }  // namespace firesteel::detail::cpu

@@ -108,7 +108,7 @@ TORCH_LIBRARY_FRAGMENT(firesteel, library) {
 
 }  // namespace
 
-std::pair<std::vector<at::Tensor>, RecurrentMemory> call_recur(const RecurrentLayer& layer) {
+std::pair<std::vector<at::Tensor>, RecurrentMemory> call_recur(const LayerDirection& layer) {
   static const auto recur = own_operator<recur_kernel>("firesteel::recur");
   const auto [out, hidden, cell, gates, inner, previous] =
       recur.call(layer.input, layer.hidden, if_defined(layer.cell), layer.input_weight,
@@ -119,7 +119,7 @@ std::pair<std::vector<at::Tensor>, RecurrentMemory> call_recur(const RecurrentLa
   return {results, {gates, inner, previous}};
 }
 
-RecurrentGradients call_recur_backward(const RecurrentLayer& layer, const RecurrentMemory& memory,
+RecurrentGradients call_recur_backward(const LayerDirection& layer, const RecurrentMemory& memory,
                                        at::TensorList gradients) {
   static const auto recur_backward =
       own_operator<recur_backward_kernel>("firesteel::recur_backward");

@@ -1,7 +1,7 @@
 #pragma once
 
 // The operators `firesteel::recur` and `firesteel::recur_backward`. Their tensors are described in
-// `RecurrentLayer` and `Recurrence`.
+// `LayerDirection` and `Recurrence`.
 
 #include "firesteel/backends/cpu/sequence/recurrent_layer.h"
 
@@ -15,7 +15,7 @@ struct RecurrentMemory {
 };
 
 /// The results of `run_layer`, with no gradient.
-std::pair<std::vector<at::Tensor>, RecurrentMemory> call_recur(const RecurrentLayer& layer);
+std::pair<std::vector<at::Tensor>, RecurrentMemory> call_recur(const LayerDirection& layer);
 
 struct RecurrentGradients {
   at::Tensor gates;
@@ -25,7 +25,7 @@ struct RecurrentGradients {
 };
 
 /// There is a gradient for each result, which may be undefined.
-RecurrentGradients call_recur_backward(const RecurrentLayer& layer, const RecurrentMemory& memory,
+RecurrentGradients call_recur_backward(const LayerDirection& layer, const RecurrentMemory& memory,
                                        at::TensorList gradients);
 
 }  // namespace firesteel::detail::cpu

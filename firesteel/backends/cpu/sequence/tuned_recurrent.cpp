@@ -53,7 +53,7 @@ struct RecurrentStack {
     return true;
   }
 
-  RecurrentLayer layer(int64_t index, const at::Tensor& rows, at::IntArrayRef sizes) const {
+  LayerDirection layer(int64_t index, const at::Tensor& rows, at::IntArrayRef sizes) const {
     const at::Tensor* const own = &weights[index * weights_in_layer()];
     return {.kind = kind,
             .reverse = index % directions == 1,
