@@ -1,5 +1,5 @@
 firesteel_test(cpu SLOW DEVICES cpu
-  SOURCES fusion_test.cpp image_test.cpp kept_memory_test.cpp kernels_test.cpp random_networks_test.cpp
+  SOURCES fusion_test.cpp image_convolution_test.cpp image_test.cpp kept_memory_test.cpp kernels_test.cpp random_networks_test.cpp
     sequence_attention_test.cpp sequence_recurrent_test.cpp sequence_test.cpp)
 
 # The kernels follow LibTorch's choice of instruction set. With "default" there are none.

@@ -95,7 +95,7 @@ CompiledLoop::CompiledLoop(Nest nest) {
   order_axes(nest);
   copy_plain_outputs(nest);
   std::ranges::stable_partition(nest.outputs, [](auto& it) { return it.fold != Fold::none; });
-  constexpr int64_t kCacheFloats = 6144;
+  constexpr int64_t kCacheFloats = 8192;
   choose_tile(nest, std::clamp<int64_t>(kCacheFloats / tiles_in_use(nest) / 64 * 64, 128,
                                         FusedLoop::kLargestTile));
   Nest::for_each_view(nest, [&](const View& view) { tensors_.push_back(tensor_of(view)); });

@@ -28,7 +28,8 @@ function(firesteel_kernels)
   endif()
 endfunction()
 
-firesteel_kernels(adam.cpp copy.cpp dots.cpp normalization.cpp product.cpp reductions.cpp table.cpp)
+firesteel_kernels(adam.cpp copy.cpp dots.cpp normalization.cpp product.cpp product_shares.cpp
+  reductions.cpp table.cpp)
 add_subdirectory(image)
 add_subdirectory(loops)
 add_subdirectory(sequence)

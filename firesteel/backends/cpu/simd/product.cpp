@@ -1,16 +1,12 @@
 // A tile of the result stays in registers while a panel of b, copied to contiguous memory, passes
 // by. The order of each sum depends on the sizes and the number of threads alone.
 
-#include "firesteel/backends/cpu/simd/simd.h"
+#include "firesteel/backends/cpu/simd/product.h"
 
 namespace FIRESTEEL_SIMD {
 namespace {
 
-constexpr int kTileRows = 6;
 constexpr int kTileVectors = kPanelWidth / kLanes;
-constexpr int64_t kPanelDepth = 256;
-// The rows of a that stay in the second-level cache while the panels pass.
-constexpr int64_t kBlockRows = 96 * kTileRows;
 
 /// Asks for the memory of a matrix ahead of its use, a part at a time.
 class Lookahead {
@@ -46,20 +42,6 @@ class Lookahead {
   int64_t lines_ = 0;
   int64_t offset_ = 0;
 };
-
-/// `product` cut down to these rows and columns of its result.
-Product part(Product product, Range rows, Range columns) {
-  const int64_t offset = rows.begin * product.out_stride + columns.begin;
-  product.rows = rows.end - rows.begin;
-  product.columns = columns.end - columns.begin;
-  product.a.data += rows.begin * product.a.row_stride;
-  product.b.data += columns.begin * product.b.column_stride;
-  product.out += offset;
-  if (product.bias != nullptr) product.bias += columns.begin;
-  if (product.addend != nullptr) product.addend += offset;
-  if (product.gate != nullptr) product.gate += offset;
-  return product;
-}
 
 template <int kRows, int kVectors, class Last, class F>
 FIRESTEEL_INLINE inline void for_each_in_tile(Last last, const F& visit) {
@@ -155,22 +137,6 @@ void pack_and_multiply(Product panel, Lookahead* next) {
   multiply_at_most<kTileVectors>(panel, {}, next);
 }
 
-/// `product` cut down to these terms of its sums. The terms before them are in `out` already.
-Product terms(Product product, Range depth) {
-  if (depth.begin > 0) {
-    product.bias = nullptr;
-    product.addend = product.out;
-  }
-  if (depth.end < product.depth) {
-    product.gate = nullptr;
-    product.relu = false;
-  }
-  product.depth = depth.end - depth.begin;
-  product.a.data += depth.begin * product.a.column_stride;
-  product.b.data += depth.begin * product.b.row_stride;
-  return product;
-}
-
 /// Cuts 0 to `size` into even pieces of at most `limit`, which is a multiple of `grain`.
 template <class F>
 void for_each_piece(int64_t size, int64_t limit, int64_t grain, const F& visit) {
@@ -178,34 +144,8 @@ void for_each_piece(int64_t size, int64_t limit, int64_t grain, const F& visit) 
   for (int i = 0; i < pieces; ++i) visit(part_of(size, i, pieces, grain));
 }
 
-// Packing b costs about as much as this many rows of the result.
-constexpr int64_t kRowsOfPacking = 12;
+}  // namespace
 
-int64_t cycles_of(const Product& product) {
-  return cycles_of_products((product.rows + kRowsOfPacking) * whole_vectors(product.columns) *
-                            product.depth);
-}
-
-// Each share packs its columns of b and reads its rows of a, so the cut is chosen for the least of
-// both.
-int shares_down(const Product& product, int shares) {
-  const auto cost = [&](int down) {
-    const int64_t rows = ceil_div(product.rows, down);
-    const int64_t columns = ceil_div(product.columns, kLanes * (shares / down)) * kLanes;
-    return (rows + kRowsOfPacking) * (columns + 4);
-  };
-  if (product.rows >= 16 * kTileRows * shares) return shares;
-  int best = shares;
-  for (int down = 1; down < shares; ++down) {
-    if (shares % down == 0 && cost(down) < cost(best)) best = down;
-  }
-  return best;
-}
-
-// A row of a's copy: the depth of a panel, and a line that keeps the rows in different cache sets.
-constexpr int64_t kPackedRow = kPanelDepth + 16;
-
-/// With `room` for a block of rows, a is copied there, so that its rows are contiguous.
 void multiply_blocks(const Product& product, float* room) {
   if (suits_dots(product)) return multiply_by_dots(product);
   if (product.columns <= kPanelWidth && product.depth <= kPanelDepth && room == nullptr) {
@@ -234,89 +174,10 @@ void multiply_blocks(const Product& product, float* room) {
   });
 }
 
-// A small result of a long sum, as a weight's gradient is. Each share takes some of the terms, so
-// that it reads only its own part of both operands.
-void multiply_by_terms(const Product& product, int shares) {
-  const int64_t size = whole_vectors(product.rows * product.columns);
-  const Scratch sums((shares - 1) * size);
-  for_each_share(shares, [&](int share) {
-    Product own = terms(product, part_of(product.depth, share, shares, kLanes));
-    if (share > 0) {
-      own.out = sums.data + (share - 1) * size;
-      own.out_stride = product.columns;
-      own.addend = nullptr;
-    }
-    multiply_blocks(own, nullptr);
-  });
-  for_each_index(product.rows, shares_for_pass(shares * size, 4), [&](int64_t row) {
-    for (int i = 0; i + 1 < shares; ++i) {
-      add_to(product.out + row * product.out_stride, sums.data + i * size + row * product.columns,
-             product.columns);
-    }
-  });
-}
-
-}  // namespace
-
 void multiply_panel(const Product& panel, Runs runs) {
   multiply_at_most<kTileVectors>(panel, runs, nullptr);
 }
 
 void multiply_here(const Product& product) { multiply_blocks(product, nullptr); }
-
-void multiply(const Product& product) {
-  const int shares = shares_for(cycles_of(product));
-  if (shares > 1 && product.gate == nullptr && !product.relu &&
-      product.depth >= shares * max(product.rows, product.columns) &&
-      product.depth >= shares * 128) {
-    return multiply_by_terms(product, shares);
-  }
-  const int down = shares == 1 ? 1 : shares_down(product, shares);
-  // The copy pays if a tile's reads would lie far apart, and many panels use them.
-  const bool packs =
-      product.a.column_stride >= 256 && product.depth >= 128 &&
-      product.columns >= (product.a.column_stride % 512 == 0 ? 4 * kPanelWidth : 256);
-  if (shares == 1 && !packs) return multiply_blocks(product, nullptr);
-  const int64_t room_size = packs ? min(product.rows, kBlockRows) * kPackedRow : 0;
-  const Scratch room(shares * room_size);
-  // Cores are seldom equally fast, so a thread that is done takes the last pieces of other shares.
-  constexpr int kMostShares = 64;
-  constexpr int kPieces = 4;
-  const bool balances =
-      shares > 1 && shares <= kMostShares && cycles_of(product) >= shares * 100'000L;
-  int taken[kMostShares] = {};
-  for_each_share(shares, [&](int own) {
-    float* const own_room = packs ? room.data + own * room_size : nullptr;
-    const auto part_of_share = [&](int share) {
-      return part(product, part_of(product.rows, share % down, down, 2),
-                  part_of(product.columns, share / down, shares / down, kLanes));
-    };
-    if (!balances) return multiply_blocks(part_of_share(own), own_room);
-    for (int i = 0; i < shares; ++i) {
-      const int share = (own + i) % shares;
-      const Product whole = part_of_share(share);
-      for (int piece = 0;
-           (piece = __atomic_fetch_add(&taken[share], 1, __ATOMIC_RELAXED)) < kPieces;) {
-        // The first piece is five eighths, and each other one eighth.
-        Range columns = part_of(whole.columns, 8 - kPieces + piece, 8, kPanelWidth);
-        if (piece == 0) columns.begin = 0;
-        if (columns.begin == columns.end) continue;
-        multiply_blocks(part(whole, {0, whole.rows}, columns), piece == 0 ? own_room : nullptr);
-      }
-    }
-  });
-}
-
-void multiply_stacks(const Products& products) {
-  const int shares = shares_for(products.count * cycles_of(products.first));
-  const bool shares_each = products.count < shares;
-  for_each_index(products.count, shares_each ? 1 : shares, [&](int64_t i) {
-    Product product = products.first;
-    product.a.data += i * products.a_stride;
-    product.b.data += i * products.b_stride;
-    product.out += i * product.rows * product.out_stride;
-    shares_each ? multiply(product) : multiply_here(product);
-  });
-}
 
 }  // namespace FIRESTEEL_SIMD

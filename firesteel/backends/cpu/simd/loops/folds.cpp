@@ -5,6 +5,8 @@
 namespace FIRESTEEL_SIMD {
 namespace {
 
+constexpr int64_t kMostRecentRows = 64;
+
 struct SumFold {
   static constexpr float kStart = 0;
   static Vec of(Vec a, Vec b) { return a + b; }
@@ -81,7 +83,6 @@ void fold_rows(const Folder& folder, const float* values, FoldedTile tile, int64
 template <class By>
 void fold_columns(Folder& folder, const float* values, int64_t rows, int64_t columns,
                   int64_t first) {
-  constexpr int64_t kMostRecentRows = 64;
   if (first != folder.recent_first || columns != folder.recent_size ||
       folder.recent_rows >= kMostRecentRows) {
     folder.flush();
@@ -129,10 +130,11 @@ void Folder::add_tile(const float* values, TileShape whole, int64_t first) {
   const int64_t* const strides = tile.strides;
   with_fold(result->fold, [&]<class By>(By) FIRESTEEL_INLINE {
     if (strides[0] == 0) return fold_rows<By>(*this, values, tile, first);
-    const int64_t rows = strides[1] == 0 ? shape.rows : 1;
+    const int64_t most = strides[1] == 0 ? kMostRecentRows : 1;
     for (int64_t plane = 0; plane < shape.planes; ++plane) {
-      for (int64_t row = 0; row < shape.rows; row += rows, values += rows * shape.columns) {
-        fold_columns<By>(*this, values, rows, shape.columns,
+      for (int64_t row = 0; row < shape.rows; row += most) {
+        fold_columns<By>(*this, values + (plane * shape.rows + row) * shape.columns,
+                         min(most, shape.rows - row), shape.columns,
                          first + plane * strides[2] + row * strides[1]);
       }
     }

@@ -36,17 +36,27 @@ struct TilePass {
   template <class F>
   FIRESTEEL_INLINE void operator()(const F& formula) {
     const auto next = [&](auto at) FIRESTEEL_INLINE {
-      at.store(out, call(formula, at.load(a.data), at.load(b.data), at.load(c.data)));
+      const Vec result = call(formula, at.load(a.data), at.load(b.data), at.load(c.data));
       a.data += a.step;
       b.data += b.step;
       c.data += c.step;
-      out += kLanes;
       __builtin_prefetch(ahead, 0, 3);
       ahead += kLanes;
+      return result;
     };
-#pragma GCC unroll 2
-    for (int64_t i = size / kLanes; i > 0; --i) next(Whole{0});
-    if (size % kLanes != 0) next(Partial{0, size % kLanes});
+    constexpr int kTogether = 4;
+    for (; size >= kTogether * kLanes; size -= kTogether * kLanes, out += kTogether * kLanes) {
+      Vec results[kTogether];
+#pragma GCC unroll 4
+      for (Vec& result : results) result = next(Whole{0});
+#pragma GCC unroll 4
+      for (int i = 0; i < kTogether; ++i) store(out + i * kLanes, results[i]);
+    }
+#pragma GCC unroll 1
+    for (; size > 0; size -= kLanes, out += kLanes) {
+      const Partial at{0, min(size, kLanes)};
+      at.store(out, next(at));
+    }
   }
 };
 
