@@ -54,7 +54,7 @@ void correlate_depthwise(const Convolution& task);
 
 // For windows of 3x3 with strides and dilations of 1, in tiles of 2x2 or 4x4 outputs.
 void gather_in_tiles(const Convolution& task, int tile);
-/// Returns false, and has written nothing, if the result would not be that of the direct way.
+/// Returns false if the result is not that of the direct way, which must then be taken.
 bool correlate_in_tiles(const Convolution& task, int tile);
 
 }  // namespace FIRESTEEL_SIMD

@@ -223,19 +223,20 @@ void correlate_depthwise(const Convolution& task) {
     int32_t* const windows = patch + sums.rows;
     list_patch(window, inputs.strides(), 1, patch);
     division.for_each_part(share, [&](int64_t /*group*/, Range channels) {
-      float* const sum = sums.start(share, channels);
-      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
-        const Pixels in = inputs.read(share, block, channels);
-        const int64_t pixels = list_pixels(in, block, window.x.out, windows);
-        const Pixels gradient =
-            copies ? dense_pixels(gradients[share], block, window.x.out, division.widest)
-                   : from.in_place(block, channels.begin);
-        if (copies) from.copy_to(gradient, block, channels);
-        Prefetcher ahead(inputs.region(next, channels), from.region(next, channels),
-                         pixels * sums.rows * ceil_div(length(channels), kLanes));
-        add_tap_sums({length(channels), sums.rows, patch, pixels, in.data, windows, &ahead},
-                     gradient, sum, sums.stride);
-        sums.add_to_bias(sum, length(channels), gradient, pixels);
+      sums.sum_part(share, 0, channels, [&](float* sum) {
+        division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
+          const Pixels in = inputs.read(share, block, channels);
+          const int64_t pixels = list_pixels(in, block, window.x.out, windows);
+          const Pixels gradient =
+              copies ? dense_pixels(gradients[share], block, window.x.out, division.widest)
+                     : from.in_place(block, channels.begin);
+          if (copies) from.copy_to(gradient, block, channels);
+          Prefetcher ahead(inputs.region(next, channels), from.region(next, channels),
+                           pixels * sums.rows * ceil_div(length(channels), kLanes));
+          add_tap_sums({length(channels), sums.rows, patch, pixels, in.data, windows, &ahead},
+                       gradient, sum, sums.stride);
+          sums.add_to_bias(sum, length(channels), gradient, pixels);
+        });
       });
     });
   });

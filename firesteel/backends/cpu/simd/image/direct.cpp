@@ -152,24 +152,26 @@ void correlate_directly(const Convolution& task) {
     list_steps(rows, sums.stride, sum_rows);
     division.for_each_part(share, [&](int64_t group, Range part) {
       const Range filters = shifted(part, group * task.filters / task.groups);
-      float* const sum = sums.start(share, filters);
-      if (length(part) % kLanes != 0) fill(gradients[share], most_pixels * width, 0);
-      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
-        const int64_t pixels = length(block.images) * length(block.lines) * window.x.out;
-        const Pixels gradient = dense_pixels(gradients[share], block, window.x.out, width);
-        frames_out(task).copy_to(gradient, block, filters);
-        sums.add_to_bias(sum, length(part), gradient, pixels);
-        if (rows == 0) return;
-        const Range read = shifted({0, channels}, group * channels);
-        const Pixels in = reads_planes ? frames_in(task).in_place(block, read.begin)
-                                       : inputs.read(share, block, read);
-        list_pixels(in, block, window.x.out, windows);
-        Prefetcher ahead(frames_out(task).region(next, filters), inputs.region(next, read),
-                         pixels * rows * ceil_div(length(part), kLanes));
-        for_each_panel(length(part), [&](Range panel) {
-          multiply_indexed({rows, length(panel), pixels, in.data, patch, windows,
-                            gradient.data + panel.begin, width, sum + panel.begin, sum_rows, true},
-                           &ahead);
+      sums.sum_part(share, group, part, [&](float* sum) {
+        if (length(part) % kLanes != 0) fill(gradients[share], most_pixels * width, 0);
+        division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
+          const int64_t pixels = length(block.images) * length(block.lines) * window.x.out;
+          const Pixels gradient = dense_pixels(gradients[share], block, window.x.out, width);
+          frames_out(task).copy_to(gradient, block, filters);
+          sums.add_to_bias(sum, length(part), gradient, pixels);
+          if (rows == 0) return;
+          const Range read = shifted({0, channels}, group * channels);
+          const Pixels in = reads_planes ? frames_in(task).in_place(block, read.begin)
+                                         : inputs.read(share, block, read);
+          list_pixels(in, block, window.x.out, windows);
+          Prefetcher ahead(frames_out(task).region(next, filters), inputs.region(next, read),
+                           pixels * rows * ceil_div(length(part), kLanes));
+          for_each_panel(length(part), [&](Range panel) {
+            multiply_indexed(
+                {rows, length(panel), pixels, in.data, patch, windows, gradient.data + panel.begin,
+                 width, sum + panel.begin, sum_rows, true},
+                &ahead);
+          });
         });
       });
     });

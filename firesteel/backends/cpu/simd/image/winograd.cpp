@@ -41,7 +41,7 @@ void gather_tiles(const Convolution& task) {
   const Window& window = task.window;
   const int64_t channels = window.channels / task.groups;
   const Window tiles = window_of_tiles(window, channels, kTile, 2);
-  const Division division = divide_tiles(task, tiles, channels > 64 ? 48 : 24);
+  const Division division = divide_tiles(task, tiles, channels > 64 ? 32 : 24);
   const int64_t most_tiles = division.images * division.lines * tiles.x.out;
   const int64_t weight_matrix = odd_lines(channels * division.widest);
   const int64_t matrix = odd_lines(most_tiles * max(tiles.channels, division.widest));

@@ -25,7 +25,8 @@ inline Division divide_tiles(const Convolution& task, const Window& tiles, int64
   const int64_t rows = tiles.images * outputs_of_image(tiles) + 8;
   return Division({cycles_of_products(rows * taps_of(tiles) * (channels + 8) * task.filters),
                    tiles.images, tiles.y.out, tiles.x.out, most_tiles, task.groups,
-                   task.filters / task.groups, max(64, 4096 / channels), 12, 8});
+                   task.filters / task.groups, channels > 256 ? 32 : max(64, 4096 / channels), 12,
+                   8});
 }
 
 inline ImageBlock image_of(const ImageBlock& block, int64_t i) { return {{i, i + 1}, block.lines}; }

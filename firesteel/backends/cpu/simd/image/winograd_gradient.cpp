@@ -41,7 +41,7 @@ bool correlate_tiles(const Convolution& task) {
   constexpr int kPoints = kSide * kSide;
   const int64_t channels = task.window.channels / task.groups;
   const Window tiles = window_of_tiles(task.window, channels, kTile, 2);
-  const Division division = divide_tiles(task, tiles, channels > 64 ? 64 : 48);
+  const Division division = divide_tiles(task, tiles, channels > 256 ? 32 : 48);
   const int64_t most_tiles = division.images * division.lines * tiles.x.out;
   const int64_t sum_matrix = odd_lines(channels * division.widest);
   const int64_t in_matrix = odd_lines(most_tiles * tiles.channels);
@@ -67,41 +67,42 @@ bool correlate_tiles(const Convolution& task) {
       const int64_t columns = whole_vectors(length(part));
       const Range read = shifted({0, channels}, group * channels);
       const Range filters = shifted(part, group * task.filters / task.groups);
-      float* const sum = sums.start(share, filters);
-      list_steps(channels, columns, sum_rows);
-      bool has_begun = false;
-      division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
-        const int64_t count = length(block.lines) * tiles.x.out;
-        float* in_row = in;
-        float* out_row = out;
-        for (int64_t i = block.images.begin; i < block.images.end; ++i) {
-          in_row = map_tiles<kSide, kSide, Maps::from_inputs>(
-              inputs, inputs.read(share, image_of(block, i), read), length(block.lines),
-              tiles.x.out, channels, in_row, in_matrix);
-          const Pixels gradient = gradients.read(share, image_of(block, i), filters);
-          out_row = map_tiles<kTile, kSide, Maps::from_outputs>(gradients, gradient,
-                                                                length(block.lines), tiles.x.out,
-                                                                length(part), out_row, out_matrix);
-          sums.add_to_bias(sum, length(part), {gradient.data, 0, 0, gradients.strides().pixel},
-                           count * kTile * kTile);
+      sums.sum_part(share, group, part, [&](float* sum) {
+        list_steps(channels, columns, sum_rows);
+        bool has_begun = false;
+        division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
+          const int64_t count = length(block.lines) * tiles.x.out;
+          float* in_row = in;
+          float* out_row = out;
+          for (int64_t i = block.images.begin; i < block.images.end; ++i) {
+            in_row = map_tiles<kSide, kSide, Maps::from_inputs>(
+                inputs, inputs.read(share, image_of(block, i), read), length(block.lines),
+                tiles.x.out, channels, in_row, in_matrix);
+            const Pixels gradient = gradients.read(share, image_of(block, i), filters);
+            out_row = map_tiles<kTile, kSide, Maps::from_outputs>(
+                gradients, gradient, length(block.lines), tiles.x.out, length(part), out_row,
+                out_matrix);
+            sums.add_to_bias(sum, length(part), {gradient.data, 0, 0, gradients.strides().pixel},
+                             count * kTile * kTile);
+          }
+          Prefetcher ahead(inputs.region(next, read), gradients.region(next, filters),
+                           kPoints * length(block.images) * count * channels * columns / kLanes);
+          for (int point = 0; point < kPoints; ++point) {
+            for_each_panel(columns, [&](Range panel) {
+              multiply_indexed(
+                  {channels, length(panel), length(block.images) * count, in + point * in_matrix,
+                   steps, in_rows, out + point * out_matrix + panel.begin, columns,
+                   products + point * sum_matrix + panel.begin, sum_rows, has_begun},
+                  &ahead);
+            });
+          }
+          has_begun = true;
+        });
+        if (has_begun &&
+            !write_taps<kTile>(products, sum_matrix, channels, length(part), sum, sums.stride)) {
+          __atomic_store_n(&is_sound, false, __ATOMIC_RELAXED);
         }
-        Prefetcher ahead(inputs.region(next, read), gradients.region(next, filters),
-                         kPoints * length(block.images) * count * channels * columns / kLanes);
-        for (int point = 0; point < kPoints; ++point) {
-          for_each_panel(columns, [&](Range panel) {
-            multiply_indexed(
-                {channels, length(panel), length(block.images) * count, in + point * in_matrix,
-                 steps, in_rows, out + point * out_matrix + panel.begin, columns,
-                 products + point * sum_matrix + panel.begin, sum_rows, has_begun},
-                &ahead);
-          });
-        }
-        has_begun = true;
       });
-      if (has_begun &&
-          !write_taps<kTile>(products, sum_matrix, channels, length(part), sum, sums.stride)) {
-        __atomic_store_n(&is_sound, false, __ATOMIC_RELAXED);
-      }
     });
   });
   if (is_sound) sums.finish();
