@@ -49,7 +49,7 @@ struct DepthwiseBlock {
   int64_t pixels;
   const float* in;
   const int32_t* windows;
-  Prefetcher* ahead;
+  BlockFetcher* ahead;
 };
 
 void weigh_windows(const DepthwiseBlock block, const float* weight, const int32_t* weight_rows,
@@ -136,8 +136,8 @@ void gather_depthwise(const Convolution& task) {
       division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const Pixels in = inputs.read(share, block, channels);
         const int64_t pixels = list_pixels(in, block, window.x.out, windows);
-        Prefetcher ahead(inputs.region(next, channels), frames_out(task).region(next, channels),
-                         pixels * taps * ceil_div(length(channels), kLanes));
+        BlockFetcher ahead(inputs.region(next, channels), frames_out(task).region(next, channels),
+                           pixels * taps * ceil_div(length(channels), kLanes));
         outputs.write(share, block, channels, [&](const Pixels& out) {
           list_pixels(out, block, window.x.out, out_rows);
           weigh_windows({length(channels), taps, patch, pixels, in.data, windows, &ahead},
@@ -173,7 +173,7 @@ void scatter_depthwise(const Convolution& task) {
       division.for_each_block(share, [&](const ImageBlock& block, const ImageBlock& next) {
         const Pixels in = sources.read(share, block, channels);
         const Range lines{block.lines.begin * y.stride, min(y.in, block.lines.end * y.stride)};
-        Prefetcher ahead(
+        BlockFetcher ahead(
             sources.region(next, channels),
             frames_in(task).region(
                 {next.images, {next.lines.begin * y.stride, next.lines.end * y.stride}}, channels),
@@ -231,8 +231,8 @@ void correlate_depthwise(const Convolution& task) {
               copies ? dense_pixels(gradients[share], block, window.x.out, division.widest)
                      : from.in_place(block, channels.begin);
           if (copies) from.copy_to(gradient, block, channels);
-          Prefetcher ahead(inputs.region(next, channels), from.region(next, channels),
-                           pixels * sums.rows * ceil_div(length(channels), kLanes));
+          BlockFetcher ahead(inputs.region(next, channels), from.region(next, channels),
+                             pixels * sums.rows * ceil_div(length(channels), kLanes));
           add_tap_sums({length(channels), sums.rows, patch, pixels, in.data, windows, &ahead},
                        gradient, sum, sums.stride);
           sums.add_to_bias(sum, length(channels), gradient, pixels);

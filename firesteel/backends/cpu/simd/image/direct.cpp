@@ -49,8 +49,8 @@ void gather_directly(const Convolution& task) {
         const Range read = shifted({0, channels}, group * channels);
         const Pixels in = inputs.read(share, block, read);
         const int64_t pixels = list_pixels(in, block, window.x.out, in_rows);
-        Prefetcher ahead(inputs.region(next, read), frames_out(task).region(next, filters),
-                         pixels * depth * ceil_div(length(part), kLanes));
+        BlockFetcher ahead(inputs.region(next, read), frames_out(task).region(next, filters),
+                           pixels * depth * ceil_div(length(part), kLanes));
         outputs.write(share, block, filters, [&](const Pixels& out) {
           list_pixels(out, block, window.x.out, out_rows);
           for_each_panel(length(part), [&](Range panel) {
@@ -101,9 +101,9 @@ void gather_planes(const Convolution& task) {
           return frames.region({next.images, {next.lines.begin * kLanes, next.lines.end * kLanes}},
                                of_planes);
         };
-        Prefetcher ahead(region(task.in, shifted({0, channels}, group * channels)),
-                         region(task.out, shifted(part, group * filters)),
-                         length(block.images) * length(block.lines) * depth * length(part));
+        BlockFetcher ahead(region(task.in, shifted({0, channels}, group * channels)),
+                           region(task.out, shifted(part, group * filters)),
+                           length(block.images) * length(block.lines) * depth * length(part));
         const Range run{block.lines.begin * kLanes, min(pixels, block.lines.end * kLanes)};
         for (int64_t i = block.images.begin; i < block.images.end; ++i) {
           const float* from = task.in.data + i * task.in.image_stride +
@@ -164,8 +164,8 @@ void correlate_directly(const Convolution& task) {
           const Pixels in = reads_planes ? frames_in(task).in_place(block, read.begin)
                                          : inputs.read(share, block, read);
           list_pixels(in, block, window.x.out, windows);
-          Prefetcher ahead(frames_out(task).region(next, filters), inputs.region(next, read),
-                           pixels * rows * ceil_div(length(part), kLanes));
+          BlockFetcher ahead(frames_out(task).region(next, filters), inputs.region(next, read),
+                             pixels * rows * ceil_div(length(part), kLanes));
           for_each_panel(length(part), [&](Range panel) {
             multiply_indexed(
                 {rows, length(panel), pixels, in.data, patch, windows, gradient.data + panel.begin,

@@ -62,7 +62,7 @@ FIRESTEEL_INLINE inline void multiply_rows(const IndexedProduct& p, int64_t firs
 }
 
 template <int kVectors, class Last>
-__attribute__((noinline)) void multiply_all_rows(const IndexedProduct& p, Prefetcher* ahead,
+__attribute__((noinline)) void multiply_all_rows(const IndexedProduct& p, BlockFetcher* ahead,
                                                  Last last) {
   constexpr bool kIsTight = kLanes == 8 && kVectors == 3;
   constexpr int kLow = kIsTight ? 3 : 4;
@@ -83,7 +83,7 @@ __attribute__((noinline)) void multiply_all_rows(const IndexedProduct& p, Prefet
 }
 
 template <int kVectors>
-void multiply_vectors(const IndexedProduct& p, Prefetcher* ahead) {
+void multiply_vectors(const IndexedProduct& p, BlockFetcher* ahead) {
   constexpr int64_t kLast = (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
     if (p.columns <= kLast) return multiply_vectors<kVectors - 1>(p, ahead);
@@ -95,7 +95,7 @@ void multiply_vectors(const IndexedProduct& p, Prefetcher* ahead) {
 }  // namespace
 
 // A slab of b stays in the nearest cache while the rows pass. Short sums also round less.
-void multiply_indexed(const IndexedProduct& product, Prefetcher* ahead) {
+void multiply_indexed(const IndexedProduct& product, BlockFetcher* ahead) {
   constexpr int kMostVectors = kLanes == 8 ? 3 : 4;
   constexpr int64_t kMostDepth = 256;
   if (product.depth <= kMostDepth) return multiply_vectors<kMostVectors>(product, ahead);

@@ -23,7 +23,7 @@ struct IndexedProduct {
 };
 
 /// It runs on the calling thread.
-void multiply_indexed(const IndexedProduct& product, Prefetcher* ahead = nullptr);
+void multiply_indexed(const IndexedProduct& product, BlockFetcher* ahead = nullptr);
 
 /// Cuts the columns into panels, each of which is narrow enough to stay in registers.
 template <class F>

@@ -162,15 +162,15 @@ Pixels Frames::in_place(const ImageBlock& block, int64_t first_channel) const {
           image_stride, width * pixel_stride, pixel_stride};
 }
 
-Prefetcher::Region Frames::region(ImageBlock block, Range channels) const {
+BlockFetcher::Region Frames::region(ImageBlock block, Range channels) const {
   block.lines = {max(0, block.lines.begin), min(height, block.lines.end)};
   const int64_t pixels = max(0, length(block.lines)) * width;
   const float* const first = in_place(block, channels.begin).data;
   const auto runs = [&](int64_t count, int64_t stride, int64_t size) {
     const bool are_joined = stride == size;
-    return Prefetcher::Region{first,        length(block.images),
-                              image_stride, are_joined ? 1 : count,
-                              stride,       are_joined ? count * size : size};
+    return BlockFetcher::Region{first,        length(block.images),
+                                image_stride, are_joined ? 1 : count,
+                                stride,       are_joined ? count * size : size};
   };
   return has_planes() ? runs(length(channels), channel_stride, pixels)
                       : runs(pixels, pixel_stride, length(channels));
@@ -217,7 +217,7 @@ Range PaddedInputs::lines_under(Range outputs) const {
                  outputs.begin * window_.y.stride - window_.y.padding);
 }
 
-Prefetcher::Region PaddedInputs::region(const ImageBlock& block, Range channels) const {
+BlockFetcher::Region PaddedInputs::region(const ImageBlock& block, Range channels) const {
   return frames_.region({block.images, lines_under(block.lines)}, channels);
 }
 

@@ -25,7 +25,7 @@ struct Frames : Images {
   /// A block where it lies. In planes, its channels are not side by side.
   Pixels in_place(const ImageBlock& block, int64_t first_channel) const;
   /// The lines may reach beyond the image.
-  Prefetcher::Region region(ImageBlock block, Range channels) const;
+  BlockFetcher::Region region(ImageBlock block, Range channels) const;
   void copy_to(const Pixels& to, const ImageBlock& block, Range channels) const;
   void copy_from(const Pixels& from, const ImageBlock& block, Range channels) const;
 };
@@ -63,7 +63,7 @@ class PaddedInputs {
   /// The first input of each window.
   Pixels read(int share, const ImageBlock& block, Range channels) const;
   /// The memory that `read` reads.
-  Prefetcher::Region region(const ImageBlock& block, Range channels) const;
+  BlockFetcher::Region region(const ImageBlock& block, Range channels) const;
 
  private:
   Range lines_under(Range outputs) const;

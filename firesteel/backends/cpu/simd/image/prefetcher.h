@@ -6,7 +6,7 @@ namespace FIRESTEEL_SIMD {
 
 /// Asks for the memory of the next block, a little at a time, while a kernel computes this one.
 /// Otherwise the two would take turns to wait, since images seldom stay in the cache.
-class Prefetcher {
+class BlockFetcher {
  public:
   /// For each of several images, runs of neighbouring floats.
   struct Region {
@@ -19,7 +19,7 @@ class Prefetcher {
   };
 
   /// Spreads the two regions over so many multiply-adds of vectors.
-  Prefetcher(Region first, Region second, int64_t products)
+  BlockFetcher(Region first, Region second, int64_t products)
       : region_(first),
         next_(second),
         pace_((lines_of(first) + lines_of(second)) * kScale / max(1, products) + 1) {

@@ -82,9 +82,9 @@ void scatter_directly(const Convolution& task) {
         Pixels sum = dense_pixels(sums[share], block, padded_size(x), count);
         const int64_t size = length(block.images) * sum.image;
         fill(sum.data, size, 0);
-        Prefetcher ahead(frames_in(task).region(block, written),
-                         from.region({next.images, outputs_touching(y, next.lines)}, of_group),
-                         size * depth / (spread * kLanes));
+        BlockFetcher ahead(frames_in(task).region(block, written),
+                           from.region({next.images, outputs_touching(y, next.lines)}, of_group),
+                           size * depth / (spread * kLanes));
         for (int64_t i = 0; i < y.size; ++i) {
           const ImageBlock lines{block.images, outputs_touching(y, block.lines, i)};
           const int64_t rows = list_pixels(source, lines, x.out, from_rows);

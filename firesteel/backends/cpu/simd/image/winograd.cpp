@@ -94,8 +94,9 @@ void gather_tiles(const Convolution& task) {
         }
         const Range lines{block.lines.begin * kTile, min(block.lines.end * kTile, window.y.out)};
         const int64_t count = length(block.images) * length(block.lines) * tiles.x.out;
-        Prefetcher ahead(frames_out(task).region({block.images, lines}, filters),
-                         inputs.region(next, read), kPoints * count * channels * columns / kLanes);
+        BlockFetcher ahead(frames_out(task).region({block.images, lines}, filters),
+                           inputs.region(next, read),
+                           kPoints * count * channels * columns / kLanes);
         for (int point = 0; point < kPoints; ++point) {
           float* const out = matrices[share] + point * matrix;
           for_each_panel(columns, [&](Range panel) {

@@ -85,8 +85,8 @@ bool correlate_tiles(const Convolution& task) {
             sums.add_to_bias(sum, length(part), {gradient.data, 0, 0, gradients.strides().pixel},
                              count * kTile * kTile);
           }
-          Prefetcher ahead(inputs.region(next, read), gradients.region(next, filters),
-                           kPoints * length(block.images) * count * channels * columns / kLanes);
+          BlockFetcher ahead(inputs.region(next, read), gradients.region(next, filters),
+                             kPoints * length(block.images) * count * channels * columns / kLanes);
           for (int point = 0; point < kPoints; ++point) {
             for_each_panel(columns, [&](Range panel) {
               multiply_indexed(
