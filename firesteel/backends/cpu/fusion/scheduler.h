@@ -11,6 +11,8 @@
 // cheap value is computed again where that saves storing it. What no later kernel reads from
 // memory is never stored.
 
+#include <c10/util/FunctionRef.h>
+
 #include <unordered_map>
 
 #include "firesteel/backends/cpu/fusion/compiled_loop.h"

@@ -175,22 +175,24 @@ inline float largest_of(const float* row, int64_t size) {
 inline Vec relu(Vec x) { return zero_if(x < 0, x); }
 inline Vec gated(Vec x, Vec gate) { return zero_if(gate <= 0, x); }
 
-/// For x below 88. What would be subnormal is 0.
-inline Vec exp(Vec x) {
+/// For x from -87.3 to 88. From 88.4 to 89 it gives infinity.
+inline Vec exp_of_modest(Vec x) {
   // x = n ln 2 + r. Adding this leaves n + 127, the exponent of 2^n, in the lowest bits.
   constexpr float kRounder = 0x1.8p23F + 127;
   const Vec shifted = x * 1.442695041F + kRounder;
   const Vec n = shifted - kRounder;
   const Vec r = x - n * 0x1.62ep-1F - n * 0x1.0bfbe8p-15F;
-  Vec series = r * (1.F / 5040) + 1.F / 720;
-  series = series * r + 1.F / 120;
-  series = series * r + 1.F / 24;
-  series = series * r + 1.F / 6;
-  series = series * r + 0.5F;
-  series = series * r + 1;
-  series = series * r + 1;
+  // The polynomial of this degree with the least relative error, 1.1e-7. Its terms are summed in
+  // pairs, since the time goes to waiting for one operation after another.
+  const Vec square = r * r;
+  const Vec high =
+      multiply_add(r * 0.008312508F + 0.041890273F, square, r * 0.166671151F + 0.499992307F);
+  const Vec series = high * square + (r + 1);
   const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
-  return zero_if(x < -87.3F, series * power);
+  return series * power;
 }
+
+/// For x below 88. What would be subnormal is 0.
+inline Vec exp(Vec x) { return zero_if(x < -87.3F, exp_of_modest(x)); }
 
 }  // namespace FIRESTEEL_SIMD

@@ -17,6 +17,8 @@ FIRESTEEL_INLINE inline Vec smaller_or_nan(Vec a, Vec b) {
 
 /// NaN stays NaN.
 FIRESTEEL_INLINE inline Vec held_within(Vec x, float low, float high) {
+  // On x86 these give their second operand if it is NaN.
+  if constexpr (HWY_ARCH_X86) return hn::Max(broadcast(low), hn::Min(broadcast(high), x));
   return select(x < low, broadcast(low), select(broadcast(high) < x, broadcast(high), x));
 }
 
@@ -37,12 +39,9 @@ struct Exponential {
 FIRESTEEL_INLINE inline Exponential split_exponential(Vec x) {
   const Vec n = (x * 1.442695041F + kWholeBits) - kWholeBits;
   const Vec r = x - n * 0x1.62ep-1F - n * 0x1.0bfbe8p-15F;
-  Vec series = r * (1.F / 5040) + 1.F / 720;
-  series = series * r + 1.F / 120;
-  series = series * r + 1.F / 24;
-  series = series * r + 1.F / 6;
-  series = series * r + 0.5F;
-  return {n, series * (r * r) + r};
+  const Vec square = r * r;
+  const Vec high = multiply_add(r * (1.F / 5040) + 1.F / 720, square, r * (1.F / 120) + 1.F / 24);
+  return {n, multiply_add(high, square, r * (1.F / 6) + 0.5F) * square + r};
 }
 
 /// Unlike `exp`, it overflows to infinity and passes through the subnormal numbers.
@@ -65,8 +64,7 @@ FIRESTEEL_INLINE inline Vec expm1(Vec x) {
 }
 
 FIRESTEEL_INLINE inline Vec tanh(Vec x) {
-  const Vec twice = abs(x) * -2;
-  const Vec t = expm1_of_modest(select(twice < -20, broadcast(-20), twice));
+  const Vec t = expm1_of_modest(held_within(abs(x) * -2, -20, 0));
   return hn::CopySign(t / (t + 2), x);
 }
 
@@ -126,10 +124,11 @@ FIRESTEEL_INLINE inline Vec turned_sine(Vec x, int quarters) {
   return select(has(2), hn::Neg(magnitude), magnitude);
 }
 
-// From 88.4 to 89, `exp` gives infinity.
-FIRESTEEL_INLINE inline Vec sigmoid(Vec x) {
-  return 1 / (1 + exp(select(x < -89, broadcast(89), hn::Neg(x))));
+FIRESTEEL_INLINE inline Vec times_sigmoid(Vec factor, Vec x) {
+  return factor / (1 + exp_of_modest(hn::Neg(held_within(x, -89, 87))));
 }
+
+FIRESTEEL_INLINE inline Vec sigmoid(Vec x) { return times_sigmoid(broadcast(1), x); }
 
 struct Normal {
   Vec below;

@@ -76,10 +76,10 @@ class TileRunner {
     const int64_t size = ceil_div(loop.tile[0] * loop.tile[1] * loop.tile[2], FusedLoop::kPadding) *
                          FusedLoop::kPadding;
     for (int i = 0; i < loop.registers; ++i) {
-      slots_[i] = {registers_ + i * (size + FusedLoop::kPadding), kLanes};
+      slots_[i] = {registers_ + i * (size + FusedLoop::kPadding), kStride};
     }
     for (int i = 0; i < loop.uniforms; ++i) slots_[loop.registers + i] = {uniforms_[i], 0};
-    for (int i = 0; i < loop.constant_count; ++i) store(uniforms_[i], broadcast(loop.constants[i]));
+    for (int i = 0; i < loop.constant_count; ++i) fill(uniforms_[i], kStride, loop.constants[i]);
     for (int i = 0; i < loop.input_count; ++i) held_[i] = {-1, 0};
     for (int i = 0; i < fold_count_; ++i) {
       Folder& folder = folders_[i];
@@ -115,9 +115,9 @@ class TileRunner {
       Slot& slot = slots_[tensor.slot];
       first[i] = cursor.offset_in(tensor);
       if (tensor.route == Route::in_place) {
-        slot = {static_cast<float*>(tensor.data) + first[i], kLanes, size};
+        slot = {static_cast<float*>(tensor.data) + first[i], kStride, size};
       } else if (tensor.route == Route::uniform) {
-        store(slot.data, broadcast(static_cast<const float*>(tensor.data)[first[i]]));
+        fill(slot.data, kStride, static_cast<const float*>(tensor.data)[first[i]]);
       } else if (i < loop_.input_count && (held_[i].first != first[i] || held_[i].size < size)) {
         read_tile(tensor, first[i], shape, slot.data);
         held_[i] = {first[i], size};
@@ -136,7 +136,7 @@ class TileRunner {
   }
 
   alignas(64) float registers_[FusedLoop::kRegisterFloats];
-  alignas(64) float uniforms_[FusedLoop::kMostConstants + FusedLoop::kMostTensors][kLanes];
+  alignas(64) float uniforms_[FusedLoop::kMostConstants + FusedLoop::kMostTensors][kStride];
   const FusedLoop& loop_;
   int fold_count_;
   Slot slots_[256];

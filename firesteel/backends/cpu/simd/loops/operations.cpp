@@ -35,27 +35,26 @@ struct TilePass {
 
   template <class F>
   FIRESTEEL_INLINE void operator()(const F& formula) {
-    const auto next = [&](auto at) FIRESTEEL_INLINE {
-      const Vec result = call(formula, at.load(a.data), at.load(b.data), at.load(c.data));
+    const auto result_at = [&](auto at) FIRESTEEL_INLINE {
+      return call(formula, at.load(a.data), at.load(b.data), at.load(c.data));
+    };
+    constexpr int kVectors = kStride / kLanes;
+    for (; size >= kStride; size -= kStride, out += kStride, ahead += kStride) {
+      Vec results[kVectors];
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) results[i] = result_at(Whole{i * kLanes});
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors; ++i) store(out + i * kLanes, results[i]);
+#pragma GCC unroll 4
+      for (int line = 0; line < kStride; line += 16) __builtin_prefetch(ahead + line);
       a.data += a.step;
       b.data += b.step;
       c.data += c.step;
-      __builtin_prefetch(ahead, 0, 3);
-      ahead += kLanes;
-      return result;
-    };
-    constexpr int kTogether = 4;
-    for (; size >= kTogether * kLanes; size -= kTogether * kLanes, out += kTogether * kLanes) {
-      Vec results[kTogether];
-#pragma GCC unroll 4
-      for (Vec& result : results) result = next(Whole{0});
-#pragma GCC unroll 4
-      for (int i = 0; i < kTogether; ++i) store(out + i * kLanes, results[i]);
     }
 #pragma GCC unroll 1
-    for (; size > 0; size -= kLanes, out += kLanes) {
-      const Partial at{0, min(size, kLanes)};
-      at.store(out, next(at));
+    for (int64_t i = 0; i < size; i += kLanes) {
+      const Partial at{i, min(size - i, kLanes)};
+      at.store(out, result_at(at));
     }
   }
 };
@@ -123,7 +122,7 @@ FIRESTEEL_INLINE inline void run_operation(Operation operation, TilePass sweep) 
     case Operation::sigmoid:
       return sweep([](Vec x) FIRESTEEL_INLINE { return sigmoid(x); });
     case Operation::silu:
-      return sweep([](Vec x) FIRESTEEL_INLINE { return x * sigmoid(x); });
+      return sweep([](Vec x) FIRESTEEL_INLINE { return times_sigmoid(x, x); });
     case Operation::gelu:
       return sweep([](Vec x) FIRESTEEL_INLINE { return x * standard_normal(x).below; });
     case Operation::gelu_tanh:
@@ -161,9 +160,9 @@ void map(const Elementwise& task) {
   const int shares = shares_for_pass(task.size, task.operation < Operation::divide ? 4 : 16);
   for_each_share(shares, [&](int share) {
     const auto [begin, end] = part_of(task.size, share, shares, kLanes);
-    const Slot slots[] = {{task.out + begin, kLanes},
-                          {const_cast<float*>(task.a) + begin, kLanes},
-                          {const_cast<float*>(task.b) + begin, kLanes}};
+    const Slot slots[] = {{task.out + begin, kStride},
+                          {const_cast<float*>(task.a) + begin, kStride},
+                          {const_cast<float*>(task.b) + begin, kStride}};
     const Instruction instruction{task.operation, 0, 1, 2, 1, 0};
     run_instructions(&instruction, 1, slots, end - begin);
   });

@@ -4,9 +4,12 @@
 
 namespace FIRESTEEL_SIMD {
 
+/// An instruction takes this many elements at a time.
+inline constexpr int64_t kStride = 4 * kLanes;
+
 struct Slot {
   float* data;
-  int64_t step;   ///< From one vector to the next: kLanes, or 0 if there is only one.
+  int64_t step;   ///< kStride, or 0 if the slot is kStride copies of one number.
   int64_t ahead;  ///< To the likely place of the next tile, or 0 in a register.
 };
 
