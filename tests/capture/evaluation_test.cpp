@@ -23,7 +23,7 @@ Examples batches_of(const std::vector<int64_t>& sizes) {
 at::Tensor predictions(SupervisedEngine& evaluator, const Examples& data) {
   std::vector<at::Tensor> all;
   auto keeps = evaluator.on(events::iteration_completed,
-                                  [&] { all.push_back(evaluator.state().output.y_pred.cpu()); });
+                            [&] { all.push_back(evaluator.state().output.y_pred.cpu()); });
   evaluator.run(data);
   keeps.remove();
   return torch::cat(all);
