@@ -3,7 +3,7 @@
 
 COMPARE=(python3 -B "$ROOT/benchmarks/steps/compare.py")
 
-run_products() {
+bench_products() {
   uses_pinned_torch || die "the products need the oneDNN of the pinned LibTorch; unset FIRESTEEL_TORCH"
   need_test_tools
   need libxsmm
@@ -13,7 +13,7 @@ run_products() {
 }
 
 run_bench() {
-  [[ $* != products ]] || run_products
+  [[ $* != products ]] || bench_products
   local environments name
   environments=$("${COMPARE[@]}" "$@" --list-environments)
   need_test_tools

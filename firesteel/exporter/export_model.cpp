@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "firesteel/backends/cpu/tuned_scope.h"
 #include "firesteel/core/refusal.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/distributed/step_context.h"
@@ -128,6 +129,7 @@ void detail::export_subject(const std::filesystem::path& path, ExportSubject sub
 
     const c10::InferenceMode has_autograd(false);
     const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
+    const cpu::TunedScope only_libtorch(false);
     const distributed::LocalScope no_other_ranks;
     const ContextScope no_backward_pass(&StepContext::is_exporting, true);
     exporting::WarningsOnce warnings;

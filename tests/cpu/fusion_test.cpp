@@ -222,6 +222,35 @@ TEST_P(Kernels, ReductionsPassOnInfinityAndNan) {
   }
 }
 
+TEST_P(Kernels, VariancesOfEqualAndOfHugeValues) {
+  at::Tensor spike = randn({4, 16, 48, 48});
+  spike[0][0][0][0] = 1e23;
+  for (const auto& [named, x] : std::vector<std::pair<NamedFormula, at::Tensor>>{
+           {FORMULA(a.var(1)), torch::full({4, 2304}, 1e6 + 0.3)},
+           {FORMULA(a.var(1) / 1e36), randn({4, 2304}) * 1e18},
+           {FORMULA(at::smooth_l1_loss_backward(a, a, b, at::Reduction::None, 0).detach() * a),
+            randn({64})},
+           {FORMULA(at::batch_norm(a, {}, {}, {}, {}, true, 0.1, 1e-5, false)), spike},
+           {FORMULA(at::group_norm(a, 4)), spike}}) {
+    const at::Tensor expected = named.formula({x, x});
+    for (const bool capture : {false, true}) {
+      auto trainer = trainer_of(named.formula, {x.clone(), x.clone()}, {.capture = capture});
+      trainer.step({expected, expected * 0});
+      EXPECT_TRUE(close(trainer.state().output.y_pred, expected, 1e-4, 1e-5)) << named.name;
+    }
+  }
+}
+
+TEST(Fusion, ABadIndexInAReplayThrowsWhatLibTorchThrows) {
+  const at::Tensor indices = torch::zeros({3}, at::kLong);
+  auto trainer = trainer_of([=](Given t) { return at::embedding(t[0], indices); }, {randn({5, 2})},
+                            {.capture = true});
+  const at::Tensor weights = randn({3, 2});
+  trainer.step({weights, weights});
+  indices.fill_(5);
+  EXPECT_THROW(trainer.step({weights, weights}), c10::IndexError);
+}
+
 TEST_P(Kernels, BatchNormAndGroupNormInEveryLayout) {
   for (const at::Tensor& in :
        {randn({3, 6}), randn({5, 6, 7}), randn({33, 12, 9, 11}), image({33, 12, 9, 11}),

@@ -65,6 +65,20 @@ class ExportModules : public ::testing::Test {
   std::filesystem::path path = folder / "model.pt2";
 };
 
+TEST_F(ExportModules, WritesLibTorchsOperatorsFromInsideATunedStep) {
+  if (!fs::testing::device().is_cpu()) GTEST_SKIP() << "only the CPU's steps are tuned";
+  nn::GRU cells(4, 4);
+  const auto last = [&](const Tensor& x) { return std::get<1>(cells(x.unsqueeze(0)))[0]; };
+  const Tensor rows = random_rows(3);
+  const auto loss = [&](const Tensor& out, const Tensor& /*y*/) {
+    fs::export_model(path, last, {rows}, {.dynamic_batch = false, .module = cells});
+    return out.sum();
+  };
+  fs::create_supervised_trainer(last, torch::optim::SGD(cells->parameters(), 0), loss)
+      .step({rows, rows});
+  EXPECT_TRUE(close(load()->forward(rows), last(rows), 1e-5, 1e-6));
+}
+
 TEST_F(ExportModules, LeavesTheModelAndTheGeneratorsAsTheyWere) {
   Custom model([](Custom& self, const Tensor& x) {
     self.count += 1;

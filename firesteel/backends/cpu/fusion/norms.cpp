@@ -45,8 +45,9 @@ MeanAndVariance moments_of(Sketch& sketch, const at::Tensor& in, c10::IntArrayRe
   const Term offset = Term(in) - spread_over(pivot, in);
   sketch.sum(spread_over(first, in), offset, each_of(in.numel()));
   sketch.sum(spread_over(second, in), offset * offset, each_of(in.numel()));
+  const Term variance = larger(Term(second) - Term(first) * first, 0);
   return {sketch.stored(Term(pivot) + first),
-          sketch.stored(larger(Term(second) - Term(first) * first, 0))};
+          sketch.stored(where(Term(second) < INFINITY, variance, second))};
 }
 
 /// Sums of the gradient, and of its product with the centered input.

@@ -49,9 +49,13 @@ void sketch_variance(Sketch& sketch, const FormulaCall& x) {
   if (freedom <= 0) return;
   const View mean =
       x.call.results.size() > 1 ? by.out(x.call.results[1]) : View::temporary(by.kept);
-  sketch.sum(mean, by.in, 1 / by.count);
+  // Each term is scaled before it is added, so that a sum overflows only if its result does. The
+  // second pass corrects the mean's rounding, which gives equal values a variance of exactly 0.
+  const View guess = sketch.summed(by.kept, Term(by.in) * (1 / by.count));
+  const View shift = sketch.summed(by.kept, (Term(by.in) - guess) * (1 / by.count));
+  sketch.assign(mean, where(magnitude(guess) < INFINITY, Term(guess) + shift, guess));
   const Term offset = Term(by.in) - mean;
-  sketch.sum(by.out(x.call.results[0]), offset * offset, 1 / freedom);
+  sketch.sum(by.out(x.call.results[0]), offset * (1 / freedom) * offset);
 }
 
 void sketch_log_sum_exp(Sketch& sketch, const FormulaCall& x) {
@@ -151,7 +155,7 @@ void add_loss_rules(Rules& rules) {
     return where(size < x["beta"], 0.5 * size * size / x["beta"], size - x.number("beta") / 2);
   });
   rules["smooth_l1_loss_backward"] = gradient_of_loss([](X x, E error) {
-    return where(magnitude(error) >= x["beta"], (error > 0) - (error < 0), error / x["beta"]);
+    return where(magnitude(error) >= x["beta"], where(error > 0, 1, -1), error / x["beta"]);
   });
   rules["binary_cross_entropy_with_logits"] = loss_of_elements(logit_loss_of);
 }

@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Reduction.h>
 #include <ATen/ops/embedding_dense_backward_ops.h>
+#include <c10/util/Exception.h>
 #include <c10/util/SmallVector.h>
 #include <torch/library.h>
 
@@ -10,15 +11,14 @@
 
 #include "firesteel/backends/cpu/matmul.h"
 #include "firesteel/backends/cpu/tuned_scope.h"
-#include "firesteel/core/error.h"
 
 namespace firesteel::detail::cpu {
 namespace {
 
+// The error has LibTorch's type, so that a program catches it with capture as it does without.
 void check_index(int64_t index, int64_t size, const char* where, const char* what) {
-  if (index < 0 || index >= size) {
-    fail(where, "expected ", what, " from 0 to ", size - 1, ", got ", index);
-  }
+  TORCH_CHECK_INDEX(index >= 0 && index < size, where, ": expected ", what, " from 0 to ", size - 1,
+                    ", got ", index);
 }
 
 /// Calls `visit(i, place, weight)` for each target `i` that is not ignored.
