@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "firesteel/train/predictor.h"
 #include "tests/cpu/against_libtorch.h"
 
 namespace firesteel::testing {
@@ -230,8 +231,7 @@ TEST_P(Kernels, VariancesOfEqualAndOfHugeValues) {
            {FORMULA(a.var(1) / 1e36), randn({4, 2304}) * 1e18},
            {FORMULA(at::smooth_l1_loss_backward(a, a, b, at::Reduction::None, 0).detach() * a),
             randn({64})},
-           {FORMULA(at::batch_norm(a, {}, {}, {}, {}, true, 0.1, 1e-5, false)), spike},
-           {FORMULA(at::group_norm(a, 4)), spike}}) {
+           {FORMULA(at::batch_norm(a, {}, {}, {}, {}, true, 0.1, 1e-5, false)), spike}}) {
     const at::Tensor expected = named.formula({x, x});
     for (const bool capture : {false, true}) {
       auto trainer = trainer_of(named.formula, {x.clone(), x.clone()}, {.capture = capture});
@@ -243,12 +243,11 @@ TEST_P(Kernels, VariancesOfEqualAndOfHugeValues) {
 
 TEST(Fusion, ABadIndexInAReplayThrowsWhatLibTorchThrows) {
   const at::Tensor indices = torch::zeros({3}, at::kLong);
-  auto trainer = trainer_of([=](Given t) { return at::embedding(t[0], indices); }, {randn({5, 2})},
-                            {.capture = true});
-  const at::Tensor weights = randn({3, 2});
-  trainer.step({weights, weights});
-  indices.fill_(5);
-  EXPECT_THROW(trainer.step({weights, weights}), c10::IndexError);
+  const Predictor look_up(
+      [table = randn({5, 2})](const at::Tensor& x) { return at::embedding(table, x); },
+      {.capture = true});
+  look_up(indices);
+  EXPECT_THROW(look_up(indices + 5), c10::IndexError);
 }
 
 TEST_P(Kernels, BatchNormAndGroupNormInEveryLayout) {

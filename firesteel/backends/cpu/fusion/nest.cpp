@@ -114,7 +114,8 @@ bool Nest::absorb(const Nest& later) {
   std::optional<std::pair<NewAxes, NewAxes>> axes = std::pair<NewAxes, NewAxes>();
   if (!sizes.empty()) {
     const auto [own, other] = shared_views(*this, later);
-    if (own == nullptr || !(axes = common_axes(*own, *other))) return false;
+    axes = own != nullptr ? common_axes(*own, *other) : std::nullopt;
+    if (!axes) return false;
   }
   Nest joined = *this;
   Nest aligned = later;
