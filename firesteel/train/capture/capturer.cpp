@@ -92,9 +92,14 @@ bool Capturer::accepts(const Parts& batch, std::optional<c10::Device> device) {
 void Capturer::follow_conditions() {
   const auto* const fixed = dynamic_cast<const FixedModel*>(model_.module.get());
   if (fixed == nullptr) return;
-  std::vector<int64_t> now{fixed->revision()};
+  std::vector<int64_t> now;
+  now.reserve(conditions_.size());
+  now.push_back(fixed->revision());
   describe_surroundings(device_, now);
-  for (const std::byte byte : settings_.loss_bytes) now.push_back(std::to_integer<int64_t>(byte));
+  const std::span<const std::byte> loss = settings_.loss_bytes;
+  const size_t first = now.size();
+  now.resize(first + loss.size() / sizeof(int64_t) + 1);
+  std::ranges::copy(loss, reinterpret_cast<std::byte*>(&now[first]));
   if (now != conditions_) recordings_.clear();
   conditions_ = std::move(now);
 }

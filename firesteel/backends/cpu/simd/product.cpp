@@ -137,6 +137,27 @@ void pack_and_multiply(Product panel, Lookahead* next) {
   multiply_at_most<kTileVectors>(panel, {}, next);
 }
 
+// The gradient of a weight with few inputs fills few vectors of a tile, and its transpose all.
+bool multiply_turned(const Product& product) {
+  constexpr int64_t kMostResults = 4096;
+  const auto& [rows, columns, depth, a, b, out, out_stride, bias, addend, gate, relu] = product;
+  if (a.row_stride != 1 || (columns > kLanes && columns % kLanes == 0) || columns >= 2 * kLanes ||
+      rows < 4 * kLanes || rows * columns > kMostResults || depth < 2 * kLanes || bias != nullptr ||
+      addend != nullptr || gate != nullptr || relu) {
+    return false;
+  }
+  alignas(64) float turned[kMostResults];
+  multiply_here({columns,
+                 rows,
+                 depth,
+                 {b.data, b.column_stride, b.row_stride},
+                 {a.data, a.column_stride, 1},
+                 turned,
+                 rows});
+  copy_matrix({turned, 1, rows}, rows, columns, out, out_stride);
+  return true;
+}
+
 /// Cuts 0 to `size` into even pieces of at most `limit`, which is a multiple of `grain`.
 template <class F>
 void for_each_piece(int64_t size, int64_t limit, int64_t grain, const F& visit) {
@@ -148,6 +169,7 @@ void for_each_piece(int64_t size, int64_t limit, int64_t grain, const F& visit) 
 
 void multiply_blocks(const Product& product, float* room) {
   if (suits_dots(product)) return multiply_by_dots(product);
+  if (multiply_turned(product)) return;
   if (product.columns <= kPanelWidth && product.depth <= kPanelDepth && room == nullptr) {
     return pack_and_multiply(product, nullptr);
   }
