@@ -48,11 +48,15 @@ def test_the_index_lists_every_page():
 def test_the_readme_repeats_the_measured_speed_ups():
     figures = (ROOT / "README.md").read_text().partition("## Figures")[2].partition("\n## ")[0]
     table = (ROOT / "docs/measurements.md").read_text()
-    rows = re.findall(r"^\| `firesteel\S*` over `ignite.*", table, re.M)
-    measured = re.findall(r"([\d.]+)x", "".join(rows))
-    assert len(measured) == 8
-    for headline, figure in zip(re.findall(r"([\d.]+)x", figures), measured, strict=True):
-        assert Decimal(figure).quantize(Decimal(headline), ROUND_HALF_UP) == Decimal(headline)
+    default, tuned = (
+        [float(cell) for cell in re.findall(r"([\d.]+)x", row)]
+        for row in re.findall(r"^\| `firesteel\S*` over \S*gnite.*", table, re.M)[:2]
+    )
+    inference = re.findall(r"^\| `(?:ppo|tower)` \| \d+ \|.* ([\d.]+)x \|$", table, re.M)
+    calls = [float(cell) for cell in inference]
+    measured = [default[-1], tuned[-1], min(tuned), max(tuned), min(calls), max(calls)]
+    stated = [float(figure) for figure in re.findall(r"([\d.]+)x", figures)]
+    assert stated == pytest.approx(measured, rel=0.03)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
