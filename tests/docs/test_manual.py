@@ -49,14 +49,14 @@ def test_the_readme_repeats_the_measured_speed_ups():
     figures = (ROOT / "README.md").read_text().partition("## Figures")[2].partition("\n## ")[0]
     table = (ROOT / "docs/measurements.md").read_text()
     default, tuned = (
-        [float(cell) for cell in re.findall(r"([\d.]+)x", row)]
+        [Decimal(cell) for cell in re.findall(r"([\d.]+)x", row)]
         for row in re.findall(r"^\| `firesteel\S*` over \S*gnite.*", table, re.M)[:2]
     )
     inference = re.findall(r"^\| `(?:ppo|tower)` \| \d+ \|.* ([\d.]+)x \|$", table, re.M)
-    calls = [float(cell) for cell in inference]
+    calls = [Decimal(cell) for cell in inference]
     measured = [default[-1], tuned[-1], min(tuned), max(tuned), min(calls), max(calls)]
-    stated = [float(figure) for figure in re.findall(r"([\d.]+)x", figures)]
-    assert stated == pytest.approx(measured, rel=0.03)
+    for headline, figure in zip(re.findall(r"([\d.]+)x", figures), measured, strict=True):
+        assert figure.quantize(Decimal(headline), ROUND_HALF_UP) == Decimal(headline)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
