@@ -29,7 +29,7 @@ function(firesteel_kernels)
 endfunction()
 
 firesteel_kernels(adam.cpp copy.cpp dots.cpp normalization.cpp product.cpp product_shares.cpp
-  reductions.cpp table.cpp)
+  table.cpp)
 add_subdirectory(image)
 add_subdirectory(loops)
 add_subdirectory(sequence)

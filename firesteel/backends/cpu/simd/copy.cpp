@@ -3,22 +3,6 @@
 namespace FIRESTEEL_SIMD {
 namespace {
 
-// Each round parts even lanes from odd ones, which moves one bit of the lane's number into the
-// vector's.
-FIRESTEEL_INLINE inline void transpose(Vec (&square)[kLanes]) {
-#pragma GCC unroll 4
-  for (int64_t round = 1; round < kLanes; round *= 2) {
-    Vec next[kLanes];
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kLanes / 2; ++i) {
-      next[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
-      next[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
-    }
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < kLanes; ++i) square[i] = next[i];
-  }
-}
-
 void copy_columns(Matrix from, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   for_each_vector(columns, [=](auto across) {
     const float* const first = from.data + across.index * from.column_stride;
@@ -28,7 +12,7 @@ void copy_columns(Matrix from, int64_t rows, int64_t columns, float* to, int64_t
       for (int64_t i = 0; i < kLanes; ++i) {
         square[i] = i < across.size() ? down.load(first + i * from.column_stride) : zeros();
       }
-      transpose(square);
+      transpose_square(square);
 #pragma GCC unroll 16
       for (int64_t i = 0; i < kLanes; ++i) {
         if (i < down.size()) across.store(to + (down.index + i) * to_stride, square[i]);

@@ -54,8 +54,7 @@ FIRESTEEL_INLINE inline void for_each_in_tile(Last last, const F& visit) {
 }
 
 template <int kRows, int kVectors, class Last>
-FIRESTEEL_INLINE inline void multiply_tile(const Product& p, Runs runs, int64_t first_row,
-                                           Last last) {
+FIRESTEEL_INLINE inline void multiply_tile(const Product& p, int64_t first_row, Last last) {
   Vec sums[kRows][kVectors];
   const auto each = [&](const auto& visit) FIRESTEEL_INLINE {
     for_each_in_tile<kRows, kVectors>(
@@ -64,13 +63,11 @@ FIRESTEEL_INLINE inline void multiply_tile(const Product& p, Runs runs, int64_t 
   each([](Vec& sum, int, auto) FIRESTEEL_INLINE { sum = zeros(); });
 
   const float* b = p.b.data;
-  for (int64_t run = 0; run < runs.count; ++run) {
-    const float* a = p.a.data + first_row * p.a.row_stride + run * runs.stride;
-    for (int64_t k = p.depth; k > 0; --k, a += p.a.column_stride, b += p.b.row_stride) {
-      for_each_in_tile<kRows, kVectors>(last, [&](int row, int i, auto) FIRESTEEL_INLINE {
-        sums[row][i] += a[row * p.a.row_stride] * load(b + i * kLanes);
-      });
-    }
+  const float* a = p.a.data + first_row * p.a.row_stride;
+  for (int64_t k = p.depth; k > 0; --k, a += p.a.column_stride, b += p.b.row_stride) {
+    for_each_in_tile<kRows, kVectors>(last, [&](int row, int i, auto) FIRESTEEL_INLINE {
+      sums[row][i] += a[row * p.a.row_stride] * load(b + i * kLanes);
+    });
   }
 
   const int64_t stride = p.out_stride;
@@ -93,31 +90,30 @@ FIRESTEEL_INLINE inline void multiply_tile(const Product& p, Runs runs, int64_t 
 
 // Eight sums at once keep the processor busy, so a tile of one vector is higher.
 template <int kVectors, int kRows = kVectors == 1 ? 8 : kTileRows, class Last>
-void multiply_tiles(const Product& panel, Runs runs, Lookahead* next, Last last, int64_t row = 0) {
+void multiply_tiles(const Product& panel, Lookahead* next, Last last, int64_t row = 0) {
   for (; row + kRows <= panel.rows; row += kRows) {
     // Two tiles of middle height keep the processor busier than a high and a low one.
     if constexpr (kRows > 4) {
       if (const int64_t left = panel.rows - row; left > kRows && left < 2 * kRows - 2) break;
     }
     if (next != nullptr) next->fetch_part();
-    multiply_tile<kRows, kVectors>(panel, runs, row, last);
+    multiply_tile<kRows, kVectors>(panel, row, last);
   }
   if constexpr (kRows > 1) {
-    if (row < panel.rows) multiply_tiles<kVectors, kRows - 1>(panel, runs, next, last, row);
+    if (row < panel.rows) multiply_tiles<kVectors, kRows - 1>(panel, next, last, row);
   }
 }
 
 template <int kVectors>
-void multiply_at_most(const Product& panel, Runs runs, Lookahead* next) {
+void multiply_at_most(const Product& panel, Lookahead* next) {
   constexpr int64_t kLast = (kVectors - 1) * kLanes;
   if constexpr (kVectors > 1) {
-    if (panel.columns <= kLast) return multiply_at_most<kVectors - 1>(panel, runs, next);
+    if (panel.columns <= kLast) return multiply_at_most<kVectors - 1>(panel, next);
   }
   if constexpr (kVectors == kTileVectors) {
-    if (panel.columns == kPanelWidth)
-      return multiply_tiles<kVectors>(panel, runs, next, Whole{kLast});
+    if (panel.columns == kPanelWidth) return multiply_tiles<kVectors>(panel, next, Whole{kLast});
   }
-  multiply_tiles<kVectors>(panel, runs, next, Partial{kLast, panel.columns - kLast});
+  multiply_tiles<kVectors>(panel, next, Partial{kLast, panel.columns - kLast});
 }
 
 void pack_and_multiply(Product panel, Lookahead* next) {
@@ -134,7 +130,7 @@ void pack_and_multiply(Product panel, Lookahead* next) {
     copy_matrix(panel.b, panel.depth, panel.columns, packed, width);
     panel.b = {packed, width, 1};
   }
-  multiply_at_most<kTileVectors>(panel, {}, next);
+  multiply_at_most<kTileVectors>(panel, next);
 }
 
 // The gradient of a weight with few inputs fills few vectors of a tile, and its transpose all.
@@ -196,9 +192,7 @@ void multiply_blocks(const Product& product, float* room) {
   });
 }
 
-void multiply_panel(const Product& panel, Runs runs) {
-  multiply_at_most<kTileVectors>(panel, runs, nullptr);
-}
+void multiply_panel(const Product& panel) { multiply_at_most<kTileVectors>(panel, nullptr); }
 
 void multiply_here(const Product& product) { multiply_blocks(product, nullptr); }
 

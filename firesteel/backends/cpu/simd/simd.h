@@ -21,23 +21,15 @@ extern const SequenceKernels kSequenceKernels;
 /// The columns of a product that stay in registers. AVX2 has half as many registers as the others.
 inline constexpr int64_t kPanelWidth = (kLanes == 8 ? 2 : 4) * kLanes;
 
-/// A product's depth, several times over: the rows of b go on, and those of a start again `stride`
-/// further.
-struct Runs {
-  int64_t count = 1;
-  int64_t stride = 0;
-};
-
 // These run on the calling thread alone.
 
 /// Of at most kPanelWidth columns. The rows of b are contiguous, and readable in whole vectors.
-void multiply_panel(const Product& panel, Runs runs);
+void multiply_panel(const Product& panel);
 void multiply_here(const Product& product);
 /// Whether the product is narrow, and both operands are contiguous along its depth.
 bool suits_dots(const Product& product);
 void multiply_by_dots(const Product& product);
 void copy_matrix(Matrix from, int64_t rows, int64_t columns, float* to, int64_t to_stride);
-void add_rows(const float* in, Range rows, int64_t columns, float* sums);
 
 /// The cycles of so many multiply-adds, two vectors of which start in each.
 inline int64_t cycles_of_products(int64_t count) { return count / (2 * kLanes); }

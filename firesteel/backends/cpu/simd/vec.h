@@ -137,6 +137,30 @@ inline void add_to(float* row, const float* from, int64_t size) {
   for_each_vector(size, [&](auto at) { at.store(row, at.load(row) + at.load(from)); });
 }
 
+/// Each round moves one bit of a lane's number into the vector's.
+FIRESTEEL_INLINE inline void transpose_square(Vec (&square)[kLanes]) {
+#pragma GCC unroll 4
+  for (int64_t round = 1; round < kLanes; round *= 2) {
+    Vec next[kLanes];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kLanes / 2; ++i) {
+      if constexpr (kLanes == 16) {
+        next[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
+        next[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
+      } else if (round < 4) {  // These work within each four lanes, which is cheaper.
+        const int64_t from = i / 2 * 4 + i % 2;
+        next[2 * i] = hn::InterleaveLower(kFloats, square[from], square[from + 2]);
+        next[2 * i + 1] = hn::InterleaveUpper(kFloats, square[from], square[from + 2]);
+      } else {
+        next[i] = hn::ConcatLowerLower(kFloats, square[i + kLanes / 2], square[i]);
+        next[i + kLanes / 2] = hn::ConcatUpperUpper(kFloats, square[i + kLanes / 2], square[i]);
+      }
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kLanes; ++i) square[i] = next[i];
+  }
+}
+
 /// Combines the two halves of a vector until one lane is left. Highway's own reductions take the
 /// lanes in an order that differs between its versions, and so would the rounding.
 template <class V, class F>

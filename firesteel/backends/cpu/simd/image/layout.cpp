@@ -5,29 +5,6 @@
 namespace FIRESTEEL_SIMD {
 namespace {
 
-FIRESTEEL_INLINE inline void transpose_square(Vec (&square)[kLanes]) {
-#pragma GCC unroll 4
-  for (int64_t round = 1; round < kLanes; round *= 2) {
-    Vec next[kLanes];
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kLanes / 2; ++i) {
-      if constexpr (kLanes == 16) {
-        next[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
-        next[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
-      } else if (round < 4) {  // These work within each four lanes, which is cheaper.
-        const int64_t from = i / 2 * 4 + i % 2;
-        next[2 * i] = hn::InterleaveLower(kFloats, square[from], square[from + 2]);
-        next[2 * i + 1] = hn::InterleaveUpper(kFloats, square[from], square[from + 2]);
-      } else {
-        next[i] = hn::ConcatLowerLower(kFloats, square[i + kLanes / 2], square[i]);
-        next[i + kLanes / 2] = hn::ConcatUpperUpper(kFloats, square[i + kLanes / 2], square[i]);
-      }
-    }
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < kLanes; ++i) square[i] = next[i];
-  }
-}
-
 /// Pairs `planes[j * stride + i]` with `rows[places[i] + j]`.
 struct Transposition {
   static constexpr int64_t kMostPlaces = 256;

@@ -33,7 +33,7 @@ class PackedWeight {
       if (part.bias != nullptr) part.bias += first;
       if (panels_.data != nullptr) {
         part.b = {panels_.data + first * depth_, whole_vectors(part.columns), 1};
-        multiply_panel(part, {});
+        multiply_panel(part);
       } else {
         part.b = from(first);
         multiply_here(part);
