@@ -86,6 +86,11 @@ const std::vector<DeviceProperties>& device_properties() {
 
 int device_count() { return std::min(static_cast<int>(device_properties().size()), kMostDevices); }
 
+bool is_accelerator() {
+  static const bool answer = device_properties().at(0).platform != "cpu";
+  return answer;
+}
+
 bool is_tpu() {
   static const bool answer = device_properties().at(0).platform == "tpu";
   return answer;

@@ -17,6 +17,9 @@ bool client_is_started();
 /// The driver's devices. With PJRT's driver, these start the client.
 const std::vector<DeviceProperties>& device_properties();
 int device_count();
+/// Whether the devices are TPUs or GPUs, and not the CPU. Ask `is_tpu` only about what a TPU alone
+/// needs.
+bool is_accelerator();
 bool is_tpu();
 
 /// Starts the client.

@@ -54,7 +54,7 @@ Executor::CachedProgram& Executor::program_for(const Linearization& trace, Cut c
       program.fresh_bytes = memory->total() - memory->arguments;
       program.most_running = most_running_of(memory->total());
     }
-    if (is_tpu()) {
+    if (is_accelerator()) {
       program.flops =
           std::max(pjrt::find_value<double>(program.executable.costs(), "flops").value_or(0), 0.0);
     }
