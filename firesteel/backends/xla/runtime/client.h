@@ -21,6 +21,7 @@ int device_count();
 /// needs.
 bool is_accelerator();
 bool is_tpu();
+inline bool is_gpu() { return is_accelerator() && !is_tpu(); }
 
 /// Starts the client.
 const pjrt::Device& device_at(DeviceIndex index);
