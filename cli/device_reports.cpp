@@ -1,5 +1,6 @@
 #include "cli/device_reports.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -8,6 +9,7 @@
 #include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
+#include "firesteel/devices/gpus.h"
 #include "firesteel/devices/properties.h"
 #include "firesteel/plan/plan.h"
 
@@ -20,6 +22,7 @@ struct Listing {
   std::vector<std::pair<DeviceProperties, MemoryInfo>> devices;
   std::optional<int> holder;
   std::optional<std::string> problem;
+  std::string source;  // Who named the devices that have the problem.
 };
 
 template <class T>
@@ -48,25 +51,46 @@ std::string count_text(std::optional<double> count) {
   return scaled(count, 1000, {"", "k", "M", "G", "T", "P"});
 }
 
+// The runtime cannot say, so the PCI bus gives what it can.
+void add_tpu_chips(Listing& listing) {
+  const auto chips = detail::tpu_chips();
+  for (int64_t i = 0; i < std::ssize(chips); ++i) {
+    listing.devices.push_back({{.platform = "tpu",
+                                .kind = std::string(chips[i]->kind),
+                                .tpu_version = std::string(chips[i]->version),
+                                .chip = i},
+                               {}});
+  }
+  listing.holder = detail::tpu_holder();
+  listing.source = "The chips are named from their PCI ids. ";
+}
+
+// GPUs that no runtime of this process drives are named by their driver.
+void add_idle_gpus(Listing& listing) {
+  const auto is_gpu = [](const auto& entry) { return entry.first.platform == "cuda"; };
+  if (std::ranges::any_of(listing.devices, is_gpu)) return;
+  for (const DeviceProperties& gpu : detail::driver_gpus()) {
+    listing.devices.push_back({gpu, {.total = gpu.memory_bytes}});
+    listing.source = "The GPUs are named by their driver. ";
+    if (listing.problem) continue;
+    listing.problem =
+        "This LibTorch cannot use them. Build against one for CUDA, as `./run demo --device cuda` "
+        "does, or set PJRT_DEVICE=CUDA to use them through XLA.";
+  }
+}
+
 Listing list_this_machine() {
   Listing listing;
   try {
     for (const c10::Device device : devices())
       listing.devices.emplace_back(properties(device), memory_info(device));
   } catch (const Error& error) {
-    // The runtime cannot say, so the PCI bus gives what it can.
-    const auto chips = detail::tpu_chips();
-    if (chips.empty()) throw;
-    listing = {
-        {{properties(c10::kCPU), memory_info(c10::kCPU)}}, detail::tpu_holder(), error.what()};
-    for (int64_t i = 0; i < std::ssize(chips); ++i) {
-      listing.devices.push_back({{.platform = "tpu",
-                                  .kind = std::string(chips[i]->kind),
-                                  .tpu_version = std::string(chips[i]->version),
-                                  .chip = i},
-                                 {}});
-    }
+    if (detail::tpu_chips().empty() && detail::driver_gpus().empty()) throw;
+    listing = {.devices = {{properties(c10::kCPU), memory_info(c10::kCPU)}},
+               .problem = error.what()};
+    add_tpu_chips(listing);
   }
+  add_idle_gpus(listing);
   return listing;
 }
 
@@ -95,7 +119,7 @@ Json to_document(const Listing& listing) {
 }
 
 Json to_document(const Plan& plan) {
-  return {{"tpu", plan.tpu},
+  return {{plan.gpu.empty() ? "tpu" : "gpu", plan.tpu + plan.gpu},
           {"replicas", plan.replicas},
           {"fits", plan.fits},
           {"peak_bytes", plan.peak_bytes},
@@ -106,7 +130,42 @@ Json to_document(const Plan& plan) {
           {"flops", or_null(plan.flops)},
           {"estimated_step_seconds", or_null(plan.estimated_step_seconds)},
           {"fallbacks", plan.fallbacks},
-          {"host_reads", plan.host_reads}};
+          {"host_reads", plan.host_reads},
+          {"programs", plan.programs},
+          {"compile_seconds", plan.compile_seconds}};
+}
+
+std::string time_text(std::optional<double> seconds) {
+  return scaled(seconds ? std::optional(*seconds * 1e9) : std::nullopt, 1000,
+                {"ns", "us", "ms", "s"});
+}
+
+// Only the TPU's compiler counts operations and estimates the time.
+void print_plan_table(const std::vector<Plan>& plans) {
+  const bool has_tpu = std::ranges::any_of(plans, [](const Plan& one) { return one.gpu.empty(); });
+  const bool has_gpu = std::ranges::any_of(plans, [](const Plan& one) { return one.tpu.empty(); });
+  const char* const tpu_heading = has_gpu ? "TPU or GPU" : "TPU";
+  Table rows{{has_tpu ? tpu_heading : "GPU", "replicas", "fits",
+              has_tpu ? "peak a core" : "peak a GPU", "limit", "parameters", "optimizer state",
+              "temporaries", "programs", "compile time"}};
+  if (has_tpu) rows.back().insert(rows.back().end(), {"FLOPs a core", "step (estimate)"});
+  for (const Plan& one : plans) {
+    rows.push_back({one.tpu + one.gpu, std::to_string(one.replicas), one.fits ? "yes" : "NO",
+                    size_text(one.peak_bytes), size_text(one.limit_bytes),
+                    size_text(one.parameter_bytes), size_text(one.optimizer_state_bytes),
+                    size_text(one.temporary_bytes), std::to_string(one.programs),
+                    time_text(one.compile_seconds)});
+    if (has_tpu)
+      rows.back().insert(rows.back().end(),
+                         {count_text(one.flops), time_text(one.estimated_step_seconds)});
+  }
+  print_table(rows);
+  std::cout << '\n';
+  if (has_tpu)
+    std::cout
+        << "The step time is the compiler's estimate for one optimizer step, not a measurement.\n";
+  if (has_gpu)
+    std::cout << "A GPU's figures are the compiler's, for the device xla with PJRT_DEVICE=CUDA.\n";
 }
 
 void print_json(const Json& document) {
@@ -134,8 +193,7 @@ void print_devices(const std::string& slice, bool json) {
                     size_text(memory.peak), count_text(device.peak_bf16_flops)});
   }
   print_table(rows);
-  if (listing.problem)
-    std::cout << "\nThe chips are named from their PCI ids. " << *listing.problem << '\n';
+  if (listing.problem) std::cout << '\n' << listing.source << *listing.problem << '\n';
 }
 
 void print_plans(const std::vector<std::string>& slices, const std::vector<std::string>& command,
@@ -146,21 +204,7 @@ void print_plans(const std::vector<std::string>& slices, const std::vector<std::
     for (const Plan& one : plans) all.push_back(to_document(one));
     return print_json({{"plans", all}});
   }
-  Table rows{{"TPU", "replicas", "fits", "peak a core", "limit", "parameters", "optimizer state",
-              "temporaries", "FLOPs a core", "step (estimate)"}};
-  for (const Plan& one : plans) {
-    const auto nanoseconds = one.estimated_step_seconds
-                                 ? std::optional(*one.estimated_step_seconds * 1e9)
-                                 : std::nullopt;
-    rows.push_back({one.tpu, std::to_string(one.replicas), one.fits ? "yes" : "NO",
-                    size_text(one.peak_bytes), size_text(one.limit_bytes),
-                    size_text(one.parameter_bytes), size_text(one.optimizer_state_bytes),
-                    size_text(one.temporary_bytes), count_text(one.flops),
-                    scaled(nanoseconds, 1000, {"ns", "us", "ms", "s"})});
-  }
-  print_table(rows);
-  std::cout
-      << "\nThe step time is the compiler's estimate for one optimizer step, not a measurement.\n";
+  print_plan_table(plans);
   const Plan& first = plans.front();
   if (first.fallbacks.empty()) std::cout << "No operator would fall back to the CPU.\n";
   for (const auto& [name, count] : first.fallbacks)

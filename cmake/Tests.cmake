@@ -6,6 +6,8 @@ set(FIRESTEEL_TEST_PYTHON "" CACHE STRING
 set(FIRESTEEL_TRACKERS_PYTHON ${PROJECT_SOURCE_DIR}/.deps/trackers/bin/python CACHE FILEPATH
   "A Python with the packages of scripts/environments/trackers.txt")
 
+option(FIRESTEEL_TEST_XLA_ON_GPU "The tests named *.xla will run on a GPU, and need no CPU plugin" OFF)
+
 set(no_xla "")
 if(EXISTS ${FIRESTEEL_XLA_ROOT}/plugin-left-out AND NOT EXISTS ${FIRESTEEL_XLA_CPU_PLUGIN})
   set(no_xla "the offline bundle left XLA's CPU plugin out: use ./run bundle --full")
@@ -28,7 +30,7 @@ endfunction()
 
 # Registers COMMAND as the test NAME. One that cannot run prints `skipped: REASON`, and exits with 77.
 function(firesteel_add_test name labels)
-  if(no_xla AND xla IN_LIST labels)
+  if(no_xla AND xla IN_LIST labels AND NOT (FIRESTEEL_TEST_XLA_ON_GPU AND name MATCHES "\\.xla$"))
     firesteel_skipped_test(${name} "${labels}" "${no_xla}")
     return()
   endif()
@@ -38,7 +40,7 @@ function(firesteel_add_test name labels)
   set_tests_properties(${name} PROPERTIES
     LABELS "${labels}" ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 3600)
   # These get XLA as users do, and not the quick compiler of `./run test`.
-  if(optimized IN_LIST labels OR needs-libtpu IN_LIST labels)
+  if(optimized IN_LIST labels OR needs-libtpu IN_LIST labels OR needs-gpucompiler IN_LIST labels)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION XLA_FLAGS=unset:)
   endif()
 endfunction()

@@ -34,13 +34,14 @@ unpack_wheels() {
   local requirements platforms=() tag wheel
   python3 -c 'import pip, sys; sys.exit(sys.version_info < (3, 10))' ||
     refuse "the set-up needs python3 on PATH, of version 3.10 or later and with pip"
-  read -ra requirements <<<"$1"
-  for tag in 2014 _2_27 _2_28 _2_31; do platforms+=(--platform "manylinux${tag}_$(uname -m)"); done
+  read -ra requirements <<<"${1//$'\n'/ }"
+  for tag in 2010 2014 _2_27 _2_28 _2_31; do platforms+=(--platform "manylinux${tag}_$(uname -m)"); done
   python3 -m pip download --quiet --no-cache-dir --disable-pip-version-check --no-deps \
     --only-binary :all: --python-version 3.12 "${platforms[@]}" --dest "$2/wheels" \
     "${requirements[@]}" || return
   for wheel in "$2"/wheels/*.whl; do python3 -m zipfile --extract "$wheel" "$2" || return; done
-  rm -r "$2/wheels"
+  # Unpacking drops the files' modes.
+  find "$2" -type f -path "$2/*/bin/*" -exec chmod +x {} + && rm -r "$2/wheels"
 }
 
 # unpack_debian_package NAME FOLDER: into FOLDER/unpacked. With package lists of its own, apt needs

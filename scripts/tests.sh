@@ -12,7 +12,7 @@ run_test() {
     shift
     filter=()
     targets+=(fuzzers)
-  elif ! xla_runs_on_tpu; then
+  elif ! xla_runs_on_tpu && ! xla_runs_on_gpu; then
     export XLA_FLAGS=${XLA_FLAGS-${QUICK_XLA[*]}}
   fi
   need_test_tools
@@ -35,14 +35,19 @@ need_test_tools() {
 provide_for_tests() {
   need_data
   use_installed_libtpu
-  uses_pinned_torch || return 0
+  if ! uses_pinned_torch; then
+    use_installed_cuda_plugin
+    return
+  fi
   if xla_runs_on_tpu; then want_libtpu; fi
+  if xla_runs_on_gpu; then need_cuda_plugin gpuruntime "testing with PJRT_DEVICE=CUDA"; fi
   local part
   for part in $(ctest --test-dir "$BUILD" --show-only=json-v1 "$@" |
     sed -n 's/^ *"needs-\([a-z]*\)",\?$/\1/p' | sort -u); do
     case $part in
     python) need python ;;
     libtpu) want_libtpu ;;
+    gpucompiler) want_gpu_compiler ;;
     *) want "$part" ;;
     esac
   done

@@ -1,5 +1,5 @@
 // bench_xla compile SLICE FILE: what the TPU compiler says of a StableHLO program.
-// bench_xla train WORKLOAD: some steps at the TPU's default precision, for `firesteel plan`.
+// bench_xla train WORKLOAD float32|fastest|bf16: some steps, for `firesteel plan`.
 // bench_xla record BLOCKS: the host's time for a step of `gpt` with that many blocks.
 // compare.py drives them.
 
@@ -11,7 +11,7 @@
 #include <iostream>
 
 #include "benchmarks/steps/workloads.h"
-#include "firesteel/backends/xla/tpu_compiler.h"
+#include "firesteel/backends/xla/target_compiler.h"
 #include "firesteel/devices/device.h"
 
 namespace fs = firesteel;
@@ -19,22 +19,37 @@ namespace fs = firesteel;
 namespace {
 
 void compile_for_tpu(const std::string& slice, const std::string& path) {
-  const auto program = fs::detail::xla::compile_for(
-      fs::detail::parse_slice(slice), fs::detail::concat(std::ifstream(path).rdbuf()), 0);
+  const auto program =
+      fs::detail::xla::compile_for(slice, fs::detail::concat(std::ifstream(path).rdbuf()), 0);
   std::cout << R"({"bytes": )" << program.bytes << R"(, "seconds": )"
             << (program.seconds ? fs::detail::concat(*program.seconds) : "null") << "}\n";
 }
 
-void train(const std::string& workload) {
-  at::globalContext().setFloat32MatmulPrecision("medium");
+void train(const std::string& workload, const std::string& precision) {
+  TORCH_CHECK(precision == "float32" || precision == "fastest" || precision == "bf16",
+              "expected the precision float32, fastest or bf16, but got '", precision, "'");
+  if (precision != "float32") at::globalContext().setFloat32MatmulPrecision("medium");
   const torch::Device device = fs::device("xla");
   Workload work = make_workload(workload);
   work.model->to(device);
-  auto trainer = fs::create_supervised_trainer(
-      work.model, fs::AdamW(work.model->parameters()), torch::nn::CrossEntropyLoss(),
-      {.capture = true, .keep_gradients = false, .keep_y_pred = false});
-  const std::vector<torch::data::Example<>> data{{work.inputs, work.targets}};
-  trainer.run(data, {.max_epochs = 1, .epoch_length = 5});
+  const auto run = [&](const auto& model, auto loss) {
+    const std::vector<torch::data::Example<>> data{{work.inputs, work.targets}};
+    fs::create_supervised_trainer(
+        model, fs::AdamW(work.model->parameters()), std::move(loss),
+        {.amp_mode = precision == "bf16" ? fs::AmpMode::bf16 : fs::AmpMode::off,
+         .capture = true,
+         .keep_gradients = false,
+         .keep_y_pred = false})
+        .run(data, {.max_epochs = 1, .epoch_length = 5});
+  };
+  if (work.objective == Objective::own) {
+    run([&](const torch::Tensor& x, const torch::Tensor& y) { return work.model->forward(x, y); },
+        fs::ModelLoss());
+  } else if (work.objective == Objective::squared_error) {
+    run(work.model, torch::nn::MSELoss());
+  } else {
+    run(work.model, torch::nn::CrossEntropyLoss());
+  }
 }
 
 // The clock stops before the graph ends, and the device is idle meanwhile.
@@ -75,11 +90,11 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 3 && words[0] == "compile") {
     compile_for_tpu(words[1], words[2]);
-  } else if (words.size() == 2 && words[0] == "train") {
-    train(words[1]);
+  } else if (words.size() == 3 && words[0] == "train") {
+    train(words[1], words[2]);
   } else {
     TORCH_CHECK(words.size() == 2 && words[0] == "record",
-                "usage: bench_xla compile SLICE FILE | train WORKLOAD | record BLOCKS");
+                "usage: bench_xla compile SLICE FILE | train WORKLOAD PRECISION | record BLOCKS");
     time_recording(std::stoi(words[1]));
   }
 } catch (const std::exception& error) {

@@ -1,3 +1,3 @@
 firesteel_sources(
   HEADERS device.h properties.h
-  SOURCES activity.cpp backend.cpp device.cpp host_memory.cpp properties.cpp)
+  SOURCES activity.cpp backend.cpp device.cpp gpus.cpp host_memory.cpp properties.cpp)

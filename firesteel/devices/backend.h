@@ -67,6 +67,8 @@ class Backend {
   virtual bool has_streams() const { return false; }
   /// False if nothing runs, as under `firesteel plan`. Every read from the device then gives zero.
   virtual bool holds_values() const { return true; }
+  /// Names a model's weights, so that a plan can tell those that never train from data.
+  virtual void note_weights(const std::vector<at::Tensor>& /*weights*/) const {}
   /// A number for the last write to the tensor's storage, by any means. No other write to any
   /// storage has it. Empty where memory can be written through a pointer, so that nothing can tell.
   virtual std::optional<uint64_t> last_write(const at::Tensor& /*tensor*/) const { return {}; }

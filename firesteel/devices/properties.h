@@ -16,7 +16,7 @@ namespace firesteel {
 struct DeviceProperties {
   std::string name;      ///< As in "xla:1".
   std::string platform;  ///< "cpu", "cuda" or "tpu".
-  std::string kind;      ///< As the runtime spells it, such as "TPU v5 lite".
+  std::string kind;      ///< As the runtime spells it, such as "TPU v5 lite" or "NVIDIA H200".
   /// "v2", "v5e", "7x" and so on. For a TPU that Firesteel does not know, its kind.
   std::optional<std::string> tpu_version;
   std::optional<int64_t> chip;
@@ -40,8 +40,8 @@ struct MemoryInfo {
   std::optional<int64_t> peak;  ///< The most that `used` has been.
 };
 
-/// The CPU, the CUDA devices and the XLA devices. It starts the XLA runtime. A TPU that cannot be
-/// started is an error; a missing CPU plugin only leaves out the XLA devices.
+/// The CPU, the CUDA devices and the XLA devices. It starts the XLA runtime. An accelerator that it
+/// cannot start is an error; a missing CPU plugin only leaves out the XLA devices.
 FIRESTEEL_API std::vector<c10::Device> devices();
 
 FIRESTEEL_API DeviceProperties properties(c10::Device device);
@@ -54,8 +54,8 @@ FIRESTEEL_API std::optional<std::string> tpu_version(c10::Device device);
 /// As in "TPU v2, chip 0, core 1 (xla:1), 7.9 of 8.0 GiB free".
 FIRESTEEL_API std::string describe(c10::Device device);
 
-/// The devices of a slice such as "v5e-4", which this machine need not have. It needs libtpu.
-/// `memory_bytes` is the compiler's limit.
+/// The devices of a TPU slice such as "v5e-4", or GPUs such as "h100-8", which this machine need
+/// not have. A slice needs libtpu, and its `memory_bytes` is the compiler's limit.
 FIRESTEEL_API std::vector<DeviceProperties> slice_devices(std::string_view slice);
 
 namespace detail {

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "firesteel/backends/xla/planning/plan_files.h"
-#include "firesteel/backends/xla/tpu_compiler.h"
+#include "firesteel/backends/xla/target_compiler.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/io/process/child_process.h"
@@ -40,24 +40,30 @@ detail::PlannedStep find_step(const std::vector<std::string>& command,
   detail::write_planned_devices(folder, devices);
   const std::string end = run_planned(command, folder, replicas);
   if (auto step = detail::read_planned_step(folder)) return *std::move(step);
-  detail::fail("plan", "expected '", command[0],
-               "' to take an optimizer step on the device auto, xla or tpu, but it ", end,
-               " before any");
+  const bool is_gpu = devices.at(0).platform == "cuda";
+  detail::fail(
+      "plan", "expected '", command[0], "' to take an optimizer step on the device ",
+      is_gpu ? "auto or xla" : "auto, xla or tpu", ", but it ", end, " before any",
+      is_gpu ? ". A step on the device cuda is LibTorch's own, which no compiler can plan" : "");
 }
 
-Plan plan_for(const std::string& name, int64_t limit, const detail::PlannedStep& step) {
-  Plan plan{.tpu = name,
-            .fits = true,
+Plan plan_for(const std::string& name, const DeviceProperties& device,
+              const detail::PlannedStep& step) {
+  const int64_t limit = device.memory_bytes.value_or(0);
+  Plan plan{.fits = true,
             .limit_bytes = limit,
             .parameter_bytes = step.parameter_bytes,
             .optimizer_state_bytes = step.state_bytes,
             .flops = 0,
             .estimated_step_seconds = 0,
             .fallbacks = step.fallbacks,
-            .host_reads = step.host_reads};
+            .host_reads = step.host_reads,
+            .programs = std::ssize(step.programs)};
+  (device.platform == "tpu" ? plan.tpu : plan.gpu) = name;
   for (const auto& program : step.programs) {
-    const auto compiled = detail::xla::compile_for(detail::parse_slice(name), program.stablehlo,
-                                                   program.parameter_count, program.replicas);
+    const auto compiled = detail::xla::compile_for(name, program.stablehlo, program.parameter_count,
+                                                   program.replicas);
+    plan.compile_seconds += compiled.compile_seconds;
     plan.replicas = std::max<int64_t>(plan.replicas, program.replicas);
     plan.peak_bytes = std::max(plan.peak_bytes, compiled.bytes + program.other_live_bytes);
     plan.fits = plan.fits && compiled.fits && plan.peak_bytes <= limit;
@@ -78,24 +84,24 @@ Plan plan_for(const std::string& name, int64_t limit, const detail::PlannedStep&
 std::vector<Plan> plan(const std::vector<std::string>& slices,
                        const std::vector<std::string>& command, PlanOptions options) {
   if (slices.empty() || command.empty())
-    detail::fail("plan", "expected at least one slice, and a program");
+    detail::fail("plan", "expected at least one TPU slice or kind of GPU, and a program");
   std::vector<std::vector<DeviceProperties>> targets;
   targets.reserve(slices.size());
-  for (const std::string& slice : slices) targets.push_back(slice_devices(slice));
-  std::map<int64_t, detail::PlannedStep> steps;  // By the count of replicas.
-  // The compiler uses one core, so the slices are compiled side by side.
+  for (const std::string& slice : slices) targets.push_back(detail::xla::planned_devices(slice));
+  // By the platform, since each has lowerings of its own, and by the count of replicas.
+  std::map<std::pair<std::string, int64_t>, detail::PlannedStep> steps;
   std::vector<std::future<Plan>> pending;
   pending.reserve(slices.size());
   for (size_t i = 0; i < slices.size(); ++i) {
-    const std::optional<int64_t> limit = targets[i].at(0).memory_bytes;
-    if (!limit)
-      detail::fail("plan", "this libtpu gives no memory limit for ", slices[i], "; upgrade it");
-    const int64_t replicas = options.replicas ? std::ssize(targets[i]) : 1;
-    if (!steps.contains(replicas)) steps[replicas] = find_step(command, targets[i], replicas);
-    if (const size_t cores = std::max(std::thread::hardware_concurrency(), 1U); i >= cores)
-      pending[i - cores].wait();
-    pending.push_back(
-        std::async(std::launch::async, plan_for, slices[i], *limit, std::cref(steps[replicas])));
+    const DeviceProperties& device = targets[i].at(0);
+    const std::pair key(device.platform, options.replicas ? std::ssize(targets[i]) : 1);
+    if (!steps.contains(key)) steps[key] = find_step(command, targets[i], key.second);
+    // The TPU's compiler uses one core, so slices are compiled side by side. The GPU's uses all,
+    // and its time would grow beside another.
+    const auto policy = device.platform == "tpu" ? std::launch::async : std::launch::deferred;
+    const size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
+    if (i >= cores) pending[i - cores].wait();
+    pending.push_back(std::async(policy, plan_for, slices[i], device, std::cref(steps[key])));
   }
   std::vector<Plan> plans;
   plans.reserve(slices.size());

@@ -134,7 +134,10 @@ void TrainingCore::attach(EngineBase& engine) {
     self->settle_model();
     self->accumulator_->use(self->sharing_);
     if (self->capturer_) self->capturer_->begin_run(TrialScope::current());
-    if (self->device_) announce_training(*self->device_);
+    if (self->device_) {
+      announce_training(*self->device_);
+      backend_of(*self->device_).note_weights(self->model_.named_parameters().values());
+    }
     if (running.state().iteration == 0) self->accumulator_->discard();
   };
   engine.on(events::started, begin_run, {"trainer", Order::first});

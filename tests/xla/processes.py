@@ -19,6 +19,11 @@ needs_libtpu = pytest.mark.skipif(
     reason="libtpu is missing: set TPU_LIBRARY_PATH to the path of a libtpu.so",
 )
 
+needs_gpu_compiler = pytest.mark.skipif(
+    not os.environ.get("FIRESTEEL_XLA_CUDA_PLUGIN"),
+    reason="XLA's CUDA plugin is missing: set FIRESTEEL_XLA_CUDA_PLUGIN to its path",
+)
+
 
 def run(*command, status=0, **variables):
     """A variable that is None is unset. The result also has the process's XLA `report`."""

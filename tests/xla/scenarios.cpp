@@ -7,7 +7,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "firesteel/backends/xla/tpu_compiler.h"
+#include "firesteel/backends/xla/target_compiler.h"
 #include "firesteel/devices/device.h"
 
 namespace fs = firesteel;
@@ -107,8 +107,7 @@ void train_captured(const Words& /*words*/) {
 void compile_for_tpu(const Words& words) {
   for (const std::string& path : std::span(words).subspan(1)) {
     try {
-      fs::detail::xla::compile_for(fs::detail::parse_slice(words[0]),
-                                   fs::detail::concat(std::ifstream(path).rdbuf()), 0);
+      fs::detail::xla::compile_for(words[0], fs::detail::concat(std::ifstream(path).rdbuf()), 0);
     } catch (const fs::Error& error) {
       std::cout << path << ": " << error.what() << '\n' << std::flush;
     }

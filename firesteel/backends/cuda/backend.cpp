@@ -8,39 +8,13 @@
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
-#include <dlfcn.h>
-
-#include <array>
-#include <map>
 
 #include "firesteel/backends/cuda/replayer.h"
+#include "firesteel/devices/gpus.h"
 #include "firesteel/io/launch/placement.h"
 
 namespace firesteel::detail {
 namespace {
-
-// Calls a function of the driver's API, and returns whether it succeeded.
-template <class... Arguments>
-bool call_driver(const char* name, Arguments... arguments) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
-  void* const function = driver != nullptr ? dlsym(driver, name) : nullptr;
-  return function != nullptr &&
-         reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == 0;
-}
-
-// NVIDIA's published dense rates.
-std::optional<double> peak_rate_of(const std::string& kind) {
-  static const std::map<std::string, double> rates{{"NVIDIA A100-SXM4-40GB", 312e12},
-                                                   {"NVIDIA A100-SXM4-80GB", 312e12},
-                                                   {"NVIDIA A100 80GB PCIe", 312e12},
-                                                   {"NVIDIA H100 80GB HBM3", 989e12},
-                                                   {"NVIDIA H100 PCIe", 756e12},
-                                                   {"NVIDIA H200", 989e12},
-                                                   {"NVIDIA L4", 121e12},
-                                                   {"NVIDIA L40S", 362e12}};
-  const auto found = rates.find(kind);
-  return found == rates.end() ? std::nullopt : std::optional(found->second);
-}
 
 class CudaBackend final : public Backend {
  public:
@@ -57,17 +31,8 @@ class CudaBackend final : public Backend {
   }
 
   DeviceProperties properties(c10::DeviceIndex index) const override {
-    DeviceProperties found{
-        .name = c10::Device(c10::kCUDA, index).str(), .platform = "cuda", .kind = "GPU"};
-    int handle = 0;
-    if (!call_driver("cuInit", 0U) || !call_driver("cuDeviceGet", &handle, static_cast<int>(index)))
-      return found;
-    std::array<char, 256> name{};
-    if (call_driver("cuDeviceGetName", name.data(), static_cast<int>(name.size() - 1), handle))
-      found.kind = name.data();
-    if (size_t bytes = 0; call_driver("cuDeviceTotalMem_v2", &bytes, handle))
-      found.memory_bytes = bytes;
-    found.peak_bf16_flops = peak_rate_of(found.kind);
+    DeviceProperties found = driver_gpus().at(index);
+    found.name = c10::Device(c10::kCUDA, index).str();
     return found;
   }
 

@@ -1,7 +1,8 @@
 firesteel_sources(
-  SOURCES backend.cpp replicas.cpp report.cpp tpu_compiler.cpp)
+  SOURCES backend.cpp replicas.cpp report.cpp target_compiler.cpp)
 
 add_subdirectory(aten)
+add_subdirectory(gpu)
 add_subdirectory(lazy)
 add_subdirectory(ops)
 add_subdirectory(pjrt)

@@ -22,11 +22,22 @@ namespace {
 
 bool knows_devices() { return driver().knows_devices(); }
 
-// Whether the runtime drives a TPU, or would once started. It starts only a plugin that the user
-// named, since nothing else tells what that is.
-bool targets_tpu() {
+// The platform that the runtime drives, or would once started. It starts only a plugin that the
+// user named, since nothing else tells what that is.
+std::string target_platform() {
   const bool is_settled = knows_devices() || optional_variable("FIRESTEEL_XLA_PLUGIN");
-  return is_settled ? is_tpu() : pjrt::wants_tpu();
+  return is_settled ? device_properties().at(0).platform : pjrt::wanted_platform();
+}
+
+const char* why_no_tpu() {
+  if (!driver().holds_values()) return ": this plan is for GPUs. Use 'auto' or 'xla'";
+  if (!tpu_chips().empty()) {
+    return ": there is a TPU chip, but PJRT_DEVICE or FIRESTEEL_XLA_PLUGIN chooses another "
+           "platform. Unset it";
+  }
+  return target_platform() == "cuda"
+             ? ": there is no TPU chip. Run on a TPU VM, or use 'xla', which here runs on a GPU"
+             : ": there is no TPU chip. Run on a TPU VM, or use 'xla', which here runs on the CPU";
 }
 
 class XlaBackend final : public Backend {
@@ -34,7 +45,8 @@ class XlaBackend final : public Backend {
   XlaBackend() : Backend(c10::kXLA) {}
 
   Presence presence() const override {
-    if (targets_tpu()) return Presence::accelerator;
+    if (const std::string platform = target_platform(); !platform.empty() && platform != "cpu")
+      return Presence::accelerator;
     std::error_code ignored;
     const bool has_plugin =
         knows_devices() || std::filesystem::exists(pjrt::cpu_plugin_path(), ignored);
@@ -42,23 +54,18 @@ class XlaBackend final : public Backend {
   }
 
   std::string summary() const override {
-    const char* const platform = targets_tpu() ? " (a TPU)" : " (not a TPU)";
-    return (knows_devices() ? Backend::summary() : "xla") + platform;
+    const std::string platform = target_platform();
+    const char* const other = platform == "cuda" ? " (a GPU)" : " (not a TPU)";
+    return (knows_devices() ? Backend::summary() : "xla") +
+           (platform == "tpu" ? std::string(" (a TPU)") : other);
   }
 
   int count() const override { return device_count(); }
 
   c10::Device choose(std::string_view name, c10::DeviceIndex index) const override {
+    if (name == "auto") name = target_platform() == "tpu" ? "tpu" : "xla";
     if (name.starts_with("xla")) return Backend::choose(name, index);
-    if (name == "auto") name = "tpu";
-    if (!targets_tpu()) {
-      fail_missing_device(
-          name,
-          tpu_chips().empty()
-              ? ": there is no TPU chip. Run on a TPU VM, or use 'xla', which here runs on the CPU"
-              : ": there is a TPU chip, but PJRT_DEVICE or FIRESTEEL_XLA_PLUGIN chooses another "
-                "platform. Unset it");
-    }
+    if (target_platform() != "tpu") fail_missing_device(name, why_no_tpu());
     const c10::Device chosen = Backend::choose(name, index);
     if (!is_tpu()) fail_missing_device(name, ": TPU_LIBRARY_PATH is a plugin for another platform");
     return chosen;
@@ -101,13 +108,18 @@ class XlaBackend final : public Backend {
     return cores;
   }
 
-  // By the TPU compiler's count. It stays 0 on other platforms.
+  // By an accelerator's compiler's count. It stays 0 where that counts none, and on the CPU.
   double launched_flops(c10::DeviceIndex index) const override {
     return counters().flops.at(index);
   }
 
   bool is_lazy() const override { return true; }
   bool holds_values() const override { return driver().holds_values(); }
+
+  void note_weights(const std::vector<at::Tensor>& weights) const override {
+    const GraphLock lock(graph_mutex());
+    for (const at::Tensor& weight : weights) driver().note_weight(weight);
+  }
 
   std::optional<uint64_t> last_write(const at::Tensor& tensor) const override {
     const GraphLock lock(graph_mutex());

@@ -3,12 +3,13 @@
 #include <array>
 #include <cstdint>
 
+#include "firesteel/backends/xla/pjrt/cuda_plugin.h"
 #include "firesteel/io/protobuf.h"
 
 namespace firesteel::detail::xla::pjrt {
 
-CompileOptions CompileOptions::on(const std::string& platform, std::vector<int> device_ids,
-                                  size_t parameter_count) {
+CompileOptions CompileOptions::on(const std::string& platform, const std::filesystem::path& plugin,
+                                  std::vector<int> device_ids, size_t parameter_count) {
   // JAX's limit. A TPU refuses programs from about 3,200 parameters on.
   constexpr size_t kMostUntupledTpuParameters = 2000;
   CompileOptions options;
@@ -18,6 +19,10 @@ CompileOptions CompileOptions::on(const std::string& platform, std::vector<int> 
   options.flags["xla_allow_excess_precision"] = false;
   // Or maximum and minimum drop NaN.
   if (platform == "cpu") options.flags["xla_cpu_enable_fast_min_max"] = false;
+  if (platform == "cuda") {
+    if (const auto tools = cuda_tools_beside(plugin))
+      options.flags["xla_gpu_cuda_data_dir"] = tools->string();
+  }
   return options;
 }
 
@@ -42,7 +47,13 @@ std::string CompileOptions::serialize() const {
   if (tuple_parameters) options.integer(2, 1);
   options.message(3, build);
   for (const auto& [name, value] : flags) {
-    options.message(7, Proto().bytes(1, name).message(2, Proto().integer(2, value ? 1 : 0)));
+    Proto setting;
+    if (const auto* const text = std::get_if<std::string>(&value)) {
+      setting.bytes(1, *text);
+    } else {
+      setting.integer(2, std::get<bool>(value) ? 1 : 0);
+    }
+    options.message(7, Proto().bytes(1, name).message(2, setting));
   }
   return options.data();
 }

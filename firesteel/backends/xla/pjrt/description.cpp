@@ -22,7 +22,7 @@ NamedValues read_named_values(const PJRT_NamedValue* values, size_t count) {
         value = static_cast<double>(named.float_value);
         break;
       case PJRT_NamedValue_kBool:
-        value = static_cast<int64_t>(named.bool_value);
+        value = named.bool_value;
         break;
     }
   }
@@ -47,6 +47,9 @@ std::vector<PJRT_NamedValue> to_named_values(const NamedValues& values) {
     } else if (const auto* const integer = std::get_if<int64_t>(&value)) {
       named.type = PJRT_NamedValue_kInt64;
       named.int64_value = *integer;
+    } else if (const auto* const flag = std::get_if<bool>(&value)) {
+      named.type = PJRT_NamedValue_kBool;
+      named.bool_value = *flag;
     } else {
       named.type = PJRT_NamedValue_kFloat;
       named.float_value = static_cast<float>(std::get<double>(value));

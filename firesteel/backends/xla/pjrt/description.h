@@ -11,7 +11,7 @@
 
 namespace firesteel::detail::xla::pjrt {
 
-using NamedValue = std::variant<std::string, int64_t, std::vector<int64_t>, double>;
+using NamedValue = std::variant<std::string, int64_t, std::vector<int64_t>, double, bool>;
 using NamedValues = std::map<std::string, NamedValue>;
 
 NamedValues read_named_values(const PJRT_NamedValue* values, size_t count);
@@ -30,7 +30,7 @@ std::optional<T> find_value(const NamedValues& values, const std::string& name) 
 struct Description {
   int id = 0;  ///< Unique among all hosts.
   int process = 0;
-  std::string kind;  ///< As in "cpu" or "TPU v5 lite".
+  std::string kind;  ///< As in "cpu", "TPU v5 lite" or "NVIDIA H200".
   NamedValues attributes;
 };
 

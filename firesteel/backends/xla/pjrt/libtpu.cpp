@@ -1,9 +1,5 @@
 #include "firesteel/backends/xla/pjrt/libtpu.h"
 
-#include <glob.h>
-
-#include <sstream>
-
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
@@ -16,24 +12,6 @@ constexpr std::string_view kHowToGetLibtpu =
     "Install it with `pip install --no-deps --target DIR libtpu`, and set "
     "TPU_LIBRARY_PATH=DIR/libtpu/libtpu.so";
 
-std::vector<std::filesystem::path> libtpu_patterns() {
-  std::vector<std::filesystem::path> patterns{plugin_folder() / "libtpu.so"};
-  const std::string home = optional_variable("HOME").value_or("");
-  for (const std::filesystem::path prefix :
-       {optional_variable("VIRTUAL_ENV").value_or(""),
-        optional_variable("CONDA_PREFIX").value_or(""), home.empty() ? home : home + "/.local",
-        std::string("/usr/local"), std::string("/usr")}) {
-    if (prefix.empty()) continue;
-    patterns.push_back(prefix / "lib/python3*/*-packages/libtpu/libtpu.so");
-    patterns.push_back(prefix / "lib/libtpu.so");
-  }
-  std::istringstream folders(optional_variable("LD_LIBRARY_PATH").value_or(""));
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (folder.starts_with('/')) patterns.emplace_back(folder + "/libtpu.so");
-  }
-  return patterns;
-}
-
 void set_default(const char* name, const char* value) { setenv(name, value, /*replace=*/0); }
 
 }  // namespace
@@ -43,12 +21,7 @@ std::filesystem::path find_libtpu() {
     if (std::error_code ignored; std::filesystem::is_regular_file(*named, ignored)) return *named;
     fail("xla", "libtpu is not at TPU_LIBRARY_PATH, '", *named, "'. ", kHowToGetLibtpu);
   }
-  for (const std::filesystem::path& pattern : libtpu_patterns()) {
-    glob_t matches{};
-    std::string found = glob(pattern.c_str(), 0, nullptr, &matches) == 0 ? matches.gl_pathv[0] : "";
-    globfree(&matches);
-    if (!found.empty()) return found;
-  }
+  if (auto found = find_installed("libtpu", "libtpu.so")) return *std::move(found);
   fail("xla", "libtpu, the TPU's runtime and compiler, was not found. ", kHowToGetLibtpu);
 }
 

@@ -7,8 +7,8 @@
 /// Finding libtpu, and what it wants before and while it starts.
 namespace firesteel::detail::xla::pjrt {
 
-/// TPU_LIBRARY_PATH, or else the first libtpu.so beside this library, in a Python installation or
-/// on the loader's path. Throws, with the command that installs it, if there is none.
+/// TPU_LIBRARY_PATH, or else the first that `find_installed` finds. Throws, with the command that
+/// installs it, if there is none.
 std::filesystem::path find_libtpu();
 
 /// With no TPU, this also keeps libtpu from asking the cloud's metadata server.

@@ -59,6 +59,7 @@ class PlanningDriver final : public Driver {
 
   void note_read(const at::Tensor& tensor) override { finder_.note_read(tensor); }
   void note_write(const at::Tensor& tensor) override { finder_.note_write(tensor); }
+  void note_weight(const at::Tensor& tensor) override { finder_.note_weight(tensor); }
 
  private:
   // Each step replaces the last, since a program may take fewer than three. The process ends at the

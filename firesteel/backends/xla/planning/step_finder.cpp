@@ -25,8 +25,37 @@ bool calls_captured_step(const Linearization& trace) {
 void StepFinder::note_read(const at::Tensor& tensor) {
   const at::Tensor& base =
       tensor.is_view() ? static_cast<const at::Tensor&>(tensor._base()) : tensor;
-  if (!base.requires_grad() || !base.is_leaf()) return;
+  // Autograd keeps its record of a tensor when that stops requiring a gradient.
+  if (base.unsafeGetTensorImpl()->autograd_meta() == nullptr || !base.is_leaf()) return;
+  add_weight(base, !base.requires_grad());
+  if (!base.requires_grad()) return;
   trainable_.insert_or_assign(cell_address(base), WeakTensorImpl(base.getIntrusivePtr()));
+}
+
+void StepFinder::note_weight(const at::Tensor& tensor) { add_weight(tensor, true); }
+
+void StepFinder::add_weight(const at::Tensor& tensor, bool is_certain) {
+  const void* const cell = cell_address(tensor);
+  if (cell == nullptr) return;
+  const auto found = weights_.find(cell);
+  if (found != weights_.end() && !found->second.tensor.expired()) {
+    found->second.is_certain |= is_certain;
+  } else {
+    weights_.insert_or_assign(cell, Weight{WeakTensorImpl(tensor.getIntrusivePtr()), is_certain});
+  }
+}
+
+// Call it once, when a step has ended.
+int64_t StepFinder::frozen_bytes() {
+  std::erase_if(weights_, [](const auto& entry) {
+    return cell_address(at::Tensor(entry.second.tensor.lock())) != entry.first;
+  });
+  int64_t bytes = 0;
+  for (auto& [cell, weight] : weights_) {
+    if (std::exchange(weight.is_certain, true) && !counted_.contains(cell))
+      bytes += static_cast<int64_t>(at::Tensor(weight.tensor.lock()).storage().nbytes());
+  }
+  return bytes;
 }
 
 // The gradient may be gone by the end of the graph.
@@ -110,6 +139,7 @@ std::optional<PlannedStep> StepFinder::end_iteration() {
     }
   }
   if (step_.parameter_bytes == 0) return std::nullopt;
+  step_.parameter_bytes += frozen_bytes();
   counted_.clear();
   return std::exchange(step_, {});
 }

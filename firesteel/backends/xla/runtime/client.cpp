@@ -9,6 +9,7 @@
 #include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/backends/xla/tpu/host.h"
 #include "firesteel/core/error.h"
+#include "firesteel/devices/gpus.h"
 #include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla {
@@ -55,17 +56,29 @@ void explain_tpu_failure(const Error& error) {
   }
 }
 
+void explain_gpu_failure(const Error& error) {
+  if (!driver_gpus().empty()) return;
+  fail(
+      "xla",
+      "NVIDIA's driver shows no GPU to this process; `nvidia-smi` and CUDA_VISIBLE_DEVICES tell "
+      "why. Unset PJRT_DEVICE to run XLA on the CPU; `firesteel plan --gpu` checks a program for a "
+      "GPU without one. The cause: ",
+      error.what());
+}
+
 const pjrt::PluginClient* start_client() {
   const pjrt::PluginChoice choice = pjrt::choose_plugin();
+  const bool may_be_tpu = choice.platform == "tpu" || choice.platform.empty();
   std::optional<SlowStartNotice> notice;
-  if (choice.may_be_tpu) notice.emplace(choice.path);
+  if (may_be_tpu) notice.emplace(choice.path);
   try {
     const auto* const started =
         new pjrt::PluginClient(pjrt::Plugin::load(choice.path), choice.options);
     client_started = true;
     return started;
   } catch (const Error& error) {
-    if (choice.may_be_tpu) explain_tpu_failure(error);
+    if (may_be_tpu) explain_tpu_failure(error);
+    if (choice.platform == "cuda") explain_gpu_failure(error);
     throw;
   }
 }

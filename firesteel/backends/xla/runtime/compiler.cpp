@@ -66,8 +66,9 @@ std::optional<pjrt::Executable> load(const DiskCache& cache, const Fingerprint& 
 pjrt::Executable compile(const Linearization& trace, DeviceIndex device) {
   static const Fingerprint identity = compiler_identity();
   const std::string text = program_text(trace);
-  const auto options = pjrt::CompileOptions::on(
-      client().platform(), replicas_of(device, trace.replicas).device_ids, trace.parameter_count());
+  const auto options = pjrt::CompileOptions::on(client().platform(), client().plugin().path(),
+                                                replicas_of(device, trace.replicas).device_ids,
+                                                trace.parameter_count());
   Fingerprint key = identity;
   key.add(text);
   key.add(options.serialize());

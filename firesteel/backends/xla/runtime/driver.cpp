@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "firesteel/backends/xla/runtime/tpu_properties.h"
+#include "firesteel/backends/xla/runtime/device_properties.h"
 
 namespace firesteel::detail::xla {
 namespace {

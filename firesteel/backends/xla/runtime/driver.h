@@ -48,6 +48,8 @@ class Driver {
   /// Called for each tensor that an operator reads, and before each write to one.
   virtual void note_read(const at::Tensor& /*tensor*/) {}
   virtual void note_write(const at::Tensor& /*tensor*/) {}
+  /// Called for each parameter of a trainer's model, when a run begins.
+  virtual void note_weight(const at::Tensor& /*tensor*/) {}
 };
 
 /// The process's driver. Asking for it starts nothing.

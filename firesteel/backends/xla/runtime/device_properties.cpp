@@ -1,7 +1,8 @@
-#include "firesteel/backends/xla/runtime/tpu_properties.h"
+#include "firesteel/backends/xla/runtime/device_properties.h"
 
 #include "firesteel/backends/xla/tpu/generations.h"
 #include "firesteel/core/error.h"
+#include "firesteel/devices/gpus.h"
 
 namespace firesteel::detail::xla {
 
@@ -17,8 +18,9 @@ std::vector<DeviceProperties> to_properties(const std::string& platform,
          .kind = kind,
          .process = process,
          .memory_bytes = pjrt::find_value<int64_t>(attributes, "device_memory_bytes_limit")});
-    if (platform != "tpu") continue;
     DeviceProperties& device = all.back();
+    if (platform == "cuda") device.peak_bf16_flops = gpu_peak_rate(kind);
+    if (platform != "tpu") continue;
     const TpuGeneration* const generation = generation_of_kind(kind);
     device.tpu_version = generation != nullptr ? generation->version : kind;
     device.core = pjrt::find_value<int64_t>(attributes, "core_on_chip");

@@ -1,0 +1,2 @@
+firesteel_sources(
+  SOURCES memory_share.cpp models.cpp)
