@@ -6,6 +6,7 @@ uses_pinned_torch() { [[ -z ${FIRESTEEL_TORCH:-} ]]; }
 if uses_pinned_torch; then
   PRESET=pinned
   TORCH=$DEPS/toolchain
+  COMPILERS=$DEPS/toolchain/bin
   BUILD=$ROOT/build/pinned
 else
   [[ -d $FIRESTEEL_TORCH ]] || die "expected FIRESTEEL_TORCH to be a LibTorch folder, got '$FIRESTEEL_TORCH'"
@@ -28,9 +29,12 @@ has_recent_cmake() {
 }
 
 need_build_tools() {
-  if uses_pinned_torch; then
+  if [[ $PRESET == cuda ]]; then
+    need "${CUDA_PARTS[@]}"
+    PATH=$COMPILERS:$DEPS/cmake/bin:$PATH
+  elif uses_pinned_torch; then
     need toolchain
-    PATH=$DEPS/toolchain/bin:$PATH
+    PATH=$COMPILERS:$PATH
   elif ! has_recent_cmake; then
     need cmake
     PATH=$DEPS/cmake/bin:$PATH

@@ -63,6 +63,7 @@ run_gpu() {
     want gloo cccl ignite
   fi
   use_installed_data
+  use_cuda_plugin_of gpuruntime
   CMAKE_BUILD_PARALLEL_LEVEL=$(job_count) gpu_check "$@"
 }
 

@@ -16,6 +16,7 @@ usage() {
 usage: ./run COMMAND
 
 Each command first installs what it lacks, under .deps, and builds what is stale.
+On a machine with an NVIDIA GPU, demo and exec take a CUDA LibTorch.
 FIRESTEEL_TORCH=PREFIX builds against that LibTorch, with the system's compiler.
 
 Commands:

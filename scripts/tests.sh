@@ -40,7 +40,7 @@ provide_for_tests() {
     return
   fi
   if xla_runs_on_tpu; then want_libtpu; fi
-  if xla_runs_on_gpu; then need_cuda_plugin gpuruntime "testing with PJRT_DEVICE=CUDA"; fi
+  if xla_runs_on_gpu; then need_xla_on_gpu "testing with PJRT_DEVICE=CUDA"; fi
   local part
   for part in $(ctest --test-dir "$BUILD" --show-only=json-v1 "$@" |
     sed -n 's/^ *"needs-\([a-z]*\)",\?$/\1/p' | sort -u); do

@@ -111,8 +111,10 @@ def main() -> int:
     missing = [f"{name} is not installed" for name in arguments.systems if name not in systems]
     # A missing system is a failure only if it was asked for by name.
     failures, skipped = (missing, []) if arguments.only else ([], missing)
-    # XLA has no setting for its threads, and takes the cores that it is given.
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
+    # XLA has no setting for its threads, and takes the cores that it is given. On a GPU, the
+    # threads of autograd and of the driver must not wait for a core.
+    if arguments.device == "cpu":
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     models = [name for name in arguments.workloads if name != "engine"]
     if "firesteel-exported" in systems and models:
         with noting_failure(failures, ", ".join(models)):

@@ -37,14 +37,20 @@ def serve_trainer(system: str, workload: str, device: torch.device) -> None:
     optimizer = torch.optim.AdamW(
         model.parameters(), 1e-3, fused=tuned or None, capturable=capturable
     )
+    options: dict[str, Any] = {"device": device}
+    if tuned and device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+        # By default Ignite reads each loss, which waits for the GPU.
+        options["output_transform"] = lambda x, y, y_pred, loss: loss.detach()
     if system == "ignite-compile":
-        model = torch.compile(model)
+        # That mode launches CUDA graphs.
+        model = torch.compile(model, mode="reduce-overhead" if device.type == "cuda" else None)
     if loss is not None:
-        trainer = create_supervised_trainer(model, optimizer, loss, device)
+        trainer = create_supervised_trainer(model, optimizer, loss, **options)
         serve_engine(trainer, (inputs, targets), wait)
     else:
         trainer = create_supervised_trainer(
-            model, optimizer, lambda own, _: own, device, model_fn=lambda model, x: model(*x)
+            model, optimizer, lambda own, _: own, model_fn=lambda model, x: model(*x), **options
         )
         serve_engine(trainer, ((inputs, targets), targets), wait)
 

@@ -140,6 +140,8 @@ int main(int argc, char** argv) {
   torch::set_num_threads(kThreads);
   torch::manual_seed(0);
   const torch::Device device = fs::device(system == "firesteel-xla" ? "xla" : arguments[2]);
+  // As the tuned peers do.
+  at::globalContext().setBenchmarkCuDNN(system == "firesteel-tuned" || is_exported);
   Workload work = make_workload(arguments[1]);
   work.model->to(device);
   work.inputs = work.inputs.to(device);

@@ -76,7 +76,8 @@ def settings_of(system: str) -> dict[str, str]:
         "TPU_SKIP_MDS_QUERY": "1",
         "FIRESTEEL_QUIET": "1",
         "TORCHINDUCTOR_CACHE_DIR": str(in_build("inductor")),
-        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        # One on the CPU, where the benchmark has two cores.
+        "TORCHINDUCTOR_COMPILE_THREADS": str(max(1, len(os.sched_getaffinity(0)) // 2)),
         # A peer starts as fast as it can: with its modules compiled, outside the checkout.
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(in_build("pycache")),

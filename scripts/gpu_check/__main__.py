@@ -1,10 +1,12 @@
-"""Builds Firesteel against the torch of python3, runs the CUDA suites and then the benchmarks
-beside Ignite, and writes one file of results. With the offline bundle it needs no network.
+"""Builds Firesteel against the torch of python3, runs the CUDA suites, times the benchmark beside
+Ignite, runs XLA's suites on the GPU, and writes one file of results. With the offline bundle it
+needs no network.
 
 Each stage has a time limit. Started again, the command goes on with what is unfinished. It starts
 anew if nothing is, or if the sources have changed.
 
-Exit status: 0 if all passed, 1 if something failed, 3 if a stage is unfinished.
+Exit status: 0 if all passed, 1 if something failed or a floor of speed was missed, 3 if a stage is
+unfinished.
 """
 
 import argparse
@@ -42,7 +44,8 @@ def main() -> int:
     machine = describe_machine()
     if not machine["gpus"] and not arguments.rehearse:
         sys.exit(f"gpu: torch {machine['torch']} sees no GPU; pass --rehearse to use the CPU")
-    sources = fingerprint((machine["torch_folder"], machine["gpus"], arguments.rehearse))
+    settings = [machine[key] for key in ("torch_folder", "gpus", "xla_plugin")]
+    sources = fingerprint((settings, arguments.rehearse))
     results = Results(arguments.out, sources, machine, arguments.rehearse)
     names = stages_to_run(results, arguments.stage)
     for number in signal.SIGINT, signal.SIGTERM:
@@ -56,7 +59,7 @@ def main() -> int:
     statuses = {results.status(name) for name in ([arguments.stage] if arguments.stage else STAGES)}
     if "unfinished" in statuses or (stop_requested.is_set() and "not started" in statuses):
         return 3
-    return 0 if statuses == {"passed"} else 1
+    return 0 if statuses <= {"passed", "skipped"} else 1
 
 
 sys.exit(main())

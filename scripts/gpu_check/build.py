@@ -13,12 +13,22 @@ def configure(stage: Stage) -> None:
     options = "-DFIRESTEEL_BUILD_TESTS=ON", "-DFIRESTEEL_FETCH=OFF"
     words = ["cmake", "--fresh", "--preset", "system", "-G", "Ninja", "-B", str(BUILD), *options]
     words.append(f"-DFIRESTEEL_TEST_PYTHON={python}")
+    if machine["xla_plugin"] and not stage.results.rehearsal:
+        words.append("-DFIRESTEEL_TEST_XLA_ON_GPU=ON")
     outcome = stage.execute(Command(words, {"FIRESTEEL_TORCH": machine["torch_folder"]}))
     # It keeps the output also if it passed, since that names the compiler.
     record = outcome.record() | {"output": outcome.stdout + outcome.stderr}
     # Such as that a header is missing, so that NCCL or CUDA graphs are not compiled.
     messages = re.findall(r"^CMake (?:Warning|Error).*(?:\n  .*)*", outcome.stderr, re.M)
     stage.add("configure", record | {"messages": [" ".join(each.split()) for each in messages]})
+
+
+def compile_targets(stage: Stage, *targets: str) -> None:
+    words = "cmake", "--build", str(BUILD), "--target", *targets, "--", "-k0"
+    outcome = stage.execute(Command(words))
+    outcome.stdout = re.sub(r"^\[\d+/\d+\] .*\n", "", outcome.stdout, flags=re.M)
+    errors = re.findall(r"^\S+: (?:fatal )?error: .*", outcome.stdout, re.M)
+    stage.add("compile", outcome.record(kept_characters=1_000_000) | {"messages": errors[:10]})
 
 
 def run(stage: Stage) -> None:
@@ -28,10 +38,5 @@ def run(stage: Stage) -> None:
             program.unlink()
     if "configure" not in stage.jobs:
         configure(stage)
-    if stage.jobs["configure"]["status"] == "failed":
-        return
-    words = "cmake", "--build", str(BUILD), "--target", "cuda_tests", "bench_steps", "--", "-k0"
-    outcome = stage.execute(Command(words))
-    outcome.stdout = re.sub(r"^\[\d+/\d+\] .*\n", "", outcome.stdout, flags=re.M)
-    errors = re.findall(r"^\S+: (?:fatal )?error: .*", outcome.stdout, re.M)
-    stage.add("compile", outcome.record(kept_characters=1_000_000) | {"messages": errors[:10]})
+    if stage.jobs["configure"]["status"] != "failed":
+        compile_targets(stage, "cuda_tests")

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/gpu"
 # What the CUDA suites that are written in Python import.
 TEST_MODULES = "numpy", "PIL", "pytest", "safetensors"
+XLA_PLUGIN = "jax_plugins/xla_cuda13/xla_cuda_plugin.so"
 
 
 def describe_machine() -> dict[str, Any]:
@@ -23,6 +24,18 @@ def describe_machine() -> dict[str, Any]:
         sys.exit(f"gpu: {sys.executable} cannot use torch ({cause}); set FIRESTEEL_PYTHON")
     description: dict[str, Any] = json.loads(done.stdout)
     return description
+
+
+def path_with_ignite() -> str:
+    """A value for PYTHONPATH."""
+    return os.pathsep.join(filter(None, [str(ROOT / ".deps/ignite"), os.environ.get("PYTHONPATH")]))
+
+
+def find_xla_plugin() -> str | None:
+    """XLA's CUDA plugin: the one that is named, or else this Python's."""
+    candidates = [Path(folder, XLA_PLUGIN) for folder in sys.path]
+    named = os.environ.get("FIRESTEEL_XLA_CUDA_PLUGIN")
+    return named or next((str(path) for path in candidates if path.is_file()), None)
 
 
 def main() -> None:
@@ -42,6 +55,7 @@ def main() -> None:
             for name in sorted(filter(None, packages))
             if name.startswith(("nvidia", "jax", "triton"))
         },
+        "xla_plugin": find_xla_plugin(),
         "missing_test_modules": [name for name in TEST_MODULES if not util.find_spec(name)],
     }
     print(json.dumps(description))

@@ -3,12 +3,19 @@
 import hashlib
 import sys
 
-from . import bench, build, suites
+from . import bench, build, suites, xla
 from .machine import ROOT
 from .results import Results
 
-# Their limits, in seconds: each is under 9 minutes, and together they are under 20.
-STAGES = {"build": (build.run, 510), "test": (suites.run, 300), "bench": (bench.run, 340)}
+# Their limits, in seconds: each is under 9 minutes, and together they are under 28. torch.compile
+# is slow to start, so its turn comes when all else is safe.
+STAGES = {
+    "build": (build.run, 420),
+    "test": (suites.run, 300),
+    "bench": (bench.run, 360),
+    "xla": (xla.run, 270),
+    "torch-compile": (bench.run_compiled, 300),
+}
 SOURCES = "benchmarks", "cli", "cmake", "examples", "firesteel", "tests"
 
 

@@ -23,7 +23,7 @@ class Results:
         return str(self.stages.get(stage, {}).get("status", "not started"))
 
     def is_finished(self, stage: str) -> bool:
-        return self.status(stage) in ("passed", "failed")
+        return self.status(stage) in ("passed", "failed", "skipped")
 
     def has_build(self) -> bool:
         """Whether all that compiles has been compiled."""
@@ -48,7 +48,9 @@ class Results:
         lines = ["", "A rehearsal on the CPU: nothing ran on a GPU."] if self.rehearsal else [""]
         for name in stages:
             lines.append(f"{name}: {self.status(name)}")
-            if stage := self.stages.get(name):
+            if self.status(name) == "skipped":
+                lines[-1] += f", since {self.stages[name]['reason']}"
+            elif stage := self.stages.get(name):
                 counts = Counter(job["status"] for job in stage["jobs"].values())
                 jobs = "".join(f", {count} {status}" for status, count in sorted(counts.items()))
                 lines[-1] += f" ({sum(stage['seconds']):.0f} s{jobs})"
@@ -68,4 +70,6 @@ def notes_of(job: Record) -> list[str]:
         notes.append("skipped, since " + job["notes"][0].partition(": ")[2])
     if times := [f"{row['system']} {row['median_us']:.0f}" for row in job.get("results", [])]:
         notes.append("microseconds a step: " + ", ".join(times))
+    if floor := job.get("floor"):
+        notes.append("with capture {speed_up:.2f}x {over}; the floor is {wanted}x".format(**floor))
     return notes

@@ -27,6 +27,10 @@ class OutOfTime(Exception):
     """The stage must end. The job that was running is not recorded, so the next command runs it."""
 
 
+class NothingToRun(Exception):
+    """The stage is skipped, for the reason that this holds."""
+
+
 @dataclass
 class Command:
     words: Sequence[str | Path]
@@ -89,6 +93,8 @@ class Stage:
             self.entry["status"] = "passed" if statuses - {"skipped"} == {"passed"} else "failed"
         except OutOfTime:
             pass  # It stays unfinished.
+        except NothingToRun as reason:
+            self.entry |= {"status": "skipped", "reason": str(reason)}
         except Exception as error:  # The later stages can still tell something.
             self.add_failure("the stage itself", repr(error), traceback.format_exc())
             self.entry["status"] = "failed"

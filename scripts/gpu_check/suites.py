@@ -2,43 +2,50 @@
 
 A CUDA error spoils its process for every later case. So a C++ suite that fails is run again with a
 process for each case, and a Python suite, which is slow to run whole, always gets one for each.
+Those for XLA have too many cases for that, and are first run whole too.
 """
 
 import json
 import re
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from .machine import BUILD, ROOT
+from .machine import BUILD, ROOT, path_with_ignite
 from .results import Record
 from .stage import HUNG, Command, Stage
 
 SUITE_SECONDS = 120
+XLA_SUITE_SECONDS = 240  # They compile hundreds of programs.
 MOST_AT_ONCE = 6
+
+
+def is_for_xla(name: str) -> bool:
+    return name.endswith(".xla")
 
 
 def properties_of(test: Record) -> Record:
     return {each["name"]: each["value"] for each in test["properties"]}
 
 
-def list_suites(stage: Stage) -> dict[str, Command]:
-    """A rehearsal adds each one's run on the CPU. One that was not built has no words."""
+def list_suites(
+    stage: Stage, is_chosen: Callable[[str, list[str]], bool], variables: dict[str, str]
+) -> dict[str, Command]:
+    """Chooses by name and labels. One that was not built has no words."""
     words = "ctest", "--test-dir", str(BUILD), "--show-only=json-v1", "--label-exclude", "full"
     tests = json.loads(stage.execute(Command(words)).stdout)["tests"]
-    names = {test["name"] for test in tests if "cuda" in properties_of(test)["LABELS"]}
-    variables = {"HF_HUB_OFFLINE": "1"}
-    if stage.results.rehearsal:
+    names = {t["name"] for t in tests if is_chosen(t["name"], properties_of(t)["LABELS"])}
+    if stage.results.rehearsal:  # It adds each CUDA suite's run on the CPU.
         names |= {name.replace(".cuda", ".cpu") for name in names}
-    else:
-        variables["FIRESTEEL_TEST_HAS_GPU"] = "1"
+    variables = variables | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": path_with_ignite()}
     return {
         test["name"]: Command(
             test.get("command", []),
             variables
             | dict(each.split("=", 1) for each in properties_of(test).get("ENVIRONMENT", [])),
             Path(properties_of(test)["WORKING_DIRECTORY"]),
-            SUITE_SECONDS,
+            XLA_SUITE_SECONDS if is_for_xla(test["name"]) else SUITE_SECONDS,
         )
         for test in tests
         if test["name"] in names
@@ -74,12 +81,13 @@ def run_or_split(stage: Stage, name: str, suite: Command) -> dict[str, Command]:
     if not suite.words:
         stage.add_failure(name, "it was not built")
         return {}
-    if is_pytest(suite):
-        cases = cases_of_pytest(stage, suite)
+    cases_of = cases_of_pytest if is_pytest(suite) else cases_of_gtest
+    if is_pytest(suite) and not is_for_xla(name):
+        cases = cases_of(stage, suite)
         if not cases:
             stage.run_job(name, suite)  # To record why.
     else:
-        cases = {} if stage.run_job(name, suite) else cases_of_gtest(stage, suite)
+        cases = {} if stage.run_job(name, suite) else cases_of(stage, suite)
     return {f"{name}:{case}": command for case, command in cases.items()}
 
 
@@ -102,4 +110,5 @@ def run_suites(stage: Stage, suites: dict[str, Command]) -> None:
 
 
 def run(stage: Stage) -> None:
-    run_suites(stage, list_suites(stage))
+    variables = {} if stage.results.rehearsal else {"FIRESTEEL_TEST_HAS_GPU": "1"}
+    run_suites(stage, list_suites(stage, lambda _, labels: "cuda" in labels, variables))

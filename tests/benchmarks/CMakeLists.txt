@@ -1,3 +1,5 @@
 set(twins tests/benchmarks/test_twins.py)
-firesteel_python_test(benchmarks cpu tests/benchmarks/test_tables.py ${twins} -m "not full")
+firesteel_python_test(benchmarks cpu tests/benchmarks/test_tables.py ${twins} -m "not full" -k "not cuda")
+firesteel_python_test(benchmarks.cuda cuda ${twins} -k cuda)
+add_dependencies(cuda_tests bench_steps)
 firesteel_python_test(benchmarks.full "cpu;full;needs-jax" ${twins} -m full)

@@ -29,8 +29,9 @@ def seeded(name):
     return make_workload(name)
 
 
-def losses_in_pytorch(name):
-    model, inputs, targets, loss_fn = seeded(name)
+def losses_in_pytorch(name, device="cpu"):
+    *parts, loss_fn = seeded(name)
+    model, inputs, targets = (part.to(device) for part in parts)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
     losses = []
     for _ in range(STEPS):
@@ -39,18 +40,37 @@ def losses_in_pytorch(name):
         loss.backward()
         optimizer.step()
         losses.append(loss.item())
-    return pytest.approx(losses, rel=1e-3)
+    # cuDNN multiplies in TF32, and chooses its kernels by timing them.
+    return pytest.approx(losses, rel=1e-3 if device == "cpu" else 1e-2)
 
 
-def losses_in_cpp(system, name, *file):
-    command = [in_build("bin/bench_steps"), system, name, "cpu", *file]
+def losses_of(*command):
     answers = subprocess.check_output(command, input="1\n" * STEPS, text=True)
     return [float(line.split()[1]) for line in answers.splitlines()]
+
+
+def losses_in_cpp(system, name, *file, device="cpu"):
+    return losses_of(in_build("bin/bench_steps"), system, name, device, *file)
 
 
 @pytest.mark.parametrize("name", EIGHT + FURTHER)
 def test_cpp(name):
     assert losses_in_cpp("firesteel-tuned", name) == losses_in_pytorch(name)
+
+
+@pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="this machine has no GPU, or this LibTorch has no CUDA"
+)
+@pytest.mark.parametrize("name", EIGHT + FURTHER)
+def test_cpp_on_cuda(name):
+    assert losses_in_cpp("firesteel-tuned", name, device="cuda") == losses_in_pytorch(name, "cuda")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["cnn", "ppo"])
+def test_ignite(name):
+    peer = sys.executable, HERE / "ignite_peer.py"
+    assert losses_of(*peer, "ignite-tuned", name, "cpu") == losses_in_pytorch(name)
 
 
 @pytest.mark.full

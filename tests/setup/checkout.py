@@ -18,7 +18,7 @@ stub_part() {
 unpack_debian_headers() { stub_part "$2"; }
 fetch_data() { stub_part "$1"; }
 configure() { :; }
-build() { :; }
+build() { [[ -d $BUILD ]] || cp -r "$ROOT/build/pinned" "$BUILD"; }
 install_prefix() { :; }
 """
 

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from scripts.gpu_check import build, plan
+from scripts.gpu_check import bench, build, plan
 from scripts.gpu_check import results as results_module
 from scripts.gpu_check.results import Results
 from scripts.gpu_check.stage import Command, Stage
-from scripts.gpu_check.suites import run_suites
+from scripts.gpu_check.suites import SUITE_SECONDS, XLA_SUITE_SECONDS, run_suites
 from tests.setup.test_skips import CASES, PYTEST, TROUBLED
 
 
@@ -26,7 +26,10 @@ def saved(tmp_path, stage):
 
 def test_the_limits_fit_a_short_lease():
     limits = [seconds for _, seconds in plan.STAGES.values()]
-    assert max(limits) < 9 * 60 and sum(limits) < 20 * 60
+    assert max(limits) < 9 * 60 and sum(limits) < 28 * 60
+    # Or a job that hangs would be cut off, and started again by every command.
+    assert min(plan.STAGES[name][1] for name in ("bench", "torch-compile")) > bench.JOB_SECONDS
+    assert plan.STAGES["test"][1] > SUITE_SECONDS and plan.STAGES["xla"][1] > XLA_SUITE_SECONDS
 
 
 def test_no_failure_hides_another(open_results, tmp_path):
@@ -96,9 +99,9 @@ def test_a_stage_in_which_nothing_passed_has_failed(open_results, tmp_path, work
 @pytest.mark.parametrize(
     ("statuses", "chosen", "to_run", "kept"),
     [
-        ("", None, "build test bench", ""),
-        ("failed unfinished passed", None, "test", "build test bench"),
-        ("passed failed passed", None, "build test bench", ""),
+        ("", None, "build test bench xla torch-compile", ""),
+        ("failed unfinished passed", None, "test xla torch-compile", "build test bench"),
+        ("passed failed passed skipped failed", None, "build test bench xla torch-compile", ""),
         ("passed failed passed", "test", "test", "build bench"),
         ("passed unfinished", "build", "build", ""),
     ],
@@ -121,7 +124,7 @@ def test_a_failed_configure_is_shown_and_tried_again(open_results, checkout, mon
     monkeypatch.setenv("PATH", str(checkout.root / "bin"))
     monkeypatch.setattr(build, "BUILD", checkout.build)
     results = open_results()
-    results.machine |= {"missing_test_modules": [], "torch_folder": "torch"}
+    results.machine |= {"missing_test_modules": [], "torch_folder": "torch", "xla_plugin": None}
     Stage("build", results, 600).run(build.run)
     assert "configure: CMake Error at a:1: no Ninja" in results.summary(list(plan.STAGES))
     assert not list(checkout.build.glob("bin/*")), "an earlier build's programs are gone"
