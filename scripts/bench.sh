@@ -12,8 +12,18 @@ bench_products() {
   exec "$BUILD/bin/bench_products"
 }
 
+bench_xla() {
+  if [[ $(value_of --tpu "$@") ]]; then need_libtpu "bench xla --tpu"; fi
+  if [[ $(value_of --gpu "$@") || -z $(value_of --tpu "$@") ]]; then need_cuda_plugin gpucompiler "bench xla"; fi
+  need_test_tools
+  need jax-cuda
+  build firesteel_cli bench_xla
+  FIRESTEEL_BUILD_DIR=$BUILD exec python3 -B "$ROOT/benchmarks/xla/compare.py" "$@"
+}
+
 run_bench() {
   [[ $* != products ]] || bench_products
+  [[ ${1:-} != xla ]] || bench_xla "${@:2}"
   local environments name
   environments=$("${COMPARE[@]}" "$@" --list-environments)
   need_test_tools

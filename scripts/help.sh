@@ -67,7 +67,9 @@ Example: ./run lint
 END
 }
 
-help_bench() { "${COMPARE[@]}" --help; }
+help_bench() {
+  if [[ ${1:-} == xla ]]; then python3 -B "$ROOT/benchmarks/xla/compare.py" --help; else "${COMPARE[@]}" --help; fi
+}
 
 help_exec() {
   cat <<'END'

@@ -173,3 +173,11 @@ def test_a_benchmark_with_no_answer_is_ended(checkout, script, timeout, words):
     checkout.add_program("build/pinned/bin/bench_steps", script)
     flags = "--only=firesteel", "--workloads=tiny", f"--timeout={timeout}"
     assert f"bench: firesteel {words} on tiny" in checkout.run("bench", *flags, status=1).stderr
+
+
+def test_the_benchmark_of_xla_installs_the_compiler_that_it_is_asked_for(checkout):
+    checkout.add_file("benchmarks/xla/compare.py", "import sys; print(*sys.argv[1:])")
+    assert "needs XLA's CUDA plugin" in checkout.run("bench", "xla", status=1).messages[-1]
+    done = checkout.run("bench", "xla", "--tpu", "v5e-1", TPU_LIBRARY_PATH="/own.so")
+    assert done.stdout == "--tpu v5e-1\n"
+    assert checkout.installed() == BUILD_PARTS | {"gtest", "jax-cuda"}
