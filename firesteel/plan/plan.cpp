@@ -96,12 +96,11 @@ std::vector<Plan> plan(const std::vector<std::string>& slices,
     const DeviceProperties& device = targets[i].at(0);
     const std::pair key(device.platform, options.replicas ? std::ssize(targets[i]) : 1);
     if (!steps.contains(key)) steps[key] = find_step(command, targets[i], key.second);
-    // The TPU's compiler uses one core, so slices are compiled side by side. The GPU's uses all,
-    // and its time would grow beside another.
-    const auto policy = device.platform == "tpu" ? std::launch::async : std::launch::deferred;
+    // A compiler uses one core, so the targets are compiled side by side.
     const size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
     if (i >= cores) pending[i - cores].wait();
-    pending.push_back(std::async(policy, plan_for, slices[i], device, std::cref(steps[key])));
+    pending.push_back(
+        std::async(std::launch::async, plan_for, slices[i], device, std::cref(steps[key])));
   }
   std::vector<Plan> plans;
   plans.reserve(slices.size());

@@ -40,9 +40,49 @@ void train_two(torch::Device device, bool has_engine) {
   }
 }
 
+// Of its four layers of 64 by 64, one trains. The others are frozen, made frozen, and left out of
+// the optimizer. The first is used twice. The data and a buffer are on the device, and as large.
+struct PartlyFrozen : torch::nn::Module {
+  explicit PartlyFrozen(torch::Device device) {
+    const auto square = [&] { return torch::ones({64, 64}, device); };
+    frozen = register_parameter("frozen", square()).requires_grad_(false);
+    register_parameter("tied", frozen, /*requires_grad=*/false);
+    born_frozen = register_parameter("born_frozen", square(), /*requires_grad=*/false);
+    left_out = register_parameter("left_out", square());
+    trained = register_parameter("trained", square());
+    table = register_buffer("table", square());
+  }
+
+  Tensor forward(const Tensor& x) const {
+    const Tensor input = (x + table).detach().requires_grad_();
+    return input.mm(frozen).mm(born_frozen).mm(left_out).mm(trained).mm(frozen);
+  }
+
+  Tensor frozen, born_frozen, left_out, trained, table;
+};
+
+void train_partly_frozen(torch::Device device, const std::set<std::string>& words) {
+  const auto model = std::make_shared<PartlyFrozen>(device);
+  const Tensor x = torch::ones({64, 64}, device);
+  if (words.contains("loop")) {
+    fs::Adam optimizer(std::vector{model->trained});
+    for (int i = 0; i < 10; ++i) {
+      model->zero_grad();
+      torch::mse_loss(model->forward(x), x).backward();
+      optimizer.step();
+      fs::sync(device);
+    }
+    return;
+  }
+  fs::create_supervised_trainer(model, fs::Adam(std::vector{model->trained}), torch::nn::MSELoss(),
+                                {.capture = words.contains("capture")})
+      .run(std::vector<torch::data::Example<>>(10, {x, x}));
+}
+
 void train(const std::filesystem::path& folder, const std::set<std::string>& words) {
   const torch::Device device = fs::device("auto");
   std::cout << fs::describe(device) << '\n';
+  if (words.contains("frozen")) return train_partly_frozen(device, words);
   if (words.contains("two")) return train_two(device, words.contains("engine"));
   torch::nn::Linear model(torch::nn::LinearOptions(64, 32).bias(false));
   model->to(device);

@@ -56,6 +56,14 @@ def test_the_program_ends_at_its_third_step(plan, words):
     assert calls == ("capture" in words)
 
 
+@pytest.mark.parametrize("words", ["", "capture", "loop"])
+def test_frozen_weights_are_parameters_and_data_is_not(plan, words):
+    step, _ = plan("frozen", *words.split())
+    layer = 4 * 64 * 64
+    assert step["parameter_bytes"] == 4 * layer
+    assert step["state_bytes"] == pytest.approx(2 * layer, abs=16)
+
+
 def test_an_iteration_of_several_steps_is_planned_whole(plan):
     step, _ = plan("two", "engine")
     assert step["parameter_bytes"] == 2 * WEIGHT_BYTES

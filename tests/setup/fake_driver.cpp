@@ -44,6 +44,11 @@ int cuDeviceGetName(char* name, int size, int gpu) {
   return std::snprintf(name, size, "Fake GPU %d", gpu - 1) > 0 ? 0 : kInvalidValue;
 }
 
+int cuDeviceTotalMem_v2(size_t* bytes, int /*gpu*/) {
+  *bytes = 84942979072;  // An H100's.
+  return 0;
+}
+
 int cuGetErrorString(int /*status*/, const char** text) {
   *text = "a fake error";
   return 0;

@@ -19,8 +19,8 @@ double gpu_memory_share(int64_t memory_bytes) {
   constexpr double kLeastBytesLeft = int64_t{2} << 30;
   constexpr double kLeastShare = 0.5;
   constexpr double kMostShare = 0.95;
-  return std::clamp(1 - kLeastBytesLeft / static_cast<double>(memory_bytes), kLeastShare,
-                    kMostShare);
+  return std::clamp(1 - kLeastBytesLeft / std::max(static_cast<double>(memory_bytes), 1.0),
+                    kLeastShare, kMostShare);
 }
 
 }  // namespace firesteel::detail

@@ -7,6 +7,7 @@
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/core/error.h"
 #include "firesteel/devices/gpus.h"
+#include "firesteel/io/launch/placement.h"
 #include "firesteel/io/process/environment.h"
 
 namespace firesteel::detail::xla::pjrt {
@@ -48,12 +49,23 @@ NamedValues cuda_client_options() {
   // One block, taken at the first use of each GPU. An allocator that grows in pieces can have no
   // room for a step's temporaries, which are one allocation, while half of the memory is free.
   NamedValues options{{"platform_name", "cuda"}, {"preallocate", true}};
-  for (const DeviceProperties& gpu : driver_gpus()) {
-    if (!gpu.memory_bytes) continue;
-    options["memory_fraction"] =
-        std::min(gpu_memory_share(*gpu.memory_bytes),
-                 find_value<double>(options, "memory_fraction").value_or(1));
+  std::vector<DeviceProperties> gpus = driver_gpus();
+  const Placement& place = placement();
+  if (place.world_size == 1) {
+    // The replicas are all in this process, so NCCL has no need to listen on a network.
+    setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  } else if (gpus.size() > 1) {
+    // Each rank gets its own GPU. A launcher that shows each process one has chosen already.
+    if (place.local_rank >= std::ssize(gpus)) {
+      fail("xla", "expected a GPU for each rank of this host, but local rank ", place.local_rank,
+           " sees only ", gpus.size());
+    }
+    options["visible_devices"] = std::vector<int64_t>{place.local_rank};
+    gpus = {gpus[place.local_rank]};
   }
+  const auto smallest = std::ranges::min_element(gpus, {}, &DeviceProperties::memory_bytes);
+  options["memory_fraction"] =
+      gpu_memory_share(smallest == gpus.end() ? 0 : smallest->memory_bytes.value_or(0));
   return options;
 }
 
