@@ -79,7 +79,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__,
         epilog="Example: ./run bench --only firesteel,ignite --workloads tiny,mlp. "
         "`./run bench products` times matrix products beside MKL, oneDNN and libxsmm. "
-        "`./run bench xla` compiles steps for an accelerator, beside JAX's.",
+        "`./run bench xla` compiles steps for an accelerator, beside JAX.",
     )
     parser.add_argument("--only", metavar="SYSTEM,...", help=f"some of {', '.join(SYSTEMS)}")
     parser.add_argument("--workloads", metavar="NAME,...", help=f"some of {', '.join(WORKLOADS)}")
