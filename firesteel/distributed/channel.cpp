@@ -7,7 +7,6 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/tensors/host_tensor.h"
-#include "firesteel/distributed/world.h"
 #include "firesteel/io/launch/placement.h"
 
 namespace firesteel::detail {
@@ -30,10 +29,6 @@ struct Ballot {
 };
 
 }  // namespace
-
-Agreement agree(std::string_view what, const Agreement& own) {
-  return World::get().channel()->agree(what, own);
-}
 
 Channel::Channel(int64_t id, std::vector<int> ranks, BackendSetup setup, const std::string& address,
                  Watchdog& watchdog)

@@ -1,7 +1,9 @@
 #include "firesteel/distributed/one_rank.h"
 
 #include "firesteel/core/error.h"
+#include "firesteel/core/step_boundary.h"
 #include "firesteel/distributed/agreement.h"
+#include "firesteel/distributed/hosts.h"
 #include "firesteel/distributed/process_role.h"
 
 namespace firesteel {
@@ -26,8 +28,10 @@ void run_alone(const std::function<void()>& work) {
 void detail::run_on_one_rank(const std::function<void()>& work,
                              const distributed::OneRankOptions& options) {
   const bool on_its_host = options.local || process_role().host == 0;
-  if (is_the_one("one_rank_only", options) && on_its_host) run_alone(work);
-  if (options.with_barrier && has_peers()) agree("the barrier of one_rank_only");
+  if (has_peer_hosts()) mark_step_boundary();
+  if (is_the_one("one_rank_only", options) && on_its_host)
+    run_apart_from_hosts([&] { run_alone(work); });
+  if (options.with_barrier && has_partners()) agree("the barrier of one_rank_only");
 }
 
 void distributed::one_rank_first(const std::function<void()>& work, const OneRankOptions& options) {

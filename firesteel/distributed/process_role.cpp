@@ -1,6 +1,6 @@
 #include "firesteel/distributed/process_role.h"
 
-#include "firesteel/backends/xla/replicas.h"
+#include "firesteel/backends/xla/hosts.h"
 #include "firesteel/core/planning.h"
 #include "firesteel/io/launch/placement.h"
 

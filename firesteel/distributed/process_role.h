@@ -3,13 +3,13 @@
 namespace firesteel::detail {
 
 /// Which process of its job this is. A job has several processes if a launcher started ranks, or if
-/// it runs on each host of a TPU slice. Such hosts have no collectives, so each is rank 0 of 1.
+/// it runs on each host of a TPU slice. Each such host is rank 0 of 1 (see hosts.h).
 struct ProcessRole {
   int rank = 0;
   /// The place among the hosts of a TPU slice, and 0 anywhere else.
   int host = 0;
   bool has_other_ranks = false;
-  /// If so, every host must launch the same XLA programs in the same order.
+  /// If so, every host must launch the programs of a shared step in the same order.
   bool has_other_hosts = false;
   /// Whether this is the one process that keeps the job's logs and checkpoints. That is the main
   /// process, unless `firesteel plan` runs it: then no process does.

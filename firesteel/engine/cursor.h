@@ -36,6 +36,12 @@ class Cursor {
   void release();
 
   const Source* source() const { return has_data() ? source_.get() : nullptr; }
+  /// The state that a loader's next shuffles come from, or null for other data.
+  Value order() const { return has_data() && source_->is_loader() ? source_->save() : Value(); }
+  /// Makes the data go on in the `order` of another cursor's.
+  void follow(const Value& order) {
+    if (has_data()) source_->follow(order);
+  }
   /// Whether passes give only this rank's share.
   void set_shared(bool shared) { shared_ = shared; }
 

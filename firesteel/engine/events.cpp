@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "firesteel/core/error.h"
-#include "firesteel/engine/loop.h"
+#include "firesteel/engine/access.h"
 
 namespace firesteel {
 namespace {
@@ -96,7 +96,7 @@ EventSet Filterable<Self>::every(std::chrono::duration<double> period) const {
   }
   return when([period, last = std::optional<Clock::time_point>()](const EngineBase& engine,
                                                                   int64_t) mutable {
-    const auto now = engine.is_shared() ? agreed_now() : Clock::now();
+    const auto now = EngineAccess::loop(engine).decides_with_others() ? agreed_now() : Clock::now();
     if (!last) last = now;
     if (now - *last < period) return false;
     last = now;

@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "firesteel/backends/xla/hosts.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/thread_state.h"
 #include "firesteel/distributed/batch_weight.h"
@@ -68,7 +69,7 @@ void Loop::finish(EngineBase& engine) {
 }
 
 void Loop::defer(std::function<void(EngineBase&)> action, std::string name, Phase phase) {
-  if (shared_ && !has_peers()) {
+  if (decides_with_others() && !has_partners()) {
     // What one rank has asked for alone, it also does alone.
     action = [inner = std::move(action)](EngineBase& engine) {
       const distributed::LocalScope alone;
@@ -129,7 +130,8 @@ bool Loop::drive(EngineBase& engine, Until until) {
 }
 
 void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
-  if (status_ == LoopStatus::starting) {
+  const bool starts = status_ == LoopStatus::starting;
+  if (starts) {
     tracker.begin();
     origin_ = Origin::start_or_end;
     dispatcher.fire(engine, events::started);
@@ -142,7 +144,7 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
     origin_ = Origin::handler;
     catch_up(engine);
   }
-  agree_on_requests("the start of a run or of a step");
+  agree_on_requests("the start of a run or of a step", starts ? Next::epoch : Next::iteration);
   if (until == Until::started) return;
   const auto is_asked = [this] { return due_requests().load(std::memory_order_relaxed) != 0; };
   // An iteration falls through its stages, which is much faster than to jump to each.
@@ -154,7 +156,7 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
         if (ending_ || limit_reached()) return complete(engine);
         if (pause) return;
         open_epoch(engine);
-        agree_on_requests("the start of an epoch");
+        agree_on_requests("the start of an epoch", Next::epoch);
         break;
       case Stage::open_iteration:
         if (epoch_is_over()) {
@@ -183,7 +185,7 @@ void Loop::advance_until(EngineBase& engine, Until until, bool& stepped) {
       case Stage::process:
         process(engine);
         stepped = true;
-        if (shared_) agree_on_requests("the end of an iteration");
+        if (decides_with_others()) agree_on_requests("the end of an iteration", Next::iteration);
         break;
       case Stage::close_epoch:
         close_epoch(engine);
@@ -289,8 +291,11 @@ void Loop::process(EngineBase& engine) {
     });
     std::optional<ActivityScope> in_step;  // Only a deferred back end asks.
     if (has_step_boundary_hook()) in_step.emplace(ActivityScope::step);
-    dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_started},
-                       [&] { step_(engine); });
+    dispatcher.guarded({Dispatcher::Span::Kind::step, "step", events::iteration_started}, [&] {
+      step_(engine);
+      // So that a handler may compute on one host alone.
+      if (with_hosts_) xla::end_shared_work();
+    });
     failed.release();
   }
   dispatcher.fire(engine, events::iteration_completed);

@@ -4,10 +4,12 @@
 
 #include <atomic>
 #include <chrono>
+#include <deque>
 #include <future>
 #include <map>
 #include <typeindex>
 
+#include "firesteel/distributed/hosts.h"
 #include "firesteel/engine/cursor.h"
 #include "firesteel/engine/dispatcher.h"
 #include "firesteel/engine/tracker.h"
@@ -60,6 +62,14 @@ class Loop {
   bool is_evaluator() const { return evaluates && !trains; }
   void share_with_ranks(WhenIdle when_idle) { when_idle_ = when_idle; }
   bool is_shared() const { return shared_; }
+  /// Keeps the rest of this run in step with the other hosts of a slice. Each must call it.
+  void join_hosts();
+  bool has_joined_hosts() const { return with_hosts_; }
+  /// Whether other ranks or hosts run the same iterations, and stop together with this process.
+  bool decides_with_others() const { return shared_ || with_hosts_; }
+  bool is_in_step() const { return in_step_; }
+  /// Whether this host has asked to terminate, and waits for the others to hear of it.
+  bool awaits_termination() const;
   /// Whether the run is shared, and no loader splits its batches among the ranks.
   bool reads_own_data() const { return shared_ && !cursor_.splits_batches(); }
   const EngineError* error() const { return error_; }
@@ -135,10 +145,17 @@ class Loop {
 
   /// Decides whether the run is shared, and returns the size of the longest rank's data.
   std::optional<int64_t> agree_on_data(const Source* source);
-  void agree_on_requests(std::string_view what);
+  /// What follows an agreement. Hosts do not wait for one that a step follows.
+  enum class Next : uint8_t { iteration, epoch, other };
+  void agree_on_requests(std::string_view what, Next next = Next::other);
+  void vote_with_hosts(std::string_view what, const Agreement& own, Next next);
+  void follow_first_host();
+  void accept(const Agreement& agreed);
   /// Returns whether any rank has a batch.
   bool fetch_shared();
-  std::atomic<uint8_t>& due_requests() { return shared_ ? agreed_requests_ : requests_; }
+  std::atomic<uint8_t>& due_requests() {
+    return decides_with_others() ? agreed_requests_ : requests_;
+  }
   bool skips_iteration() const { return state_.stand_in && when_idle_ == WhenIdle::skip; }
 
   StateBase& state_;
@@ -170,6 +187,12 @@ class Loop {
   bool shared_ = false;
   bool even_ = false;  // Every rank's data is known to have the same length.
   std::atomic<uint8_t> agreed_requests_{0};
+  bool with_hosts_ = false;
+  struct OpenVote {
+    HostVote vote;
+    bool asks_to_terminate;
+  };
+  std::deque<OpenVote> open_votes_;  // The oldest first.
   /// The state was loaded from another number of ranks, which had shared the run or had not.
   std::optional<bool> shared_by_other_ranks_;
 
@@ -184,8 +207,8 @@ class Loop {
 /// thread.
 std::shared_future<void> exchange_last_write(std::shared_future<void> write);
 
-/// A clock that reads the same on all ranks, so that a filter by time passes on all of them in the
-/// same iteration. It advances whenever the ranks of a shared run agree on whether to stop.
+/// A clock that reads the same on all ranks or hosts, so that a filter by time passes on all of
+/// them in the same iteration. It advances whenever they agree on whether to stop.
 std::chrono::steady_clock::time_point agreed_now();
 
 }  // namespace firesteel::detail

@@ -1,4 +1,5 @@
-// How the loops of several ranks keep in step: they run the same iterations, and stop together.
+// How the loops of several ranks or hosts keep in step: they run the same iterations, and stop
+// together.
 
 #include <algorithm>
 
@@ -72,13 +73,17 @@ std::optional<int64_t> Loop::agree_on_data(const Source* source) {
   return any_unsized != 0 ? std::nullopt : std::optional(longest);
 }
 
-void Loop::agree_on_requests(std::string_view what) {
-  if (!shared_) return;
-  const uint8_t own = requests_.exchange(0);
-  const auto [terminate, terminate_epoch, interrupt, time] =
-      agree(what, {own & kTerminate, own & kTerminateEpoch, own & kInterrupt, own_time()});
+void Loop::agree_on_requests(std::string_view what, Next next) {
+  if (!decides_with_others()) return;
+  const uint8_t asked = requests_.exchange(0);
+  const Agreement own{asked & kTerminate, asked & kTerminateEpoch, asked & kInterrupt, own_time()};
+  with_hosts_ ? vote_with_hosts(what, own, next) : accept(agree(what, own));
+}
+
+void Loop::accept(const Agreement& agreed) {
+  const auto [terminate, terminate_epoch, interrupt, time] = agreed;
   agreed_requests_ |= terminate | terminate_epoch | interrupt;
-  agreed_time = time;
+  agreed_time = std::max(agreed_time.load(), time);
 }
 
 bool Loop::fetch_shared() {

@@ -57,6 +57,8 @@ void Loop::prepare(std::unique_ptr<Source> source, const RunOptions& options, Dr
   }
   if (status_ == LoopStatus::idle) {
     status_ = LoopStatus::starting;
+    with_hosts_ = false;
+    open_votes_.clear();
     requests_ |= agreed_requests_.exchange(0);
     requests_ &= stage_ != Stage::open_epoch ? kTerminateEpoch : 0;
   }

@@ -17,7 +17,10 @@ void TimeLimit::attach(EngineBase& engine, const EventSet& on) const {
 
 void TimeLimit::operator()(EngineBase& engine) const {
   if (std::chrono::steady_clock::now() - since_ < limit_) return;
-  detail::warn("TimeLimit: ", limit_.count(), " seconds have passed, so the run ends at iteration ",
+  const detail::Loop& loop = detail::EngineAccess::loop(engine);
+  if (loop.awaits_termination()) return;
+  detail::warn("TimeLimit: ", limit_.count(), " seconds have passed, so the run ends at ",
+               loop.has_joined_hosts() ? "or just after " : "", "iteration ",
                engine.state().iteration);
   engine.terminate();
 }

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "firesteel/core/step_boundary.h"
 #include "firesteel/core/text.h"
+#include "firesteel/distributed/hosts.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
@@ -94,13 +96,17 @@ HandlerHandle Logger::attach_handler(EngineBase& engine, LogHandler handler,
   if (events.items().empty()) detail::fail("Logger::attach", "expected events, got none");
   auto log = [logger = *this, handler = std::move(handler),
               source = core_->source_of(engine)](EngineBase& now) mutable {
-    logger.core_->log_as(source, [&] { handler(now, logger); });
+    logger.core_->log_as(source,
+                         [&] { detail::run_apart_from_hosts([&] { handler(now, logger); }); });
   };
   const auto call = [core = core_, log](EngineBase& now) mutable {
-    if (!detail::logging_is_on() || detail::TrialScope::active()) return;
+    if (detail::TrialScope::active()) return;
     const Event event = now.last_event();
-    if (event == events::optimizer_stepped || event == events::iteration_completed ||
-        event == events::epoch_completed || event == events::completed) {
+    const bool waits = event == events::optimizer_stepped || event == events::iteration_completed ||
+                       event == events::epoch_completed || event == events::completed;
+    if (!waits && detail::has_peer_hosts()) detail::mark_step_boundary();
+    if (!detail::logging_is_on()) return;
+    if (waits) {
       core->defer(now, log);
     } else {
       log(now);

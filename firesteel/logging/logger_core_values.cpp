@@ -3,7 +3,9 @@
 #include <ATen/ATen.h>
 #include <c10/util/ScopeExit.h>
 
+#include "firesteel/core/step_boundary.h"
 #include "firesteel/core/text.h"
+#include "firesteel/distributed/hosts.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/logging/logger_core.h"
 #include "firesteel/logging/records/entries.h"
@@ -39,6 +41,15 @@ void LoggerCore::reserve(const std::string& name) {
 
 void LoggerCore::add(std::string_view name, Value value, Form form) {
   if (name.empty()) fail("Logger::log", "expected a name, got an empty string");
+  // What a step keeps is a result of its program, so every host keeps it until the step has ended.
+  if (EngineBase* const run = outermost_engine();
+      run != nullptr && value.kind() == Value::Kind::tensor && has_peer_hosts() &&
+      (ActivityScope::current() == ActivityScope::step || EngineAccess::loop(*run).is_in_step())) {
+    return defer(*run, [self = shared_from_this(), name = std::string(name), form,
+                        kept = value.as<at::Tensor>().detach().clone()](EngineBase& /*engine*/) {
+      run_apart_from_hosts([&] { self->add(name, kept, form); });
+    });
+  }
   if (!is_logging()) return;
   const std::scoped_lock lock(mutex_);
   std::optional<Goal> goal;

@@ -1,5 +1,5 @@
 firesteel_sources(
   HEADERS sharing.h
-  SOURCES choose_sharing.cpp host_sharing.cpp rank_sharing.cpp replica_sharing.cpp)
+  SOURCES choose_sharing.cpp rank_sharing.cpp replica_sharing.cpp)
 
 add_subdirectory(ranks)

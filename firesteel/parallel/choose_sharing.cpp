@@ -1,6 +1,5 @@
 #include "firesteel/devices/device.h"
 #include "firesteel/distributed/process_role.h"
-#include "firesteel/parallel/host_sharing.h"
 #include "firesteel/parallel/rank_sharing.h"
 #include "firesteel/parallel/replica_sharing.h"
 #include "firesteel/parallel/sharing.h"
@@ -12,10 +11,8 @@ namespace {
 std::shared_ptr<const Sharing> choose_among_devices(std::optional<int64_t> replicas,
                                                     std::optional<c10::Device> device) {
   if (wanted_replicas(replicas) == 1) return std::make_shared<SoloSharing>();
-  if (device && device->is_xla()) {
-    require_device(*device);  // Starts XLA's runtime, which alone knows of the other hosts.
-    if (process_role().has_other_hosts) return std::make_shared<HostSharing>(replicas);
-  }
+  // Starts XLA's runtime, which alone knows of the other hosts.
+  if (device && device->is_xla()) require_device(*device);
   return std::make_shared<ReplicaSharing>(replicas);
 }
 

@@ -21,10 +21,7 @@ class RankSharing final : public Sharing {
   void split(int64_t parts, at::Tensor& tensor) const override { devices_->split(parts, tensor); }
 
   void make_equal(at::TensorList tensors, std::string_view what) const override;
-  bool needs_comparison() const override { return devices_->needs_comparison(); }
-  bool are_equal(at::TensorList weights, c10::Device device) const override {
-    return devices_->are_equal(weights, device);
-  }
+  bool spans_hosts(std::optional<c10::Device> /*device*/) const override { return false; }
   void separate_seeds(c10::function_ref<uint64_t(int)> new_seed) const override;
 
   bool needs_gradients() const override;

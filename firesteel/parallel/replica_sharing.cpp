@@ -8,8 +8,10 @@
 #include "firesteel/backends/xla/replicas.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/planning.h"
+#include "firesteel/core/step_boundary.h"
 #include "firesteel/devices/announce.h"
 #include "firesteel/devices/backend.h"
+#include "firesteel/distributed/hosts.h"
 #include "firesteel/io/number_text.h"
 #include "firesteel/io/process/environment.h"
 
@@ -43,7 +45,8 @@ int64_t ReplicaSharing::parts_on(std::optional<c10::Device> device) const {
   }
   if (device && device->is_xla()) {
     const int64_t count = xla::count_replicas(
-        with_index(*device).index(), wanted == all_devices ? std::nullopt : std::optional(wanted));
+        with_index(*device).index(), wanted == all_devices ? std::nullopt : std::optional(wanted),
+        works_apart_from_hosts());
     static std::once_flag once;
     std::call_once(
         once, [&] { announce(*device, concat("each batch is split among ", count, " replicas")); });
@@ -57,6 +60,8 @@ int64_t ReplicaSharing::parts_on(std::optional<c10::Device> device) const {
 
 // `copy` may be the user's prepare_batch, whose `to(device)` has no argument for the parts.
 void ReplicaSharing::upload(int64_t parts, c10::function_ref<void()> copy) const {
+  // What is pending may be this host's alone, and must not join the step's program.
+  if (parts > 1 && has_peer_hosts()) mark_step_boundary();
   int& current = xla::xla_thread().upload_parts;
   const int outer = std::exchange(current, static_cast<int>(parts));
   const auto restore = c10::make_scope_exit([&] { current = outer; });
@@ -67,6 +72,14 @@ void ReplicaSharing::split(int64_t parts, at::Tensor& tensor) const {
   if (tensor.is_xla() && tensor.dim() > 0 && tensor.numel() > 0 && !tensor.is_complex()) {
     xla::split(tensor, parts);
   }
+}
+
+void ReplicaSharing::make_equal(at::TensorList tensors, std::string_view what) const {
+  if (has_peer_hosts()) take_from_first_host(tensors, what);
+}
+
+bool ReplicaSharing::spans_hosts(std::optional<c10::Device> device) const {
+  return device && device->is_xla() && has_peer_hosts() && parts_on(device) > 1;
 }
 
 }  // namespace firesteel::detail

@@ -54,14 +54,11 @@ class FIRESTEEL_API Sharing {
 
   // The weights, at the start and at the end of a run.
 
-  /// Overwrites `tensors` with the main process's, if the processes can send each other tensors.
-  /// An error calls the transfer `what`.
+  /// Overwrites `tensors` with the main process's. An error calls the transfer `what`.
   virtual void make_equal(at::TensorList tensors, std::string_view what) const = 0;
-  /// Whether there are processes that `make_equal` does not reach, so that `are_equal` must be
-  /// asked before training.
-  virtual bool needs_comparison() const = 0;
-  /// Whether those processes have the same `weights` and the same seed as this one.
-  virtual bool are_equal(at::TensorList weights, c10::Device device) const = 0;
+  /// Whether a step on `device` is one program on several hosts. They all read the same batches, so
+  /// they must have the same seeds, and launch the same steps.
+  virtual bool spans_hosts(std::optional<c10::Device> device) const = 0;
   /// Seeds LibTorch with `new_seed(rank)` if an earlier process has the same seed for other
   /// samples, since both would draw the same dropout masks.
   virtual void separate_seeds(c10::function_ref<uint64_t(int rank)> new_seed) const = 0;

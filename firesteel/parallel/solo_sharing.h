@@ -4,7 +4,7 @@
 
 namespace firesteel::detail {
 
-/// One process on one device: nothing is split, sent or compared.
+/// One process on one device: nothing is split or sent.
 class SoloSharing : public Sharing {
  public:
   bool splits_data() const override { return false; }
@@ -13,8 +13,7 @@ class SoloSharing : public Sharing {
   void split(int64_t /*parts*/, at::Tensor& /*tensor*/) const override {}
 
   void make_equal(at::TensorList /*tensors*/, std::string_view /*what*/) const override {}
-  bool needs_comparison() const override { return false; }
-  bool are_equal(at::TensorList /*weights*/, c10::Device /*device*/) const override { return true; }
+  bool spans_hosts(std::optional<c10::Device> /*device*/) const override { return false; }
   void separate_seeds(c10::function_ref<uint64_t(int)> /*new_seed*/) const override {}
 
   bool needs_gradients() const override { return false; }

@@ -10,6 +10,7 @@
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/core/tensors/digest.h"
 #include "firesteel/data/random.h"
+#include "firesteel/distributed/hosts.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/seen_samples.h"
@@ -50,6 +51,46 @@ void follow_samples(EngineBase& engine) {
        .is_optional = true});
 }
 
+std::vector<at::Tensor> trained_tensors(const EngineBase& engine, const SharedTraining& step,
+                                        bool with_buffers) {
+  Dict named = named_in(step.model, with_buffers ? tensors_by_name : parameters_by_name);
+  for (const at::Tensor& parameter : parameters_of(*step.optimizer)) {
+    named[concat('#', named.size())] = parameter;
+  }
+  // A checkpoint has one copy of these too, and a lambda may use those that no optimizer has.
+  for (const auto& entry : part_of<TrackedObjects>(engine)->parameters())
+    named[concat('#', named.size())] = entry.second;
+  return tensors_in(named);
+}
+
+// A step that attaches itself does so when the run has begun.
+void train_with_hosts(EngineBase& engine, const SharedTraining& step) {
+  const auto begin = [step](EngineBase& self) {
+    if (!step.sharing().spans_hosts(step.device())) return;
+    EngineAccess::loop(self).join_hosts();
+    step.sharing().make_equal(trained_tensors(self, step, /*with_buffers=*/true),
+                              "the trainer's broadcast");
+  };
+  engine.on(events::started, begin, {kDataParallel, Order::first});
+  if (engine.is_running()) begin(engine);
+}
+
+// The model may have moved since `device` was found.
+void evaluate_with_hosts(EngineBase& engine, const std::vector<ModelView>& models,
+                         const std::shared_ptr<const Sharing>& sharing,
+                         std::optional<c10::Device> device) {
+  const auto begin = [=](EngineBase& self) {
+    if (!has_peer_hosts()) return;
+    std::vector<at::Tensor> tensors;
+    for (const ModelView& model : models)
+      std::ranges::copy(tensors_in(named_in(model, tensors_by_name)), std::back_inserter(tensors));
+    if (!sharing->spans_hosts(tensors.empty() ? device : tensors[0].device())) return;
+    EngineAccess::loop(self).join_hosts();
+    sharing->make_equal(tensors, "the evaluator's broadcast");
+  };
+  engine.on(events::started, begin, {kDataParallel, Order::first});
+}
+
 }  // namespace
 
 std::vector<at::Tensor> tensors_in(const Dict& named) {
@@ -66,22 +107,15 @@ std::vector<at::Tensor> tensors_in(const Dict& named) {
 }
 
 void share_training(EngineBase& engine, const SharedTraining& step) {
-  if (!step.sharing().splits_data()) return;
+  if (!step.sharing().splits_data()) return train_with_hosts(engine, step);
   engine.share_with_ranks(WhenIdle::stand_in);
   const auto elements = std::make_shared<int64_t>();
   const auto begin = [step, elements](const EngineBase& self) {
     if (!step.sharing().needs_gradients()) return;  // The run is in a LocalScope.
-    // In a run that goes on, each rank has buffers of its own.
-    Dict named =
-        named_in(step.model, self.state().iteration == 0 ? tensors_by_name : parameters_by_name);
-    for (const at::Tensor& parameter : parameters_of(*step.optimizer)) {
-      named[concat('#', named.size())] = parameter;
-    }
-    // A checkpoint has one copy of these too, and a lambda may use those that no optimizer has.
-    for (const auto& entry : part_of<TrackedObjects>(self)->parameters())
-      named[concat('#', named.size())] = entry.second;
     *elements = count_elements(*step.optimizer);
-    step.sharing().make_equal(tensors_in(named), "the trainer's broadcast");
+    // In a run that goes on, each rank has buffers of its own.
+    step.sharing().make_equal(trained_tensors(self, step, self.state().iteration == 0),
+                              "the trainer's broadcast");
     step.sharing().separate_seeds([](int rank) { return Random(draw_seed(), {rank}).bits(); });
   };
   // A handler may add a layer, or grow one, with the random numbers of its own rank.
@@ -108,31 +142,10 @@ void share_training(EngineBase& engine, const SharedTraining& step) {
   begin(engine);
 }
 
-void require_equal_hosts(EngineBase& engine, const SharedTraining& step) {
-  constexpr const char* kHostCheck = "the comparison of the hosts";
-  const auto has_passed = std::make_shared<bool>(false);
-  const auto compare = [step, has_passed](EngineBase& /*engine*/) {
-    const std::vector<at::Tensor> weights =
-        step.model.is_callable() ? parameters_of(*step.optimizer) : step.model.tensors();
-    if (!step.sharing().are_equal(weights, step.device().value())) {
-      fail("create_supervised_trainer",
-           "the hosts of this slice begin with different weights or seeds; call torch::manual_seed",
-           " with the same seed on each before making the model, and resume all from one folder");
-    }
-    *has_passed = true;
-  };
-  // Deferred, so that it sees the weights that a later handler of `started` resumes.
-  engine.on(events::started,
-            [=](EngineBase& self) {
-              if (!*has_passed && step.sharing().needs_comparison())
-                self.defer(compare, kHostCheck);
-            },
-            {kHostCheck});
-}
-
 void share_evaluation(EngineBase& engine, const std::vector<ModelView>& models,
-                      const std::shared_ptr<const Sharing>& sharing) {
-  if (!sharing->splits_data()) return;
+                      const std::shared_ptr<const Sharing>& sharing,
+                      std::optional<c10::Device> device) {
+  if (!sharing->splits_data()) return evaluate_with_hosts(engine, models, sharing, device);
   engine.share_with_ranks(WhenIdle::skip);
   for (const ModelView& model : models) {
     const auto begin = [model, sharing] {

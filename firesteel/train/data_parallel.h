@@ -22,16 +22,13 @@ struct SharedTraining {
 };
 
 /// Each run starts from the main process's weights, and ends with its buffers. Processes that read
-/// other samples get random numbers of their own.
+/// other samples get random numbers of their own, and hosts get the first one's.
 void share_training(EngineBase& engine, const SharedTraining& step);
-
-/// Refuses the engine's first run if hosts that cannot be given each other's weights begin with
-/// different weights or seeds.
-void require_equal_hosts(EngineBase& engine, const SharedTraining& step);
 
 /// Each run evaluates the main process's `models`, on each sample once.
 void share_evaluation(EngineBase& engine, const std::vector<ModelView>& models,
-                      const std::shared_ptr<const Sharing>& sharing);
+                      const std::shared_ptr<const Sharing>& sharing,
+                      std::optional<c10::Device> device);
 
 /// Adds a batch to the digest by which metrics tell whether all ranks were given the same samples.
 void note_samples(const EngineBase& engine, const Parts& batch);

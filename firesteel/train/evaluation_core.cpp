@@ -6,6 +6,8 @@
 
 #include "firesteel/backends/cpu/kept_memory.h"
 #include "firesteel/backends/cpu/tuned_scope.h"
+#include "firesteel/distributed/hosts.h"
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/train/capture/forward_capturer.h"
 #include "firesteel/train/data_parallel.h"
@@ -17,6 +19,9 @@ namespace firesteel::detail {
 namespace {
 
 constexpr std::string_view kEvaluator = "create_supervised_evaluator";
+
+// The hosts must record alike, so what one of them evaluates alone stays out of the recordings.
+bool is_on_one_host() { return works_apart_from_hosts() && distributed::get_world_size() == 1; }
 
 // A replay rounds differently from an uncaptured step, so a run that is resumed in its middle must
 // know which shapes it had admitted.
@@ -50,7 +55,7 @@ EvaluationCore::EvaluationCore(ModelView model, EvaluationSettings settings)
 
 void EvaluationCore::attach(EngineBase& engine) const {
   EngineAccess::loop(engine).evaluates = true;
-  share_evaluation(engine, models_, sharing_);
+  share_evaluation(engine, models_, sharing_, device_);
   if (capturer_) track_shapes(engine, capturer_);
 
   // Between its runs an evaluator keeps no memory, since the program then does other work.
@@ -84,7 +89,7 @@ std::optional<c10::Device> EvaluationCore::device(const StateBase& state) {
   if (state.iteration <= 1) {
     settle_model();
     checks_next_ = true;
-    if (capturer_) capturer_->begin_run();
+    if (capturer_ && !is_on_one_host()) capturer_->begin_run();
   }
   return device_;
 }
@@ -106,7 +111,7 @@ Prediction EvaluationCore::step(Parts& batch, size_t inputs, ForwardPass forward
   if (settings_.channels_last) copy_channels_last({batch.tensors.data(), inputs});
 
   const auto watched = [&](at::TensorList tensors) { return run_watched(tensors, forward); };
-  if (!capturer_) return watched(batch.tensors);
+  if (!capturer_ || is_on_one_host()) return watched(batch.tensors);
   capturer_->follow_models();
   return capturer_->run(batch, device, watched);
 }

@@ -163,7 +163,6 @@ void TrainingCore::attach(EngineBase& engine) {
                               .more_buffers = [self] { return self->state_->callables.tensors(); }};
   share_training(engine, shared);
   check_weights_each_epoch(engine, model_, optimizer_);
-  require_equal_hosts(engine, shared);
   if (settings_.tail == Tail::flush && settings_.accumulation_steps > 1) {
     const auto flush = [self](EngineBase& running) {
       if (self->accumulator_->pending() > 0) self->close_window(running);

@@ -28,8 +28,6 @@ from tests.distributed.jobs import (
 )
 
 WORKER = BUILD / "tests/bin/distributed_worker"
-FAKE_TPU = BUILD / "lib/fake_tpu.so"
-NO_XLA = os.environ.get("FIRESTEEL_TEST_NO_XLA", "")
 
 
 jobs = pytest.fixture(watched_jobs)
@@ -159,27 +157,6 @@ def test_without_gloo_one_process_trains_and_more_are_told_why_not(jobs, tmp_pat
         jobs.run(WORKER, "hello", LD_PRELOAD=library, **by_hand(0, 2, free_port())),
     ):
         assert result.returncode == 1 and "libgloo-dev" in result.stderr
-
-
-@pytest.mark.skipif(bool(NO_XLA), reason=NO_XLA)
-def test_of_two_tpu_hosts_the_first_writes_and_both_resume_in_full(jobs, tmp_path):
-    def on_host(host, *fault):
-        report = tmp_path / "report.json"
-        variables = {"FIRESTEEL_XLA_PLUGIN": FAKE_TPU, "FIRESTEEL_XLA_REPORT": report}
-        variables |= {"FAKE_TPU_HOST": host, "WORKER_DEVICE": "tpu"}
-        lines = lines_of(jobs.run(WORKER, "train", tmp_path / "run", *fault, **variables))
-        return lines, json.loads(report.read_text())["executions"]
-
-    lines, programs = on_host(1, "terminate", 0, 11)
-    assert lines == [] and not (tmp_path / "run").exists()
-    (line,), programs_of_first = on_host(0, "terminate", 0, 11)
-    assert line.startswith("0 11 ") and (tmp_path / "run/metrics.csv").exists()
-    assert programs == programs_of_first
-
-    written = {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")}
-    # It would die at iteration 3 if it started anew.
-    assert on_host(1, "kill", 0, 3)[0] == []
-    assert {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")} == written
 
 
 def demo(out):

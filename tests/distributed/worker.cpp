@@ -41,8 +41,6 @@ void train(const std::vector<std::string>& arguments) {
   torch::manual_seed(0);
   const torch::Tensor x = torch::randn({50, 4});
   nn::Sequential model(nn::Linear(4, 8), nn::Tanh(), nn::Linear(8, 4));
-  const char* device = std::getenv("WORKER_DEVICE");
-  model->to(fs::device(device != nullptr ? device : "cpu"));
   fs::AdamW optimizer(model->parameters(), 0.01);
   auto trainer = fs::create_supervised_trainer(model, optimizer, nn::MSELoss(),
                                                {.gradient_accumulation_steps = 2});

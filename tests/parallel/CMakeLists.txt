@@ -7,11 +7,11 @@ set(suite $<TARGET_FILE:test_sharing> --gtest_brief=1)
 firesteel_add_test(sharing.alone cpu ${suite} --gtest_filter=Alone.*)
 firesteel_add_test(sharing.replicas xla ${suite} --device=xla --gtest_filter=Alone.*:Replicas.*)
 
-foreach(host IN ITEMS 0 1)
-  firesteel_add_test(sharing.host${host} xla ${CMAKE_COMMAND} -E env
-    FIRESTEEL_XLA_PLUGIN=$<TARGET_FILE:fake_tpu> FAKE_TPU_HOST=${host}
-    ${suite} --device=xla --gtest_filter=Hosts.*)
-endforeach()
+add_executable(hosts_program hosts_program.cpp)
+firesteel_test_defaults(hosts_program)
+firesteel_python_test(hosts xla tests/parallel/test_hosts.py -k "not in_full")
+firesteel_python_test(hosts.full "xla;full" tests/parallel/test_hosts.py -k in_full)
+firesteel_python_test(uploads xla tests/parallel/test_plugin_calls.py)
 
 get_property(has_gloo GLOBAL PROPERTY FIRESTEEL_HAS_GLOO)
 if(NOT has_gloo)

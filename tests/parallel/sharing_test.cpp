@@ -1,5 +1,5 @@
 // What each filling of `Sharing` promises. CMakeLists.txt starts each suite in the job that it
-// needs: one process, two ranks, or one of the fake TPU's two hosts.
+// needs: one process or two ranks. test_hosts.py starts the fake TPU's two hosts.
 
 #include "firesteel/parallel/sharing.h"
 
@@ -10,7 +10,6 @@
 #include "firesteel/devices/device.h"
 #include "firesteel/devices/properties.h"
 #include "firesteel/distributed/one_rank.h"
-#include "firesteel/parallel/host_sharing.h"
 #include "firesteel/train/auto_model.h"
 #include "firesteel/train/trainer.h"
 #include "tests/support/support.h"
@@ -75,14 +74,14 @@ std::vector<torch::data::Example<>> batch_of(const std::vector<float>& samples) 
   return {{x, x}};
 }
 
-TEST(Alone, SplitsSendsAndComparesNothing) {
+TEST(Alone, SplitsAndSendsNothing) {
   const auto sharing = choose_sharing(std::nullopt, device());
   EXPECT_FALSE(sharing->splits_data());
   EXPECT_EQ(sharing->parts_on(device()), 1);
   int copies = 0;
   sharing->upload(1, [&] { ++copies; });
   EXPECT_EQ(copies, 1);
-  EXPECT_FALSE(sharing->needs_comparison());
+  EXPECT_FALSE(sharing->spans_hosts(device()));
   expect_nothing_is_sent(*sharing);
   EXPECT_TRUE(dist::is_main_process());
 }
@@ -96,7 +95,7 @@ TEST(Alone, TheCpuIsAllDevicesAndNotTwo) {
 TEST(Replicas, SplitTheBatchAndLeaveTheRestToTheCompiler) {
   const auto sharing = choose_sharing(fs::all_devices, device());
   EXPECT_FALSE(sharing->splits_data());
-  EXPECT_FALSE(sharing->needs_comparison());
+  EXPECT_FALSE(sharing->spans_hosts(device()));
   expect_upload_in_four_parts(*sharing);
   expect_nothing_is_sent(*sharing);
 }
@@ -118,32 +117,58 @@ TEST(Replicas, FollowAModelThatMovesAfterItsTrainerIsMade) {
   EXPECT_EQ(model->weight.item<float>(), -2);
 }
 
-// The hosts of a slice compare their weights so. The fake TPU cannot run a program on two hosts.
-TEST(Replicas, FindANumberThatOneOfThemGotOtherwise) {
-  const auto agree = [](const std::vector<int32_t>& numbers) {
-    return fs::detail::replicas_agree(*choose_sharing(std::ssize(numbers), device()),
-                                      torch::tensor(numbers, torch::kInt), device());
-  };
-  EXPECT_TRUE(agree({INT32_MIN, INT32_MIN, INT32_MIN, INT32_MIN}));
-  EXPECT_FALSE(agree({INT32_MAX, INT32_MAX, INT32_MAX, INT32_MAX - 1}));
-  EXPECT_FALSE(agree({7, -7}));
+bool is_first_host() {
+  fs::device("xla");
+  return std::string_view(std::getenv("FAKE_TPU_HOST")) == "0";
 }
 
-TEST(Hosts, SpanTheSliceAndMustBeCompared) {
+TEST(Hosts, SpanTheSliceUnlessOneWorksAlone) {
   const auto sharing = choose_sharing(fs::all_devices, device());
   EXPECT_FALSE(sharing->splits_data());
+  EXPECT_FALSE(sharing->needs_gradients());
   EXPECT_EQ(sharing->parts_on(device()), 8);
-  EXPECT_TRUE(sharing->needs_comparison());
+  EXPECT_TRUE(sharing->spans_hosts(device()));
+  EXPECT_FALSE(sharing->spans_hosts(torch::kCPU));
+  EXPECT_FALSE(choose_sharing(1, device())->spans_hosts(device()));
+  EXPECT_THAT(error_of([] { choose_sharing(4, device())->parts_on(device()); }),
+              HasSubstr("trains on all of its 8 devices"));
+  const dist::LocalScope alone;
+  EXPECT_FALSE(sharing->spans_hosts(device()));
+  expect_upload_in_four_parts(*sharing);
   expect_nothing_is_sent(*sharing);
-  EXPECT_FALSE(choose_sharing(1, device())->needs_comparison());
-  EXPECT_FALSE(choose_sharing(fs::all_devices, torch::kCPU)->needs_comparison());
+}
+
+TEST(Hosts, TakeTheFirstOnesTensorsBitForBit) {
+  const at::Tensor odd = torch::tensor({-0.0F, 1e-40F, NAN, -INFINITY, 3.0F, -7.5F});
+  // The last is on the CPU, and takes a message of the second length.
+  const std::vector<at::Tensor> firsts{odd.view({2, 3}).t(), odd.to(at::kBFloat16), odd * 2,
+                                       torch::tensor({INT64_MIN + 5, int64_t{9}}),
+                                       torch::arange(9000, at::kDouble)};
+  std::vector<at::Tensor> own;
+  for (const at::Tensor& first : firsts) {
+    own.push_back((is_first_host() ? first : torch::ones_like(first))
+                      .to(first.dtype() == at::kDouble ? torch::kCPU : device()));
+  }
+  choose_sharing(fs::all_devices, device())->make_equal(own, "the test");
+  const auto bytes = [](const at::Tensor& tensor) {
+    return tensor.cpu().contiguous().view(at::kByte);
+  };
+  for (size_t i = 0; i < own.size(); ++i) EXPECT_TRUE(bytes(own[i]).equal(bytes(firsts[i]))) << i;
+}
+
+TEST(Hosts, AtDifferentPlacesAllGetAnError) {
+  const at::Tensor weight = torch::ones({is_first_host() ? 2 : 3}).to(device());
+  EXPECT_THAT(error_of([&] {
+                choose_sharing(fs::all_devices, device())->make_equal({weight}, "the test");
+              }),
+              HasSubstr("every host must make the same calls"));
 }
 
 TEST(Hosts, OnlyTheFirstIsMain) {
-  const bool is_first = std::string_view(std::getenv("FAKE_TPU_HOST")) == "0";
+  const bool is_first = is_first_host();
   EXPECT_EQ(dist::is_main_process(), is_first);
   bool has_run = false;
-  dist::one_rank_only([&] { has_run = true; })();
+  dist::one_rank_only([&] { has_run = true; }, {.with_barrier = true})();
   EXPECT_EQ(has_run, is_first);
 }
 
@@ -151,7 +176,7 @@ TEST(Ranks, ReadOtherSamplesWithTheFirstOnesWeights) {
   const auto sharing = choose_sharing(std::nullopt, device());
   EXPECT_TRUE(sharing->splits_data());
   EXPECT_EQ(sharing->parts_on(device()), 1);
-  EXPECT_FALSE(sharing->needs_comparison());
+  EXPECT_FALSE(sharing->spans_hosts(device()));
   const at::Tensor weight = torch::tensor({3.0F + dist::get_rank()});
   sharing->make_equal({weight}, "the test");
   EXPECT_EQ(weight.item<float>(), 3);

@@ -1,6 +1,8 @@
 // A PJRT plugin for tests. It computes with the CPU plugin, and behaves as a TPU v2 with 8 cores:
 // memory statistics, a column-major layout, and the larger structs of a newer API. The FAKE_TPU_
-// variables make it slow, old, of another kind, one of two hosts, or fail a compile.
+// variables make it slow, old, of another kind or shape, one of two hosts, or fail a compile.
+
+#include "fake_tpu.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,53 +11,17 @@
 
 #include <array>
 #include <cstdlib>
-#include <map>
-#include <memory>
 #include <mutex>
 #include <numeric>
 #include <string>
 #include <vector>
 
+#include "fake_slice.h"
+#include "fake_uploads.h"
+
 namespace {
 
-constexpr int kCores = 8;
-constexpr int64_t kCoreBytes = int64_t{8370176} * 1024;
-
-const PJRT_Api* cpu = nullptr;
-
-struct Fake {
-  std::mutex mutex;
-  std::map<const PJRT_Error*, std::unique_ptr<std::string>> errors;
-  std::map<PJRT_Buffer*, std::pair<PJRT_Device*, int64_t>> buffers;
-  std::map<PJRT_Device*, int64_t> used;
-  std::map<PJRT_Device*, int64_t> peak;
-  std::array<std::array<int64_t, 3>, kCores> coords{};
-  std::array<std::array<PJRT_NamedValue, 3>, kCores> attributes{};
-};
-
-Fake& fake() {
-  static auto* const instance = new Fake;
-  return *instance;
-}
-
-const char* setting(const char* name, const char* otherwise = nullptr) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : otherwise;
-}
-
-PJRT_Error* make_error(const std::string& message) {
-  auto text = std::make_unique<std::string>(message);
-  auto* const error = reinterpret_cast<PJRT_Error*>(text.get());
-  const std::scoped_lock lock(fake().mutex);
-  fake().errors[error] = std::move(text);
-  return error;
-}
-
-const std::string* own_message(const PJRT_Error* error) {
-  const std::scoped_lock lock(fake().mutex);
-  const auto found = fake().errors.find(error);
-  return found == fake().errors.end() ? nullptr : found->second.get();
-}
+using namespace fake_tpu;
 
 // A newer plugin reads two more fields, and wants them zero.
 template <class Args>
@@ -108,7 +74,8 @@ PJRT_Error* list_attributes(PJRT_DeviceDescription_Attributes_Args* args) {
   PJRT_DeviceDescription_Id_Args id{.struct_size = sizeof(id),
                                     .device_description = args->device_description};
   if (PJRT_Error* const error = cpu->PJRT_DeviceDescription_Id(&id)) return error;
-  auto& coords = fake().coords.at(id.id) = {id.id / 2 % 2, id.id / 4, 0};
+  const int width = std::stoi(setting("FAKE_TPU_WIDTH", "2"));
+  auto& coords = fake().coords.at(id.id) = {id.id / 2 % width, id.id / 2 / width, 0};
   auto& values = fake().attributes.at(id.id) = {
       named("coords", 0), named("core_on_chip", id.id % 2), named("num_cores", 1)};
   values[0].type = PJRT_NamedValue_kInt64List;
@@ -173,30 +140,17 @@ void override_memory(PJRT_Api& api) {
   };
 }
 
-// The first half of the cores are those of the host that FAKE_TPU_HOST names.
-void override_hosts(PJRT_Api& api) {
-  api.PJRT_Client_AddressableDevices = [](PJRT_Client_AddressableDevices_Args* args) {
-    PJRT_Error* const error = cpu->PJRT_Client_AddressableDevices(args);
-    args->num_addressable_devices = kCores / 2;
-    return error;
-  };
-  api.PJRT_DeviceDescription_ProcessIndex = [](PJRT_DeviceDescription_ProcessIndex_Args* args) {
-    PJRT_DeviceDescription_Id_Args id{.struct_size = sizeof(id),
-                                      .device_description = args->device_description};
-    PJRT_Error* const error = cpu->PJRT_DeviceDescription_Id(&id);
-    args->process_index = (std::stoi(setting("FAKE_TPU_HOST")) + id.id / (kCores / 2)) % 2;
-    return error;
-  };
-}
-
 PJRT_Error* execute(PJRT_LoadedExecutable_Execute_Args* args) {
   if (PJRT_Error* const error = refuse_if_short(args->options)) return error;
-  if (PJRT_Error* const error = cpu->PJRT_LoadedExecutable_Execute(args)) return error;
   PJRT_LoadedExecutable_GetExecutable_Args get{.struct_size = sizeof(get),
                                                .loaded_executable = args->executable};
   if (PJRT_Error* const error = cpu->PJRT_LoadedExecutable_GetExecutable(&get)) return error;
   PJRT_Executable_NumOutputs_Args count{.struct_size = sizeof(count), .executable = get.executable};
   if (PJRT_Error* const error = cpu->PJRT_Executable_NumOutputs(&count)) return error;
+  if (PJRT_Error* const error = setting("FAKE_TPU_HOST") != nullptr
+                                    ? execute_on_slice(args, count.num_outputs)
+                                    : cpu->PJRT_LoadedExecutable_Execute(args))
+    return error;
   for (size_t i = 0; i < count.num_outputs; ++i) count_buffer(args->output_lists[0][i]);
   PJRT_Executable_Destroy_Args destroy{.struct_size = sizeof(destroy),
                                        .executable = get.executable};
@@ -210,7 +164,6 @@ PJRT_Api make_api() {
   api.pjrt_api_version.minor_version = std::stoi(setting("FAKE_TPU_API", "120"));
   override_errors(api);
   override_memory(api);
-  if (setting("FAKE_TPU_HOST") != nullptr) override_hosts(api);
   api.PJRT_Client_Create = create_client;
   api.PJRT_DeviceDescription_Attributes = list_attributes;
   api.PJRT_LoadedExecutable_Execute = execute;
@@ -238,6 +191,8 @@ PJRT_Api make_api() {
     PJRT_Error* const error = refuse_if_short(args);
     return error != nullptr ? error : cpu->PJRT_Executable_DeserializeAndLoad(args);
   };
+  if (setting("FAKE_TPU_SLOW_UPLOADS") != nullptr) slow_down_uploads(api);
+  if (setting("FAKE_TPU_HOST") != nullptr) become_host(api);
   return api;
 }
 

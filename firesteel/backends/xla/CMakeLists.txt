@@ -1,5 +1,5 @@
 firesteel_sources(
-  SOURCES backend.cpp replicas.cpp report.cpp target_compiler.cpp)
+  SOURCES backend.cpp hosts.cpp replicas.cpp report.cpp target_compiler.cpp)
 
 add_subdirectory(aten)
 add_subdirectory(gpu)

@@ -4,6 +4,7 @@
 
 #include "firesteel/backends/xla/aten/hints.h"
 #include "firesteel/backends/xla/aten/storage.h"
+#include "firesteel/backends/xla/hosts.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/planning/planning_driver.h"
 #include "firesteel/backends/xla/replay/replayer.h"
@@ -64,10 +65,12 @@ class XlaBackend final : public Backend {
 
   c10::Device choose(std::string_view name, c10::DeviceIndex index) const override {
     if (name == "auto") name = target_platform() == "tpu" ? "tpu" : "xla";
-    if (name.starts_with("xla")) return Backend::choose(name, index);
-    if (target_platform() != "tpu") fail_missing_device(name, why_no_tpu());
+    const bool wants_tpu = !name.starts_with("xla");
+    if (wants_tpu && target_platform() != "tpu") fail_missing_device(name, why_no_tpu());
     const c10::Device chosen = Backend::choose(name, index);
-    if (!is_tpu()) fail_missing_device(name, ": TPU_LIBRARY_PATH is a plugin for another platform");
+    if (wants_tpu && !is_tpu())
+      fail_missing_device(name, ": TPU_LIBRARY_PATH is a plugin for another platform");
+    share_first_seed();
     return chosen;
   }
 

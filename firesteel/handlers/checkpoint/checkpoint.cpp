@@ -5,7 +5,8 @@
 #include "firesteel/checkpoint/file/checkpoint_file.h"
 #include "firesteel/checkpoint/file/state_layout.h"
 #include "firesteel/checkpoint/rank_states.h"
-#include "firesteel/distributed/collectives.h"
+#include "firesteel/distributed/agreement.h"
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
 #include "firesteel/handlers/checkpoint/file_names.h"
@@ -166,13 +167,13 @@ std::optional<std::filesystem::path> Checkpoint::last_checkpoint() const {
 void Checkpoint::reload_objects() const {
   constexpr std::string_view where = "Checkpoint::reload_objects";
   Dict found;
-  if (distributed::is_main_process() || !detail::has_peers()) {
+  if (distributed::is_main_process() || !detail::has_partners()) {
     if (const auto path = last_checkpoint()) {
       found = {{"path", path->string()},
                {"state", core_->series->saver().load(path->filename().string())}};
     }
   }
-  found = Dict(detail::broadcast_value(found, where).as<Dict>());
+  found = Dict(detail::value_of_main(found, where).as<Dict>());
   if (found.empty()) detail::fail(where, "nothing has been saved yet");
   restore_from(core_->objects, found.get<std::string>("path"), found.get<Dict>("state"));
 }

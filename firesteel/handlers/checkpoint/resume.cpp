@@ -7,7 +7,8 @@
 
 #include "firesteel/checkpoint/rank_states.h"
 #include "firesteel/core/console.h"
-#include "firesteel/distributed/collectives.h"
+#include "firesteel/distributed/agreement.h"
+#include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/trial.h"
 #include "firesteel/handlers/checkpoint/first_save.h"
@@ -153,11 +154,18 @@ class Resumer {
     return *series_;
   }
 
-  // Rank 0 reads for all, so the other hosts need not see the folder.
+  // The main process reads for all, so the other hosts need not see the folder. They fail with it.
   void resume(EngineBase& engine) {
-    const bool reads = distributed::get_rank() == 0 || !has_peers();
-    const Value found = broadcast_value(reads ? read_newest() : Value(), kResumer);
+    Value found;
+    try {
+      if (distributed::is_main_process() || !has_partners()) found = read_newest();
+    } catch (const std::exception& error) {
+      value_of_main(message_of(error), kResumer);
+      throw;
+    }
+    found = value_of_main(found, kResumer);
     if (found.is_null()) return;
+    if (found.kind() != Value::Kind::dict) throw Error(found.as<std::string>());
     restore(engine, found.as<Dict>().get<std::string>("path"), found.as<Dict>().get<Dict>("state"));
   }
 

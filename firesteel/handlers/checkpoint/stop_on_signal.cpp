@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "firesteel/distributed/agreement.h"
+#include "firesteel/engine/access.h"
 #include "firesteel/io/process/forks.h"
 
 namespace firesteel {
@@ -105,9 +106,9 @@ SignalHandle stop_on_signal(EngineBase& engine) {
   engine.on(events::started | events::iteration_started, [watch] { watch->arm(); },
             {kName, Order::first});
   engine.on(events::iteration_completed | events::epoch_completed, check, {kName, Order::last});
-  // The signal may have reached one rank only, and all must leave for the same reason.
+  // The signal may have reached one rank or host only, and all must leave for the same reason.
   const auto tell_others = [](const EngineBase& self) {
-    if (!self.is_shared()) return;
+    if (!detail::EngineAccess::loop(self).decides_with_others()) return;
     detail::last_signal = static_cast<int>(detail::agree(kName, {detail::last_signal})[0]);
   };
   engine.on(events::completed, tell_others, {kName, Order::first});

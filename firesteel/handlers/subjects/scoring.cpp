@@ -31,6 +31,11 @@ void require_goal_at_start(const char* who, EngineBase& trainer, const Score& sc
 
 double agreed_score(const Score& score, const EngineBase& engine, const EngineBase& trainer) {
   const double own = score(engine);
+  const auto is_on_hosts = [](const EngineBase& one) {
+    return one.is_running() && EngineAccess::loop(one).has_joined_hosts();
+  };
+  if (has_peer_hosts() && (is_on_hosts(engine) || is_on_hosts(trainer)))
+    return same_as_first_host(own, "the agreement on a score").as<double>();
   if (!has_peers() || !(engine.is_shared() || (trainer.is_shared() && trainer.is_running())))
     return own;
   const auto all = Value(all_gather_values(std::vector{own, engine.state().batch_weight},

@@ -36,12 +36,14 @@ void warn_if_in_step(const at::Tensor& tensor) {
   });
 }
 
-// Parts on other hosts take a program to fetch, which every host must run.
-void gather_from_hosts(StorageCell& cell) {
-  const auto [value, order] = cell.contents();
-  const int parts = value.defined() && is_buffer(value) ? value.node()->split : 1;
-  if (parts == 1 || replicas_of(cell.device(), parts).is_on_one_host()) return;
-  cell.set({split_rows(value, parts), order});
+// Every host reads the whole batch, and uploads only its own rows of it.
+void watch_shared_upload(const at::Tensor& dense, DeviceIndex device, int parts) {
+  if (!spans_hosts(device, parts)) return;
+  const GraphLock lock(graph_mutex());
+  if (!shared_work().batch) return;
+  Fingerprint digest;
+  digest.add({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+  shared_work().batch->push_back(digest.low);
 }
 
 }  // namespace
@@ -53,7 +55,7 @@ c10::Storage storage_to_host(const at::Tensor& tensor) {
     const GraphLock lock(graph_mutex());
     warn_if_in_step(tensor);
     StorageCell& cell = cell_of(tensor);
-    gather_from_hosts(cell);
+    cell.gather_from_hosts();
     cell.compute();
     contents = cell.contents();
   }
@@ -97,6 +99,7 @@ Lazy upload(const at::Tensor& host, DeviceIndex device) {
                  {static_cast<const std::byte*>(dense.const_data_ptr()), dense.nbytes()});
   }
   const int parts = xla_thread().upload_parts;
+  watch_shared_upload(dense, device, parts);
   const bool in_parts = parts > 1 && dense.dim() > 0 && dense.size(0) % parts == 0;
   return upload({dense.scalar_type(), Shape(dense.sizes())}, dense.const_data_ptr(),
                 {device, in_parts ? parts : 1, in_parts});

@@ -20,6 +20,14 @@ void DeviceEvent::await(std::string_view action) const {
   plugin.check(plugin.api().PJRT_Event_Await(&args), action);
 }
 
+bool DeviceEvent::is_ready() const {
+  if (!event_) return true;
+  const Plugin& plugin = *event_.get_deleter().plugin;
+  auto args = make_args<PJRT_Event_IsReady_Args>();
+  args.event = event_.get();
+  return plugin.succeeded(plugin.api().PJRT_Event_IsReady(&args)) && args.is_ready;
+}
+
 // A buffer whose computation failed has no memory, and not every way to copy checks for that.
 void Buffer::await_contents() const {
   auto args = make_args<PJRT_Buffer_ReadyEvent_Args>();

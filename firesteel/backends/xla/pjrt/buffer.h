@@ -16,6 +16,8 @@ class DeviceEvent {
 
   /// Blocks until the work is done, and throws its error as a failure to do `action`.
   void await(std::string_view action) const;
+  /// Whether `await` would return at once.
+  bool is_ready() const;
 
  private:
   Owned<PJRT_Event> event_;

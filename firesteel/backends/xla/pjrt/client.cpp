@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "firesteel/core/error.h"
+
 namespace firesteel::detail::xla::pjrt {
 namespace {
 
@@ -29,6 +31,19 @@ std::vector<Device> describe_all(const Plugin& plugin, std::span<PJRT_Device* co
   return devices;
 }
 
+// Empty if the plugin gives none.
+std::string serialized_topology(const Plugin& plugin, PJRT_Client* client) {
+  auto get = make_args<PJRT_Client_TopologyDescription_Args>();
+  get.client = client;
+  if (!plugin.succeeded(plugin.api().PJRT_Client_TopologyDescription(&get))) return "";
+  auto args = make_args<PJRT_TopologyDescription_Serialize_Args>();
+  args.topology = get.topology;
+  if (!plugin.succeeded(plugin.api().PJRT_TopologyDescription_Serialize(&args))) return "";
+  const std::unique_ptr<PJRT_SerializedTopology, void (*)(PJRT_SerializedTopology*)> owner(
+      args.serialized_topology, args.serialized_topology_deleter);
+  return {args.serialized_bytes, args.serialized_bytes_size};
+}
+
 }  // namespace
 
 PluginClient::PluginClient(const Plugin& plugin, const NamedValues& options)
@@ -51,27 +66,39 @@ PluginClient::PluginClient(const Plugin& plugin, const NamedValues& options)
   auto all = make_args<PJRT_Client_Devices_Args>();
   all.client = client_.get();
   plugin.check(plugin.api().PJRT_Client_Devices(&all), kDescribe);
-  for (const Device& device : describe_all(plugin, {all.devices, all.num_devices})) {
-    all_ids_.push_back(device.description.id);
-  }
+  all_devices_ = describe_all(plugin, {all.devices, all.num_devices});
+  for (const Device& device : all_devices_) all_ids_.push_back(device.description.id);
 }
 
-Buffer PluginClient::upload(const Device& device, PJRT_Buffer_Type type,
-                            std::span<const int64_t> shape, const void* data) const {
-  static constexpr std::string_view kAction = "copy a tensor to the device";
+// Not every plugin describes its topology, so the devices' places count too.
+std::string PluginClient::topology() const {
+  std::string text = serialized_topology(plugin(), client_.get());
+  for (const Device& device : all_devices_) {
+    const Description& it = device.description;
+    text += concat('|', it.id, ' ', it.process, ' ', it.kind);
+    const auto place = find_value<std::vector<int64_t>>(it.attributes, "coords");
+    for (const int64_t coordinate : place.value_or(std::vector<int64_t>()))
+      text += concat(' ', coordinate);
+  }
+  return text;
+}
+
+PluginClient::Upload PluginClient::upload(const Device& device, PJRT_Buffer_Type type,
+                                          std::span<const int64_t> shape, const void* data) const {
   auto args = make_args<PJRT_Client_BufferFromHostBuffer_Args>();
   args.client = client_.get();
   args.data = data;
   args.type = type;
   args.dims = shape.data();
   args.num_dims = shape.size();
-  args.host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
+  // On the CPU, the copy that is made during the call is the whole transfer.
+  args.host_buffer_semantics = platform_ == "cpu"
+                                   ? PJRT_HostBufferSemantics_kImmutableOnlyDuringCall
+                                   : PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes;
   args.device = device.handle;
-  plugin().check(plugin().api().PJRT_Client_BufferFromHostBuffer(&args), kAction);
-
-  Buffer buffer(plugin(), args.buffer);
-  DeviceEvent(plugin(), args.done_with_host_buffer).await(kAction);
-  return buffer;
+  plugin().check(plugin().api().PJRT_Client_BufferFromHostBuffer(&args),
+                 "copy a tensor to the device");
+  return {{plugin(), args.buffer}, {plugin(), args.done_with_host_buffer}};
 }
 
 std::optional<MemoryStats> PluginClient::memory_stats(const Device& device) const {

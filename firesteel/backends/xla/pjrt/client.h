@@ -39,8 +39,15 @@ class PluginClient {
   /// The ids of the devices of all hosts, sorted.
   const std::vector<int>& all_ids() const { return all_ids_; }
 
-  /// Copies a row-major array to `device`. `data` is not used after the call.
-  Buffer upload(const Device& device, PJRT_Buffer_Type type, std::span<const int64_t> shape,
+  /// Text that differs between two slices whose devices are laid out or connected differently.
+  std::string topology() const;
+
+  struct Upload {
+    Buffer buffer;
+    DeviceEvent done_with_data;
+  };
+  /// Starts to copy a row-major array to `device`. `data` must stay as it is until the event.
+  Upload upload(const Device& device, PJRT_Buffer_Type type, std::span<const int64_t> shape,
                 const void* data) const;
 
   /// Nothing if the plugin keeps none, as the CPU's does not.
@@ -54,6 +61,7 @@ class PluginClient {
   std::string platform_;
   std::string platform_version_;
   std::vector<Device> devices_;
+  std::vector<Device> all_devices_;
   std::vector<int> all_ids_;
 };
 

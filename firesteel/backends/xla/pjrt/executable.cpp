@@ -16,8 +16,9 @@ Executable::Executable(const Plugin& plugin, PJRT_LoadedExecutable* loaded)
 }
 
 Executable::LaunchResult Executable::launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
-                                            std::span<const int64_t> kept) const {
+                                            std::span<const int64_t> kept, int launch_id) const {
   Padded<PJRT_ExecuteOptions> options;
+  options.args.launch_id = launch_id;
   options.args.non_donatable_input_indices = kept.data();
   options.args.num_non_donatable_input_indices = kept.size();
 

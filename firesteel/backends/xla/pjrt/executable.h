@@ -23,9 +23,10 @@ class Executable {
 
   /// Starts the program on this process's `devices`, and returns before it ends. `arguments` are
   /// ordered as the outputs are. Those that the program marks as donated lose their memory, except
-  /// those whose indices are in `kept`.
+  /// those whose indices are in `kept`. By `launch_id`, the runtime can tell that the hosts have
+  /// launched different programs. It takes 0 for none.
   LaunchResult launch(std::span<PJRT_Buffer* const> arguments, size_t devices,
-                      std::span<const int64_t> kept) const;
+                      std::span<const int64_t> kept, int launch_id) const;
 
   /// Bytes for `PluginClient::deserialize`, or nothing if the plugin cannot give them.
   std::optional<std::string> serialize() const;

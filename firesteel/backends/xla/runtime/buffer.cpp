@@ -9,6 +9,7 @@
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
+#include "firesteel/backends/xla/runtime/uploads.h"
 #include "firesteel/devices/activity.h"
 
 namespace firesteel::detail::xla {
@@ -56,7 +57,7 @@ const DtypeSpelling& spelling_of(ScalarType dtype) {
 DeviceBuffer::DeviceBuffer(Handles handles, const LazyType& type, BufferPlacement placement)
     : handles_(std::move(handles)),
       device_(placement.device),
-      replicas_(placement.replicas),
+      replicas_(has_contents() ? static_cast<int>(handles_.size()) : placement.replicas),
       bytes_each_(bytes_of(type) / (placement.in_parts ? placement.replicas : 1)),
       serial_(++buffers_made) {
   ++counters().live_buffers;
@@ -83,13 +84,10 @@ void DeviceBuffer::count_bytes(size_t first, int64_t bytes) const {
 }
 
 void DeviceBuffer::replicate(int replicas) const {
-  if (replicas <= replicas_) return;
-  const size_t wanted = has_contents() ? replicas_of(device_, replicas).local.size() : 0;
-  for (size_t i = handles_.size() + copies_.size(); i < wanted; ++i) {
-    copies_.push_back(handles_[0].copy_to(client().devices().at(device_ + i).handle));
-    count_bytes(i, bytes_each_);
+  for (; replicas_ < replicas; ++replicas_) {
+    copies_.push_back(handles_[0].copy_to(client().devices().at(device_ + replicas_).handle));
+    count_bytes(replicas_, bytes_each_);
   }
-  replicas_ = replicas;
 }
 
 // The emptied handles stay, since the destructor counts them.
@@ -134,16 +132,15 @@ DeviceBuffer::Handles copy_to_devices(const LazyType& type, const void* data,
   LazyType part = stored_type(type);
   if (placement.in_parts) part.shape[0] /= placement.replicas;
   const int64_t bytes = bytes_of(part);
-  DeviceBuffer::Handles handles;
+  c10::SmallVector<const std::byte*, 8> sources;
   for (const int64_t replica : replicas_of(placement.device, placement.replicas).local) {
-    const size_t device = placement.device + handles.size();
-    Counters::Memory& memory = counters().memory.at(device);
+    Counters::Memory& memory = counters().memory.at(placement.device + sources.size());
     memory.peak = std::max(memory.peak.load(), memory.bytes + bytes);
-    handles.push_back(client().upload(
-        client().devices().at(device), spelling_of(part.dtype).pjrt, part.shape,
-        static_cast<const std::byte*>(data) + (placement.in_parts ? replica * bytes : 0)));
+    sources.push_back(static_cast<const std::byte*>(data) +
+                      (placement.in_parts ? replica * bytes : 0));
   }
-  return handles;
+  return start_uploads({placement.device, spelling_of(part.dtype).pjrt, part.shape,
+                        static_cast<size_t>(bytes), sources});
 }
 
 void download(const LazyNode& buffer, void* data) {

@@ -28,7 +28,8 @@ class DeviceBuffer final : public Payload {
   static void* operator new(size_t bytes);
   static void operator delete(void* block) noexcept;
 
-  /// Copies a whole array to the replicas that lack it. It needs the graph lock.
+  /// Copies a whole array to those of this process's first `replicas` that lack it. It needs the
+  /// graph lock.
   void replicate(int replicas) const;
 
   /// Call it once a program has taken the buffer's memory. Nothing may use the buffer afterwards.
@@ -40,6 +41,7 @@ class DeviceBuffer final : public Payload {
     return local < handles_.size() ? handles_[local] : copies_.at(local - handles_.size());
   }
   DeviceIndex device() const { return device_; }
+  /// How many of this process's devices hold it.
   int replicas() const { return replicas_; }
   int64_t bytes_each() const { return bytes_each_; }
   /// From 1. Unlike an address, it is never used again.

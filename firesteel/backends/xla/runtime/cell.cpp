@@ -12,6 +12,7 @@
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/backends/xla/runtime/faults.h"
+#include "firesteel/backends/xla/runtime/uploads.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/io/process/forks.h"
 
@@ -53,7 +54,9 @@ void finish_before_exit() {
   if (!lock) return;
   for (PendingGraph* const graph : pending_graphs) {
     try {
-      if (graph != nullptr) graph->executor().drain(0);
+      if (graph == nullptr) continue;
+      graph->executor().drain(0);
+      finish_uploads();
     } catch (const Error& error) {
       warn(error.what());
     }
@@ -83,6 +86,7 @@ std::recursive_mutex& graph_mutex() {
 StorageCell::~StorageCell() {
   const GraphLock lock(graph_mutex());
   if (is_listed_) PendingGraph::of(device_).remove(*this);
+  if (is_on_other_hosts_) std::erase(PendingGraph::of(device_).on_other_hosts_, this);
   contents_ = {};
 }
 
@@ -95,7 +99,16 @@ void StorageCell::set(StorageContents contents) {
   static uint64_t writes = 0;
   last_write_ = ++writes;
   contents_ = std::move(contents);
-  if (contents_.value.defined() && !is_buffer(contents_.value)) graph.add(*this);
+  if (std::exchange(is_on_other_hosts_, false)) std::erase(graph.on_other_hosts_, this);
+  if (!contents_.value.defined()) return;
+  if (!is_buffer(contents_.value)) return graph.add(*this);
+  is_on_other_hosts_ = spans_hosts(device_, contents_.value.node()->split);
+  if (is_on_other_hosts_) graph.on_other_hosts_.push_back(this);
+}
+
+void StorageCell::gather_from_hosts() {
+  if (!is_on_other_hosts_) return;
+  set({split_rows(contents_.value, contents_.value.node()->split), contents_.order});
 }
 
 bool StorageCell::has_failed() const {
@@ -138,6 +151,10 @@ void PendingGraph::remove(StorageCell& cell) {
   cell.is_listed_ = false;
   (cell.older_ != nullptr ? cell.older_->newer_ : oldest_) = cell.newer_;
   (cell.newer_ != nullptr ? cell.newer_->older_ : newest_) = cell.older_;
+}
+
+void PendingGraph::gather_from_hosts() {
+  while (!on_other_hosts_.empty()) on_other_hosts_.front()->gather_from_hosts();
 }
 
 void PendingGraph::begin_training_step() {

@@ -40,6 +40,9 @@ class StorageCell {
   /// Ends the graph if the contents are still to be computed.
   void compute();
 
+  /// If other hosts have parts of the contents, makes the pending graph fetch them.
+  void gather_from_hosts();
+
  private:
   friend class PendingGraph;
 
@@ -50,6 +53,7 @@ class StorageCell {
   StorageCell* older_ = nullptr;
   StorageCell* newer_ = nullptr;
   bool is_listed_ = false;
+  bool is_on_other_hosts_ = false;
 };
 
 /// Whether a graph of so many nodes, in chains so long, is more than one program should be.
@@ -63,6 +67,9 @@ class PendingGraph {
   /// Launches all that is pending. If that throws, the cells keep their graphs but are no longer
   /// pending: each is tried again when it is used, and other work is not held up.
   void end(Cut cut);
+
+  /// Makes the graph fetch all that other hosts have parts of.
+  void gather_from_hosts();
 
   /// Ends the graph if it has grown too large. Call it between operators.
   void bound();
@@ -94,6 +101,7 @@ class PendingGraph {
   Executor executor_;
   StorageCell* oldest_ = nullptr;
   StorageCell* newest_ = nullptr;
+  std::vector<StorageCell*> on_other_hosts_;
   size_t last_cell_count_ = 0;  // Of the graph before, which the next is likely to repeat.
   int64_t nodes_ = 0;
   uint32_t depth_ = 0;

@@ -35,6 +35,7 @@ Fingerprint compiler_identity() {
                       device_at(0).description.kind, '|', client().devices().size(), '|',
                       optional_variable("XLA_FLAGS").value_or(""), '|',
                       optional_variable("LIBTPU_INIT_ARGS").value_or("")));
+  identity.add(client().topology());
   if (client().platform() == "cpu") identity.add(processor_features());
   return identity;
 }
@@ -63,27 +64,29 @@ std::optional<pjrt::Executable> load(const DiskCache& cache, const Fingerprint& 
 
 }  // namespace
 
-pjrt::Executable compile(const Linearization& trace, DeviceIndex device) {
+LoadedProgram compile(const Linearization& trace, DeviceIndex device) {
   static const Fingerprint identity = compiler_identity();
   const std::string text = program_text(trace);
   const auto options = pjrt::CompileOptions::on(client().platform(), client().plugin().path(),
                                                 replicas_of(device, trace.replicas).device_ids,
                                                 trace.parameter_count());
+  Fingerprint contents;
+  contents.add(text);
   Fingerprint key = identity;
-  key.add(text);
+  key.add(contents.hex());
   key.add(options.serialize());
 
   const std::optional<DiskCache> cache = DiskCache::from_environment();
   if (auto loaded = cache ? load(*cache, key) : std::nullopt) {
     ++counters().cache_hits;
-    return *std::move(loaded);
+    return {*std::move(loaded), contents.low};
   }
   try {
     const DeviceActivityScope activity(DeviceActivity::compile);
     pjrt::Executable executable = client().compile(text, options);
     ++counters().compiles;
     if (const auto bytes = cache ? executable.serialize() : std::nullopt) cache->store(key, *bytes);
-    return executable;
+    return {std::move(executable), contents.low};
   } catch (const Error& error) {
     throw Error(concat(error.what(), "\nThe program came from ", operators_of(trace),
                        ". FIRESTEEL_XLA_DUMP=FOLDER writes it out; run the operator at fault on the"

@@ -7,6 +7,15 @@
 namespace firesteel::detail::xla {
 namespace {
 
+// Older plugins do not read Shardy's operations in a program.
+void require_partitioner(const pjrt::Plugin& plugin) {
+  constexpr int kOldestWithShardy = 70;
+  const int minor = plugin.api().pjrt_api_version.minor_version;
+  if (minor >= kOldestWithShardy) return;
+  fail("xla", "expected PJRT API 0.", kOldestWithShardy, " or later for replicas, but ",
+       plugin.path().string(), " has 0.", minor, ". Upgrade the plugin, or use one device");
+}
+
 class PjrtDriver final : public Driver {
  public:
   bool knows_devices() const override { return client_is_started(); }
@@ -22,22 +31,19 @@ class PjrtDriver final : public Driver {
   int count_all_devices() const override { return static_cast<int>(client().all_ids().size()); }
 
   Replicas find_replicas(DeviceIndex first, int count) const override {
-    const bool spans_hosts = client().all_ids().size() > client().devices().size();
+    if (count > 1) require_partitioner(client().plugin());
     Replicas replicas;
-    if (count == 1 || !spans_hosts) {
+    if (first + count <= std::ssize(client().devices())) {
       for (int i = 0; i < count; ++i) {
         replicas.device_ids.push_back(client().devices().at(first + i).description.id);
         replicas.local.push_back(i);
       }
-    } else if (first == 0 && count == count_all_devices()) {
+    } else {
       replicas.device_ids = client().all_ids();
       for (const pjrt::Device& device : client().devices()) {
         replicas.local.push_back(std::ranges::find(replicas.device_ids, device.description.id) -
                                  replicas.device_ids.begin());
       }
-    } else {
-      fail("xla", "a slice of several hosts trains on all of its ", count_all_devices(),
-           " devices, with the model on xla:0; got ", count, " replicas from xla:", int{first});
     }
     return replicas;
   }

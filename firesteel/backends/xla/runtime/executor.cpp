@@ -1,6 +1,7 @@
 #include "firesteel/backends/xla/runtime/executor.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/compiler.h"
@@ -15,12 +16,15 @@ namespace {
 
 constexpr size_t kMostPrograms = 256;
 
+constexpr size_t kMostRunning = 96;
+
 // How many runs of a program may be unfinished. One runs and one waits while the host records a
 // third. A small program ends before a waiting host has woken up, and the device would then be
 // idle. So as many more may wait as fit in a little memory.
 size_t most_running_of(int64_t program_bytes) {
+  if (program_bytes == 0) return 2;  // The plugin does not tell.
   constexpr int64_t kBytesOfAll = int64_t{64} << 20;
-  return std::clamp<int64_t>(kBytesOfAll / std::max<int64_t>(program_bytes, 1), 2, 24);
+  return std::clamp<int64_t>(kBytesOfAll / program_bytes, 2, 24);
 }
 
 // For a buffer that is in parts among other replicas than a program's, which is rare.
@@ -49,14 +53,15 @@ Executor::CachedProgram& Executor::program_for(const Linearization& trace, Cut c
     watch_.observe(trace, found == programs_.end());
   }
   if (found == programs_.end()) {
-    CachedProgram program{.executable = compile(trace, device_)};
-    if (const auto memory = program.executable.memory()) {
+    CachedProgram program{.compiled = compile(trace, device_)};
+    const pjrt::Executable& executable = program.compiled.executable;
+    if (const auto memory = executable.memory()) {
       program.fresh_bytes = memory->total() - memory->arguments;
-      program.most_running = most_running_of(memory->total());
+      program.all_bytes = memory->total();
     }
     if (is_accelerator()) {
       program.flops =
-          std::max(pjrt::find_value<double>(program.executable.costs(), "flops").value_or(0), 0.0);
+          std::max(pjrt::find_value<double>(executable.costs(), "flops").value_or(0), 0.0);
     }
     if (programs_.size() == kMostPrograms) {
       drain(0);
@@ -96,7 +101,7 @@ std::vector<PJRT_Buffer*> Executor::place_arguments(const Linearization& trace,
   size_t next = 0;
   const auto pass = [&](const LazyNode& buffer) {
     const auto& held = buffer.payload_as<DeviceBuffer>();
-    held.replicate(trace.replicas);
+    held.replicate(static_cast<int>(devices));
     for (size_t i = 0; i < devices; ++i) arguments[i * count + next] = held.on(i).get();
     ++next;
   };
@@ -117,6 +122,29 @@ std::vector<PJRT_Buffer*> Executor::place_arguments(const Linearization& trace,
   return arguments;
 }
 
+// Much smaller programs do not count. Or a step that is followed by two of them would have to end
+// before the next is launched.
+void Executor::wait_for_turn(const CachedProgram& program) {
+  drain(kMostRunning - 1);
+  size_t room = most_running_of(program.all_bytes);
+  for (size_t newer = 0; newer < running_.size(); ++newer) {
+    const bool counts = running_[running_.size() - 1 - newer].all_bytes >= program.all_bytes / 2;
+    if (counts && --room == 0) return drain(newer);
+  }
+}
+
+// As JAX's: the program's fingerprint plus a count of launches. Among hosts it counts only what all
+// of them launch. XLA's collectives meet by this number, so no two launches may have the same.
+int Executor::next_launch_id(const CachedProgram& program, int replicas) const {
+  uint64_t count = runs_;
+  if (spans_hosts(device_, replicas)) {
+    count = ++shared_work().launches;
+    shared_work().programs.add(program.compiled.digest);
+    for (const Pack& pack : program.packs) shared_work().programs.add(pack.bytes);
+  }
+  return static_cast<int>((program.compiled.digest + count) % INT_MAX) + 1;
+}
+
 Lazies Executor::run(const Linearization& trace, Cut cut) {
   CachedProgram& program = program_for(trace, cut);
   const size_t devices = replicas_of(device_, trace.replicas).local.size();
@@ -125,11 +153,12 @@ Lazies Executor::run(const Linearization& trace, Cut cut) {
   const std::vector<PJRT_Buffer*> arguments = place_arguments(trace, program, devices, copies);
 
   const DeviceActivityScope activity(DeviceActivity::execute);
-  drain(program.most_running - 1);
-  auto launch = program.executable.launch(arguments, devices, trace.kept);
+  wait_for_turn(program);
+  auto launch = program.compiled.executable.launch(arguments, devices, trace.kept,
+                                                   next_launch_id(program, trace.replicas));
   ++counters().executions;
   for (size_t i = 0; i < devices; ++i) counters().flops.at(device_ + i) += program.flops;
-  running_.push_back({std::move(launch.done), take_donated(trace)});
+  running_.push_back({std::move(launch.done), take_donated(trace), program.all_bytes});
   const size_t count = trace.outputs.size();
   Lazies outputs;
   outputs.reserve(count);

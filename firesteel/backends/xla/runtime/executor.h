@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "firesteel/backends/xla/runtime/client.h"
+#include "firesteel/backends/xla/runtime/compiler.h"
 #include "firesteel/backends/xla/runtime/linearization.h"
 #include "firesteel/backends/xla/runtime/recompiles.h"
 
@@ -36,9 +37,9 @@ class Executor {
     Lazy buffer;
   };
   struct CachedProgram {
-    pjrt::Executable executable;
+    LoadedProgram compiled;
+    int64_t all_bytes = 0;    // With its arguments.
     int64_t fresh_bytes = 0;  // What a run allocates.
-    size_t most_running = 2;
     double flops = 0;
     uint64_t last_run = 0;
     std::array<Pack, kPackDtypes.size()> packs{};  // Those of the last run, which often repeat.
@@ -48,12 +49,15 @@ class Executor {
     // The arguments whose memory its outputs have taken. To destroy one would block until the
     // program has started, and the host could not record the next step meanwhile.
     std::vector<pjrt::Buffer> donated;
+    int64_t all_bytes = 0;
   };
 
   CachedProgram& program_for(const Linearization& trace, Cut cut);
   void make_room(const CachedProgram& program, size_t devices) const;
   std::vector<PJRT_Buffer*> place_arguments(const Linearization& trace, CachedProgram& program,
                                             size_t devices, Lazies& copies) const;
+  void wait_for_turn(const CachedProgram& program);
+  int next_launch_id(const CachedProgram& program, int replicas) const;
 
   DeviceIndex device_;
   std::map<Fingerprint, CachedProgram> programs_;
