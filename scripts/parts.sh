@@ -5,8 +5,10 @@
 source "$ROOT/scripts/packages.sh"
 source "$ROOT/scripts/data.sh"
 
-# XLA's CUDA plugin, with NVIDIA's assembler and its library of device functions.
-GPU_COMPILER="jax-cuda13-pjrt==0.10.0 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88"
+# XLA's CUDA plugin, with NVIDIA's assembler, its library of device functions, and the CUDA runtime
+# that the plugin loads at once.
+GPU_COMPILER="jax-cuda13-pjrt==0.10.0 nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88
+  nvidia-cuda-runtime==13.0.96"
 
 declare -A WHEELS=(
   [cccl]=nvidia-cuda-cccl==13.0.85 # CUDA's headers include its <nv/target>; the torch wheel lacks it.
@@ -14,7 +16,7 @@ declare -A WHEELS=(
   # With the libraries that the plugin loads from beside itself, to run what it has compiled. cuBLAS
   # before 13.2 can corrupt memory on Blackwell.
   [gpuruntime]="$GPU_COMPILER nvidia-cublas==13.2.2.2 nvidia-cuda-cupti==13.0.85
-    nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cudnn-cu13==9.19.0.56
+    nvidia-cuda-nvrtc==13.0.88 nvidia-cudnn-cu13==9.19.0.56
     nvidia-cufft==12.0.0.61 nvidia-cusolver==12.0.4.66 nvidia-cusparse==12.6.3.3
     nvidia-nccl-cu13==2.28.9 nvidia-nvjitlink==13.0.88 nvidia-nvshmem-cu13==3.4.5"
   [ignite]="pytorch-ignite==0.5.2 packaging==25.0"
