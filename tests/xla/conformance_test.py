@@ -1,11 +1,12 @@
-"""PyTorch's operator database on the CPU plugin, and its programs on the real TPU compiler."""
+"""PyTorch's operator database on the CPU plugin, and its programs on the TPU and GPU compilers."""
 
 import os
 import random
 import subprocess
 import sys
 
-from tests.xla.processes import SCENARIOS, needs_libtpu, run
+from tests.xla.processes import SCENARIOS, needs_gpu_compiler, needs_libtpu, run
+from tests.xla.programs import dumping_for, refusals
 
 
 def run_database(*flags, **variables):
@@ -15,22 +16,15 @@ def run_database(*flags, **variables):
     subprocess.run(command, env=os.environ | variables, check=True)
 
 
-def refused_by_tpu(folder, most=None):
+def programs_in(folder, most=None):
     programs = sorted(folder.glob("*.mlir"))
-    chosen = random.Random(0).sample(programs, min(most or len(programs), len(programs)))
-    assert chosen
-    print(f"compiling {len(chosen)} of {len(programs)} programs for v5e")
-    return run(SCENARIOS, "compile_for_tpu", "v5e-1", *chosen).stdout
+    return random.Random(0).sample(programs, min(most or len(programs), len(programs)))
 
 
-def dump_own_tests(folder):
-    program = SCENARIOS.with_name("test_xla_operators")
-    run(
-        program,
-        "--device=xla",
-        "--gtest_filter=Random.*:TrainingOps.*:Models.*",
-        FIRESTEEL_XLA_DUMP=folder,
-    )
+def dump_every_entry(variables, *modes):
+    run_database("--modes", *modes, "--samples=1", "--seed=2", **variables)
+    own_tests = "--gtest_filter=Attention.*:Random.*:TrainingOps.*:Models.*"
+    run(SCENARIOS.with_name("test_xla_operators"), "--device=xla", own_tests, **variables)
 
 
 def test_sample():
@@ -39,8 +33,14 @@ def test_sample():
 
 @needs_libtpu
 def test_sample_compiles_for_tpu(tmp_path):
-    run_database("--share=0.03", "--samples=1", FIRESTEEL_XLA_DUMP=str(tmp_path))
-    assert refused_by_tpu(tmp_path, 60) == ""
+    run_database("--share=0.03", "--samples=1", **dumping_for("tpu", tmp_path))
+    assert refusals("v5e-1", programs_in(tmp_path, 60)) == {}
+
+
+@needs_gpu_compiler
+def test_sample_compiles_for_gpu(tmp_path):
+    run_database("--share=0.03", "--samples=1", "--seed=3", **dumping_for("cuda", tmp_path))
+    assert refusals("h100-1", programs_in(tmp_path, 120)) == {}
 
 
 def test_whole():
@@ -51,13 +51,12 @@ def test_whole():
 
 @needs_libtpu
 def test_whole_compiles_for_tpu(tmp_path):
-    run_database(
-        "--modes",
-        "float32",
-        "gradients",
-        "--samples=1",
-        "--seed=2",
-        FIRESTEEL_XLA_DUMP=str(tmp_path),
-    )
-    dump_own_tests(tmp_path)
-    assert refused_by_tpu(tmp_path) == ""
+    dump_every_entry(dumping_for("tpu", tmp_path), "float32", "gradients")
+    assert refusals("v5e-1", programs_in(tmp_path)) == {}
+
+
+@needs_gpu_compiler
+def test_whole_compiles_for_gpu(tmp_path):
+    dtypes = "float32", "bfloat16", "float16", "float64", "int64", "uint8", "bool"
+    dump_every_entry(dumping_for("cuda", tmp_path), "gradients", *dtypes)
+    assert refusals("h100-1", programs_in(tmp_path)) == {}

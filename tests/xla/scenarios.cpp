@@ -103,14 +103,50 @@ void train_captured(const Words& /*words*/) {
       std::vector<torch::data::Example<>>(20, {torch::ones({8, 512}), torch::ones({8, 512})}));
 }
 
-// SLICE FILE...: prints the programs that the TPU compiler refuses.
-void compile_for_tpu(const Words& words) {
+// Trains attention with grouped heads and dropout: bf16|fp16 autocast|plain causal|masked.
+void train_attention(const Words& words) {
+  const bool is_plain = words.at(1) == "plain";
+  const bool is_causal = words.at(2) == "causal";
+  const auto narrow = words.at(0) == "bf16" ? torch::kBFloat16 : torch::kHalf;
+  const auto options = torch::device(fs::device("xla")).dtype(is_plain ? narrow : torch::kFloat);
+  std::vector<Tensor> heads;
+  for (const int64_t count : {6, 2, 2})
+    heads.push_back(torch::randn({3, count, 5, 8}).to(options).requires_grad_());
+  const auto model = [&](const Tensor& mask) {
+    return torch::scaled_dot_product_attention(heads[0], heads[1], heads[2],
+                                               is_causal ? std::nullopt : std::optional(mask), 0.1,
+                                               is_causal, {}, /*enable_gqa=*/true)
+        .to(torch::kFloat);
+  };
+  auto trainer = fs::create_supervised_trainer(
+      model, fs::SGD(heads, 0.1), torch::nn::MSELoss(),
+      {.amp_mode = fs::parse_amp_mode(is_plain ? "off" : words[0]), .capture = !is_plain});
+  trainer.run(std::vector<torch::data::Example<>>(
+      4, {torch::rand({3, 1, 1, 5}) < 0.8, torch::ones({3, 6, 5, 8})}));
+}
+
+// A first layer with few channels, a usual one and a depthwise one, under autocast.
+void train_convolutions(const Words& /*words*/) {
+  namespace nn = torch::nn;
+  nn::Sequential model(nn::Conv2d(1, 8, 3), nn::Conv2d(8, 8, 3),
+                       nn::Conv2d(nn::Conv2dOptions(8, 8, 3).groups(8)));
+  model->to(fs::device("xla"));
+  fs::create_supervised_trainer(model, fs::SGD(model->parameters(), 0.1), nn::MSELoss(),
+                                {.amp_mode = fs::AmpMode::bf16})
+      .run(std::vector<torch::data::Example<>>(
+          1, {torch::ones({2, 1, 12, 12}), torch::ones({2, 8, 6, 6})}));
+}
+
+// TARGET FILE...: a line of JSON for each program, with the compiler's refusal or null.
+void compile_programs(const Words& words) {
   for (const std::string& path : std::span(words).subspan(1)) {
+    nlohmann::json refusal;
     try {
       fs::detail::xla::compile_for(words[0], fs::detail::concat(std::ifstream(path).rdbuf()), 0);
     } catch (const fs::Error& error) {
-      std::cout << path << ": " << error.what() << '\n' << std::flush;
+      refusal = error.what();
     }
+    std::cout << refusal << '\n' << std::flush;
   }
 }
 
@@ -125,7 +161,9 @@ int main(int argc, char** argv) {
       {"train_on_one_core", train_on_one_core},
       {"train_stack", train_stack},
       {"train_captured", train_captured},
-      {"compile_for_tpu", compile_for_tpu}};
+      {"train_attention", train_attention},
+      {"train_convolutions", train_convolutions},
+      {"compile_programs", compile_programs}};
   try {
     scenarios.at(argv[1])({argv + 2, argv + argc});
   } catch (const std::exception& error) {

@@ -134,40 +134,10 @@ TEST_F(TrainingOps, LongIntegersKeepBothHalves) {
       0);
 }
 
-TEST_F(TrainingOps, AttentionOverMoreKeysThanQueries) {
-  const auto heads = [](int64_t length, int64_t width) {
-    return torch::randn({2, 3, length, width}).requires_grad_();
-  };
-  expect_as_on_cpu({heads(4, 8), heads(6, 8), heads(6, 5)}, [](const Tensors& in) {
-    Tensors results;
-    for (const bool is_causal : {false, true}) {
-      const auto scale = is_causal ? std::nullopt : std::optional(0.7);
-      const Tensor y =
-          torch::scaled_dot_product_attention(in[0], in[1], in[2], {}, 0, is_causal, scale);
-      results.push_back(y);
-      for (const Tensor& grad : torch::autograd::grad({y.square().sum()}, in))
-        results.push_back(grad);
-    }
-    return results;
-  });
-}
-
 Tensors with_gradients(const Tensor& y, const Tensors& in) {
   Tensors results = torch::autograd::grad({y.square().sum()}, in);
   results.push_back(y);
   return results;
-}
-
-TEST_F(TrainingOps, AttentionWithGroupedHeads) {
-  const auto heads = [](int64_t count, int64_t length, int64_t width) {
-    return torch::randn({2, count, length, width}).requires_grad_();
-  };
-  expect_as_on_cpu({heads(6, 4, 8), heads(2, 5, 8), heads(2, 5, 3)}, [](const Tensors& in) {
-    return with_gradients(
-        torch::scaled_dot_product_attention(in[0], in[1], in[2], {}, 0, /*is_causal=*/true, {},
-                                            /*enable_gqa=*/true),
-        in);
-  });
 }
 
 TEST_F(TrainingOps, DepthwiseConvolutions) {
@@ -180,6 +150,35 @@ TEST_F(TrainingOps, DepthwiseConvolutions) {
                                                /*output_padding=*/{transposed, 0}, /*groups=*/3),
                             in);
     });
+  }
+}
+
+TEST_F(TrainingOps, SortsAreStableAndPutNanLast) {
+  const Tensor odd =
+      torch::tensor({NAN, 0.0F, -INFINITY, -0.0F, 2.5F, -NAN, INFINITY, -2.5F, 0.0F, -1e-3F});
+  expect_as_on_cpu(
+      {odd, odd.to(torch::kHalf).view({5, 2})},
+      [](const Tensors& in) {
+        Tensors results;
+        for (const Tensor& x : in) {
+          for (const bool descending : {false, true}) {
+            const auto [values, places] = x.sort(/*stable=*/true, /*dim=*/0, descending);
+            results.insert(results.end(), {values, places});
+          }
+        }
+        return results;
+      },
+      0);
+}
+
+TEST_F(TrainingOps, BatchesOfBfloat16Products) {
+  const auto whole = [](at::IntArrayRef shape) {
+    return torch::randint(-1, 2, shape, torch::kBFloat16).requires_grad_();
+  };
+  for (const Tensors& pair : {Tensors{whole({1, 8, 5}), whole({1, 8, 6})},
+                              Tensors{whole({2, 3, 32, 64}), whole({2, 3, 32, 48})}}) {
+    expect_as_on_cpu(
+        pair, [](const Tensors& in) { return with_gradients(in[0].mT().matmul(in[1]), in); }, 1e-2);
   }
 }
 

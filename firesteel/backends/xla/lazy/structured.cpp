@@ -1,7 +1,5 @@
 #include "firesteel/backends/xla/lazy/structured.h"
 
-#include <ATen/Context.h>
-
 #include <algorithm>
 
 namespace firesteel::detail::xla {
@@ -78,18 +76,6 @@ struct ResolvedWindow {
   Shape padding;  // Low and high, for each dimension.
   Shape result;
 };
-
-// An index into DEFAULT|HIGH|HIGHEST.
-int64_t precision_for(ScalarType dtype) {
-  if (dtype != c10::kFloat) {
-    return dtype == c10::kDouble || dtype == c10::kHalf ? 2 : 0;
-  }
-  try {
-    return 2 - static_cast<int64_t>(at::globalContext().float32MatmulPrecision());
-  } catch (const c10::Error&) {
-    return 2;  // The precision was set for one back end only, and so not for this one.
-  }
-}
 
 Shape spatial_dims(const ConvolutionLayout& layout, int64_t rank) {
   Shape dims = dim_range(0, rank);
@@ -181,8 +167,6 @@ Lazy reduce_window(const Lazy& x, const LazyOrNumber& initial, const SlidingWind
                    Combiner combine) {
   return reduce_window(LazyList(x), initial.as(x.dtype()), window, as_list_combiner(combine))[0];
 }
-
-bool multiplies_in_one_pass(ScalarType dtype) { return precision_for(dtype) == 0; }
 
 Lazy scatter_to_maxima(const Lazy& x, const Lazy& grad, const SlidingWindow& window) {
   static constexpr OpForm kForm{
@@ -296,8 +280,7 @@ Lazies while_loop(LazyList state, c10::function_ref<Lazy(const Lazies&)> conditi
   return emit("stablehlo.while", state, std::move(types), std::move(regions));
 }
 
-Lazy dot_general(const Lazy& a, const Lazy& b, const DotDims& dims,
-                 std::optional<ScalarType> result_dtype) {
+Lazy dot_general(const Lazy& a, const Lazy& b, const DotDims& dims, ProductOptions options) {
   static constexpr OpForm kForm{
       "stablehlo.dot_general",
       "dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = $list, "
@@ -320,11 +303,11 @@ Lazy dot_general(const Lazy& a, const Lazy& b, const DotDims& dims,
   append_free(a, dims.lhs_batching, dims.lhs_contracting);
   append_free(b, dims.rhs_batching, dims.rhs_contracting);
 
-  const ScalarType dtype = result_dtype.value_or(a.dtype());
+  const ScalarType dtype = options.result_dtype;
   if (a.numel() == 0) {
     return zeros(shape, dtype);
   }
-  const int64_t precision = precision_for(a.dtype());
+  const auto precision = static_cast<int64_t>(options.precision);
   return emit(kForm, {a, b}, dtype, shape,
               {dims.lhs_batching, dims.rhs_batching, dims.lhs_contracting, dims.rhs_contracting,
                precision, precision});
@@ -342,7 +325,7 @@ Lazy convolution(const Lazy& x, const Lazy& kernel, const ConvolutionOptions& op
       "feature_group_count = $int : i64, batch_group_count = $int : i64, precision_config = ["
       "#stablehlo<precision $(DEFAULT|HIGH|HIGHEST)>, #stablehlo<precision "
       "$(DEFAULT|HIGH|HIGHEST)>]"};
-  const auto& [window, in, weights, out, feature_groups, batch_groups, result_dtype] = options;
+  const auto& [window, in, weights, out, feature_groups, batch_groups, product] = options;
   require(x.dtype() == kernel.dtype() && x.rank() == kernel.rank(), "a kernel like the input");
   require(feature_groups > 0 && batch_groups > 0 &&
               x.size(in.feature) == kernel.size(weights.feature) * feature_groups &&
@@ -361,11 +344,11 @@ Lazy convolution(const Lazy& x, const Lazy& kernel, const ConvolutionOptions& op
     shape[out_spatial[i]] = w.result[i];
   }
 
-  const ScalarType dtype = result_dtype.value_or(x.dtype());
+  const ScalarType dtype = product.result_dtype;
   if (x.numel() == 0) {
     return zeros(shape, dtype);
   }
-  const int64_t precision = precision_for(x.dtype());
+  const auto precision = static_cast<int64_t>(product.precision);
   return emit(kForm, {x, kernel}, dtype, shape,
               {in.batch, in.feature, in_spatial, weights.feature, weights.batch, kernel_spatial,
                out.batch, out.feature, out_spatial, w.strides, w.padding, w.base_dilations,

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "firesteel/backends/xla/lazy/region.h"
 #include "firesteel/backends/xla/lazy/shape.h"
 
@@ -90,13 +88,17 @@ struct DotDims {
   Shape rhs_contracting{};
 };
 
-/// The result has the batch dimensions, then the rest of `a`, then the rest of `b`. float32 is
-/// multiplied in float32, unless LibTorch's float32 matmul precision was lowered.
-Lazy dot_general(const Lazy& a, const Lazy& b, const DotDims& dims,
-                 std::optional<ScalarType> result_dtype = std::nullopt);
+/// StableHLO's DEFAULT, HIGH and HIGHEST. At the fastest, a TPU multiplies float32 as bfloat16, and
+/// a GPU as TF32.
+enum class ProductPrecision : uint8_t { fastest, high, highest };
 
-/// Whether a TPU multiplies this dtype as bfloat16, and not as a sum of several such products.
-bool multiplies_in_one_pass(ScalarType dtype);
+struct ProductOptions {
+  ScalarType result_dtype;
+  ProductPrecision precision;
+};
+
+/// The result has the batch dimensions, then the rest of `a`, then the rest of `b`.
+Lazy dot_general(const Lazy& a, const Lazy& b, const DotDims& dims, ProductOptions options);
 
 /// Where the dimensions of a convolution's operand or result are. For the kernel, `batch` is its
 /// output feature and `feature` its input feature. The spatial dimensions are the others, in order.
@@ -113,7 +115,7 @@ struct ConvolutionOptions {
   ConvolutionLayout output{};
   int64_t feature_group_count = 1;
   int64_t batch_group_count = 1;
-  std::optional<ScalarType> result_dtype{};
+  ProductOptions product;
 };
 
 Lazy convolution(const Lazy& x, const Lazy& kernel, const ConvolutionOptions& options);

@@ -1,4 +1,5 @@
 #include "firesteel/backends/xla/ops/support/families.h"
+#include "firesteel/backends/xla/ops/support/products.h"
 #include "firesteel/backends/xla/runtime/client.h"
 
 namespace firesteel::detail::xla {
@@ -55,7 +56,7 @@ struct ConvolutionSteps {
   // XLA's CPU device multiplies the channels of such a convolution one by one, which is slow.
   bool goes_by_taps(IntArrayRef weight) const {
     constexpr int64_t kMostTaps = 49;
-    return groups > 1 && weight[0] == groups && weight[1] == 1 && !is_tpu() &&
+    return groups > 1 && weight[0] == groups && weight[1] == 1 && !is_accelerator() &&
            c10::multiply_integers(weight.slice(2)) <= kMostTaps;
   }
 
@@ -75,7 +76,7 @@ struct ConvolutionSteps {
     if (goes_by_taps(weight.shape())) return sum_over_taps(x, weight, window);
     return convolution(
         x, weight,
-        {.window = window, .feature_group_count = groups, .result_dtype = opmath(x.dtype())});
+        {.window = window, .feature_group_count = groups, .product = rounded_product(x.dtype())});
   }
 
   Lazy to_input(const Lazy& y, const Lazy& weight, IntArrayRef input) const {
@@ -98,16 +99,18 @@ struct ConvolutionSteps {
                        {.window = window,
                         .kernel = {1, 0},
                         .feature_group_count = groups,
-                        .result_dtype = opmath(y.dtype())});
+                        .product = rounded_product(y.dtype())});
   }
 
   // For a first layer, with its few channels. At full precision, the TPU compiler takes minutes
-  // over the same as a convolution, whose window is then the whole image.
+  // over the same as a convolution, whose window is then the whole image. A GPU has cuDNN's
+  // kernels for it, which need no copy of the patches.
   static Lazy to_weight_by_patches(const Lazies& taps, const Lazy& y, IntArrayRef weight) {
     const Lazy patches =
         reshape(move_dim(stack(taps, 2), 0, 2), {weight[1] * std::ssize(taps), -1});
     const Lazy rows = reshape(transpose(y, 0, 1), {y.size(1), -1});
-    return reshape(dot_general(rows, patches, {{}, {}, {1}, {1}}, opmath(y.dtype())), weight);
+    return reshape(dot_general(rows, patches, {{}, {}, {1}, {1}}, rounded_product(y.dtype())),
+                   weight);
   }
 
   Lazy to_weight(const Lazy& x, const Lazy& y, IntArrayRef weight) const {
@@ -130,12 +133,14 @@ struct ConvolutionSteps {
       return reshape(stack(sums, 1), weight);
     }
     constexpr int64_t kSmallPatch = 32;
-    const bool needs_no_patches = is_tpu() && multiplies_in_one_pass(x.dtype());
+    const ProductOptions product = rounded_product(x.dtype());
+    const bool needs_no_patches =
+        is_gpu() || (is_tpu() && product.precision == ProductPrecision::fastest);
     if (!needs_no_patches && groups == 1 &&
         c10::multiply_integers(weight.slice(1)) <= kSmallPatch) {
       return to_weight_by_patches(taps(), y, weight);
     }
-    return convolution(x, y, {window, {1, 0}, {1, 0}, {1, 0}, 1, groups, opmath(x.dtype())});
+    return convolution(x, y, {window, {1, 0}, {1, 0}, {1, 0}, 1, groups, product});
   }
 };
 
@@ -159,7 +164,7 @@ Lazy convolve(Arg x, Arg weight, Arg bias, IntList stride, IntList padding, IntL
   } else {
     y = conv.to_output(x, weight);
   }
-  return (bias.defined() ? y + along(widen(bias), 1, y.rank()) : y).to(x.dtype());
+  return (bias.defined() ? widen(y) + along(widen(bias), 1, y.rank()) : y).to(x.dtype());
 }
 
 Lazies convolve_backward(Arg grad, Arg x, Arg weight, IntList stride, IntList padding,

@@ -117,6 +117,7 @@ Lazies max_pool_with_places(const Lazy& x, const PoolWindows& pool) {
 }
 
 // A TPU has its own way to pool and to send the gradient back, in which no indices are computed.
+// For a GPU, XLA would rewrite that into the indices and a scatter.
 bool pools_without_places(const Lazy& x, const PoolWindows& pool) {
   return is_tpu() && x.is_floating() && x.dtype() != c10::kDouble &&
          std::ranges::max(pool.window.window_dilations) == 1;

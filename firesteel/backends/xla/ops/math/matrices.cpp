@@ -1,19 +1,25 @@
 #include "firesteel/backends/xla/ops/support/families.h"
+#include "firesteel/backends/xla/ops/support/products.h"
+#include "firesteel/backends/xla/runtime/client.h"
 
 namespace firesteel::detail::xla {
 namespace {
 
 // The product of the last two dimensions. It reads a transposed operand as that lies.
-Lazy contract(const Lazy& a, const Lazy& b) {
+Lazy contract(const Lazy& a, const Lazy& b, ProductOptions options) {
   const auto [left, left_dims] = before_permute(a);
   const auto [right, right_dims] = before_permute(b);
   const int64_t rows = a.rank() - 2;
-  return dot_general(left, right,
+  // XLA's CPU device compiles a batch of bfloat16 products, and in many layouts cannot run it.
+  const auto operand = [&](const Lazy& x) {
+    return rows > 0 && !is_accelerator() ? to_opmath(x) : x;
+  };
+  return dot_general(operand(left), operand(right),
                      {Shape(IntArrayRef(left_dims).slice(0, rows)),
                       Shape(IntArrayRef(right_dims).slice(0, rows)),
                       {left_dims[rows + 1]},
                       {right_dims[rows]}},
-                     opmath(a.dtype()));
+                     options);
 }
 
 // A batch of matrices, with its one batch dimension as several.
@@ -42,26 +48,26 @@ Lazy with_rows(const Lazy& matrix, Shape rows) {
 }
 
 // `linear` merges its input's leading dimensions, which on a TPU can be a copy. This undoes it.
-Lazy multiply_matrices(const Lazy& a, const Lazy& b) {
+Lazy multiply_matrices(const Lazy& a, const Lazy& b, ProductOptions options) {
   const auto [left, left_dims] = before_permute(a);
   const auto [right, right_dims] = before_permute(b);
-  const ScalarType dtype = opmath(a.dtype());
   Shape rows = merged_rows(left);
   if (left_dims[0] == 0) {
-    if (rows.empty()) return contract(a, b);
+    if (rows.empty()) return contract(a, b, options);
     const DotDims dims{{}, {}, {std::ssize(rows)}, {right_dims[0]}};
-    return reshape(dot_general(with_rows(left, rows), right, dims, dtype), {a.size(0), b.size(1)});
+    return reshape(dot_general(with_rows(left, rows), right, dims, options),
+                   {a.size(0), b.size(1)});
   }
-  if (right_dims[0] != 0 || a.size(1) != b.size(0)) return contract(a, b);
+  if (right_dims[0] != 0 || a.size(1) != b.size(0)) return contract(a, b, options);
   if (rows.empty()) rows = merged_rows(right);
-  if (rows.empty()) return contract(a, b);
+  if (rows.empty()) return contract(a, b, options);
   const Shape summed = dim_range(0, std::ssize(rows));
   return dot_general(with_rows(left, rows), with_rows(right, rows), {{}, {}, summed, summed},
-                     dtype);
+                     options);
 }
 
-// `a` `[..., n, k]` times `b` `[..., k, m]`, in the dtype that PyTorch accumulates in.
-Lazy multiply(const Lazy& a, const Lazy& b, int64_t rank) {
+// `a` `[..., n, k]` times `b` `[..., k, m]`.
+Lazy multiply(const Lazy& a, const Lazy& b, int64_t rank, ProductOptions options) {
   require(a.rank() == rank && b.rank() == rank && !a.is_bool(), "matrices of numbers");
   // A TPU has no matrix product of 64-bit integers.
   if (a.dtype() == c10::kLong) {
@@ -70,7 +76,8 @@ Lazy multiply(const Lazy& a, const Lazy& b, int64_t rank) {
         "shapes that can be multiplied");
     return reduce_sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2});
   }
-  if (rank == 2) return multiply_matrices(a, b);
+  require_one_dtype({a, b});
+  if (rank == 2) return multiply_matrices(a, b, options);
   if (a.size(0) == b.size(0)) {
     // `matmul` merges the batch dimensions, which hides the transposes before it.
     for (const Lazy& operand : {a, b}) {
@@ -79,12 +86,23 @@ Lazy multiply(const Lazy& a, const Lazy& b, int64_t rank) {
       if (whole.rank() > 3 && merged.size(0) == a.size(0) &&
           whole.shape().slice(whole.rank() - 2) == merged.shape().slice(1)) {
         const IntArrayRef batch = whole.shape().slice(0, whole.rank() - 2);
-        return reshape(contract(with_batch(a, batch), with_batch(b, batch)),
+        return reshape(contract(with_batch(a, batch), with_batch(b, batch), options),
                        {a.size(0), a.size(1), b.size(2)});
       }
     }
   }
-  return contract(a, b);
+  return contract(a, b, options);
+}
+
+Lazy multiply_wide(const Lazy& a, const Lazy& b, int64_t rank) {
+  return multiply(a, b, rank, wide_product(a.dtype()));
+}
+
+// The result has the dtype of the operands, or for half and bfloat16 it may be float32.
+Lazy multiply_as(const Lazy& a, const Lazy& b, int64_t rank, ScalarType dtype) {
+  if (dtype == a.dtype()) return multiply(a, b, rank, rounded_product(dtype)).to(dtype);
+  require(dtype == opmath(a.dtype()), "the operands' dtype, or float32 for half and bfloat16");
+  return multiply_wide(a, b, rank);
 }
 
 // beta * x + alpha * product. With a beta of 0, not even NaN in `x` counts.
@@ -138,22 +156,23 @@ Lazy cross_product(const Lazy& a, const Lazy& b, int64_t dim) {
 }  // namespace
 
 void lower_matrices(Lowerings& ops) {
-  ops.add("mm", [](Arg a, Arg b) { return multiply(a, b, 2).to(a.dtype()); });
-  ops.add("bmm", [](Arg a, Arg b) { return multiply(a, b, 3).to(a.dtype()); });
+  ops.add("mm", [](Arg a, Arg b) { return multiply_as(a, b, 2, a.dtype()); });
+  ops.add("bmm", [](Arg a, Arg b) { return multiply_as(a, b, 3, a.dtype()); });
+  ops.add("bmm.dtype", [](Arg a, Arg b, ScalarType dtype) { return multiply_as(a, b, 3, dtype); });
   ops.add({"dot", "vdot"}, [](Arg a, Arg b) {
-    return reshape(multiply(unsqueeze(a, 0), unsqueeze(b, -1), 2), {}).to(a.dtype());
+    return reshape(multiply_wide(unsqueeze(a, 0), unsqueeze(b, -1), 2), {}).to(a.dtype());
   });
   ops.add("addmm", [](Arg x, Arg a, Arg b, Number beta, Number alpha) {
-    return blend(x, multiply(a, b, 2), beta, alpha, a.dtype());
+    return blend(x, multiply_wide(a, b, 2), beta, alpha, a.dtype());
   });
   ops.add("baddbmm", [](Arg x, Arg a, Arg b, Number beta, Number alpha) {
-    return blend(x, multiply(a, b, 3), beta, alpha, a.dtype());
+    return blend(x, multiply_wide(a, b, 3), beta, alpha, a.dtype());
   });
   ops.add("addbmm", [](Arg x, Arg a, Arg b, Number beta, Number alpha) {
-    return blend(x, reduce_sum(multiply(a, b, 3), {0}), beta, alpha, a.dtype());
+    return blend(x, reduce_sum(multiply_wide(a, b, 3), {0}), beta, alpha, a.dtype());
   });
   ops.add("addmv", [](Arg x, Arg a, Arg v, Number beta, Number alpha) {
-    return blend(x, squeeze(multiply(a, unsqueeze(v, -1), 2), 1), beta, alpha, a.dtype());
+    return blend(x, squeeze(multiply_wide(a, unsqueeze(v, -1), 2), 1), beta, alpha, a.dtype());
   });
   ops.add("linalg_cross", cross_product);
   ops.add("linalg_solve_triangular", [](Arg a, Arg b, bool upper, bool left, bool unit) {

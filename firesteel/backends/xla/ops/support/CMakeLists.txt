@@ -1,2 +1,2 @@
 firesteel_sources(
-  SOURCES axis_map.cpp common.cpp noise.cpp positions.cpp)
+  SOURCES axis_map.cpp common.cpp noise.cpp positions.cpp products.cpp)

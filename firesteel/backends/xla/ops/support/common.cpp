@@ -7,8 +7,20 @@
 #include <cmath>
 
 #include "firesteel/backends/xla/ops/support/positions.h"
+#include "firesteel/backends/xla/runtime/client.h"
 
 namespace firesteel::detail::xla {
+namespace {
+
+// Unsigned integers in the order of the floats `x`. The two zeros are equal, and NaN is greatest.
+Lazy sort_keys(const Lazy& x) {
+  constexpr int64_t kSignBit = int64_t{1} << 31;
+  const Lazy bits = bitcast(x, c10::kUInt32);
+  const Lazy keys = where(x == 0, kSignBit, where(bits < kSignBit, bits | kSignBit, ~bits));
+  return where(is_nan(x), 2 * kSignBit - 1, keys);
+}
+
+}  // namespace
 
 ScalarType at_least_floating(ScalarType dtype) {
   return c10::isFloatingType(dtype) ? dtype : c10::get_default_dtype_as_scalartype();
@@ -128,8 +140,15 @@ Lazies extreme_along(const Lazy& x, int64_t dim, bool greatest, bool keepdim) {
 }
 
 Lazies sort_along(const Lazy& x, int64_t dim, bool descending) {
-  wrap_dim(dim, x.rank());
+  dim = wrap_dim(dim, x.rank());
   if (x.numel() == 0) return {x, zeros(x.shape(), c10::kInt)};
+  // XLA takes a GPU's radix sort only if the order is one plain comparison.
+  if (is_gpu() && x.rank() > 0 && opmath(x.dtype()) == c10::kFloat) {
+    const Lazy keys = sort_keys(widen(x));
+    const Lazy places = sort({descending ? ~keys : keys, iota(x.shape(), dim)}, dim,
+                             [](const Lazies& a, const Lazies& b) { return a[0] < b[0]; })[1];
+    return {take_along(x, dim, places), places};
+  }
   return sort({x, iota(x.shape(), dim)}, dim, [&](const Lazies& a, const Lazies& b) {
     const Lazy& low = descending ? b[0] : a[0];
     const Lazy& high = descending ? a[0] : b[0];
