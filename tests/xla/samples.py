@@ -1,6 +1,7 @@
 """Runs the samples of one entry of PyTorch's operator database on the CPU and on XLA."""
 
 import random
+import re
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -9,6 +10,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 from tests.xla.device import XLA, fallbacks_since, report, sync
 
 TOLERANCES = {torch.bfloat16: 4e-2, torch.float16: 1e-2}
+# In these the CPU rounds to 16 bits after each step, and the device only once, at the end.
+ROUNDED_AT_EACH_STEP = re.compile("addbmm|grid_sample|conv_transpose")
 
 
 class WatchRandom(TorchDispatchMode):
@@ -65,6 +68,15 @@ def evaluate(op, sample, device, form):
     return torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
 
 
+def reference(op, sample, dtype, form):
+    """What the CPU gives, or where that is too coarse, its result in float32, rounded once."""
+    cpu = torch.device("cpu")
+    if dtype not in TOLERANCES or not ROUNDED_AT_EACH_STEP.search(op.name):
+        return evaluate(op, sample, cpu, form)
+    wide = sample.transform(lambda x: x.float() if isinstance(x, torch.Tensor) else x)
+    return tree_map(lambda x: x.to(dtype), evaluate(op, wide, cpu, form))
+
+
 def compare(actual, expected):
     for got, wanted in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
         if wanted is None or isinstance(wanted, torch.dtype | str):
@@ -105,7 +117,7 @@ def check(op, dtype, form, count, seed):
         try:
             with WatchRandom() as watch:
                 evaluate(op, samples[index], torch.device("cpu"), "values")
-            expected = evaluate(op, samples[index], torch.device("cpu"), form)
+            expected = reference(op, samples[index], dtype, form)
         except Exception:
             continue
         if watch.drew or "empty" in op.name:
