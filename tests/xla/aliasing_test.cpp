@@ -111,13 +111,13 @@ TEST(Aliasing, AConversionKeepsTheOrderOfTheStrides) {
   const torch::Device xla = fs::testing::device();
   const Tensors on_host = views_of(x);
   const Tensors on_device = views_of(x.to(xla));
+  const torch::Device other = fs::testing::count_xla_devices() > 1 ? fs::device("xla:1") : xla;
   for (size_t i = 0; i < on_host.size(); ++i) {
     const Tensor expected = on_host[i].to(torch::kDouble);
     expected.reshape({-1}).add_(1);  // It adds to a view or to a copy, as the strides decide.
     for (const Tensor& converted :
          {on_device[i].to(torch::kDouble), on_host[i].to(xla, torch::kDouble),
-          on_device[i].to(fs::device("xla:1"), torch::kDouble),
-          on_device[i].to(torch::kCPU, torch::kDouble)}) {
+          on_device[i].to(other, torch::kDouble), on_device[i].to(torch::kCPU, torch::kDouble)}) {
       EXPECT_EQ(converted.strides(), expected.strides()) << "view " << i;
       converted.reshape({-1}).add_(1);
       EXPECT_TRUE(fs::testing::close(converted, expected)) << "view " << i;

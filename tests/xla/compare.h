@@ -3,11 +3,16 @@
 #include <torch/torch.h>
 
 #include "firesteel/devices/device.h"
+#include "firesteel/devices/properties.h"
 #include "tests/support/support.h"
 
 namespace firesteel::testing {
 
 using Tensors = std::vector<at::Tensor>;
+
+inline int64_t count_xla_devices() {
+  return std::ranges::count_if(devices(), &c10::Device::is_xla);
+}
 
 /// How the XLA counters have moved since this was made.
 struct XlaDelta {

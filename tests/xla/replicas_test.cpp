@@ -40,7 +40,13 @@ void expect_same_state(const nn::Sequential& actual, const nn::Sequential& expec
   }
 }
 
-class ReplicaCounts : public testing::TestWithParam<int64_t> {};
+class Replicas : public testing::Test {
+  void SetUp() override {
+    if (fs::testing::count_xla_devices() < 4) GTEST_SKIP() << "it needs four XLA devices";
+  }
+};
+
+class ReplicaCounts : public Replicas, public testing::WithParamInterface<int64_t> {};
 INSTANTIATE_TEST_SUITE_P(Replicas, ReplicaCounts, testing::Values(2, 4));
 
 TEST_P(ReplicaCounts, TrainAsOneDeviceDoesOnTheWholeBatch) {
@@ -65,7 +71,7 @@ TEST_P(ReplicaCounts, TrainAsOneDeviceDoesOnTheWholeBatch) {
   expect_same_state(model, expected);
 }
 
-TEST(Replicas, WeighEachSampleAlike) {
+TEST_F(Replicas, WeighEachSampleAlike) {
   for (const int64_t replicas : {2, 3}) {
     nn::Linear model(nn::LinearOptions(1, 1).bias(false));
     nn::init::zeros_(model->weight);
@@ -80,7 +86,7 @@ TEST(Replicas, WeighEachSampleAlike) {
   }
 }
 
-TEST(Replicas, EvaluateEachSampleOnce) {
+TEST_F(Replicas, EvaluateEachSampleOnce) {
   for (int64_t replicas = 1; replicas <= 4; ++replicas) {
     auto evaluator =
         fs::create_supervised_evaluator([](const torch::Tensor& x) { return x * 2; }, {},
@@ -97,7 +103,7 @@ TEST(Replicas, EvaluateEachSampleOnce) {
   }
 }
 
-TEST(Replicas, MetricsAreThoseOfOneDevice) {
+TEST_F(Replicas, MetricsAreThoseOfOneDevice) {
   const Batches batches = random_batches({8, 5});
   const auto evaluate = [&](torch::Device where, int64_t replicas) {
     auto evaluator = fs::create_supervised_evaluator(
@@ -113,7 +119,7 @@ TEST(Replicas, MetricsAreThoseOfOneDevice) {
   EXPECT_NEAR(loss, right_loss, 1e-6);
 }
 
-TEST(Replicas, HoldAPartOfTheBatchEachAndDrawTheirOwnNoise) {
+TEST_F(Replicas, HoldAPartOfTheBatchEachAndDrawTheirOwnNoise) {
   constexpr int64_t kColumns = 1 << 16;
   const auto used_by_last = [] { return *fs::memory_info(fs::device("xla:3")).used; };
   const int64_t before = used_by_last();
@@ -128,7 +134,7 @@ TEST(Replicas, HoldAPartOfTheBatchEachAndDrawTheirOwnNoise) {
   }
 }
 
-TEST(Replicas, AccumulateAndClipOnBatchesThatAreOnTheDevice) {
+TEST_F(Replicas, AccumulateAndClipOnBatchesThatAreOnTheDevice) {
   const auto train = [](int64_t replicas) {
     Batches batches = random_batches({8, 4, 8, 4});
     for (auto& batch : batches) batch = fs::convert_tensor(batch, fs::testing::device());
@@ -142,7 +148,7 @@ TEST(Replicas, AccumulateAndClipOnBatchesThatAreOnTheDevice) {
   expect_same_state(train(4), train(1));
 }
 
-TEST(Replicas, ResultsOfDifferentCountsCombine) {
+TEST_F(Replicas, ResultsOfDifferentCountsCombine) {
   const torch::Tensor samples = torch::arange(4, torch::kFloat);
   const auto doubled_on = [&](int64_t replicas) {
     return fs::create_supervised_evaluator([](const torch::Tensor& x) { return x * 2; }, {},
@@ -153,7 +159,7 @@ TEST(Replicas, ResultsOfDifferentCountsCombine) {
   EXPECT_TRUE(fs::testing::close(doubled_on(2) + doubled_on(4), 4 * samples));
 }
 
-TEST(Replicas, AWrongCountIsExplained) {
+TEST_F(Replicas, AWrongCountIsExplained) {
   const auto error_with = [](torch::Device where, int64_t replicas) {
     return fs::testing::error_of([&] {
       fs::create_supervised_evaluator(small_cnn(where), {}, {.replicas = replicas})
@@ -161,7 +167,9 @@ TEST(Replicas, AWrongCountIsExplained) {
     });
   };
   const torch::Device xla = fs::testing::device();
-  EXPECT_THAT(error_with(xla, 5), testing::HasSubstr("expected at most 4 replicas"));
+  const int64_t most = fs::testing::count_xla_devices();
+  EXPECT_THAT(error_with(xla, most + 1),
+              testing::HasSubstr("expected at most " + std::to_string(most) + " replicas"));
   EXPECT_THAT(error_with(xla, 0), testing::HasSubstr("expected at least 1"));
   EXPECT_THAT(error_with(torch::kCPU, 2), testing::HasSubstr("expected an XLA device for 2"));
 }

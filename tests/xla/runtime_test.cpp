@@ -42,6 +42,7 @@ TEST(Runtime, ACopyOfADonatedBufferSurvivesWithNoCompile) {
 }
 
 TEST(Runtime, AnUpdateInPlaceNeedsNoSecondBuffer) {
+  if (fs::testing::count_xla_devices() < 4) GTEST_SKIP() << "it needs an XLA device that is unused";
   constexpr int64_t kBytes = 1 << 26;
   const torch::Device spare = fs::device("xla:3");
   const Tensor x = torch::ones({kBytes}, torch::kByte).to(spare);
@@ -81,6 +82,7 @@ TEST(Runtime, ThreadsShareTheDevice) {
 }
 
 TEST(Runtime, TensorsMoveBetweenDevicesAndFiles) {
+  if (fs::testing::count_xla_devices() < 2) GTEST_SKIP() << "it needs two XLA devices";
   const Tensor x = torch::arange(6.0).view({2, 3});
   const Tensor second = (x.to(device()) + 1).t().to(fs::device("xla:1")) * 2;
   EXPECT_EQ(second.device().index(), 1);
