@@ -16,7 +16,7 @@ bench_xla() {
   if [[ $(value_of --tpu "$@") ]]; then need_libtpu "bench xla --tpu"; fi
   if [[ $(value_of --gpu "$@") || -z $(value_of --tpu "$@") ]]; then need_cuda_plugin gpucompiler "bench xla"; fi
   need_test_tools
-  need jax-cuda
+  need jax
   build firesteel_cli bench_xla
   FIRESTEEL_BUILD_DIR=$BUILD exec python3 -B "$ROOT/benchmarks/xla/compare.py" "$@"
 }

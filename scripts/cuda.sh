@@ -38,7 +38,7 @@ use_cuda_build() {
 }
 
 # choose_libtorch DEVICE: for a command that trains there. DEVICE is as for the demo's --device.
-# Once the CUDA build exists it serves every device, also on a node of a cluster that has no GPU.
+# Once the CUDA build exists it serves the other devices too, also on a node of a cluster that has no GPU.
 choose_libtorch() {
   # Elsewhere the pinned set-up refuses, and names FIRESTEEL_TORCH.
   { uses_pinned_torch && [[ $(uname -m) == x86_64 ]]; } || return 0
@@ -48,9 +48,11 @@ choose_libtorch() {
     cause=$(check_driver "${BASH_REMATCH[2]:-0}" FIRESTEEL_TORCH && install_cuda_parts) ||
       die "cannot train on $1: $cause"
     use_cuda_build
+  elif xla_runs_on_gpu; then
+    return 0 # XLA's plugin would get the cuBLAS that a CUDA LibTorch has loaded, and not its own.
   elif [[ -d $CUDA_BUILD ]]; then
     use_cuda_build
-  elif [[ $1 == auto ]] && ! xla_runs_on_tpu && ! xla_runs_on_gpu; then
+  elif [[ $1 == auto ]] && ! xla_runs_on_tpu; then
     cause=$(check_driver 0 FIRESTEEL_TORCH && install_cuda_parts) || status=$?
     if ((status == 0)); then use_cuda_build; fi
     if ((status == 1)); then say "going on without CUDA: $cause"; fi

@@ -43,7 +43,7 @@ provide_for_tests() {
   if xla_runs_on_gpu; then need_xla_on_gpu "testing with PJRT_DEVICE=CUDA"; fi
   local part
   for part in $(ctest --test-dir "$BUILD" --show-only=json-v1 "$@" |
-    sed -n 's/^ *"needs-\([a-z-]*\)",\?$/\1/p' | sort -u); do
+    sed -n 's/^ *"needs-\([a-z]*\)",\?$/\1/p' | sort -u); do
     case $part in
     python) need python ;;
     libtpu) want_libtpu ;;

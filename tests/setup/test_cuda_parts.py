@@ -120,3 +120,11 @@ def test_xla_on_a_gpu_asks_the_driver_first_and_needs_no_cuda_libtorch(checkout)
     assert "No matching distribution found for jax-cuda13-pjrt" in done.messages[-1]
     done = checkout.run("demo", PJRT_DEVICE="CUDA", FIRESTEEL_XLA_CUDA_PLUGIN="/own.so")
     assert build_of(done) == "pinned"
+
+
+def test_xla_on_a_gpu_keeps_out_of_the_cuda_build(checkout):
+    with_gpus(checkout, H100).run("demo")
+    xla = {"PJRT_DEVICE": "CUDA", "FIRESTEEL_XLA_CUDA_PLUGIN": "/own.so"}
+    for words in ["demo"], ["exec", "env", "--", "fashion_mnist"]:
+        assert build_of(checkout.run(*words, **xla)) == "pinned"
+        assert build_of(checkout.run(*words, "--device", "cuda", **xla)) == "cuda"

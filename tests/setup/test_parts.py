@@ -180,4 +180,4 @@ def test_the_benchmark_of_xla_installs_the_compiler_that_it_is_asked_for(checkou
     assert "needs XLA's CUDA plugin" in checkout.run("bench", "xla", status=1).messages[-1]
     done = checkout.run("bench", "xla", "--tpu", "v5e-1", TPU_LIBRARY_PATH="/own.so")
     assert done.stdout == "--tpu v5e-1\n"
-    assert checkout.installed() == BUILD_PARTS | {"gtest", "jax-cuda"}
+    assert checkout.installed() == BUILD_PARTS | {"gtest", "jax"}
