@@ -68,6 +68,15 @@ void attach_mishaps(fs::SupervisedEngine& trainer, const Words& words) {
   });
 }
 
+std::vector<double> numbers_of(const fs::ModuleRef& model) {
+  std::vector<double> all;
+  for (const auto& [name, value] : fs::state_dict(model)) {
+    const torch::Tensor numbers = value.as<torch::Tensor>().cpu().to(torch::kDouble).contiguous();
+    std::copy_n(numbers.const_data_ptr<double>(), numbers.numel(), std::back_inserter(all));
+  }
+  return all;
+}
+
 nlohmann::json train(const Words& words) {
   if (words.has("seed")) torch::manual_seed(words.number("seed", 0));
   if (!words.has("late_device")) fs::device("tpu");
@@ -124,12 +133,38 @@ nlohmann::json train(const Words& words) {
   result["signal"] = stop.signal();
   result["resumed_from"] = resume ? resume->resumed_from_iteration() : 0;
   result["loss"] = evaluator.run(validation).metrics.get<double>("loss");
-  for (const auto& [name, value] : fs::state_dict(model)) {
-    const torch::Tensor numbers = value.as<torch::Tensor>().cpu().to(torch::kDouble).flatten();
-    for (int64_t i = 0; i < numbers.numel(); ++i)
-      result["weights"].push_back(numbers[i].item<double>());
-  }
+  result["weights"] = numbers_of(model);
   return result;
+}
+
+// A lambda with tied weights and a scaler, whose step meets its engine only in the run. The best of
+// its averages is saved, and loaded again.
+nlohmann::json train_by_hand(const Words& words) {
+  if (words.has("seed")) torch::manual_seed(words.number("seed", 0));
+  nn::Linear layer(4, 4);
+  layer->to(fs::device("tpu"));
+  const torch::Tensor x = torch::randn({48, 4});
+  const auto twice = [&](const torch::Tensor& input) { return layer(layer(input).tanh()); };
+  auto trainer = fs::make_engine<torch::data::Example<>>(
+      [step = fs::supervised_training_step(
+           twice, torch::optim::SGD(layer->parameters(), 0.1), nn::MSELoss(),
+           {.amp_mode = fs::parse_amp_mode(words.text("by_hand"))})](
+          fs::EngineBase& engine, const torch::data::Example<>& batch) mutable {
+        return step(engine, batch);
+      });
+  const fs::EMAHandler average(layer, {.momentum = 0.5});
+  average.attach(trainer);
+  const auto score = [](const fs::EngineBase& engine) {
+    return engine.state().epoch == 2 ? 1.0 : 0.0;
+  };
+  const fs::ModelCheckpoint best({{"model", average.ema_model()}}, words.text("checkpoints"),
+                                 {.score_function = score});
+  trainer.on(events::epoch_completed, best);
+  trainer.run(fs::TensorLoader(x, x.sin(), {.batch_size = 16, .shuffle = true}), {.max_epochs = 3});
+  best.reload_objects();
+  return {{"iteration", trainer.state().iteration},
+          {"loss", trainer.state().output.loss.item<double>()},
+          {"weights", numbers_of(average.ema_model())}};
 }
 
 // Overwrites one tensor after each upload of it, and gives the first numbers that the device got.
@@ -149,7 +184,10 @@ nlohmann::json upload(const Words& words) {
 int main(int argc, char** argv) {
   try {
     const Words words({argv + 1, argv + argc});
-    std::cout << (words.has("upload") ? upload(words) : train(words)) << '\n';
+    std::cout << (words.has("upload")    ? upload
+                  : words.has("by_hand") ? train_by_hand
+                                         : train)(words)
+              << '\n';
   } catch (const std::exception& error) {
     std::cerr << fs::detail::message_of(error) << '\n';
     return 1;

@@ -61,11 +61,11 @@ def errors_of(*words, **own):
     return [done.stderr for done in start(*words, status=1, **own)]
 
 
-def assert_as_one_device(result, *words):
+def assert_as_one_device(result, *words, within=1e-5):
     alone = json.loads(run(PROGRAM, "seed=7", *words).stdout)
     assert result["iteration"] == alone["iteration"]
-    assert result["weights"] == pytest.approx(alone["weights"], abs=1e-5)
-    assert result["loss"] == pytest.approx(alone["loss"], abs=1e-5)
+    assert result["weights"] == pytest.approx(alone["weights"], abs=within)
+    assert result["loss"] == pytest.approx(alone["loss"], abs=within)
 
 
 @pytest.fixture(scope="module")
@@ -157,6 +157,13 @@ def test_other_steps_train_as_on_one_device_in_full(words, tmp_path):
 )
 def test_hosts_that_differ_all_fail_with_the_cause(words, own, message):
     assert all(message in error for error in errors_of(*words, second=own))
+
+
+@pytest.mark.parametrize(("amp", "within"), [("off", 1e-5), ("fp16", 2e-3)])
+def test_a_step_in_an_engine_of_ones_own_and_its_best_average_in_full(amp, within, tmp_path):
+    first, second, alone = (f"checkpoints={tmp_path / name}" for name in "abc")
+    result = train(f"by_hand={amp}", first=[first], second=[second])
+    assert_as_one_device(result, f"by_hand={amp}", alone, within=within)
 
 
 def test_a_checkpoint_that_the_first_host_cannot_read_fails_both_in_full(tmp_path):
