@@ -1,7 +1,6 @@
 """jax_peer.py SYSTEM WORKLOAD DEVICE: as bench_steps, for one jitted JAX step with Optax."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,12 +9,13 @@ from jax_workloads import Tree, Workload, make_workload
 from serve import serve
 
 
-def make_step(work: Workload) -> tuple[Callable[..., Any], Tree]:
+def make_step(work: Workload) -> tuple[Any, Tree]:
     """`step(state, inputs, targets) -> (state, loss)`, which donates, and the first state."""
     optimizer = optax.adamw(1e-3, weight_decay=1e-2)
 
     def loss_of(weights: Tree, buffers: Tree, inputs: Any, targets: Any) -> tuple[Any, Tree]:
         outputs, buffers = work.forward(weights, buffers, inputs)
+        outputs = jax.tree.map(lambda output: output.astype("float32"), outputs)
         return work.loss(outputs, targets).mean(), buffers
 
     def step(state: Tree, inputs: Any, targets: Any) -> tuple[Tree, Any]:

@@ -4,6 +4,7 @@ The weights are in the order of PyTorch's `parameters()`.
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ EPSILON, MOMENTUM = 1e-5, 0.1
 LOG_ROOT_TWO_PI = 0.9189385332046727
 Tree = Any
 RANDOM = np.random.default_rng(0)
+PRODUCTS: ContextVar[Any] = ContextVar("the dtype of the products", default=jnp.float32)
 
 
 class Workload(NamedTuple):
@@ -50,14 +52,27 @@ def new_norm(width: int) -> Tree:
     return [jnp.ones(width), jnp.zeros(width)]
 
 
+def cast(x: Array) -> Array:
+    """As PyTorch's autocast casts the operands of a product."""
+    return x.astype(PRODUCTS.get())
+
+
+def multiply(x: Array, weight: Array) -> Array:
+    return cast(x) @ cast(weight)
+
+
 def linear(layer: Tree, x: Array) -> Array:
-    return x @ layer[0] + layer[1]
+    return multiply(x, layer[0]) + cast(layer[1])
+
+
+def attend(*heads: Array) -> Array:
+    return jax.nn.dot_product_attention(*map(cast, heads), is_causal=True)
 
 
 def convolve(kernel: Array, x: Array, stride: int = 1) -> Array:
     return lax.conv_general_dilated(
-        x,
-        kernel,
+        cast(x),
+        cast(kernel),
         (stride, stride),
         [(len(kernel) // 2,) * 2] * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
@@ -70,11 +85,12 @@ def layer_norm(norm: Tree, x: Array) -> Array:
 
 
 def batch_norm(norm: Tree, running: Tree, x: Array) -> tuple[Array, Tree]:
+    x = x.astype(jnp.float32)
     mean, variance = x.mean((0, 1, 2)), x.var((0, 1, 2))
     count = x.size // x.shape[-1]
     seen = variance * count / (count - 1), mean
     running = [old + MOMENTUM * (new - old) for old, new in zip(running, seen, strict=True)]
-    return (x - mean) * lax.rsqrt(variance + EPSILON) * norm[0] + norm[1], running
+    return cast((x - mean) * lax.rsqrt(variance + EPSILON) * norm[0] + norm[1]), running
 
 
 def perceptron(batch: int, *widths: int) -> Workload:
@@ -91,7 +107,7 @@ def convolutional() -> Workload:
     def forward(weights: Tree, buffers: Tree, x: Array) -> tuple[Array, Tree]:
         window, updated = (1, 2, 2, 1), []
         for ((kernel, bias), norm), running in zip(weights[:-1], buffers, strict=True):
-            x, running = batch_norm(norm, running, convolve(kernel, x) + bias)
+            x, running = batch_norm(norm, running, convolve(kernel, x) + cast(bias))
             x = lax.reduce_window(jax.nn.relu(x), -jnp.inf, lax.max, window, window, "VALID")
             updated.append(running)
         return linear(weights[-1], x.reshape(len(x), -1)), updated
@@ -110,7 +126,7 @@ def new_block() -> Tree:
 def block(weights: Tree, x: Array) -> Array:
     norm1, norm2, qkv, project, up, down = weights
     heads = linear(qkv, layer_norm(norm1, x)).reshape(*x.shape[:2], 3, HEADS, -1)
-    attended = jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2), is_causal=True)
+    attended = attend(*jnp.unstack(heads, axis=2))
     y = x + linear(project, attended.reshape(x.shape))
     return y + linear(down, jax.nn.gelu(linear(up, layer_norm(norm2, y)), approximate=False))
 
@@ -168,7 +184,7 @@ def normed(layer: Tree, old: Tree, new: list[Tree], x: Array) -> Array:
 
 
 def biased(layer: Tree, x: Array, stride: int = 1) -> Array:
-    return convolve(layer[0], x, stride) + layer[1]
+    return convolve(layer[0], x, stride) + cast(layer[1])
 
 
 def tower() -> Workload:
@@ -225,12 +241,12 @@ def llama() -> Workload:
         x = table[tokens]
         for norm1, norm2, *qkv, project, gate, up, down in blocks:
             y = rms_norm(norm1, x)
-            query, key, value = ((y @ weight).reshape(*tokens.shape, -1, 32) for weight in qkv)
-            y = jax.nn.dot_product_attention(rotated(query), rotated(key), value, is_causal=True)
-            x = x + y.reshape(x.shape) @ project
+            query, key, value = (multiply(y, each).reshape(*tokens.shape, -1, 32) for each in qkv)
+            y = attend(rotated(query), rotated(key), value)
+            x = x + multiply(y.reshape(x.shape), project)
             y = rms_norm(norm2, x)
-            x = x + (jax.nn.silu(y @ gate) * (y @ up)) @ down
-        return (rms_norm(norm, x) @ head).reshape(tokens.size, -1), buffers
+            x = x + multiply(jax.nn.silu(multiply(y, gate)) * multiply(y, up), down)
+        return multiply(rms_norm(norm, x), head).reshape(tokens.size, -1), buffers
 
     def new_llama_block() -> Tree:
         shapes = [*((192, width) for width in (192, 64, 64, 192, 512, 512)), (512, 192)]

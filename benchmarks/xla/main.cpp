@@ -1,4 +1,5 @@
 // bench_xla compile SLICE FILE: what the TPU compiler says of a StableHLO program.
+// bench_xla describe GPUS: the GPU as XLA's compiler is told of it.
 // bench_xla train WORKLOAD float32|fastest|bf16: some steps, for `firesteel plan`.
 // bench_xla record BLOCKS: the host's time for a step of `gpt` with that many blocks.
 // compare.py drives them.
@@ -11,6 +12,7 @@
 #include <iostream>
 
 #include "benchmarks/steps/workloads.h"
+#include "firesteel/backends/xla/gpu/models.h"
 #include "firesteel/backends/xla/target_compiler.h"
 #include "firesteel/devices/device.h"
 
@@ -90,11 +92,14 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 3 && words[0] == "compile") {
     compile_for_tpu(words[1], words[2]);
+  } else if (words.size() == 2 && words[0] == "describe") {
+    std::cout << fs::detail::target_config(*fs::detail::parse_gpus(words[1]).model) << '\n';
   } else if (words.size() == 3 && words[0] == "train") {
     train(words[1], words[2]);
   } else {
     TORCH_CHECK(words.size() == 2 && words[0] == "record",
-                "usage: bench_xla compile SLICE FILE | train WORKLOAD PRECISION | record BLOCKS");
+                "usage: bench_xla compile SLICE FILE | describe GPUS | train WORKLOAD PRECISION | "
+                "record BLOCKS");
     time_recording(std::stoi(words[1]));
   }
 } catch (const std::exception& error) {
