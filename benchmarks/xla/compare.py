@@ -70,6 +70,7 @@ def cells(*pairs: tuple[float, float]) -> str:
 def compare_on_gpu(gpu: str, workloads: list[str], precisions: list[str]) -> None:
     print(f"| Workload, on {gpu} | Precision | Peak, MB | JAX | Ratio | Compile, s | JAX | Ratio |")
     print("|---" * 8 + "|")
+    footnote = ""
     for workload in workloads:
         for precision in precisions:
             plan = plan_of("--gpu", gpu, workload, precision)
@@ -80,9 +81,9 @@ def compare_on_gpu(gpu: str, workloads: list[str], precisions: list[str]) -> Non
             )
             mark = " †" if "without_triton" in peer else ""
             print(f"| `{workload}`{mark} | {precision} | {figures} |", flush=True)
-    print(
-        "\n† The compiler aborts on JAX's program, so that has `xla_gpu_enable_triton_gemm` off.\n"
-    )
+            if mark:
+                footnote = "\n† JAX has xla_gpu_enable_triton_gemm off, or the compiler aborts.\n"
+    print(footnote)
 
 
 def compare_on_tpu(name: str, workloads: list[str], precisions: list[str]) -> None:
