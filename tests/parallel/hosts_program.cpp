@@ -45,6 +45,9 @@ void attach_logging(fs::SupervisedEngine& trainer, fs::Logger& logger,
   logger.attach(trainer, log_noisy_labels, events::iteration_completed.every(2));
   trainer.on(events::optimizer_stepped,
              [=]() mutable { logger.log("bias", model->parameters().back().sum()); });
+  trainer.on(events::iteration_started, [model, unread = torch::Tensor()]() mutable {
+    if (fs::distributed::is_main_process()) unread = model->parameters()[0].detach().sum();
+  });
   trainer.on(events::iteration_completed, [&trainer] {
     if (fs::distributed::is_main_process()) (trainer.state().output.y * 2).sum().item<int64_t>();
   });
