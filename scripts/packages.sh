@@ -35,7 +35,7 @@ unpack_wheels() {
   python3 -c 'import pip, sys; sys.exit(sys.version_info < (3, 10))' ||
     refuse "the set-up needs python3 on PATH, of version 3.10 or later and with pip"
   read -ra requirements <<<"${1//$'\n'/ }"
-  for tag in 2010 2014 _2_27 _2_28 _2_31; do platforms+=(--platform "manylinux${tag}_$(uname -m)"); done
+  for tag in 2010 2014 _2_{17..31}; do platforms+=(--platform "manylinux${tag}_$(uname -m)"); done
   python3 -m pip download --quiet --no-cache-dir --disable-pip-version-check --no-deps \
     --only-binary :all: --python-version 3.12 "${platforms[@]}" --dest "$2/wheels" \
     "${requirements[@]}" || return

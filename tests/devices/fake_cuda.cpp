@@ -1,11 +1,14 @@
 // A PJRT plugin for tests. It computes as the fake TPU does, and calls itself XLA's CUDA plugin
 // with 8 H100s. As that plugin does, it takes its share of each GPU's memory, and the one GPU that
-// a process is to see, from the client's options.
+// a process is to see, from the client's options. With FAKE_CUDA_LOG it prints whether each
+// program is to be deterministic.
 
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
 
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <span>
 #include <string_view>
 
@@ -45,6 +48,13 @@ PJRT_Api make_api() {
     args->devices += only_device;
     args->num_devices = 1;
     return error;
+  };
+  api.PJRT_Client_Compile = [](PJRT_Client_Compile_Args* args) {
+    const std::string_view options(args->compile_options, args->compile_options_size);
+    const bool is_fixed = options.find("xla_gpu_deterministic_ops") != std::string_view::npos;
+    if (std::getenv("FAKE_CUDA_LOG") != nullptr)
+      std::puts(is_fixed ? "compile fixed" : "compile free");
+    return inner->PJRT_Client_Compile(args);
   };
   api.PJRT_Client_PlatformName = [](PJRT_Client_PlatformName_Args* args) -> PJRT_Error* {
     args->platform_name = "cuda";

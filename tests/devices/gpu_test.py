@@ -99,6 +99,14 @@ def test_a_cached_program_is_loaded_on_its_own_platform_alone(h100, tmp_path):
     ]
 
 
+def test_a_deterministic_step_takes_no_program_that_may_vary(h100, tmp_path):
+    command = BUILD / "tests/bin/planned_program", tmp_path, "repeat"
+    done = run(*command, FAKE_CUDA_LOG=1, FIRESTEEL_XLA_CACHE=tmp_path / "cache", **h100)
+    _, first, second = done.stdout.split("run\n")
+    assert set(first.splitlines()) == {"compile free"}
+    assert second == first.replace("free", "fixed")
+
+
 def test_replicas_on_gpus_train_as_one_device_of_the_cpu_plugin_does(h100, tmp_path):
     flags = "--limit=64", "--batch-size=32", "--epochs=1", "--out"
     run(DEMO, "--device=xla", *flags, tmp_path / "cpu")

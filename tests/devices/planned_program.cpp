@@ -79,10 +79,23 @@ void train_partly_frozen(torch::Device device, const std::set<std::string>& word
       .run(std::vector<torch::data::Example<>>(10, {x, x}));
 }
 
+// The same steps twice, and only the second time with the same bits asked for.
+void train_then_repeat(torch::Device device) {
+  for (const bool deterministic : {false, true}) {
+    std::cout << "run\n";
+    torch::nn::Linear model(4, 4);
+    model->to(device);
+    fs::create_supervised_trainer(model, fs::SGD(model->parameters(), 0.1), torch::nn::MSELoss(),
+                                  {.deterministic = deterministic})
+        .run(std::vector<torch::data::Example<>>(3, {torch::ones({2, 4}), torch::ones({2, 4})}));
+  }
+}
+
 void train(const std::filesystem::path& folder, const std::set<std::string>& words) {
   const torch::Device device = fs::device("auto");
   std::cout << fs::describe(device) << '\n';
   if (words.contains("frozen")) return train_partly_frozen(device, words);
+  if (words.contains("repeat")) return train_then_repeat(device);
   if (words.contains("two")) return train_two(device, words.contains("engine"));
   torch::nn::Linear model(torch::nn::LinearOptions(64, 32).bias(false));
   model->to(device);

@@ -12,12 +12,13 @@ EXPANDED = r"\$\{?(FIRESTEEL_\w+)"
 OF_CMAKE = r"\$ENV\{(FIRESTEEL_\w+)"
 SPELLINGS = {".cpp": QUOTED, ".h": QUOTED, ".py": QUOTED, ".sh": EXPANDED, ".cmake": OF_CMAKE}
 
-# Names of dtypes, of MLflow's errors, of a metric and of PEFT's tasks.
-NOT_VARIABLES = r"F8_\w+|RESOURCE_\w+|ROC_AUC|\w+_(LM|CLS)|FEATURE_EXTRACTION|QUESTION_ANS"
+# Names of dtypes, of MLflow's errors, of a metric, of PEFT's tasks and of a GPU's features.
+NOT_VARIABLES = r"F8_\w+|RESOURCE_\w+|ROC_AUC|\w+_(LM|CLS|FEATURES)|FEATURE_EXTRACTION|QUESTION_ANS"
 READ_BY_OTHER_LIBRARIES = {
     *("LC_ALL", "LC_CTYPE", "LANG"),
     *("https_proxy", "no_proxy"),
     "ATEN_CPU_CAPABILITY",
+    "CUDA_VISIBLE_DEVICES",
     *("TPU_PROCESS_BOUNDS", "TPU_CHIPS_PER_PROCESS_BOUNDS", "TPU_PROCESS_ADDRESSES"),
     "CLOUD_TPU_TASK_ID",
 }

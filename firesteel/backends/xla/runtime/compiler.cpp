@@ -1,6 +1,9 @@
 #include "firesteel/backends/xla/runtime/compiler.h"
 
+#include <ATen/Context.h>
+
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <set>
 
@@ -14,6 +17,8 @@
 
 namespace firesteel::detail::xla {
 namespace {
+
+std::atomic<bool> wants_determinism{false};
 
 // The CPU plugin compiles for the processor that it runs on, and a home folder may be shared.
 std::string processor_features() {
@@ -64,12 +69,20 @@ std::optional<pjrt::Executable> load(const DiskCache& cache, const Fingerprint& 
 
 }  // namespace
 
+void note_determinism() {
+  if (at::globalContext().deterministicAlgorithms()) wants_determinism = true;
+}
+
+bool is_outdated(const LoadedProgram& program) { return program.may_vary && wants_determinism; }
+
 LoadedProgram compile(const Linearization& trace, DeviceIndex device) {
   static const Fingerprint identity = compiler_identity();
   const std::string text = program_text(trace);
-  const auto options = pjrt::CompileOptions::on(client().platform(), client().plugin().path(),
-                                                replicas_of(device, trace.replicas).device_ids,
-                                                trace.parameter_count());
+  auto options = pjrt::CompileOptions::on(client().platform(), client().plugin().path(),
+                                          replicas_of(device, trace.replicas).device_ids,
+                                          trace.parameter_count());
+  const bool may_vary = is_gpu() && !wants_determinism;
+  if (is_gpu() && !may_vary) options.flags["xla_gpu_deterministic_ops"] = true;
   Fingerprint contents;
   contents.add(text);
   Fingerprint key = identity;
@@ -79,14 +92,14 @@ LoadedProgram compile(const Linearization& trace, DeviceIndex device) {
   const std::optional<DiskCache> cache = DiskCache::from_environment();
   if (auto loaded = cache ? load(*cache, key) : std::nullopt) {
     ++counters().cache_hits;
-    return {*std::move(loaded), contents.low};
+    return {*std::move(loaded), contents.low, may_vary};
   }
   try {
     const DeviceActivityScope activity(DeviceActivity::compile);
     pjrt::Executable executable = client().compile(text, options);
     ++counters().compiles;
     if (const auto bytes = cache ? executable.serialize() : std::nullopt) cache->store(key, *bytes);
-    return {std::move(executable), contents.low};
+    return {std::move(executable), contents.low, may_vary};
   } catch (const Error& error) {
     throw Error(concat(error.what(), "\nThe program came from ", operators_of(trace),
                        ". FIRESTEEL_XLA_DUMP=FOLDER writes it out; run the operator at fault on the"

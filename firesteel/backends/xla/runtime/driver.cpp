@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "firesteel/backends/xla/runtime/compiler.h"
 #include "firesteel/backends/xla/runtime/device_properties.h"
 
 namespace firesteel::detail::xla {
@@ -60,6 +61,8 @@ class PjrtDriver final : public Driver {
   Lazies run(const Linearization& trace, const std::vector<StorageCell*>& cells, Cut cut) override {
     return PendingGraph::of(cells[0]->device()).executor().run(trace, cut);
   }
+
+  void note_read(const at::Tensor& /*tensor*/) override { note_determinism(); }
 };
 
 // Never destroyed, since static tensors use it while the process exits.

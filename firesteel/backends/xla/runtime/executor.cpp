@@ -52,6 +52,10 @@ Executor::CachedProgram& Executor::program_for(const Linearization& trace, Cut c
       ActivityScope::current() == ActivityScope::step) {
     watch_.observe(trace, found == programs_.end());
   }
+  if (found != programs_.end() && is_outdated(found->second.compiled)) {
+    drain(0);
+    programs_.erase(std::exchange(found, programs_.end()));
+  }
   if (found == programs_.end()) {
     CachedProgram program{.compiled = compile(trace, device_)};
     const pjrt::Executable& executable = program.compiled.executable;
