@@ -45,9 +45,8 @@ function(firesteel_find_cuda_headers folders consequence)
 endfunction()
 
 firesteel_find_cuda_headers(cuda_headers "CUDA steps run uncaptured, and without NCCL"
-  cuda_runtime.h crt/host_defines.h)
+  cuda_runtime.h crt/host_defines.h cusparse.h cublas_v2.h nv/target)
 if(cuda_headers)
   set(nccl_headers ${cuda_headers})
-  firesteel_find_cuda_headers(nccl_headers "CUDA tensors travel through Gloo, and not NCCL"
-    nccl.h cusparse.h cublas_v2.h nv/target)
+  firesteel_find_cuda_headers(nccl_headers "CUDA tensors travel through Gloo, and not NCCL" nccl.h)
 endif()

@@ -1,3 +1,3 @@
 firesteel_sources(
   HEADERS autocast.h grad_scaler.h
-  SOURCES autocast.cpp grad_scaler.cpp)
+  SOURCES autocast.cpp grad_scaler.cpp guarded_step.cpp)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "firesteel/amp/guarded_step.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/step_boundary.h"
 #include "firesteel/optim/gradients.h"
@@ -34,7 +35,8 @@ GradScaler::GradScaler(GradScalerOptions options) : options_(options), scale_(op
 
 at::Tensor GradScaler::scale(const at::Tensor& loss) const {
   // The default scale is itself too large for half.
-  return (loss.scalar_type() == at::kHalf ? loss.to(at::kFloat) : loss) * scale_;
+  const at::Tensor wide = loss.scalar_type() == at::kHalf ? loss.to(at::kFloat) : loss;
+  return next_scale_.defined() ? wide * next_scale_.to(loss.device()) : wide * scale_;
 }
 
 GradScaler::FiniteCheck* GradScaler::find(const Optimizer& optimizer) {
@@ -65,7 +67,7 @@ void GradScaler::unscale(Optimizer& optimizer) {
     at::Tensor found = at::zeros({}, options);
     at::_amp_foreach_non_finite_check_and_unscale_(list, found,
                                                    at::scalar_tensor(1 / scale_, options));
-    any = any.defined() ? any + found.to(any.device()) : found;
+    any = any.defined() ? at::maximum(any, found.to(any.device())) : found;
   }
   checks_.push_back({.optimizer = &optimizer, .found = any});
 }
@@ -83,11 +85,12 @@ bool GradScaler::overflowed(Optimizer& optimizer) {
 
 bool GradScaler::step(Optimizer& optimizer) {
   detail::drop_repeats(optimizer);
-  const bool skip = overflowed(optimizer);
+  const auto guarded = detail::GuardedStep::launch(*this, optimizer);
+  const bool skip = guarded ? !guarded->finish() : overflowed(optimizer);
   if (std::exchange(find(optimizer)->stepped, true)) {
     detail::fail("GradScaler::step", "this optimizer has stepped already; call update first");
   }
-  if (!skip) optimizer.step();
+  if (!skip && !guarded) optimizer.step();
   return !skip;
 }
 
@@ -96,19 +99,23 @@ void GradScaler::update() {
     detail::fail("GradScaler::update", "no gradients were checked; call step first");
   }
   auto checks = std::exchange(checks_, {});
-  if (std::ranges::any_of(checks, &FiniteCheck::read)) {
-    clean_updates_ = 0;
-    if (!is_usable_scale(scale_ * options_.backoff_factor)) {
-      detail::fail("GradScaler::update", "the gradients overflow even at a loss scale of ", scale_,
-                   ", which cannot fall below 1. The loss or the gradients are infinite or NaN by",
-                   " themselves: check the data and the learning rate, or use bf16, which has the",
-                   " range of float32");
-    }
-    scale_ *= options_.backoff_factor;
-  } else if (++clean_updates_ >= options_.growth_interval) {
-    clean_updates_ = 0;
-    if (is_usable_scale(scale_ * options_.growth_factor)) scale_ *= options_.growth_factor;
+  const bool overflowed = std::ranges::any_of(checks, &FiniteCheck::read);
+  const double next = scale_after(overflowed);
+  clean_updates_ =
+      overflowed || clean_updates_ + 1 >= options_.growth_interval ? 0 : clean_updates_ + 1;
+  if (!is_usable_scale(next)) {
+    detail::fail("GradScaler::update", "the gradients overflow even at a loss scale of ", scale_,
+                 ", which cannot fall below 1. The loss or the gradients are infinite or NaN by",
+                 " themselves: check the data and the learning rate, or use bf16, which has the",
+                 " range of float32");
   }
+  scale_ = next;
+}
+
+double GradScaler::scale_after(bool overflowed) const {
+  if (overflowed) return scale_ * options_.backoff_factor;
+  const double grown = scale_ * options_.growth_factor;
+  return clean_updates_ + 1 >= options_.growth_interval && is_usable_scale(grown) ? grown : scale_;
 }
 
 Dict GradScaler::state_dict() const {

@@ -10,6 +10,10 @@
 
 namespace firesteel {
 
+namespace detail {
+class GuardedStep;
+}
+
 struct GradScalerOptions {
   double init_scale = 65536;
   double growth_factor = 2;
@@ -46,6 +50,8 @@ class FIRESTEEL_API GradScaler {
   void load_state_dict(const Dict& state);
 
  private:
+  friend class detail::GuardedStep;
+
   struct FiniteCheck {
     const Optimizer* optimizer;
     at::Tensor found;  // Undefined if there were no gradients.
@@ -56,11 +62,14 @@ class FIRESTEEL_API GradScaler {
   };
 
   FiniteCheck* find(const Optimizer& optimizer);
+  /// What the next `update` makes of the scale.
+  double scale_after(bool overflowed) const;
 
   GradScalerOptions options_;
   double scale_;
   int64_t clean_updates_ = 0;
   std::vector<FiniteCheck> checks_;
+  at::Tensor next_scale_;  // Takes the place of `scale_` while the trainer runs ahead of `update`.
 };
 
 }  // namespace firesteel

@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/Device.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,7 +27,7 @@ enum class Presence : uint8_t {
 /// All that the library asks of one type of device. Each folder of backends/ fills it once, in its
 /// backend.cpp. The defaults suit a device that LibTorch drives, and that runs each operator when
 /// it is called. An `index` names a device that exists, and is ignored on the CPU.
-class Backend {
+class FIRESTEEL_API Backend {
  public:
   explicit Backend(c10::DeviceType type) : type_(type) {}
   virtual ~Backend() = default;
@@ -76,6 +77,11 @@ class Backend {
   virtual void sync(c10::DeviceIndex /*index*/) const {}
   /// Launches what is collected, and blocks until all work on the device is done.
   virtual void wait(c10::DeviceIndex index) const;
+  /// Sends `tensor` on its way to the host. The result gives that copy, and need not wait for work
+  /// that was launched after this call.
+  virtual std::function<at::Tensor()> read_later(const at::Tensor& tensor) const {
+    return [tensor] { return tensor.cpu(); };
+  }
   /// Tensors with the values of `tensors`, which are all on one device. A compiler cannot start
   /// work on any of them before all of `tensors` exist. Where they are copies, autograd does not
   /// know them.
@@ -119,7 +125,7 @@ FIRESTEEL_API std::vector<const Backend*> backends();
 bool has_backend(c10::DeviceType type);
 
 /// A back end calls this while the library loads, with an object that is never destroyed.
-bool register_backend(const Backend* backend);
+FIRESTEEL_API bool register_backend(const Backend* backend);
 
 /// `device`, with this thread's current index if it has none. The CPU stays without one.
 c10::Device with_index(c10::Device device);

@@ -42,6 +42,12 @@ std::vector<DeviceProperties> driver_gpus() {
   return gpus;
 }
 
+void* new_driver_stream() {
+  constexpr unsigned kNonBlocking = 1;
+  void* stream = nullptr;
+  return call_driver("cuStreamCreate", &stream, kNonBlocking) ? stream : nullptr;
+}
+
 std::optional<double> gpu_peak_rate(std::string_view kind) {
   static const std::map<std::string_view, double> rates{{"NVIDIA A100-SXM4-40GB", 312e12},
                                                         {"NVIDIA A100-SXM4-80GB", 312e12},

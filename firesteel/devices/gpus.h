@@ -13,6 +13,9 @@ namespace firesteel::detail {
 /// driver. It takes no memory on them.
 FIRESTEEL_API std::vector<DeviceProperties> driver_gpus();
 
+/// A new stream of this thread's context, which does not wait for the default one. Null on failure.
+void* new_driver_stream();
+
 /// NVIDIA's published dense bf16 rate, for a GPU's name as its driver spells it.
 std::optional<double> gpu_peak_rate(std::string_view kind);
 

@@ -26,6 +26,26 @@ class Replay {
   virtual bool is_stale() const { return false; }
 };
 
+/// Clipping and the optimizer's step, as calls on the outputs of a replay.
+struct UpdateCalls {
+  /// All that decides the kernels and their arguments, but for `numbers`.
+  std::vector<int64_t> key;
+  /// What may change in every step, such as the learning rates.
+  std::vector<double> numbers;
+  /// Makes the calls. Each of the numbers comes as a float32 scalar on the device.
+  c10::function_ref<void(at::TensorList outputs, at::TensorList numbers)> launch;
+  /// The outputs that the caller does not need afterwards.
+  std::span<const size_t> unused_outputs;
+};
+
+/// A replay of a graph that has no update, which can go on with one.
+class UpdatingReplay : public Replay {
+ public:
+  /// As `run`, and then `update`. The unused outputs are undefined.
+  virtual std::vector<at::Tensor> run_and_update(at::TensorList inputs,
+                                                 const UpdateCalls& update) = 0;
+};
+
 struct CompiledStep {
   /// Null if the back end cannot replay the graph.
   std::unique_ptr<Replay> replay;
@@ -55,6 +75,9 @@ class Replayer {
 
   /// Says that a step will run uncaptured, and could use the memory that the replays hold.
   virtual void lend_memory() {}
+  /// Says that a step is about to run beside the replays, uncaptured or for a new recording. If it
+  /// might not fit, they may give up their memory, and are then stale.
+  virtual void make_room() {}
   virtual std::unique_ptr<TraceScope> prepare_trace() = 0;
   /// `inputs` are the user's inputs, and `body` is the function that was traced on them. It changes
   /// no input and no generator.

@@ -7,6 +7,7 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/core/tensors/host_tensor.h"
+#include "firesteel/distributed/transport/closing.h"
 #include "firesteel/io/launch/placement.h"
 
 namespace firesteel::detail {
@@ -41,6 +42,10 @@ Channel::Channel(int64_t id, std::vector<int> ranks, BackendSetup setup, const s
     fail(kStartUp, "Gloo cannot connect the ranks from ", address, ": ", message_of(error),
          ". GLOO_SOCKET_IFNAME chooses another interface");
   }
+}
+
+Channel::~Channel() {
+  if (will_close_) close_group(progress_.group, !failure_ && std::uncaught_exceptions() == 0);
 }
 
 c10::Device Channel::carrier_of(c10::Device device) {
@@ -121,7 +126,9 @@ Channel::Transfer Channel::start(std::string_view what, const Start& start) {
   if (failure_) report_failure(what);
   ++progress_.transfers;
   try {
-    return {start(), progress_, what};
+    Transfer transfer{start(), progress_, what};
+    if (nccl_ && !std::exchange(will_close_, true)) close_at_exit(progress_.group, nccl_);
+    return transfer;
   } catch (const c10::Error& error) {
     fail(what, message_of(error));
   } catch (const std::exception&) {

@@ -27,6 +27,9 @@ class Channel {
   /// `ranks` are the members' ranks in the world. All other ranks here count within the group.
   Channel(int64_t id, std::vector<int> ranks, BackendSetup setup, const std::string& address,
           Watchdog& watchdog);
+  ~Channel();
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
 
   int rank() const { return setup_.rank; }
   int size() const { return setup_.size; }
@@ -61,6 +64,7 @@ class Channel {
   Progress progress_;
   c10::intrusive_ptr<c10d::Backend> gloo_;
   c10::intrusive_ptr<c10d::Backend> nccl_;
+  bool will_close_ = false;  // Whether `close_at_exit` has `nccl_`.
   std::optional<std::string> failure_;
 };
 

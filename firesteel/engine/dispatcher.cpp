@@ -132,6 +132,22 @@ void Dispatcher::call(EngineBase& engine, Event event, const Binding& binding) {
   guarded(span, [&] { handler.call(engine); });
 }
 
+void Dispatcher::finish_step() {
+  if (!rest_of_step_) return;
+  try {
+    std::exchange(rest_of_step_, nullptr)();
+  } catch (...) {
+    blame({Span::Kind::step, "step", events::iteration_completed});
+  }
+}
+
+void Dispatcher::finish_step_after_error() noexcept {
+  try {
+    if (rest_of_step_) std::exchange(rest_of_step_, nullptr)();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+  }
+}
+
 void Dispatcher::finish_broken_events(EngineBase& engine) {
   const auto restore = c10::make_scope_exit([this] { optimizer_ = nullptr; });
   while (!broken_.empty()) {

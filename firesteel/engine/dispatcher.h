@@ -45,9 +45,17 @@ class Dispatcher {
   void finish_broken_events(EngineBase& engine);
   void forget_broken_events() { broken_.clear(); }
 
+  /// Lets a step leave its last part, which waits for the device, until something could see the
+  /// result: a handler, the next step's update, or the caller of the run.
+  void finish_step_later(std::function<void()> rest) { rest_of_step_ = std::move(rest); }
+  /// Runs that part, if there is one.
+  void finish_step();
+  void finish_step_after_error() noexcept;
+
   /// Runs user code, and turns what it throws into an EngineError.
   template <class F>
   void guarded(const Span& span, F&& action) {
+    if (rest_of_step_ && span.kind == Span::Kind::handler) finish_step();
     // An observer that is added meanwhile must not see an end with no beginning.
     const size_t observers = observers_.size();
     for (size_t i = 0; i < observers; ++i) observers_[i]->begin(span);
@@ -108,6 +116,7 @@ class Dispatcher {
   std::vector<std::shared_ptr<EngineObserver>> observers_;
   Event last_event_ = events::started;
   std::exception_ptr blamed_;
+  std::function<void()> rest_of_step_;
 };
 
 }  // namespace firesteel::detail

@@ -118,9 +118,12 @@ bool Loop::drive(EngineBase& engine, Until until) {
   bool stepped = false;
   try {
     advance_until(engine, until, stepped);
+    dispatcher.finish_step();
   } catch (const EngineError& error) {
+    dispatcher.finish_step_after_error();
     recover(engine, error);
   } catch (...) {
+    dispatcher.finish_step_after_error();
     note_failure();
     status_ = LoopStatus::idle;
     cursor_.release();

@@ -133,6 +133,7 @@ class Tracer {
     trace_.has_script = trace_.has_script || !torch::jit::currentCallstack().empty();
     const std::vector<at::Tensor> arguments = operands_in(call.arguments);
     const std::vector<at::Tensor> changed = call.changed();
+    if (is_tracing() && makes_view_of_storage(call)) return run_kernel();
     const bool is_skipped = is_updating_ && schema.returns().empty();
     if (is_tracing()) check_arguments(call, arguments);
     if (is_tracing()) prepare(call, arguments, is_skipped ? at::TensorList() : changed);
@@ -155,6 +156,15 @@ class Tracer {
     const auto returned = torch::jit::last(stack, schema.returns().size());
     if (is_tracing()) check_results(call, arguments, changed, returned);
     if (is_tracing()) add_node(std::move(node), call, arguments, changed, returned);
+  }
+
+  // As `empty(0).set_(storage)`, by which cuDNN's recurrent layers see their weights as one buffer.
+  // Like any view it needs no node, since the calls that use it name the storage.
+  bool makes_view_of_storage(const LiveCall& call) const {
+    if (!call.is("aten::set_") || call.arguments.size() < 2) return false;
+    const at::Tensor& self = call.arguments[0].toTensor();
+    return call.arguments[1].isStorage() && self.has_storage() && self.storage().nbytes() == 0 &&
+           memory_.knows(self) && !memory_.is_input(self);
   }
 
   // Other threads move the generator too, so only the call's arguments tell whether it draws.

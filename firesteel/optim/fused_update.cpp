@@ -6,25 +6,12 @@
 #include <span>
 
 #include "firesteel/devices/backend.h"
-#include "firesteel/optim/fused.h"
+#include "firesteel/optim/fused_operands.h"
 
 namespace firesteel::detail {
 namespace {
 
 using torch::optim::Optimizer;
-
-// The kernels walk raw memory, so every operand must be laid out as its parameter is.
-bool is_laid_out_like(const at::Tensor& tensor, const at::Tensor& parameter) {
-  TORCH_CHECK(tensor.sizes() == parameter.sizes(), "Optimizer::step: expected state of shape ",
-              parameter.sizes(), " as its parameter has, got ", tensor.sizes());
-  return tensor.device() == parameter.device() && tensor.dtype() == parameter.dtype() &&
-         ((tensor.is_contiguous() && parameter.is_contiguous()) ||
-          tensor.strides() == parameter.strides());
-}
-
-at::Tensor laid_out_like(const at::Tensor& tensor, const at::Tensor& parameter) {
-  return is_laid_out_like(tensor, parameter) ? tensor : at::empty_like(parameter).copy_(tensor);
-}
 
 // A lazy device gets uploaded zeros, so that the first step is the same program as the later ones.
 at::Tensor new_state(const at::Tensor& parameter) {
@@ -45,22 +32,6 @@ State& state_of(Optimizer& optimizer, const at::Tensor& parameter) {
   auto& state = optimizer.state()[parameter.unsafeGetTensorImpl()];
   if (!state) state = std::make_unique<State>();
   return static_cast<State&>(*state);
-}
-
-/// Calls `visit` with the options as the type that they are.
-template <class Visit>
-void with_options(UpdateRule rule, const torch::optim::OptimizerOptions& options,
-                  const Visit& visit) {
-  switch (rule) {
-    case UpdateRule::sgd:
-      return visit(static_cast<const SGDOptions&>(options));
-    case UpdateRule::adam:
-      return visit(static_cast<const AdamOptions&>(options));
-    case UpdateRule::adamw:
-      return visit(static_cast<const AdamWOptions&>(options));
-    case UpdateRule::adagrad:
-      return visit(static_cast<const AdagradOptions&>(options));
-  }
 }
 
 // A class that is derived from one of these may step in its own way.
@@ -165,86 +136,6 @@ void FusedUpdate::add(Optimizer& optimizer, const torch::optim::OptimizerParamGr
       if (options.amsgrad()) lists[2].push_back(state_for(state.max_exp_avg_sq(), parameter));
     }
   });
-}
-
-void FusedUpdate::launch() const {
-  const at::NoGradGuard no_grad;
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  for (const FusedCall& call : calls_) {
-    const Tensors& parameters = call.parameters;
-    Tensors gradients;
-    gradients.reserve(parameters.size());
-    for (const at::Tensor& parameter : parameters)
-      gradients.push_back(laid_out_like(parameter.grad(), parameter));
-    const auto steps = [&] {
-      const auto options = at::device(parameters[0].device()).dtype(at::kFloat);
-      return Tensors(parameters.size(), at::scalar_tensor(static_cast<double>(call.step), options));
-    };
-    with_options(rule_, *call.options, [&]<class Options>(const Options& options) {
-      if constexpr (std::same_as<Options, SGDOptions>) {
-        at::_fused_sgd_(parameters, gradients, call.state[0], options.weight_decay(),
-                        options.momentum(), options.lr(), options.dampening(), options.nesterov(),
-                        /*maximize=*/false, /*is_first_step=*/call.step == 1);
-      } else if constexpr (std::same_as<Options, AdagradOptions>) {
-        at::_fused_adagrad_(parameters, gradients, call.state[0], steps(), options.lr(),
-                            options.lr_decay(), options.weight_decay(), options.eps(),
-                            /*maximize=*/false);
-      } else {
-        const auto adam = std::same_as<Options, AdamOptions> ? at::_ops::_fused_adam_::call
-                                                             : at::_ops::_fused_adamw_::call;
-        adam(parameters, gradients, call.state[0], call.state[1], call.state[2], steps(),
-             options.lr(), std::get<0>(options.betas()), std::get<1>(options.betas()),
-             options.weight_decay(), options.eps(), options.amsgrad(), /*maximize=*/false,
-             std::nullopt, std::nullopt);
-      }
-    });
-  }
-}
-
-void FusedUpdate::count_step() const {
-  for (int64_t* const counter : counters_) ++*counter;
-  for (const FusedCall& call : calls_) {
-    for (const at::Tensor& parameter : call.parameters)
-      parameter.unsafeGetTensorImpl()->bump_version();
-  }
-}
-
-std::vector<double> FusedUpdate::rates() const {
-  std::vector<double> rates;
-  for (const FusedCall& call : calls_) {
-    const auto step = static_cast<double>(call.step);
-    with_options(rule_, *call.options, [&]<class Options>(const Options& it) {
-      if constexpr (std::same_as<Options, SGDOptions>) {
-        rates.insert(rates.end(), {it.weight_decay(), it.momentum(), it.lr(), it.dampening()});
-      } else if constexpr (std::same_as<Options, AdagradOptions>) {
-        rates.insert(rates.end(), {step, it.lr(), it.lr_decay(), it.weight_decay(), it.eps()});
-      } else {
-        rates.insert(rates.end(), {step, it.lr(), std::get<0>(it.betas()), std::get<1>(it.betas()),
-                                   it.weight_decay(), it.eps()});
-      }
-    });
-  }
-  return rates;
-}
-
-std::vector<int64_t> FusedUpdate::signature() const {
-  std::vector<int64_t> signature{std::ssize(calls_)};
-  signature.reserve(4 * counters_.size() + 8 * calls_.size());
-  const auto add_storages = [&](const Tensors& tensors) {
-    signature.push_back(std::ssize(tensors));
-    for (const at::Tensor& tensor : tensors)
-      signature.push_back(reinterpret_cast<intptr_t>(tensor.storage().unsafeGetStorageImpl()));
-  };
-  for (const FusedCall& call : calls_) {
-    with_options(rule_, *call.options, [&]<class Options>(const Options& options) {
-      // A back end may leave the decay out of its program when it is 0.
-      signature.push_back(options.weight_decay() == 0);
-      if constexpr (std::same_as<Options, SGDOptions>) signature.push_back(options.nesterov());
-    });
-    add_storages(call.parameters);
-    std::ranges::for_each(call.state, add_storages);
-  }
-  return signature;
 }
 
 }  // namespace firesteel::detail

@@ -26,15 +26,24 @@ class FusedUpdate {
                                               const std::vector<bool>& has_gradient,
                                               c10::Device device);
 
-  /// Calls the operators, with the gradients that the parameters have now.
-  void launch() const;
+  /// Calls the operators, with the gradients that the parameters have now. They read
+  /// `changing_rates` from `numbers`, if given. They change nothing if `skips`, a float32 scalar on
+  /// the device, is 1.
+  void launch(at::TensorList numbers = {}, const at::Tensor& skips = {}) const;
   /// Records in the optimizer, and for autograd, that the step has been taken.
   void count_step() const;
+  /// Takes `count_step` back, for a step that was skipped after all.
+  void uncount_step() const;
 
   /// The real numbers that `launch` passes, in their order: steps, learning rates and the like.
   std::vector<double> rates() const;
   /// All else that decides what `launch` does. Two updates with one signature are one graph.
   std::vector<int64_t> signature() const;
+
+  /// The rates that the operators can read from the device: each call's step and learning rate.
+  std::vector<double> changing_rates() const;
+  /// All else that decides the kernels and their arguments, down to the addresses.
+  std::vector<int64_t> kernel_key() const;
 
  private:
   using Tensors = std::vector<at::Tensor>;
@@ -48,6 +57,9 @@ class FusedUpdate {
     std::array<Tensors, 3> state;
   };
 
+  template <class Rate>
+  void launch_call(const FusedCall& call, const at::Tensor& step, const Rate& lr,
+                   const std::optional<at::Tensor>& skips) const;
   FusedCall& join(const torch::optim::OptimizerParamGroup& group, const at::Tensor& parameter,
                   int64_t step);
   void add(torch::optim::Optimizer& optimizer, const torch::optim::OptimizerParamGroup& group,

@@ -171,6 +171,7 @@ class TrainingStep {
   using Check = FitCheck<misfit_of_training<Model, LossFn, Options, Batch>(), Model, Batch>;
 
   void attach(EngineBase& engine) const { core_->attach(engine); }
+  void own_iterations() const { core_->own_iterations(); }
 
   // Const, so that a lambda can capture the step and call it.
   template <class Batch>
@@ -287,6 +288,7 @@ auto create_supervised_trainer(Model&& model, OptimizerRef optimizer, LossFn&& l
   auto step = supervised_training_step(std::forward<Model>(model), std::move(optimizer),
                                        std::forward<LossFn>(loss_fn), std::move(options));
   static_cast<void>(sizeof(typename decltype(step)::template Check<Batch>));
+  step.own_iterations();
   return make_engine<Batch>(std::move(step));
 }
 

@@ -1,6 +1,5 @@
 #include "firesteel/train/training_core.h"
 
-#include <c10/util/ScopeExit.h>
 #include <torch/optim/lbfgs.h>
 
 #include <algorithm>
@@ -56,12 +55,6 @@ auto with_autocast(std::optional<c10::Device> device, AmpMode mode, const F& for
   std::optional<Autocast> autocast;
   if (mode != AmpMode::off) autocast.emplace(device.value_or(c10::kCPU), mode);
   return forward();
-}
-
-// Handlers are no part of the step.
-void fire_untuned(EngineBase& engine, const Event& event, const OptimizerRef& optimizer) {
-  const cpu::TunedScope plain(false);
-  engine.fire(event, *optimizer);
 }
 
 }  // namespace
@@ -300,48 +293,6 @@ void TrainingCore::run_step(EngineBase& engine, Passes own_passes) {
   accumulator_->prepare();
   const bool has_updated = passes().has_updated;
   if (accumulator_->pending() == settings_.accumulation_steps) close_window(engine, has_updated);
-}
-
-void TrainingCore::step_with_closure(EngineBase& engine, Passes passes) {
-  struct NothingCounted {};
-  drop_repeats(*optimizer_);
-  try {
-    optimizer_->step([&] {
-      accumulator_->prepare();
-      const Loss loss = passes();
-      accumulator_->close();
-      if (!accumulator_->has_gradients()) throw NothingCounted{};
-      fire_untuned(engine, events::gradients_ready, optimizer_);
-      clip_gradients(settings_, *optimizer_);
-      return loss_of_all_ranks(*sharing_, loss.value, loss.count);
-    });
-  } catch (const NothingCounted&) {
-    return finish_step(engine, false);
-  }
-  finish_step(engine, true);
-}
-
-void TrainingCore::close_window(EngineBase& engine, bool has_updated) {
-  const cpu::TunedScope tuned(is_tuned());
-  accumulator_->close();
-  const auto forget = c10::make_scope_exit([this] {
-    if (scaler_) scaler_->discard();
-  });
-  if (scaler_) scaler_->unscale(*optimizer_);
-  if (!accumulator_->has_gradients()) return finish_step(engine, false);
-
-  fire_untuned(engine, events::gradients_ready, optimizer_);
-  if (has_updated) return finish_step(engine, true);
-  clip_gradients(settings_, *optimizer_);
-  const bool stepped = !scaler_ || !scaler_->overflowed(*optimizer_);
-  if (stepped) state_->wide.step_any(*optimizer_);
-  if (scaler_) scaler_->update();
-  finish_step(engine, stepped);
-}
-
-void TrainingCore::finish_step(EngineBase& engine, bool stepped) {
-  fire_untuned(engine, stepped ? events::optimizer_stepped : events::step_skipped, optimizer_);
-  if (!settings_.keep_gradients) accumulator_->prepare();
 }
 
 }  // namespace firesteel::detail

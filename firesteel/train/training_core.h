@@ -48,6 +48,8 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
                   c10::function_ref<Value()> outline);
   /// For a forward pass that depends on more than its batch.
   void forgo_capture(const char* reason);
+  /// Says that its engine's iterations hold no other code, which could look at the step's outcome.
+  void own_iterations() { owns_iterations_ = true; }
 
  private:
   struct Loss {
@@ -68,12 +70,15 @@ class FIRESTEEL_API TrainingCore : public std::enable_shared_from_this<TrainingC
   void run_step(EngineBase& engine, Passes own_passes);
   void step_with_closure(EngineBase& engine, Passes passes);
   void close_window(EngineBase& engine, bool has_updated = false);
+  bool may_run_ahead(const EngineBase& engine) const;
+  void run_ahead(EngineBase& engine, const std::shared_ptr<GuardedStep>& step);
   void finish_step(EngineBase& engine, bool stepped);
 
   ModelView model_;
   OptimizerRef optimizer_;
   TrainingSettings settings_;
   bool needs_closure_;
+  bool owns_iterations_ = false;
   std::optional<c10::Device> device_;
   std::shared_ptr<const Sharing> sharing_;
   std::shared_ptr<GradScaler> scaler_;

@@ -73,7 +73,7 @@ TEST(Actors, NeitherDisturbNorRepeatTheDrawsOfAnotherThread) {
       if (samples) drawn.insert(result);
       draw();
     }
-    EXPECT_EQ(calls, 1);
+    EXPECT_EQ(calls, stand_in_gpu() != nullptr ? 2 : 1);
     for (const double number : drawn) EXPECT_EQ(drawn.count(number), 1);
   }
 }

@@ -122,7 +122,12 @@ TEST(Changes, AFirstCallThatDoesMoreIsNoErrorIfItsReplaysWereRight) {
   calls = 0;
   Constant counted([&] { return calls++ == 0 ? table.add_(1) : table; });
   counted.run(1, 40);
-  EXPECT_THAT(counted.error, HasSubstr("it called add_.Scalar"));
+  // A CUDA graph holds the second call, which shows the difference at once.
+  if (replays_cuda_graphs()) {
+    EXPECT_THAT(counted.losses, ElementsAre(7 + 1)) << counted.error;
+  } else {
+    EXPECT_THAT(counted.error, HasSubstr("it called add_.Scalar"));
+  }
 }
 
 TEST(Changes, ALaterReadOnTheHostEndsCaptureIfTheReplaysWereRight) {
@@ -136,7 +141,11 @@ TEST(Changes, ALaterReadOnTheHostEndsCaptureIfTheReplaysWereRight) {
   calls = 0;
   Constant changed([&] { return calls++ > 0 && k.item<double>() > 0 ? -k : k; });
   changed.run(1, 20);
-  EXPECT_THAT(changed.error, HasSubstr("now it reads a tensor's value on the host"));
+  if (replays_cuda_graphs()) {
+    EXPECT_THAT(changed.losses, ElementsAre(-2)) << changed.error;
+  } else {
+    EXPECT_THAT(changed.error, HasSubstr("now it reads a tensor's value on the host"));
+  }
 }
 
 TEST(Changes, OneWithinAnEpochIsAnError) {
@@ -221,7 +230,7 @@ TEST(Changes, AFirstStepThatAlignsItsTargetsIsNotRepeated) {
                             SGD({weight}, 0.1), loss, {.capture = true})
       .run(data);
   EXPECT_EQ(calls, calls_of(2));
-  EXPECT_EQ(losses_made.item<double>(), 21);
+  EXPECT_EQ(losses_made.item<double>(), replays_cuda_graphs() ? 20 : 21);
 }
 
 TEST(Uncaptured, OneHotIsNamed) {

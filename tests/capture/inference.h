@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "firesteel/exporter/export_model.h"
-#include "tests/support/support.h"
+#include "tests/support/stand_in_gpu.h"
 
 namespace firesteel::testing {
 
@@ -53,7 +53,7 @@ inline ExportedModule exported_twin(const std::shared_ptr<Policy>& policy) {
 }
 
 /// How often the model is called for so many recordings. A CUDA graph needs a call to warm up.
-inline int calls_to_record(int recordings) { return (device().is_cuda() ? 2 : 1) * recordings; }
+inline int calls_to_record(int recordings) { return (replays_cuda_graphs() ? 2 : 1) * recordings; }
 
 inline std::string warnings_of(const std::function<void()>& action) {
   ::testing::internal::CaptureStderr();

@@ -103,7 +103,7 @@ TEST(CaptureLimits, CheckpointedDropoutIsRight) {
     const auto drop = [](const at::Tensor& y) { return at::dropout(y, 0.5, true); };
     return drop(checkpoint_activations(drop, x));
   }};
-  device().is_cuda() ? expect_uncaptured(dropping, "rewinds") : expect_replayed(dropping);
+  replays_cuda_graphs() ? expect_uncaptured(dropping, "rewinds") : expect_replayed(dropping);
 }
 
 TEST(CaptureLimits, CheckpointedBatchNormIsRight) {

@@ -169,7 +169,7 @@ void expect_agreement(uint32_t first_seed, uint32_t count) {
     const Outcome captured = train_random_model(seed, true);
     const Outcome plain = train_random_model(seed, false);
     // A CUDA graph cannot rewind the generator, for checkpointed dropout.
-    if (!device().is_cuda()) {
+    if (!replays_cuda_graphs()) {
       EXPECT_EQ(captured.calls, calls_of(1));
     }
     ASSERT_EQ(captured.tensors.size(), plain.tensors.size());

@@ -4,7 +4,7 @@
 
 #include "firesteel/optim/fused.h"
 #include "firesteel/train/trainer.h"
-#include "tests/support/support.h"
+#include "tests/support/stand_in_gpu.h"
 
 namespace firesteel::testing {
 
@@ -111,7 +111,7 @@ inline std::unique_ptr<Training> captured_like_plain(Variation variation) {
 /// How often the model is called for so many recordings, and so many checks of one, such as that at
 /// the start of the second epoch. A CUDA graph needs a call to warm up.
 inline int calls_of(int recordings, int rechecks = 1) {
-  return (device().is_cuda() ? 2 * recordings : recordings) + rechecks;
+  return (replays_cuda_graphs() ? 2 * recordings : recordings) + rechecks;
 }
 
 inline void expect_replayed(const Variation& variation, int recordings = 1, int rechecks = 1) {

@@ -13,7 +13,8 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-bool updates_in_graph() { return !device().is_cuda(); }
+// On CUDA the update is a graph of its own, which no trace shows.
+bool updates_in_graph() { return !replays_cuda_graphs(); }
 
 auto has_update() { return HasSubstr("\nupdate:\n"); }
 
@@ -108,7 +109,6 @@ TEST(Update, IsTracedAgainWhenItsFormChanges) {
 }
 
 TEST(Update, IsCutOffWhileAHandlerNeedsTheGradients) {
-  if (!updates_in_graph()) GTEST_SKIP() << "a CUDA graph always ends with the gradients";
   const GraphDump dump;
   const auto training =
       captured_like_plain({.options = {.clip_grad_norm = 0.3}, .set_up = [](Training& t) {
@@ -117,9 +117,10 @@ TEST(Update, IsCutOffWhileAHandlerNeedsTheGradients) {
                                             [&t] { t.model->last->bias.mutable_grad().add_(1); });
                              });
                            }});
+  EXPECT_EQ(training->model->calls, calls_of(1));
+  if (!updates_in_graph()) return;
   EXPECT_THAT(dump.after("trace"), ElementsAre(has_update(), has_update()));
   EXPECT_THAT(dump.after("cut_before_update"), ElementsAre(has_update(), Not(has_update())));
-  EXPECT_EQ(training->model->calls, calls_of(1));
 }
 
 TEST(Update, IsLeftToAnOptimizerOfTheUsers) {

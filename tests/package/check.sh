@@ -135,7 +135,7 @@ check_exports() {
       size = substr(rest, 1, RLENGTH) + 0
       name = substr(rest, RLENGTH + 1, size)
       rest = substr(rest, RLENGTH + 1 + size)
-      if (name !~ /^(detail|xla|pjrt|onnx)$/) { print name; break }
+      if (name !~ /^(detail|cuda|xla|pjrt|onnx)$/) { print name; break }
     }
   }' "$WORK/symbols" | sort -u >"$WORK/names"
   grep -qx EngineBase "$WORK/names" || fail "the exports were not understood"

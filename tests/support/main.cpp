@@ -1,4 +1,5 @@
 // Runs a suite on the device that --device=NAME names. The default is the CPU.
+// `stand-in` is the CPU too, as stand_in_gpu.h says.
 
 #include <torch/torch.h>
 
@@ -9,6 +10,7 @@
 
 #include "firesteel/core/error.h"
 #include "firesteel/devices/device.h"
+#include "tests/support/stand_in_gpu.h"
 #include "tests/support/support.h"
 
 namespace {
@@ -47,6 +49,10 @@ int main(int argc, char** argv) {
       std::getenv("FIRESTEEL_TEST_HAS_GPU") == nullptr) {
     std::cout << "skipped: this machine has no GPU, or this LibTorch has no CUDA\n";
     return kSkipped;
+  }
+  if (name == "stand-in") {
+    fs::testing::use_stand_in_gpu();
+    name = "cpu";
   }
   try {
     fs::testing::set_device(fs::device(name));

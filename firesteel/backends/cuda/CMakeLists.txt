@@ -1,8 +1,8 @@
 firesteel_sources(
-  SOURCES backend.cpp)
+  SOURCES backend.cpp graph_replay.cpp recurrent.cpp replayer.cpp)
 
 if(cuda_headers)
-  firesteel_backend(replayer "" ${cuda_headers})
+  firesteel_backend(graph_stream "" ${cuda_headers})
 else()
   firesteel_sources(SOURCES no_replayer.cpp)
 endif()

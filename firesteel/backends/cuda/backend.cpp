@@ -4,10 +4,14 @@
 #include "firesteel/devices/backend.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/empty.h>
 #include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+
+#include <map>
 
 #include "firesteel/backends/cuda/replayer.h"
 #include "firesteel/devices/gpus.h"
@@ -15,6 +19,18 @@
 
 namespace firesteel::detail {
 namespace {
+
+// One for each device, since the allocator reuses a batch's memory only on the stream that it had.
+c10::Stream copying_stream(c10::Device device) {
+  static auto* const streams = new std::map<c10::DeviceIndex, c10::Stream>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (!streams->contains(device.index())) {
+    streams->emplace(device.index(),
+                     c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(device));
+  }
+  return streams->at(device.index());
+}
 
 class CudaBackend final : public Backend {
  public:
@@ -53,6 +69,21 @@ class CudaBackend final : public Backend {
 
   bool has_streams() const override { return true; }
 
+  // To wait for a whole device while one of its streams captures is an error for both.
+  void wait(c10::DeviceIndex index) const override {
+    const std::scoped_lock lock(cuda::capture_mutex());
+    Backend::wait(index);
+  }
+
+  std::function<at::Tensor()> read_later(const at::Tensor& tensor) const override {
+    at::Tensor copy =
+        at::empty(tensor.sizes(), tensor.options().device(c10::kCPU).pinned_memory(true));
+    copy.copy_(tensor, /*non_blocking=*/true);
+    const auto copied = std::make_shared<c10::Event>(c10::kCUDA);
+    copied->record(c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(tensor.device()));
+    return [copy, copied] { return copied->synchronize(), copy; };
+  }
+
   std::unique_ptr<Replayer> make_replayer(c10::DeviceIndex index,
                                           bool /*is_tuned*/) const override {
     return cuda::make_replayer({c10::kCUDA, index});
@@ -60,9 +91,8 @@ class CudaBackend final : public Backend {
 
   // On a stream of its own, so that the copy overlaps the steps before it.
   void send_ahead(const std::vector<at::Tensor*>& batch, c10::DeviceIndex index) const override {
-    const c10::Device device(c10::kCUDA, index);
-    const c10::Stream stream =
-        c10::impl::VirtualGuardImpl(c10::kCUDA).getStreamFromGlobalPool(device);
+    const c10::Device device = with_index({c10::kCUDA, index});
+    const c10::Stream stream = copying_stream(device);
     const c10::StreamGuard on_stream(stream);
     for (at::Tensor* tensor : batch) {
       if (!tensor->is_cpu()) continue;

@@ -1,4 +1,4 @@
-// Takes the place of replayer.cpp in a build without CUDA's headers.
+// Takes the place of graph_stream.cpp in a build without CUDA's headers.
 
 #include <ATen/Context.h>
 

@@ -4,82 +4,20 @@
 
 #include "firesteel/backends/cuda/replayer.h"
 
-#include <ATen/ATen.h>
-#include <ATen/cuda/CUDAGraph.h>
-#include <c10/core/StreamGuard.h>
+#include <ATen/Context.h>
 
-#include <algorithm>
-#include <mutex>
-
+#include "firesteel/backends/cuda/graph_replay.h"
 #include "firesteel/core/error.h"
 #include "firesteel/graph/draws.h"
-#include "firesteel/graph/interception.h"
 
 namespace firesteel::detail::cuda {
 namespace {
-
-using SharedCudaGraph = std::shared_ptr<at::cuda::CUDAGraph>;
-
-class CudaReplay final : public Replay {
- public:
-  // It keeps `inputs`, and copies each batch into them. It shares the memory of `earlier`, if any.
-  CudaReplay(const graph::Bindings& bindings, at::TensorList inputs, graph::TracedBody body,
-             const SharedCudaGraph& earlier)
-      : inputs_(inputs.vec()) {
-    for (const c10::Storage& storage : bindings.storages) {
-      if (storage) addresses_.emplace_back(storage, storage.data());
-    }
-    const graph::BackwardOnThisThread here;
-    const graph::Untraced
-        whole;  // So that a Predictor in the step calls its model, as when traced.
-    // Other threads, such as a loader's, may go on using CUDA meanwhile.
-    captured->capture_begin(earlier ? earlier->pool() : c10::MempoolId_t{0, 0},
-                            cudaStreamCaptureModeThreadLocal);
-    std::exception_ptr error;
-    try {
-      outputs_ = body();
-    } catch (...) {
-      error = std::current_exception();
-    }
-    captured->capture_end();
-    if (error) std::rethrow_exception(error);
-  }
-
-  std::vector<at::Tensor> run(at::TensorList inputs, std::span<const double> /*numbers*/) override {
-    const at::NoGradGuard no_grad;
-    for (size_t i = 0; i < inputs.size(); ++i) inputs_[i].copy_(inputs[i]);
-    captured->replay();
-    std::vector<at::Tensor> copies;
-    std::vector<at::Tensor> to;
-    std::vector<at::Tensor> from;
-    for (const at::Tensor& output : outputs_) {
-      copies.push_back(output.defined() ? at::empty_like(output) : output);
-      if (!output.defined()) continue;
-      to.push_back(copies.back());
-      from.push_back(output);
-    }
-    at::_foreach_copy_(to, from);
-    return copies;
-  }
-
-  bool is_stale() const override {
-    return std::ranges::any_of(addresses_,
-                               [](const auto& it) { return it.first.data() != it.second; });
-  }
-
-  const SharedCudaGraph captured = std::make_shared<at::cuda::CUDAGraph>();
-
- private:
-  std::vector<at::Tensor> inputs_;
-  std::vector<at::Tensor> outputs_;
-  std::vector<std::pair<c10::Storage, const void*>> addresses_;
-};
 
 // A CUDA graph keeps the numbers that its kernels were given, and the addresses that it copies
 // from.
 bool depends_on_host(const graph::Graph& step) {
   const auto is_on_host = [&](const graph::Operand& operand) {
-    return step.blocks[step.block(operand)].device.is_cpu();
+    return step.blocks[step.block(operand)].device != step.device;
   };
   const std::vector<graph::InputUse> uses = step.input_uses();
   bool depends = false;
@@ -97,39 +35,23 @@ bool depends_on_host(const graph::Graph& step) {
   return depends;
 }
 
-c10::Stream side_stream_of(c10::Device device) {
-  const c10::impl::VirtualGuardImpl streams(device.type());
-  streams.getStream(device).synchronize();
-  return streams.getStreamFromGlobalPool(device);
-}
-
-class SideStreamScope final : public TraceScope {
+class GraphReplayer final : public Replayer {
  public:
-  explicit SideStreamScope(c10::Device device) : on_side_(side_stream_of(device)) {}
-  SideStreamScope(const SideStreamScope&) = delete;
-  SideStreamScope& operator=(const SideStreamScope&) = delete;
-
-  ~SideStreamScope() override {
-    try {
-      on_side_.current_stream().synchronize();
-    } catch (const c10::Error& error) {
-      warn("capture: ", message_of(error));  // CUDA reports it again at the next call.
-    }
-  }
-
- private:
-  c10::StreamGuard on_side_;
-};
-
-class CudaReplayer final : public Replayer {
- public:
-  explicit CudaReplayer(c10::Device device) : device_(device) {}
+  GraphReplayer(c10::Device device, std::unique_ptr<GraphStream> stream)
+      : device_(device), stream_(std::move(stream)) {}
 
   at::Generator generator() const override { return at::globalContext().defaultGenerator(device_); }
   bool takes_update() const override { return false; }
+  std::unique_ptr<TraceScope> prepare_trace() override { return stream_->enter(); }
 
-  std::unique_ptr<TraceScope> prepare_trace() override {
-    return std::make_unique<SideStreamScope>(device_);
+  void lend_memory() override { make_room(); }
+
+  void make_room() override {
+    if (!stream_->lacks_room()) return;
+    credit_ -= kRunsToPayForRoom;
+    for (const std::weak_ptr<GraphReplay>& handle : std::exchange(replays_, {})) {
+      if (const auto replay = handle.lock()) credit_ += replay->drop();
+    }
   }
 
   CompiledStep compile(graph::Graph step, const graph::Bindings& bindings, at::TensorList inputs,
@@ -140,12 +62,14 @@ class CudaReplayer final : public Replayer {
       return {nullptr,
               "it rewinds the random generator, as activation checkpointing over dropout does"};
     }
-    c10::impl::VirtualGuardImpl(device_.type()).getStream(device_).synchronize();
-    static std::mutex one_at_a_time;  // Each capture takes over the device's generator.
-    const std::scoped_lock lock(one_at_a_time);
+    if (credit_ < 0) {
+      return {nullptr, concat(device_, " has no memory for a recording beside a step of another",
+                              " shape, and the shape changes often")};
+    }
     try {
-      auto replay = std::make_unique<CudaReplay>(bindings, inputs, body, last_.lock());
-      last_ = replay->captured;
+      auto replay = std::make_unique<GraphReplay>(*stream_, step, bindings, inputs, body);
+      std::erase_if(replays_, [](const auto& handle) { return handle.expired(); });
+      replays_.push_back(replay->handle());
       return {std::move(replay)};
     } catch (const std::exception& error) {
       return {nullptr, concat("CUDA could not capture it: ", message_of(error))};
@@ -153,14 +77,25 @@ class CudaReplayer final : public Replayer {
   }
 
  private:
+  static constexpr int64_t kRunsToPayForRoom = 16;
+
   c10::Device device_;
-  std::weak_ptr<at::cuda::CUDAGraph> last_;
+  std::unique_ptr<GraphStream> stream_;
+  std::vector<std::weak_ptr<GraphReplay>> replays_;
+  // Dropped graphs must be recorded again, which has to be earned by replays.
+  int64_t credit_ = 4 * kRunsToPayForRoom;
 };
 
 }  // namespace
 
-std::unique_ptr<Replayer> make_replayer(c10::Device device) {
-  return std::make_unique<CudaReplayer>(device);
+std::unique_ptr<Replayer> make_graph_replayer(c10::Device device,
+                                              std::unique_ptr<GraphStream> stream) {
+  return std::make_unique<GraphReplayer>(device, std::move(stream));
+}
+
+std::recursive_mutex& capture_mutex() {
+  static auto* const mutex = new std::recursive_mutex;  // A static trainer's graphs end late.
+  return *mutex;
 }
 
 }  // namespace firesteel::detail::cuda

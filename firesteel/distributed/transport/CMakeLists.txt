@@ -1,3 +1,5 @@
+firesteel_sources(SOURCES closing.cpp)
+
 # LibTorch holds Gloo's code, and its headers include Gloo's, which it does not ship.
 option(FIRESTEEL_GLOO "Train on several processes, if Gloo's headers are found" ON)
 find_path(FIRESTEEL_GLOO_INCLUDE_DIR gloo/rendezvous/store.h

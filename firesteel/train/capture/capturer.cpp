@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "firesteel/amp/guarded_step.h"
 #include "firesteel/devices/backend.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/optim/ties.h"
@@ -118,9 +119,10 @@ CapturedStep Capturer::run(const Parts& batch, ForwardPass forward, Ending wante
                               : Recheck::none;
     if (!recorded) count_miss();
     if (!recorded || check != Recheck::none) recorded = record(step, std::move(recorded), check);
-    if (recorded) replay(step, *recorded, is_checked);
+    if (recorded) replay(step, *recorded, is_checked, wanted);
   } else {
     if (replayer_ && settings_.captures_by_default) replayer_->lend_memory();
+    if (replayer_) replayer_->make_room();
     step.outputs = step.body.run(step.inputs, step.made, /*finds_leaves=*/false);
   }
 
@@ -138,10 +140,14 @@ Capturer::Tensors Capturer::inputs_of(const Parts& batch) {
   Tensors inputs;
   inputs.reserve(batch.tensors.size() + 1);
   for (const at::Tensor& tensor : batch.tensors) add_input(tensor, inputs, key_);
-  if (scaler_) {
+  if (scaler_ && GuardedStep::scale_ahead_of(*scaler_).defined()) {
+    inputs.push_back(GuardedStep::scale_ahead_of(*scaler_));
+  } else if (scaler_) {
     if (scaler_->get_scale() != scale_value_ || scale_.device() != device_) {
       scale_value_ = scaler_->get_scale();
-      scale_ = at::scalar_tensor(scale_value_, at::kFloat).to(device_);
+      // A copy to a GPU would wait for it, and a lazy device would compile the number in.
+      const c10::Device where = backend_of(device_).has_streams() ? device_ : c10::kCPU;
+      scale_ = at::scalar_tensor(scale_value_, at::device(where).dtype(at::kFloat)).to(device_);
     }
     inputs.push_back(scale_);
   }
@@ -189,7 +195,22 @@ std::shared_ptr<RecordedStep> Capturer::find_recording(CurrentStep& step) {
   return nullptr;
 }
 
-void Capturer::replay(CurrentStep& step, const RecordedStep& recorded, bool is_checked) {
+bool Capturer::replay_and_update(CurrentStep& step, const RecordedStep& recorded, Ending wanted) {
+  auto* const replay = dynamic_cast<UpdatingReplay*>(&recorded.replay(step.ending()));
+  if (replay == nullptr || wanted == Ending::gradients) return false;
+  step.update = FusedUpdate::for_graph(*optimizer_, recorded.has_gradient, device_);
+  if (!step.update) return false;
+  const auto launch = [&](at::TensorList outputs, at::TensorList numbers) {
+    step.body.apply(*step.update, outputs, numbers);
+  };
+  UpdateCalls calls{step.update->kernel_key(), step.update->changing_rates(), launch};
+  if (wanted == Ending::update) calls.unused_outputs = recorded.stepped_outputs;
+  step.outputs = replay->run_and_update(step.inputs, calls);
+  return true;
+}
+
+void Capturer::replay(CurrentStep& step, const RecordedStep& recorded, bool is_checked,
+                      Ending wanted) {
   Replay& replay = recorded.replay(step.ending());
   if (is_checked) {
     CheckedRun checked = run_checked(replay, recorded.effects, step.body, step.inputs);
@@ -200,7 +221,7 @@ void Capturer::replay(CurrentStep& step, const RecordedStep& recorded, bool is_c
            " set .capture = false");
     }
     step.outputs = std::move(checked.outputs);
-  } else {
+  } else if (!replay_and_update(step, recorded, wanted)) {
     step.outputs =
         replay.run(step.inputs, step.update ? step.update->rates() : std::vector<double>());
   }

@@ -91,7 +91,10 @@ class Capturer {
   void follow_change(const std::string& change, Recheck check, uint64_t traced_epoch);
   void keep(const std::shared_ptr<RecordedStep>& recorded, const std::string& obstacle,
             bool has_new_leaves);
-  void replay(CurrentStep& step, const RecordedStep& recorded, bool is_checked);
+  /// `wanted` is how far the trainer lets the step go.
+  void replay(CurrentStep& step, const RecordedStep& recorded, bool is_checked, Ending wanted);
+  /// Returns false, and does nothing, unless the replay can go on with the optimizer's step.
+  bool replay_and_update(CurrentStep& step, const RecordedStep& recorded, Ending wanted);
   void count_miss();
   void stop_recording(const std::string& reason);
 

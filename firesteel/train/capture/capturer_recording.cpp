@@ -62,6 +62,7 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
   auto recorded = std::make_shared<RecordedStep>();
   // An obstacle leaves the trace's own undo incomplete.
   const graph::Undo before_check(earlier ? earlier->effects : graph::Effects());
+  if (!earlier) replayer_->make_room();
   std::unique_ptr<TraceScope> scope = replayer_->prepare_trace();
   graph::Trace traced;
   try {
@@ -105,6 +106,7 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
     }
     follow_change(change, check, std::exchange(earlier, nullptr)->epoch);
   }
+  const bool is_unlike_later = step.made.is_unlike_later;  // Compiling may call the body again.
   if (traced.obstacle.empty())
     traced.obstacle = recorded->compile(step.ending(), *replayer_, copies.tensors(), body);
   const bool is_replayed = traced.obstacle.empty();
@@ -116,7 +118,7 @@ std::shared_ptr<RecordedStep> Capturer::record(CurrentStep& step,
                                     : std::move(traced.outputs);
   }
   const bool has_new_leaves = leaves().size() > known_leaves;
-  if (has_new_leaves || !step.made.is_unlike_later) keep(recorded, traced.obstacle, has_new_leaves);
+  if (has_new_leaves || !is_unlike_later) keep(recorded, traced.obstacle, has_new_leaves);
   return recorded;
 }
 

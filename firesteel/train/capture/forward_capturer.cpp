@@ -70,6 +70,7 @@ Prediction ForwardCapturer::run(const Parts& batch, c10::Device device, ForwardP
   const auto found = recordings_.find(key_);
   if (!admits(found != recordings_.end() ? found->second.shape : ShapeBudget::shape_of(key_))) {
     if (!settings_.capture) lend_memory();
+    replayer_->make_room();
     return forward(batch.tensors);
   }
   if (found == recordings_.end() || found->second.is_stale()) {

@@ -49,6 +49,7 @@ Prediction ForwardCapturer::record(const Parts& batch, ForwardPass forward, Reco
     const auto tensors = std::exchange(made.parts.tensors, {});
     return std::vector<at::Tensor>(tensors.begin(), tensors.end());
   };
+  if (earlier == nullptr) replayer_->make_room();
   std::unique_ptr<TraceScope> scope = replayer_->prepare_trace();
   graph::Trace traced;
   try {

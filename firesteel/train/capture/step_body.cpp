@@ -51,12 +51,13 @@ at::TensorList StepBody::gradients_in(at::TensorList outputs) const {
   return outputs.slice(outputs.size() - watch.leaves().size());
 }
 
-void StepBody::apply(const FusedUpdate& update, at::TensorList outputs) const {
+void StepBody::apply(const FusedUpdate& update, at::TensorList outputs,
+                     at::TensorList numbers) const {
   const GradientsSetAside earlier(watch.leaves());
   const at::TensorList gradients = gradients_in(outputs);
   for (size_t i = 0; i < gradients.size(); ++i) watch.leaves()[i].mutable_grad() = gradients[i];
   clip_gradients(settings, *optimizer);
-  update.launch();
+  update.launch(numbers);
 }
 
 }  // namespace firesteel::detail::capture

@@ -26,8 +26,8 @@ struct StepBody {
 
   /// The last of `outputs`, one for each leaf.
   at::TensorList gradients_in(at::TensorList outputs) const;
-  /// Clips the gradients among `outputs` in place, and launches `update` on them.
-  void apply(const FusedUpdate& update, at::TensorList outputs) const;
+  /// Clips the gradients among `outputs` in place, and launches `update` on them, with `numbers`.
+  void apply(const FusedUpdate& update, at::TensorList outputs, at::TensorList numbers = {}) const;
 };
 
 }  // namespace firesteel::detail::capture
