@@ -46,6 +46,12 @@ need_build_tools() {
   [[ -d /usr/include/gloo ]] || want gloo
 }
 
+# For the user's own CMake project.
+export_build_tools() {
+  if uses_pinned_torch; then export CC=$COMPILERS/clang CXX=$COMPILERS/clang++; fi
+  have make || export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
+}
+
 configure() {
   local options=()
   [[ $BUILD_TESTS ]] && options+=(-DFIRESTEEL_BUILD_TESTS=ON)

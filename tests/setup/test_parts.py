@@ -77,6 +77,16 @@ def test_exec_does_without_libtpu_python_and_data(checkout, words):
     assert (done.stdout, checkout.installed()) == ("libtpu: \n", BUILD_PARTS - {"gloo"})
 
 
+def test_a_project_builds_under_exec_on_a_machine_with_no_make(checkout):
+    show = "exec", "sh", "-c", 'echo "$CMAKE_GENERATOR"'
+    checkout.add_program("bin/make", "")
+    assert checkout.run(*show).stdout == "\n"
+    (checkout.root / "bin/make").unlink()
+    for tool in "bash", "sh", "dirname", "realpath", "grep", "uname":
+        (checkout.root / "bin" / tool).symlink_to(shutil.which(tool))
+    assert checkout.run(*show, PATH=str(checkout.root / "bin")).stdout == "Ninja\n"
+
+
 def test_plan_installs_libtpu_and_later_commands_use_it(checkout):
     checkout.offer_wheel("libtpu", "0.0.55")
     expected = f"libtpu: {checkout.root}/.deps/libtpu/libtpu/libtpu.so\n"
