@@ -48,6 +48,7 @@ bool travels_on_device(const at::Tensor& tensor) {
 // They have one dtype.
 void take_on_device(const std::vector<at::Tensor>& tensors) {
   std::vector<at::Tensor> flat;
+  flat.reserve(tensors.size());
   for (const at::Tensor& tensor : tensors)
     flat.push_back(tensor.reshape(-1).to(c10::Device(c10::kXLA, 0)));
   const at::Tensor own = at::cat(flat);
