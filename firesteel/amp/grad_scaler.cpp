@@ -8,6 +8,7 @@
 #include "firesteel/amp/guarded_step.h"
 #include "firesteel/core/error.h"
 #include "firesteel/core/step_boundary.h"
+#include "firesteel/graph/watch/operator_watch.h"
 #include "firesteel/optim/gradients.h"
 #include "firesteel/optim/optimizer_ref.h"
 #include "firesteel/optim/ties.h"
@@ -85,7 +86,10 @@ bool GradScaler::overflowed(Optimizer& optimizer) {
 
 bool GradScaler::step(Optimizer& optimizer) {
   detail::drop_repeats(optimizer);
-  const auto guarded = detail::GuardedStep::launch(*this, optimizer);
+  // A watch would take a step that the device skips for training, as a scheduler's audit does.
+  const auto guarded = detail::OperatorWatch::is_any_looking()
+                           ? nullptr
+                           : detail::GuardedStep::launch(*this, optimizer);
   const bool skip = guarded ? !guarded->finish() : overflowed(optimizer);
   if (std::exchange(find(optimizer)->stepped, true)) {
     detail::fail("GradScaler::step", "this optimizer has stepped already; call update first");

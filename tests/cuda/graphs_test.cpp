@@ -105,6 +105,7 @@ TEST(CudaGraphs, ResumeExactlyWithATiedWeightAndASchedule) {
     torch::nn::Sequential model(twice, torch::nn::Dropout(0.2), torch::nn::Tanh(), twice);
     model->to(device());
     std::vector<torch::data::Example<>> data;
+    data.reserve(4);
     for (int i = 0; i < 4; ++i) data.emplace_back(torch::randn({6, 4}), torch::randn({6, 4}));
     AdamW optimizer(model->parameters(), 0.01);
     auto trainer = create_supervised_trainer(model, optimizer, torch::nn::MSELoss(),

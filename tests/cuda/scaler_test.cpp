@@ -158,6 +158,22 @@ TEST(GuardedStep, EndsARunThatAlwaysOverflows) {
   EXPECT_EQ(descent.w.item<double>(), 1);
 }
 
+TEST(GuardedStep, AHandWrittenStepMaySkipBeforeItsScheduleHasMoved) {
+  const at::Tensor w = torch::ones({1}, torch::device(device()).requires_grad(true));
+  SGD optimizer({w}, 1);
+  GradScaler scaler({.init_scale = 8});
+  auto engine = make_engine<float>([&](EngineBase& self, float gradient) {
+    optimizer.zero_grad();
+    scaler.scale(w * gradient).backward();
+    if (scaler.step(optimizer)) self.fire(events::optimizer_stepped, optimizer);
+    scaler.update();
+    return 0;
+  });
+  ParamScheduler(optimizer, [](int64_t step) { return std::pow(0.1, step); }).attach(engine);
+  engine.run(std::vector<float>{kOverflow, 1, 1});
+  EXPECT_NEAR(w.item<double>(), 1 - 1.1, 1e-6);
+}
+
 TEST(GuardedStep, ServesAHandWrittenStepWithWeightsOfTwoTypes) {
   const at::Tensor narrow = torch::ones({1}, torch::device(device()).requires_grad(true));
   const at::Tensor wide =

@@ -117,6 +117,11 @@ void OperatorWatch::stop() {
   if (open.watches.empty()) at::removeCallback(open.callback);
 }
 
+bool OperatorWatch::is_any_looking() {
+  const OpenWatches& open = OpenWatches::get();
+  return open.watches.size() > open.paused;
+}
+
 OperatorWatch::Pause::Pause()
     : outer_(std::exchange(OpenWatches::get().paused, OpenWatches::get().watches.size())) {}
 

@@ -41,6 +41,8 @@ class OperatorWatch {
   virtual ~OperatorWatch() { stop(); }
 
   void stop();
+  /// Whether any watch sees this thread's operators now.
+  static bool is_any_looking();
 
   /// Blinds the watches that are open when it is made, for as long as it lives.
   class Pause {
