@@ -12,6 +12,9 @@ from tests.xla.device import XLA, fallbacks_since, report, sync
 TOLERANCES = {torch.bfloat16: 4e-2, torch.float16: 1e-2}
 # In these the CPU rounds to 16 bits after each step, and the device only once, at the end.
 ROUNDED_AT_EACH_STEP = re.compile("addbmm|grid_sample|conv_transpose")
+# The device rounds attention's weights to 16 bits, as flash attention does, and the CPU may not.
+# The projection after it sums large terms, so each result is only as exact as the greatest.
+AS_EXACT_AS_THE_GREATEST = "nn.functional.multi_head_attention_forward"
 
 
 class WatchRandom(TorchDispatchMode):
@@ -77,7 +80,7 @@ def reference(op, sample, dtype, form):
     return tree_map(lambda x: x.to(dtype), evaluate(op, wide, cpu, form))
 
 
-def compare(actual, expected):
+def compare(actual, expected, by_greatest=False):
     for got, wanted in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
         if wanted is None or isinstance(wanted, torch.dtype | str):
             assert got == wanted
@@ -85,7 +88,10 @@ def compare(actual, expected):
         got, wanted = torch.as_tensor(got).detach().cpu(), torch.as_tensor(wanted).detach()
         is_real = wanted.is_floating_point() or wanted.is_complex()
         tolerance = TOLERANCES.get(wanted.dtype, 2e-4) if is_real else 0
-        torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
+        margin = tolerance
+        if by_greatest and wanted.dtype in TOLERANCES:
+            margin += 2 * torch.finfo(wanted.dtype).eps * float(wanted.nan_to_num().abs().max())
+        torch.testing.assert_close(got, wanted, rtol=tolerance, atol=margin, equal_nan=True)
 
 
 def check_refusals(op):
@@ -126,7 +132,7 @@ def check(op, dtype, form, count, seed):
         try:
             actual = evaluate(op, samples[index], XLA, form)
             sync()
-            compare(actual, expected)
+            compare(actual, expected, by_greatest=op.name == AS_EXACT_AS_THE_GREATEST)
         except Exception as failure:
             error = f"sample {index}: " + " ".join(str(failure).split())[:300]
         if error or checked == count:
