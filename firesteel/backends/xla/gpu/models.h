@@ -34,6 +34,6 @@ FIRESTEEL_API GpuGroup parse_gpus(std::string_view text);
 bool names_gpus(std::string_view text);
 
 /// What XLA's compiler asks of a GPU that it cannot see: a GpuTargetConfigProto, as text.
-std::string target_config(const GpuModel& model);
+FIRESTEEL_API std::string target_config(const GpuModel& model);
 
 }  // namespace firesteel::detail
