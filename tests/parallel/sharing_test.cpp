@@ -145,6 +145,7 @@ TEST(Hosts, TakeTheFirstOnesTensorsBitForBit) {
                                        torch::tensor({INT64_MIN + 5, int64_t{9}}),
                                        torch::arange(9000, at::kDouble)};
   std::vector<at::Tensor> own;
+  own.reserve(firsts.size());
   for (const at::Tensor& first : firsts) {
     own.push_back((is_first_host() ? first : torch::ones_like(first))
                       .to(first.dtype() == at::kDouble ? torch::kCPU : device()));
