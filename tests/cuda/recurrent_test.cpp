@@ -72,6 +72,17 @@ TEST(Recurrent, LayerByLayerIsLibTorchsStack) {
   at::globalContext().setUserEnabledMkldnn(had_onednn);
 }
 
+TEST(Recurrent, AStackWithNoBiasesTrainsTheFunctionThatItEvaluates) {
+  const torch::Library library = use_cudas_kernel_on_the_cpu();
+  nn::LSTM lstm(nn::LSTMOptions(8, 8).num_layers(3).bias(false).dropout(1e-9));
+  lstm->to(device());
+  lstm->flatten_parameters();
+  const at::Tensor x = torch::randn({5, 2, 8}).to(device());
+  const at::Tensor trained = flat(lstm(x));
+  lstm->eval();
+  EXPECT_TRUE(close(trained, flat(lstm(x)), 1e-3, 1e-4));
+}
+
 class DroppingStack : public ::testing::Test {
  protected:
   DroppingStack() { gru->to(device()); }
@@ -90,6 +101,15 @@ TEST_F(DroppingStack, GoesOnFromTheSavedRandomState) {
   load_random_state_dict(saved);
   EXPECT_TRUE(close(forward(x), second, 0, 0));
   EXPECT_FALSE(close(first, second));
+}
+
+TEST_F(DroppingStack, GoesOnFromTheSavedRandomStateInInferenceMode) {
+  const c10::InferenceMode inference;
+  forward(x);
+  const Dict saved = random_state_dict();
+  const at::Tensor second = forward(x);
+  load_random_state_dict(saved);
+  EXPECT_TRUE(close(forward(x), second, 0, 0));
 }
 
 TEST_F(DroppingStack, HasItsGradientsUnderActivationCheckpointing) {

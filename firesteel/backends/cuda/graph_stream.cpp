@@ -88,6 +88,21 @@ class SideStreamScope final : public TraceScope {
   c10::StreamGuard on_side_;
 };
 
+// An output of the model that the user has kept ties its weights' gradients to the stream of that
+// call, which would spoil the capture. LibTorch 2.14 can move them.
+template <class Context>
+std::vector<at::Tensor> call_on_this_stream(Context& context, graph::TracedBody body) {
+  if constexpr (requires { context.overrideStaleCaptureStream(); }) {
+    const auto restore = c10::make_scope_exit([&, before = context.overrideStaleCaptureStream()] {
+      context.setOverrideStaleCaptureStream(before);
+    });
+    context.setOverrideStaleCaptureStream(true);
+    return body();
+  } else {
+    return body();
+  }
+}
+
 // LibTorch refuses the number of a pool whose graphs are all gone, so its graphs own this.
 struct PoolMemory {
   c10::MempoolId_t id = at::cuda::graph_pool_handle();
@@ -120,7 +135,7 @@ class CudaGraph final : public KernelGraph {
       }
     };
     if (succeeds([&] { begin(*graph_); })) {
-      succeeds([&] { outputs = body(); });
+      succeeds([&] { outputs = call_on_this_stream(at::globalContext(), body); });
       succeeds([&] { graph_->capture_end(); });
     }
     if (error) leave_pool();

@@ -77,7 +77,13 @@ torch::jit::Stack run_layer_by_layer(RecurrentCall call, double rate) {
     for (at::Tensor& state : states)
       state = state.narrow(0, layer * directions, directions).clone();
     call.input() = layer == 0 ? x : at::dropout(x, rate, /*train=*/true);
-    call["params"] = at::TensorList(weights).slice(layer * each, each).vec();
+    std::vector<at::Tensor> own = at::TensorList(weights).slice(layer * each, each).vec();
+    // Or cuDNN takes the stack's flat buffer for this layer's, and the next layer's weights for the
+    // zeros that stand for its biases.
+    if (!call["has_biases"].toBool()) {
+      for (at::Tensor& weight : own) weight = weight.clone();
+    }
+    call["params"] = own;
     call.set_states(states);
     const torch::jit::Stack results = call.run();
     x = results[0].toTensor();
@@ -101,7 +107,9 @@ void run_recurrent_layers(const c10::OperatorHandle& op, torch::jit::Stack* stac
     stack->push_back(std::move(result));
 }
 
-TORCH_LIBRARY_IMPL(aten, AutogradCUDA, library) {
+namespace {
+
+void register_recurrent_layers(torch::Library& library) {
   for (const char* const name :
        {"lstm.input", "lstm.data", "gru.input", "gru.data", "rnn_tanh.input", "rnn_tanh.data",
         "rnn_relu.input", "rnn_relu.data"}) {
@@ -109,4 +117,9 @@ TORCH_LIBRARY_IMPL(aten, AutogradCUDA, library) {
   }
 }
 
+TORCH_LIBRARY_IMPL(aten, AutogradCUDA, library) { register_recurrent_layers(library); }
+// Inference mode passes over autograd's key.
+TORCH_LIBRARY_IMPL(aten, CUDA, library) { register_recurrent_layers(library); }
+
+}  // namespace
 }  // namespace firesteel::detail::cuda
