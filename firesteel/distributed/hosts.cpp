@@ -26,6 +26,7 @@ namespace {
 enum HostField : uint8_t {
   kSubjectField = std::tuple_size_v<Agreement>,
   kProgramsField,
+  kConstantsField,
   kInputsField,
   kTargetsField,
   kHostFields
@@ -77,6 +78,7 @@ HostVote::HostVote(std::string_view what, const Agreement& own) : what_(what) {
   const xla::WorkDigests work = xla::take_work_digests();
   ballot[kSubjectField] = static_cast<int64_t>(text_digest(what));
   ballot[kProgramsField] = work.programs;
+  ballot[kConstantsField] = work.constants;
   ballot[kInputsField] = work.inputs;
   ballot[kTargetsField] = work.targets;
   fetch_ = xla::start_gather(ballot);
@@ -115,6 +117,13 @@ Agreement HostVote::largest() {
     fail("hosts", "the hosts gave a step different numbers, such as a learning rate or the key of",
          " a dropout. Let none depend on the clock or the host, draw from LibTorch's generator on",
          " no other thread, and put what one host does alone in distributed::one_rank_only");
+  }
+  if (differs(kConstantsField)) {
+    fail("hosts",
+         "a step reads a tensor that is no part of its model and differs between the hosts,",
+         " such as a frozen teacher's weight. Make it after fs::device or torch::manual_seed, or "
+         "load",
+         " it from the same file");
   }
   Agreement numbers{};
   for (size_t i = 0; i < numbers.size(); ++i) numbers.at(i) = range_of(i).second;

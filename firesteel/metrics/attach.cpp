@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "firesteel/devices/backend.h"
 #include "firesteel/distributed/ranks.h"
 #include "firesteel/engine/access.h"
 #include "firesteel/engine/metric_names.h"
@@ -54,6 +55,8 @@ Value value_to_publish(const MetricNode& node, Place place) {
   try {
     return node.compute(place);
   } catch (const NotComputableError&) {
+    // In a plan every read gives zero, also that of the count of samples.
+    if (!detail::backend_of(c10::kXLA).holds_values()) return 0.0;
     if (place == Place::host) throw;
     return std::numeric_limits<double>::quiet_NaN();
   }

@@ -8,6 +8,7 @@
 #include <torch/optim/rmsprop.h>
 #include <torch/optim/sgd.h>
 
+#include "firesteel/devices/backend.h"
 #include "firesteel/optim/ties.h"
 
 namespace firesteel::detail {
@@ -79,9 +80,11 @@ at::Tensor WideWeights::widened(const at::Tensor& parameter) {
   if (!copy.defined() || copy.sizes() != values.sizes()) return copy = values.to(at::kFloat);
   // Where someone else has changed the weight since the last step, as by loading, the weight holds.
   const at::Tensor earlier = copy.to(values.device());
-  return copy = at::empty_like(values, at::kFloat)
-                    .copy_(at::where(earlier.to(values.dtype()) == values, earlier,
-                                     values.to(at::kFloat)));
+  // A compiled step gives the old copy's memory to the new one only if it is the same tensor.
+  if (!earlier.is_same(copy) || !backend_of(values.device()).is_lazy())
+    copy = at::empty_like(values, at::kFloat);
+  return copy.copy_(
+      at::where(earlier.to(values.dtype()) == values, earlier, values.to(at::kFloat)));
 }
 
 void WideWeights::step_widened(optim::Optimizer& optimizer, c10::function_ref<void()> step) {

@@ -17,15 +17,15 @@
 namespace firesteel {
 namespace {
 
-// The program runs alone, even if this process is a rank of a job. Returns how it ended, in words.
-std::string run_planned(const std::vector<std::string>& command, const std::string& folder,
-                        int64_t replicas) {
+// The program runs alone, even if this process is a rank of a job.
+detail::ChildProcess::End run_planned(const std::vector<std::string>& command,
+                                      const std::string& folder, int64_t replicas) {
   const detail::ChildProcess child(
       command,
       {detail::concat(detail::kPlanFolderVariable, '=', folder),
        detail::concat(detail::kReplicasVariable, '=', replicas), "FIRESTEEL_DISTRIBUTED=off"},
       {.own_session = false, .output_to_stderr = true});
-  return child.wait().description;
+  return child.wait();
 }
 
 detail::PlannedStep find_step(const std::vector<std::string>& command,
@@ -38,12 +38,17 @@ detail::PlannedStep find_step(const std::vector<std::string>& command,
     std::filesystem::remove_all(folder, ignored);
   });
   detail::write_planned_devices(folder, devices);
-  const std::string end = run_planned(command, folder, replicas);
-  if (auto step = detail::read_planned_step(folder)) return *std::move(step);
+  const detail::ChildProcess::End end = run_planned(command, folder, replicas);
+  if (auto step = detail::read_planned_step(folder)) {
+    if (step->number > 1 || end.status == 0) return *std::move(step);
+    detail::fail("plan", "expected '", command[0],
+                 "' to take a second optimizer step, since the first", " has no state yet, but it ",
+                 end.description, ". Each read from the device gave zero");
+  }
   const bool is_gpu = devices.at(0).platform == "cuda";
   detail::fail(
       "plan", "expected '", command[0], "' to take an optimizer step on the device ",
-      is_gpu ? "auto or xla" : "auto, xla or tpu", ", but it ", end, " before any",
+      is_gpu ? "auto or xla" : "auto, xla or tpu", ", but it ", end.description, " before any",
       is_gpu ? ". A step on the device cuda is LibTorch's own, which no compiler can plan" : "");
 }
 

@@ -96,3 +96,8 @@ def test_a_program_on_another_device_is_an_error(tmp_path, device, cause):
 def test_the_real_plugin_takes_the_options_of_a_run_and_then_finds_no_gpu():
     done = run(SCENARIOS, "compute", 1, status=1, PJRT_DEVICE="CUDA", CUDA_VISIBLE_DEVICES="-1")
     assert "driver shows no GPU" in done.stderr and "No visible GPU devices" in done.stderr
+
+
+def test_a_program_that_fails_before_its_state_exists_has_no_plan(tmp_path):
+    done = run(FIRESTEEL, "plan", "--gpu", "h100-1", "--", PLANNED, tmp_path, "fail", status=1)
+    assert "on purpose" in done.stderr and "to take a second optimizer step" in done.stderr

@@ -99,6 +99,7 @@ void train(const std::filesystem::path& folder, const std::set<std::string>& wor
   if (words.contains("two")) return train_two(device, words.contains("engine"));
   torch::nn::Linear model(torch::nn::LinearOptions(64, 32).bias(false));
   model->to(device);
+  if (words.contains("narrow")) model->to(torch::kBFloat16);
   // Each of these writes the parameter in a graph of its own, and none is a step.
   for (int i = 0; i < 3; ++i) {
     const torch::NoGradGuard no_grad;
@@ -120,8 +121,16 @@ void train(const std::filesystem::path& folder, const std::set<std::string>& wor
        .keep_gradients = !words.contains("drop")});
   trainer.on(fs::events::iteration_started, [] { std::cout << "iteration\n"; });
   fs::save_and_resume(trainer, folder / "run", {.on = fs::events::iteration_completed});
-  trainer.run(
-      std::vector<torch::data::Example<>>(10, {torch::ones({256, 64}), torch::ones({256, 32})}));
+  const torch::Tensor x =
+      torch::ones({words.contains("uneven") ? 255 : 256, 64}, model->weight.dtype());
+  if (words.contains("evaluate")) {
+    fs::create_supervised_evaluator(model, {{"accuracy", fs::Accuracy()}})
+        .run(std::vector<torch::data::Example<>>(2, {x, torch::zeros({256}, torch::kLong)}));
+  }
+  if (words.contains("fail"))
+    trainer.on(fs::events::iteration_started.once(2),
+               [] { throw std::runtime_error("on purpose"); });
+  trainer.run(std::vector<torch::data::Example<>>(10, {x, x.narrow(1, 0, 32)}));
 }
 
 }  // namespace

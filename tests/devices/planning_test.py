@@ -64,6 +64,19 @@ def test_frozen_weights_are_parameters_and_data_is_not(plan, words):
     assert step["state_bytes"] == pytest.approx(2 * layer, abs=16)
 
 
+def test_the_float32_copies_of_narrow_weights_are_state(plan):
+    step, _ = plan("narrow")
+    assert step["parameter_bytes"] == WEIGHT_BYTES / 2
+    assert step["state_bytes"] == pytest.approx(3 * WEIGHT_BYTES, abs=16)
+
+
+@pytest.mark.parametrize(("word", "devices"), [("evaluate", 1), ("uneven", 4)])
+def test_neither_an_evaluation_nor_a_batch_is_state(plan, word, devices):
+    step, _ = plan(word, devices=devices)
+    assert (step["number"], step["parameter_bytes"]) == (3, WEIGHT_BYTES)
+    assert step["state_bytes"] == pytest.approx(2 * WEIGHT_BYTES, abs=16)
+
+
 def test_an_iteration_of_several_steps_is_planned_whole(plan):
     step, _ = plan("two", "engine")
     assert step["parameter_bytes"] == 2 * WEIGHT_BYTES

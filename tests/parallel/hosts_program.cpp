@@ -92,6 +92,13 @@ nlohmann::json train(const Words& words) {
   fs::TensorLoader validation(x.slice(0, 0, 32), y.slice(0, 0, 32), {.batch_size = 16});
   nn::Sequential model(nn::Linear(nn::LinearOptions(6, 8).bias(false)), nn::BatchNorm1d(8),
                        nn::Dropout(0.25), nn::Linear(8, 3));
+  if (words.has("teacher")) {
+    const torch::Tensor drawn = torch::randn({3, 3});
+    model->push_back(
+        nn::Functional([weight = drawn.to(fs::device("tpu"))](const torch::Tensor& scores) {
+          return scores.mm(weight);
+        }));
+  }
   model->to(fs::device("tpu"));
 
   torch::optim::SGD optimizer(model->parameters(), torch::optim::SGDOptions(0.1).momentum(0.5));

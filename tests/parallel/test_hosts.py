@@ -88,14 +88,22 @@ def test_a_model_and_a_loader_from_before_the_device_are_the_first_hosts():
     assert_as_one_device(train(*words), *words)
 
 
+def test_a_teacher_from_after_the_device_is_the_first_hosts():
+    assert_as_one_device(train("teacher"), "teacher")
+
+
 def test_a_signal_to_one_host_stops_both_and_they_resume_from_the_firsts_folder(unbroken, tmp_path):
     own, other = tmp_path / "own", tmp_path / "other"
     stopped = train(first=[f"checkpoints={own}"], second=[f"checkpoints={other}", "signal=7"])
     assert (stopped["iteration"], stopped["signal"]) == (9, 15)
     assert not other.exists()
 
+    # As if the hosts had been numbered anew.
+    errors = errors_of(first=[f"checkpoints={tmp_path / 'new'}"], second=[f"checkpoints={own}"])
+    assert all("another host has a newer one, checkpoint_9." in error for error in errors)
+
     other.mkdir()
-    (other / "checkpoint_11.safetensors").write_text("of another run")
+    (other / "checkpoint_5.safetensors").write_text("of another run")
     resumed = train(first=[f"checkpoints={own}"], second=[f"checkpoints={other}"])
     assert resumed == unbroken | {"resumed_from": 9}
 
@@ -150,6 +158,7 @@ def test_other_steps_train_as_on_one_device_in_full(words, tmp_path):
     ("words", "own", "message"),
     [
         (["late_device"], [], "expected the same batches on every host"),
+        (["late_device", "fixed_data", "teacher"], [], "such as a frozen teacher's weight"),
         ([], ["draw=2"], "the hosts gave a step different numbers"),
         ([], ["samples=32"], "expected the same data on every host, but got from 2 to 6 batches"),
         ([], ["read_in_step"], "the hosts launched different programs"),

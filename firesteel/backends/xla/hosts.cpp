@@ -9,6 +9,7 @@
 #include "firesteel/backends/xla/lazy/structured.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/cell.h"
+#include "firesteel/backends/xla/runtime/constants_check.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
 #include "firesteel/core/step_boundary.h"
@@ -94,7 +95,8 @@ void end_shared_work() {
 WorkDigests take_work_digests() {
   const GraphLock lock(graph_mutex());
   SharedWork& work = shared_work();
-  WorkDigests digests{.programs = static_cast<int64_t>(std::exchange(work.programs, {}).low)};
+  WorkDigests digests{.programs = static_cast<int64_t>(std::exchange(work.programs, {}).low),
+                      .constants = static_cast<int64_t>(take_constants_digest())};
   if (work.batch && !work.batch->empty()) {
     digests.inputs = static_cast<int64_t>(work.batch->front());
     digests.targets = static_cast<int64_t>(work.batch->back());

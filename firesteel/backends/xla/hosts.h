@@ -32,6 +32,8 @@ void end_shared_work();
 /// Digests of what this host has done with the others.
 struct WorkDigests {
   int64_t programs = 0;
+  /// Of the tensors that new programs only read.
+  int64_t constants = 0;
   /// Of the first and of the last tensor of the batch that was watched, or 0.
   int64_t inputs = 0;
   int64_t targets = 0;

@@ -16,6 +16,7 @@
 #include "firesteel/handlers/checkpoint/series.h"
 #include "firesteel/handlers/checkpoint/unsaved.h"
 #include "firesteel/io/file_error.h"
+#include "firesteel/io/number_text.h"
 #include "firesteel/train/training_steps.h"
 
 namespace firesteel {
@@ -32,6 +33,29 @@ bool is_resume_file_name(const std::string& name) {
   const size_t first = name.find('_') + 1;
   const size_t digits = name.find_first_not_of("0123456789", first) - first;
   return digits > 0 && name == resume_file_name(name.substr(first, digits));
+}
+
+// By the files' names. It is -1 if there is none, or no such folder.
+int64_t newest_iteration_in(const std::filesystem::path& folder) {
+  int64_t newest = -1;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(folder, error), end; !error && at != end;
+       at.increment(error)) {
+    if (!is_resume_file_name(at->path().filename())) continue;
+    const std::string stem = at->path().stem();
+    newest = std::max(newest, parse_number<int64_t>(stem.substr(stem.find('_') + 1)).value_or(-1));
+  }
+  return newest;
+}
+
+// Hosts with disks of their own may be numbered anew when a job starts again.
+void require_newest_on_main(const std::string& folder) {
+  const int64_t own = newest_iteration_in(folder);
+  const Agreement newest = agree(kResumer, {own, distributed::is_main_process() ? own : -1});
+  if (newest[0] == newest[1]) return;
+  fail(kResumer, "the main process reads the checkpoints, but another host has a newer one, ",
+       resume_file_name(std::to_string(newest[0])),
+       ". Copy that host's folder to the first host's,", " or remove it if it is of another run");
 }
 
 using ChangeTime = std::optional<std::filesystem::file_time_type>;
@@ -156,6 +180,7 @@ class Resumer {
 
   // The main process reads for all, so the other hosts need not see the folder. They fail with it.
   void resume(EngineBase& engine) {
+    if (has_partners()) require_newest_on_main(series().saver().location());
     Value found;
     try {
       if (distributed::is_main_process() || !has_partners()) found = read_newest();

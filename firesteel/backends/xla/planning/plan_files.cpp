@@ -10,8 +10,8 @@ namespace firesteel::detail {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedStep::Program, stablehlo, parameter_count, replicas,
                                    other_live_bytes, runs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedStep, programs, parameter_bytes, state_bytes, host_reads,
-                                   fallbacks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlannedStep, number, programs, parameter_bytes, state_bytes,
+                                   host_reads, fallbacks)
 
 namespace {
 

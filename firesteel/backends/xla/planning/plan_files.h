@@ -20,6 +20,7 @@ struct PlannedStep {
     int64_t runs = 1;
   };
 
+  int number = 0;  ///< Among the program's steps, from 1.
   std::vector<Program> programs;
   int64_t parameter_bytes = 0;
   int64_t state_bytes = 0;

@@ -64,9 +64,10 @@ class PlanningDriver final : public Driver {
  private:
   // Each step replaces the last, since a program may take fewer than three. The process ends at the
   // steady one, so that the program does not go on to write results that are all zeros.
-  void hand_in(const PlannedStep& step) {
+  void hand_in(PlannedStep step) {
+    step.number = ++steps_;
     write_planned_step(folder_, step);
-    if (++steps_ < kSteadyStep) return;
+    if (steps_ < kSteadyStep) return;
     std::fflush(nullptr);
     std::_Exit(0);
   }

@@ -91,7 +91,10 @@ std::optional<PlannedStep> StepFinder::add(const Linearization& trace,
 
 void StepFinder::count_updates(const Linearization& trace, const std::vector<StorageCell*>& cells) {
   std::unordered_set<const void*> gradients;
-  std::erase_if(trainable_, [](const auto& entry) { return entry.second.expired(); });
+  // A parameter may have been given another cell for a while, as that of its copy in float32.
+  std::erase_if(trainable_, [](const auto& entry) {
+    return cell_address(at::Tensor(entry.second.lock())) != entry.first;
+  });
   for (const auto& [cell, weak] : trainable_)
     gradients.insert(cell_address(at::Tensor(weak.lock()).grad()));
 
@@ -103,7 +106,8 @@ void StepFinder::count_updates(const Linearization& trace, const std::vector<Sto
   for (const StorageCell* cell : cells) {
     trains_ = trains_ || gradients.contains(cell);
     if (gradients.contains(cell) || !arguments.contains(cell->replaced())) continue;
-    if (counted_.contains(cell)) continue;
+    const bool is_batch = cell->contents().value.node()->split > 1;
+    if (is_batch || counted_.contains(cell)) continue;
     updated.push_back(cell);
     (trainable_.contains(cell) ? parameter_bytes : state_bytes) +=
         bytes_of(cell->contents().value.type());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "firesteel/backends/xla/runtime/compiler.h"
+#include "firesteel/backends/xla/runtime/constants_check.h"
 #include "firesteel/backends/xla/runtime/device_properties.h"
 
 namespace firesteel::detail::xla {
@@ -59,6 +60,7 @@ class PjrtDriver final : public Driver {
   }
 
   Lazies run(const Linearization& trace, const std::vector<StorageCell*>& cells, Cut cut) override {
+    if (spans_hosts(cells[0]->device(), trace.replicas)) digest_constants(trace);
     return PendingGraph::of(cells[0]->device()).executor().run(trace, cut);
   }
 
