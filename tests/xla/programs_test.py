@@ -1,10 +1,11 @@
 """What is in the programs that Firesteel writes for TPUs and GPUs."""
 
+import json
 import re
 
 import pytest
 
-from tests.xla.processes import SCENARIOS, needs_gpu_compiler, run
+from tests.xla.processes import FIRESTEEL, SCENARIOS, needs_gpu_compiler, run
 from tests.xla.programs import dumping_for, refusals
 
 
@@ -57,3 +58,14 @@ def test_the_gpu_compiler_keeps_products_and_convolutions_in_16_bits(tmp_path, m
             kernels.add(call[1] or call[4])
             assert [dtypes[x] for x in (call[2] or call[3]).split(", ")[:2]] == ["bf16"] * 2, name
     assert {"dot", "convForward", "convBackwardInput", "convBackwardFilter"} <= kernels
+
+
+@needs_gpu_compiler
+@pytest.mark.parametrize(("model", "flags"), [("tokens", []), ("images", ["capture"])])
+def test_an_uneven_batch_needs_the_memory_of_the_next_even_one(model, flags):
+    def peak(rows):
+        command = SCENARIOS, "train_on_rows", model, rows, *flags
+        done = run(FIRESTEEL, "plan", "--json", "--replicas", "--gpu", "h100-8", "--", *command)
+        return json.loads(done.stdout)["plans"][0]["peak_bytes"]
+
+    assert peak(57) < 1.2 * peak(64)

@@ -71,6 +71,69 @@ TEST_P(ReplicaCounts, TrainAsOneDeviceDoesOnTheWholeBatch) {
   expect_same_state(model, expected);
 }
 
+// The rows that fill up an uneven batch are zeros, of which the logarithm makes infinities and NaN.
+TEST_F(Replicas, RowsThatFillUpABatchCountNowhere) {
+  using torch::Tensor;
+  using Mixer = Tensor (*)(const Tensor&);
+  const std::map<std::string, Mixer> mixers{
+      {"attention",
+       [](const Tensor& x) {
+         const Tensor shared = x.narrow(1, 0, 2);
+         return torch::scaled_dot_product_attention(x, shared, shared, {}, 0, true, {}, true);
+       }},
+      {"merged rows",
+       [](const Tensor& x) {
+         const Tensor rows = x.view({-1, 6});
+         return (rows.softmax(0) * rows.amax(0) + rows.argmin(0) + rows.cumsum(1)).view_as(x);
+       }},
+      {"rows in the middle",
+       [](const Tensor& x) {
+         const Tensor rows = x.permute({2, 0, 1, 3}).reshape({3, -1, 6});
+         return x * rows.bmm(rows.mT()).mean() + rows.reshape({-1, 6}).std(0);
+       }},
+      {"pairs of samples",
+       [](const Tensor& x) {
+         const Tensor rows = x.flatten(1);
+         return (rows.mm(rows.t()) / 50).softmax(1).mm(rows).view_as(x);
+       }},
+      {"along the rows",
+       [](const Tensor& x) {
+         return x.flip(0) + x.cumsum(0) + x.roll(1, 0) * x[-1] + std::get<0>(x.sort(0)) +
+                torch::cat({x, x}).tanh().mean(0);
+       }},
+      {"indices",
+       [](const Tensor& x) {
+         const Tensor order = x.argsort();
+         const Tensor table = x.mean({0, 1}).t();
+         return x.gather(-1, order) + torch::embedding(table, order).sum(-1) +
+                x.index_select(1, torch::arange(4, order.options()).flip(0));
+       }},
+      {"windows", [](const Tensor& x) {
+         const Tensor kernel = x.mean(0).view({4, 2, 3, 3}) / 4;
+         return torch::max_pool2d(torch::conv2d(x, kernel, {}, 1, 1, 1, 2), 3, 1, 1) +
+                torch::avg_pool2d(x, 3, 1, 1) + torch::group_norm(x, 2);
+       }}};
+  torch::manual_seed(0);
+  const Batches batches{{torch::rand({5, 4, 3, 6}) + 0.5, torch::randn({5, 4, 3, 6})}};
+  const Tensor start = torch::randn({6, 6});
+  for (const auto& mixer : mixers) {
+    const auto train = [&](torch::Device where) {
+      const Tensor weight = start.to(where).clone().requires_grad_();
+      auto trainer = fs::create_supervised_trainer(
+          [&](const Tensor& x) { return mixer.second(torch::linear(x.log(), weight)); },
+          fs::SGD({weight}, 0.1), nn::MSELoss(), {.replicas = where.is_xla() ? 4 : 1});
+      const auto output = trainer.run(batches).output;
+      return fs::testing::Tensors{output.y_pred, output.y_pred.sum(0), output.loss, weight};
+    };
+    const auto actual = train(fs::testing::device());
+    const auto expected = train(torch::kCPU);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(fs::testing::close(actual[i], expected[i], 1e-4, 1e-4))
+          << mixer.first << ", result " << i;
+    }
+  }
+}
+
 TEST_F(Replicas, WeighEachSampleAlike) {
   for (const int64_t replicas : {2, 3}) {
     nn::Linear model(nn::LinearOptions(1, 1).bias(false));

@@ -137,6 +137,35 @@ void train_convolutions(const Words& /*words*/) {
           1, {torch::ones({2, 1, 12, 12}), torch::ones({2, 8, 6, 6})}));
 }
 
+// Attention on tokens or on an image's patches, and many scores for each: tokens|images BATCH.
+// A further word has the step captured.
+void train_on_rows(const Words& words) {
+  constexpr int64_t kLength = 256;
+  constexpr int64_t kWidth = 64;
+  constexpr int64_t kClasses = 2048;
+  const bool on_tokens = words.at(0) == "tokens";
+  const int64_t rows = std::stoi(words.at(1));
+  const auto options = torch::device(fs::device("auto")).requires_grad(true);
+  const Tensor first = on_tokens ? torch::ones({kClasses, kWidth}, options)
+                                 : torch::ones({kWidth, 3, 2, 2}, options);
+  const Tensor last = torch::ones({kClasses, kWidth}, options);
+  const auto model = [&](Tensor x) {
+    x = on_tokens ? torch::embedding(first, x) : torch::conv2d(x, first, {}, 2).flatten(2).mT();
+    const Tensor heads = x.reshape({rows, kLength, 8, -1}).transpose(1, 2);
+    const Tensor shared = heads.narrow(1, 0, 2);
+    x = torch::scaled_dot_product_attention(heads, shared, shared, {}, 0, true, {}, true);
+    return torch::linear(x.transpose(1, 2).flatten(2), last);
+  };
+  const auto loss = [](const Tensor& scores, const Tensor& y) {
+    return torch::cross_entropy_loss(scores.flatten(0, 1), y.flatten());
+  };
+  const Tensor tokens = torch::zeros({rows, kLength}, torch::kLong);
+  fs::create_supervised_trainer(model, fs::SGD({first, last}, 0.1), loss,
+                                {.capture = words.size() > 2})
+      .run(std::vector<torch::data::Example<>>(
+          6, {on_tokens ? tokens : torch::ones({rows, 3, 32, 32}), tokens}));
+}
+
 // TARGET FILE...: a line of JSON for each program, with the compiler's refusal or null.
 void compile_programs(const Words& words) {
   for (const std::string& path : std::span(words).subspan(1)) {
@@ -163,6 +192,7 @@ int main(int argc, char** argv) {
       {"train_captured", train_captured},
       {"train_attention", train_attention},
       {"train_convolutions", train_convolutions},
+      {"train_on_rows", train_on_rows},
       {"compile_programs", compile_programs}};
   try {
     scenarios.at(argv[1])({argv + 2, argv + argc});

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "firesteel/backends/xla/lazy/node_pool.h"
+#include "firesteel/backends/xla/lazy/row_padding.h"
 #include "firesteel/backends/xla/runtime/counters.h"
 #include "firesteel/backends/xla/runtime/driver.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
@@ -52,13 +53,18 @@ const DtypeSpelling& spelling_of(ScalarType dtype) {
   return *found;
 }
 
+int64_t bytes_of_part(LazyType type, int parts) {
+  type.shape[0] = even_rows(type.shape[0], parts) / parts;
+  return bytes_of(type);
+}
+
 }  // namespace
 
 DeviceBuffer::DeviceBuffer(Handles handles, const LazyType& type, BufferPlacement placement)
     : handles_(std::move(handles)),
       device_(placement.device),
       replicas_(has_contents() ? static_cast<int>(handles_.size()) : placement.replicas),
-      bytes_each_(bytes_of(type) / (placement.in_parts ? placement.replicas : 1)),
+      bytes_each_(placement.in_parts ? bytes_of_part(type, placement.replicas) : bytes_of(type)),
       serial_(++buffers_made) {
   ++counters().live_buffers;
   count_bytes(0, bytes_each_);
@@ -151,10 +157,15 @@ void download(const LazyNode& buffer, void* data) {
     return;
   }
   const auto bytes = static_cast<size_t>(held.bytes_each());
-  for (int part = 0; part < buffer.split; ++part) {
-    held.on(part).copy_to_host(stored_type(buffer.type).shape.size(),
-                               {static_cast<std::byte*>(data) + part * bytes, bytes});
-  }
+  const size_t rank = stored_type(buffer.type).shape.size();
+  std::span rest(static_cast<std::byte*>(data), bytes_of(buffer.type));
+  size_t part = 0;
+  for (; !rest.empty() && rest.size() >= bytes; rest = rest.subspan(bytes))
+    held.on(part++).copy_to_host(rank, rest.first(bytes));
+  if (rest.empty()) return;
+  std::vector<std::byte> padded(bytes);
+  held.on(part).copy_to_host(rank, padded);
+  std::memcpy(rest.data(), padded.data(), rest.size());
 }
 
 }  // namespace firesteel::detail::xla

@@ -4,11 +4,12 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "firesteel/backends/xla/lazy/row_padding.h"
 #include "firesteel/backends/xla/lazy/shape.h"
 #include "firesteel/backends/xla/pjrt/discovery.h"
 #include "firesteel/backends/xla/runtime/buffer.h"
 #include "firesteel/backends/xla/runtime/replicas.h"
-#include "firesteel/backends/xla/stablehlo/writer.h"
+#include "firesteel/backends/xla/stablehlo/padding.h"
 #include "firesteel/io/durable_file.h"
 #include "firesteel/io/process/environment.h"
 
@@ -22,22 +23,33 @@ class ProgramWriter {
   explicit ProgramWriter(int replicas) : writer_(replicas) {}
 
   std::string write_module(const Linearization& trace) {
+    paddings_ = plan_row_padding(trace.nodes);
+    const auto held_type = [&](LazyType type, bool in_parts) {
+      if (in_parts) type.shape[0] = even_rows(type.shape[0], trace.replicas);
+      return type;
+    };
     for (size_t i = 0; i < trace.buffers.size(); ++i) {
       const int64_t output = trace.donated_to[i];
-      scopes_.back()[trace.buffers[i]] = {parameter(
-          trace.buffers[i]->type, output < 0 ? std::nullopt : std::optional<size_t>(output),
-          is_in_parts(*trace.buffers[i], trace.replicas))};
+      const bool in_parts = is_in_parts(*trace.buffers[i], trace.replicas);
+      scopes_.back()[trace.buffers[i]] = {
+          parameter(held_type(trace.buffers[i]->type, in_parts),
+                    output < 0 ? std::nullopt : std::optional<size_t>(output), in_parts)};
     }
     for (size_t pack = 0; pack < kPackDtypes.size(); ++pack) {
       unpack(trace.scalars.at(pack), kPackDtypes.at(pack));
     }
-    Writer::Ids results = write_nodes(trace);
-    for (size_t i = 0; i < results.size(); ++i)
-      results[i] = store(results[i], trace.outputs[i]->type);
+    std::vector<LazyType> types;
+    types.reserve(trace.outputs.size());
+    for (size_t i = 0; i < trace.outputs.size(); ++i)
+      types.push_back(held_type(trace.outputs[i]->type, trace.output_in_parts[i]));
+    Writer::Ids results = write_nodes(trace, types);
+    for (size_t i = 0; i < results.size(); ++i) results[i] = store(results[i], types[i]);
     return writer_.finish(results, trace.output_in_parts);
   }
 
-  std::string write_function(const Linearization& trace, LazyList arguments) {
+  std::string write_function(const Linearization& trace, LazyList arguments,
+                             const std::vector<LazyType>& results) {
+    paddings_ = plan_row_padding(trace.nodes, arguments);
     for (const Lazy& argument : arguments) {
       scopes_.back()[argument.node()] = {writer_.parameter(to_tensor_type(argument.type()))};
     }
@@ -45,7 +57,7 @@ class ProgramWriter {
       for (const LazyNode* scalar : pack)
         scopes_.back()[scalar] = {write_number(*scalar, scalar->type)};
     }
-    return writer_.finish_function(write_nodes(trace));
+    return writer_.finish_function(write_nodes(trace, results));
   }
 
  private:
@@ -58,10 +70,10 @@ class ProgramWriter {
     return converted;
   }
 
-  Writer::Ids write_nodes(const Linearization& trace) {
+  Writer::Ids write_nodes(const Linearization& trace, const std::vector<LazyType>& types) {
     for (const LazyNode* node : trace.nodes) write_node(*node);
     Writer::Ids results;
-    for (const LazyNode* output : trace.outputs) results.push_back(id_of(*output));
+    for (size_t i = 0; i < types.size(); ++i) results.push_back(id_as(*trace.outputs[i], types[i]));
     return results;
   }
 
@@ -113,12 +125,26 @@ class ProgramWriter {
     fail("xla", "a value of ", node.source, " is used outside the region that defines it");
   }
 
-  // A constant is written where it is used, in the shape that it is used in.
-  Writer::Id id_of(const LazyNode& node, std::optional<IntArrayRef> broadcast = std::nullopt) {
-    const LazyType type{node.type.dtype, broadcast ? Shape(*broadcast) : node.type.shape};
+  Writer::Id write_filler(ScalarType dtype, int value) {
+    const stablehlo::RankedType type = to_tensor_type({dtype, {}});
+    return holds_integer(dtype) ? writer_.integer_constant(type, value)
+                                : writer_.real_constant(type, value);
+  }
+
+  // `type` is the node's, with or without padding. A constant is written where it is used.
+  Writer::Id id_as(const LazyNode& node, const LazyType& type) {
     if (node.kind == LazyNode::LazyKind::constant) return write_number(node, type);
-    const Writer::Id id = ids_of(node)[0];
-    if (type == node.type) return id;
+    const Writer::Id written = ids_of(node)[0];
+    if (std::ranges::equal(writer_.type(written).shape, type.shape)) return written;
+    const Writer::Id id = crop(writer_, written, node.type.shape);
+    return type == node.type ? id : extend(writer_, id, type.shape, write_filler(type.dtype, 0));
+  }
+
+  Writer::Id broadcast_id(const LazyNode& node, const LazyType& own, const Shape& shape) {
+    const LazyType type{own.dtype, shape};
+    if (node.kind == LazyNode::LazyKind::constant) return write_number(node, type);
+    const Writer::Id id = id_as(node, own);
+    if (type == own) return id;
     const int64_t rank = std::ssize(node.type.shape);
     std::vector<int64_t> words{rank};
     for (const int64_t dim : dim_range(std::ssize(type.shape) - rank, std::ssize(type.shape))) {
@@ -137,34 +163,63 @@ class ProgramWriter {
     }
     for (const LazyNode* node : region.body) write_node(*node);
     Writer::Ids results;
-    for (const Lazy& result : region.results) results.push_back(id_of(*result.node()));
+    for (const Lazy& result : region.results)
+      results.push_back(id_as(*result.node(), result.type()));
     scopes_.pop_back();
     return writer_.end_block(results);
   }
 
-  Writer::Ids write_operation(const LazyNode& node) {
-    const auto* const compound =
-        node.kind == LazyNode::LazyKind::compound ? &node.payload_as<Compound>() : nullptr;
-    Writer::Ids operands;
-    for (size_t i = 0; i < (compound ? compound->operand_count : node.operands.size()); ++i) {
-      const LazyNode& operand = *node.operands[i].node();
-      operands.push_back(node.kind == LazyNode::LazyKind::elementwise
-                             ? id_of(operand, node.type.shape)
-                             : id_of(operand));
+  // What adds nothing to the operation's result, as an element of that operand.
+  Writer::Id write_neutral(const LazyNode& node, size_t operand) {
+    if (is_named(node, "stablehlo.reduce")) {
+      const Lazy& initial = node.operands[own_operand_count(node) / 2 + operand];
+      return id_as(*initial.node(), initial.type());
     }
+    const bool is_index = operand == 1 && is_named(node, "stablehlo.scatter");
+    return write_filler(node.operands[operand].dtype(), is_index ? -1 : 0);
+  }
+
+  Writer::Id write_operand(const LazyNode& node, size_t i, const RowPadding& padding) {
+    const LazyNode& operand = *node.operands[i].node();
+    if (is_barrier(node) && operand.kind != LazyNode::LazyKind::constant) return ids_of(operand)[0];
+    const int64_t dim = padding.axis.of_operand(i);
+    const LazyType type = padding.grow(operand.type, dim);
+    if (node.kind == LazyNode::LazyKind::elementwise)
+      return broadcast_id(operand, type, padding.grow(node.type, padding.axis.result).shape);
+    const Writer::Id id = id_as(operand, type);
+    if (dim == kNoDim || padding.axis.result != kNoDim ||
+        (i < padding.is_cleared.size() && padding.is_cleared.at(i)))
+      return id;
+    return fill_from(writer_, id, dim, operand.type.shape[dim], write_neutral(node, i));
+  }
+
+  Writer::Ids write_operation(const LazyNode& node, const RowPadding& padding) {
+    Writer::Ids operands;
+    for (size_t i = 0; i < own_operand_count(node); ++i)
+      operands.push_back(write_operand(node, i, padding));
     if (node.kind == LazyNode::LazyKind::call) {
       const LazyFunction& callee = *node.payload_as<CallPayload>().function;
       return writer_.call(callee.name, callee.text, operands, tensor_types(callee.results));
     }
     if (node.split > 1) return {writer_.split_rows(operands[0])};
-    if (compound == nullptr) {
-      return writer_.operation(node.form, node.words, operands, {to_tensor_type(node.type)});
+    if (node.kind != LazyNode::LazyKind::compound) {
+      const LazyType type = padding.grow(node.type, padding.axis.result);
+      auto words = node.words;
+      if (padding.axis.size_word != kNoDim)
+        words[padding.axis.size_word] = type.shape[padding.axis.result];
+      return writer_.operation(node.form, words, operands, {to_tensor_type(type)});
+    }
+    const auto& compound = node.payload_as<Compound>();
+    std::vector<stablehlo::RankedType> results;
+    results.reserve(compound.results.size());
+    for (const LazyType& type : compound.results) {
+      results.push_back(is_barrier(node) ? writer_.type(operands[results.size()])
+                                         : to_tensor_type(padding.grow(type, padding.axis.result)));
     }
     std::vector<Writer::WrittenBlock> blocks;
-    blocks.reserve(compound->regions.size());
-    for (const LazyRegion& region : compound->regions) blocks.push_back(write_region(region));
-    return writer_.operation(node.form, node.words, operands, tensor_types(compound->results),
-                             blocks);
+    blocks.reserve(compound.regions.size());
+    for (const LazyRegion& region : compound.regions) blocks.push_back(write_region(region));
+    return writer_.operation(node.form, node.words, operands, std::move(results), blocks);
   }
 
   void write_node(const LazyNode& node) {
@@ -182,13 +237,21 @@ class ProgramWriter {
       case LazyNode::LazyKind::result:
         ids = {ids_of(*node.operands[0].node()).at(node.words[0])};
         break;
-      default:
-        ids = write_operation(node);
+      default: {
+        const auto found = scopes_.size() == 1 ? paddings_.find(&node) : paddings_.end();
+        const RowPadding padding = found == paddings_.end() ? RowPadding() : found->second;
+        ids = write_operation(node, padding);
+        if (!padding.clears_result) break;
+        const int64_t dim = padding.axis.result;
+        ids[0] =
+            fill_from(writer_, ids[0], dim, node.type.shape[dim], write_filler(node.type.dtype, 0));
+      }
     }
     scopes_.back()[&node] = std::move(ids);
   }
 
   Writer writer_;
+  RowPaddings paddings_;  // Not for the nodes of regions.
   std::vector<Scope> scopes_{1};
 };
 
@@ -217,16 +280,16 @@ std::shared_ptr<const LazyFunction> make_function(LazyList arguments, LazyList r
   const Linearization trace(results, arguments);
   if (!trace.buffers.empty()) return nullptr;
   auto function = std::make_shared<LazyFunction>();
-  function->text = ProgramWriter(1).write_function(trace, arguments);
+  for (const Lazy& result : results) {
+    function->results.push_back(result.type());
+    function->result_splits.push_back(result.node()->split);
+  }
+  function->text = ProgramWriter(1).write_function(trace, arguments, function->results);
   Fingerprint contents;
   contents.add(function->text);
   function->name = "f" + contents.hex();
   function->hash = contents.low;
   function->replicas = trace.replicas;
-  for (const Lazy& result : results) {
-    function->results.push_back(result.type());
-    function->result_splits.push_back(result.node()->split);
-  }
   return function;
 }
 

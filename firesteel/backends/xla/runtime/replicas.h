@@ -51,8 +51,9 @@ const Replicas& replicas_of(DeviceIndex first, int count);
 Lazy split_rows(const Lazy& x, int count);
 
 /// Whether `node`, as an argument or a result of a program, has a part on each of `count` replicas.
+/// The parts are equal, so the last ones may end in rows of no meaning.
 inline bool is_in_parts(const LazyNode& node, int count) {
-  return count > 1 && node.split == count && node.type.shape[0] % count == 0;
+  return count > 1 && node.split == count && node.type.shape[0] > 1;
 }
 
 }  // namespace firesteel::detail::xla

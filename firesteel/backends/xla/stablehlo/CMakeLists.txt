@@ -1,2 +1,2 @@
 firesteel_sources(
-  SOURCES op_form.cpp types.cpp writer.cpp)
+  SOURCES op_form.cpp padding.cpp types.cpp writer.cpp)
