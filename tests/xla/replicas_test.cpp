@@ -108,6 +108,8 @@ TEST_F(Replicas, RowsThatFillUpABatchCountNowhere) {
          return x.gather(-1, order) + torch::embedding(table, order).sum(-1) +
                 x.index_select(1, torch::arange(4, order.options()).flip(0));
        }},
+      {"spectra",
+       [](const Tensor& x) { return x * torch::fft::hfft2(x.detach()).narrow(-1, 0, 6) / 20; }},
       {"windows", [](const Tensor& x) {
          const Tensor kernel = x.mean(0).view({4, 2, 3, 3}) / 4;
          return torch::max_pool2d(torch::conv2d(x, kernel, {}, 1, 1, 1, 2), 3, 1, 1) +

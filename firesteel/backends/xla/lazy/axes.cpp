@@ -67,6 +67,11 @@ Axes bitcast_axes(const LazyNode& node) {
   return aligned_axes(node, 1, [&](int64_t dim) { return dim < node.operands[0].rank(); });
 }
 
+// Each transform is along the last dimension.
+Axes fourier_axes(const LazyNode& node) {
+  return aligned_axes(node, 1, [&](int64_t dim) { return dim + 1 < result_rank(node); });
+}
+
 Axes transpose_axes(const LazyNode& node) {
   Axes axes;
   for (const int64_t dim : attribute_at(node, 0)) axes.push_back({{dim}, std::ssize(axes)});
@@ -218,6 +223,7 @@ std::vector<OperationAxis> axes_of(const LazyNode& node) {
           {"stablehlo.dot_general", dot_axes},
           {"stablehlo.dynamic_slice", slice_axes},
           {"stablehlo.dynamic_update_slice", update_axes},
+          {"stablehlo.fft", fourier_axes},
           {"stablehlo.gather", gather_axes},
           {"stablehlo.iota", elementwise_axes},
           {"stablehlo.pad", pad_axes},
